@@ -1,0 +1,93 @@
+"""The options that follow any command that reads Slurm."""
+
+from __future__ import annotations
+
+import functools
+import logging
+from pathlib import Path
+from typing import Any, Callable, NamedTuple, get_type_hints
+
+import click
+from msgspec.structs import replace
+
+from ..collection import Collector
+from ..config import Config, load
+from ..sources.answers import DEMO, Answers, Replay
+from .program import log
+
+Command = Callable[..., None]
+
+
+class Options(NamedTuple):
+    config_path: str | None
+    overrides: dict[str, object]
+    replay: Path | None
+
+    def config(self) -> Config:
+        """Reads the file, each time anew, and lays the command line over it."""
+        return replace(load(self.config_path), **self.overrides)
+
+    def answers(self) -> Answers:
+        return Replay(self.replay) if self.replay else Answers()
+
+    def collector(self) -> Collector:
+        return Collector(self.config(), self.answers())
+
+
+def _debug(context: click.Context, parameter: click.Parameter, is_on: bool) -> None:
+    if is_on:
+        log.setLevel(logging.DEBUG)
+
+
+config_option = click.option(
+    "--config",
+    "config_path",
+    metavar="FILE",
+    help="Else $SLURM_COLLECTORS_CONFIG, or /etc/slurm-collectors/config.yaml if it exists.",
+)
+debug_option = click.option(
+    "--debug", is_flag=True, expose_value=False, callback=_debug, help="Log more, with tracebacks."
+)
+# Each of these overrides the config key that it is stored under.
+_OVERRIDES = {
+    "source": ("--source", "cli|rest|pyslurm", "How to read Slurm."),
+    "timeout": ("--timeout", "SECONDS", "The deadline of a collection."),
+    "sections": ("--only", "SECTION,...", "Collect these sections."),
+    "schemas": ("--schema", "NAME,...", "Emit these sets of names."),
+}
+_OPTIONS = (
+    config_option,
+    *(
+        click.option(flag, key, metavar=metavar, help=text)
+        for key, (flag, metavar, text) in _OVERRIDES.items()
+    ),
+    click.option("--replay", metavar="DIR", help="Read a recording instead of Slurm."),
+    click.option("--demo", is_flag=True, help="Read the recording that ships in the package."),
+    debug_option,
+)
+
+
+def reads_slurm(function: Command) -> Command:
+    """Adds the options, and passes them to the command as one argument, `options`."""
+
+    @functools.wraps(function)
+    def command(config_path: str | None, replay: str | None, demo: bool, **rest: Any) -> None:
+        if demo and replay:
+            raise click.UsageError("give --demo or --replay, not both")
+        given = {key: rest.pop(key) for key in _OVERRIDES}
+        overrides = {key: _value(key, text) for key, text in given.items() if text is not None}
+        folder = DEMO if demo else None if replay is None else Path(replay)
+        function(options=Options(config_path, overrides, folder), **rest)
+
+    for option in reversed(_OPTIONS):
+        option(command)
+    return command
+
+
+def _value(key: str, text: str) -> object:
+    from ..config.convert import convert
+
+    flag = _OVERRIDES[key][0]
+    if not text.strip(", "):
+        raise click.UsageError(f"{flag} needs a value")
+    return convert(text, get_type_hints(Config, include_extras=True)[key], flag)

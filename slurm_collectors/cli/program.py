@@ -1,0 +1,46 @@
+"""What every command needs of its process: signals, encodings, logging and the exit status."""
+
+from __future__ import annotations
+
+import io
+import logging
+import os
+import signal
+import sys
+
+import click
+
+from ..errors import CollectorError, ConfigError
+
+log = logging.getLogger("slurm_collectors")
+
+
+def run_program(
+    command: click.Command, name: str, log_format: logging.Formatter | None = None
+) -> None:
+    # collectd ignores SIGCHLD and its children inherit that, so every command would seem to work.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    handler = logging.StreamHandler()
+    handler.setFormatter(log_format or logging.Formatter(f"{name}: %(message)s"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        try:
+            command.main(prog_name=name)
+        finally:
+            sys.stdout.flush()
+    except Exception as error:
+        if not isinstance(error, BrokenPipeError):
+            log.error("%s", _describe(error), exc_info=log.isEnabledFor(logging.DEBUG))
+        # Python flushes stdout once more on the way out, which would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        sys.exit(2 if isinstance(error, ConfigError) else 1)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, (CollectorError, OSError)):
+        return str(error)
+    return f"unexpected {type(error).__name__}; --debug shows where"

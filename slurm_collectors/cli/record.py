@@ -1,0 +1,51 @@
+"""`slurm-collectors record`."""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from ..collection import Collector
+from ..errors import ConfigError
+from ..sections import DEFAULT
+from ..sources.answers import Recorder, Replay
+from .options import Options, reads_slurm
+from .program import log
+
+
+@click.command("record")
+@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--anonymize", is_flag=True, help="Put stand-ins for names and free text.")
+@reads_slurm
+def command(options: Options, folder: Path, anonymize: bool) -> None:
+    """Save Slurm's raw answers in DIR, for --replay and bug reports."""
+    if folder.exists() and any(folder.iterdir()):
+        raise ConfigError(f"{folder} is not empty; give a new folder, so that nothing is lost")
+    if options.replay and not anonymize:
+        raise ConfigError("that is a recording already; copy it, or add --anonymize")
+    if not anonymize:
+        folder.mkdir(parents=True, exist_ok=True)
+        sys.exit(_record(options, folder))
+    from ..sources.cli.anonymize import anonymize_recording
+
+    with tempfile.TemporaryDirectory() as private:
+        status = 0 if options.replay else _record(options, Path(private))
+        anonymize_recording(Replay(options.replay or Path(private)), folder)
+    sys.exit(status)
+
+
+def _record(options: Options, folder: Path) -> int:
+    config = options.config()
+    # The ledger and the directory are not Slurm's answers.
+    sections = [name for name in config.sections or (*DEFAULT, "limits") if name != "usage"]
+    config = replace(config, sections=tuple(sections) or None, run_on=None, groups=(), ldap=None)
+    recorder = Recorder(folder)
+    recorder.host = config.node_name or recorder.host
+    collection = Collector(config, recorder).collect()
+    recorder.finish(config.source, collection.snapshot.cluster, collection.snapshot.time)
+    log.info("recorded %s", ", ".join(filter(collection.snapshot.up, sections)) or "only failures")
+    return 1 if collection.failures else 0

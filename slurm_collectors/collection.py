@@ -1,0 +1,119 @@
+"""One collection from end to end: which sections, their Snapshot, and its points."""
+
+from __future__ import annotations
+
+import logging
+import os
+import time
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from . import hostlists, schemas
+from .config import Config
+from .gather import Gatherer
+from .memory import Memory
+from .metrics.view import View
+from .model.snapshot import Snapshot
+from .points import Point
+from .series import points_of
+from .series.selection import Selection
+from .sources.answers import Answers
+
+log = logging.getLogger(__package__)
+
+
+class Collection(Struct):
+    snapshot: Snapshot
+    timestamp: int
+    by_schema: dict[str, list[Point]]
+
+    def points(self, names: Iterable[str] | None = None) -> list[Point]:
+        """The points of these schemas, or of all."""
+        chosen = self.by_schema if names is None else dict.fromkeys(names)
+        return [point for name in chosen for point in self.by_schema[name]]
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """The cause for each section that failed."""
+        health = self.snapshot.health.items()
+        return {name: each.error for name, each in health if each.error and not each.unsupported}
+
+
+class Collector:
+    """Collects as often as it is asked to. Raises ConfigError when made, and nothing after."""
+
+    def __init__(
+        self, config: Config, answers: Answers | None = None, more_kinds: Sequence[str] = ()
+    ) -> None:
+        """`more_kinds` are kinds of data that no section reads, such as `job_details`."""
+        self.config, self.answers = config, answers or Answers()
+        self._schemas = {name: schemas.load(name) for name in config.schemas}
+        self._selection = Selection(config)
+        if config.include or config.exclude:
+            known = (schemas.load(name) for name in schemas.NAMES)
+            self._selection.check([each.measurement for s in known for each in s.metrics])
+        needed = (section for schema in self._schemas.values() for section in schema.sections)
+        self.sections = list(dict.fromkeys(config.sections or needed))
+        self._more_kinds = more_kinds
+        if not self.is_chosen_host:
+            self.sections = [section for section in self.sections if section == "local_node"]
+            self._more_kinds = ()
+        remembers = self.answers.remembers and self.sections
+        self.memory = Memory(config.state_dir if remembers else None, _scope(config))
+        self.gatherer = Gatherer(config, self.answers, self.memory)
+
+    @property
+    def is_chosen_host(self) -> bool:
+        """Whether `run_on` lets this host collect for the whole cluster."""
+        if self.config.run_on is None or not self.answers.is_live:
+            return True
+        chosen = {name.lower() for name in hostlists.expand(",".join(self.config.run_on))}
+        host = self.answers.host.lower()
+        # Either side may be the short name of the other.
+        short_names = {name.partition(".")[0] for name in chosen}
+        return host in chosen | short_names or host.partition(".")[0] in chosen
+
+    def collect(self, timestamp: int | None = None) -> Collection:
+        timestamp = int(time.time()) if timestamp is None else timestamp
+        self.memory.load()
+        snapshot = self.gatherer.gather(self.sections, self._more_kinds)
+        view = View(snapshot, self.config)
+        by_schema: dict[str, list[Point]] = {
+            name: [
+                point
+                for metric in schema.metrics
+                for point in points_of(metric, view, self._selection, self.memory, timestamp)
+            ]
+            for name, schema in self._schemas.items()
+        }
+        self._report(snapshot)
+        self.memory.save()
+        if self.memory.problem:
+            log.debug("%s", self.memory.problem)
+        return Collection(snapshot, timestamp, by_schema)
+
+    def _report(self, snapshot: Snapshot) -> None:
+        """Logs each failure, and each lasting condition once."""
+        for section, reading in snapshot.health.items():
+            notice = ""
+            if reading.unsupported:
+                notice = f"is not supported here: {reading.error}"
+            elif reading.error:
+                log.error("%s failed: %s", section, reading.error)
+                continue
+            elif reading.partial:
+                rejected = f" ({reading.rejected:,} rejected)" if reading.rejected else ""
+                notice = f"is partial{rejected}: {reading.partial}"
+            # The example of a rejected row changes from one collection to the next.
+            key, gist = f"notice {section}", "rejected" if reading.rejected else notice
+            if notice and gist != self.memory.get(key, str):
+                log.warning("%s %s", section, notice)
+            self.memory.put(key, gist)
+
+
+def _scope(config: Config) -> str:
+    """Tells apart the clusters and users that may share a state file."""
+    conf = config.cli.slurm_conf or os.environ.get("SLURM_CONF")
+    where = config.rest.url if config.source == "rest" else (config.cli.bin_dir, conf)
+    return ascii((config.source, where, os.geteuid()))

@@ -1,0 +1,27 @@
+"""The `ldap` block."""
+
+import re
+from typing import Annotated, Optional
+
+from .values import Block, Secret, about, seconds
+
+
+class Ldap(Block, frozen=True):
+    url: Annotated[str, about("`ldaps://host`, or `ldap://host`, which uses StartTLS.")]
+    base: Annotated[str, about("The DN under which the users are.")]
+    attribute: Annotated[str, about("The attribute to group by.")] = "department"
+    user_attribute: Annotated[str, about("The attribute that holds the login name.")] = "uid"
+    bind_dn: Annotated[Optional[str], about("Whom to bind as. Anonymous if unset.")] = None
+    password: Annotated[Optional[Secret], about("The password of `bind_dn`.")] = None
+    password_file: Annotated[Optional[str], about("A file that holds it instead.")] = None
+    ca_file: Annotated[Optional[str], about("CA certificates to trust. Else the system's.")] = None
+    refresh: Annotated[float, seconds("How long a user's value is cached.", ge=0)] = 86400
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"ldaps?://[^@\s]+", self.url):
+            raise ValueError("url must look like ldaps://host, with no credentials in it")
+        for name in (self.attribute, self.user_attribute):
+            if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9.;-]*", name):
+                raise ValueError(f"{name!r} is not the name of an LDAP attribute")
+        if self.bind_dn and not (self.password or self.password_file):
+            raise ValueError("bind_dn needs password or password_file")

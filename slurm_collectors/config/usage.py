@@ -1,0 +1,7 @@
+"""The `usage` block."""
+
+from .values import Block
+
+
+class UsageConfig(Block, frozen=True):
+    timezone: str = ""

@@ -1,0 +1,45 @@
+"""Building blocks for config keys."""
+
+from __future__ import annotations
+
+from msgspec import Meta, Struct
+
+DAY = 86400
+
+
+class Block(Struct, frozen=True, kw_only=True):
+    """A mapping in the file. A ValueError from __post_init__ is shown as the block's fault."""
+
+
+class Secret:
+    """Text that no message, log or repr shows."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def reveal(self) -> str:
+        return self._text
+
+    def __repr__(self) -> str:
+        return "<secret>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Secret) and other._text == self._text
+
+    def __hash__(self) -> int:
+        return hash(self._text)
+
+
+def about(description: str, ge: float | None = None, le: float | None = None) -> Meta:
+    """A key's line in the reference page, and the range of a number."""
+    return Meta(description=description, ge=ge, le=le)
+
+
+def seconds(description: str, ge: float = 0.001, le: float = 30 * DAY) -> Meta:
+    """The same for a duration, which may be written 90, 90s, 1.5m, 2h or 1d."""
+    return Meta(description=description, ge=ge, le=le, extra={"units": "seconds"})
+
+
+def size(description: str) -> Meta:
+    """The same for bytes, which may be written 512M, 512MiB or 2G, all in powers of 1024."""
+    return Meta(description=description, ge=0, extra={"units": "bytes"})

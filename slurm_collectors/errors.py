@@ -1,0 +1,21 @@
+"""Failures whose message is written for an administrator, and is shown without a traceback."""
+
+
+class CollectorError(Exception):
+    """Says what failed, the likely cause and what to try. Commands exit 1."""
+
+
+class ConfigError(CollectorError):
+    """Bad usage or configuration. Commands exit 2."""
+
+
+class SourceError(CollectorError):
+    """One kind of data could not be read."""
+
+
+class UnsupportedError(SourceError):
+    """This source or this cluster has no such data, which is not an outage."""
+
+
+class StateError(CollectorError):
+    """The state file cannot be used."""

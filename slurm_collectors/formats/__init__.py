@@ -1,0 +1,17 @@
+"""Points as each host wants them. Only this package knows a host's escaping."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+
+from ..config import Config
+from ..points import Point
+
+NAMES = ("influx", "graphite", "prometheus", "putval", "json")
+
+
+def render(name: str, points: Sequence[Point], config: Config) -> Iterator[str]:
+    """The text of a format, in pieces that each end with a newline."""
+    lines: Iterator[str] = import_module(f".{name}", __name__).lines(points, config)
+    return lines

@@ -1,0 +1,1 @@
+"""The native metrics: pure functions of a Snapshot, each beside its declaration."""

@@ -1,0 +1,128 @@
+"""The capacity fields: sums over a set of nodes, by bucket."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ..model.nodes import Gpus, Node
+from ..points import Field, Fields
+from .buckets import BUCKETS
+from .declare import real, whole
+
+_MEANINGS = {
+    "configured": "in all, and the sum of the seven buckets",
+    "allocated": "held by jobs",
+    "unavailable": "left on nodes that cannot work",
+    "reserved": "left on nodes in an active reservation",
+    "powered_down": "on nodes that power saving has off, or is switching",
+    "stranded": "left on nodes that are out of CPUs or memory",
+    "planned": "left on nodes that backfill keeps for a waiting job",
+    "free": "that a job could take now",
+}
+_RESOURCES = {"cpus": ("CPUs", ""), "gpus": ("GPUs", ""), "memory": ("Memory", "_bytes")}
+_SHARED = ("shards_configured", "shards_allocated", "mps_configured", "mps_allocated")
+_MIG = re.compile(r"[0-9]g\.[0-9]+gb", re.IGNORECASE)
+
+
+def _capacity_fields() -> Iterator[Field]:
+    for resource, (noun, unit) in _RESOURCES.items():
+        for bucket, meaning in _MEANINGS.items():
+            yield whole(f"{resource}_{bucket}{unit}", f"{noun} {meaning}.")
+        yield real(f"{resource}_allocated_ratio", f"{noun} allocated, of configured.")
+        yield real(
+            f"{resource}_allocated_of_available_ratio",
+            f"{noun} allocated, of configured less unavailable.",
+        )
+    yield whole("nodes_configured", "Nodes, without those in state FUTURE.")
+    yield whole("nodes_idle", "Nodes that are wholly free.")
+    yield whole("gpus_mig_configured", "How many of the configured GPUs are MIG slices.")
+    yield whole("gpus_mig_allocated", "How many of the allocated GPUs are MIG slices.")
+
+
+CAPACITY_FIELDS = tuple(_capacity_fields())
+GPU_TYPE_FIELDS = (
+    *(whole(bucket, f"GPUs {meaning}.") for bucket, meaning in _MEANINGS.items()),
+    whole("free_max_per_node", "The most free GPUs on any one node."),
+    whole("shards_configured", "Shards of these GPUs, where there are any."),
+    whole("shards_allocated", "Shards held by jobs."),
+    whole("mps_configured", "MPS units of these GPUs, where there are any."),
+    whole("mps_allocated", "MPS units held by jobs."),
+)
+
+
+class _Split(dict[str, int]):
+    """One resource, by bucket."""
+
+    def __init__(self) -> None:
+        super().__init__(dict.fromkeys(("configured", *BUCKETS), 0))
+
+    def add(self, configured: int, allocated: int, bucket: str) -> None:
+        # Slurm reports more than there is where it oversubscribes.
+        held = min(allocated, configured)
+        self["configured"] += configured
+        self["allocated"] += held
+        self[bucket] += configured - held
+
+
+class GpuCapacity:
+    def __init__(self) -> None:
+        self.split = _Split()
+        self._shared = dict.fromkeys(_SHARED, 0)
+        self._most_free = 0
+
+    def add(self, gpus: Gpus, bucket: str) -> None:
+        self.split.add(gpus.configured, gpus.allocated, bucket)
+        if bucket == "free":
+            self._most_free = max(self._most_free, gpus.configured - gpus.allocated)
+        if gpus.shards_configured or gpus.mps_configured:
+            for name in _SHARED:
+                self._shared[name] += getattr(gpus, name)
+
+    def fields(self) -> Fields:
+        shared = {
+            name: value
+            for name, value in self._shared.items()
+            if self._shared[name.replace("allocated", "configured")]
+        }
+        return {**self.split, "free_max_per_node": self._most_free, **shared}
+
+
+class Capacity:
+    def __init__(self) -> None:
+        self.gpu_types: dict[str, GpuCapacity] = defaultdict(GpuCapacity)
+        self._cpus, self._memory = _Split(), _Split()
+        self._nodes = self._idle = 0
+
+    def add(self, node: Node, bucket: str) -> None:
+        self._nodes += 1
+        self._idle += bucket == "free" and not node.cpus_allocated
+        self._cpus.add(node.cpus, node.cpus_allocated, bucket)
+        self._memory.add(node.memory, node.memory_allocated, bucket)
+        for gpus in node.gpus:
+            self.gpu_types[gpus.type].add(gpus, bucket)
+
+    def fields(self) -> Fields:
+        gpus, mig = _Split(), _Split()
+        for kind, capacity in self.gpu_types.items():
+            for split in (gpus, mig) if _MIG.search(kind) else (gpus,):
+                for bucket, number in capacity.split.items():
+                    split[bucket] += number
+        fields: Fields = {}
+        for (resource, (_, unit)), split in zip(
+            _RESOURCES.items(), (self._cpus, gpus, self._memory)
+        ):
+            fields.update((f"{resource}_{bucket}{unit}", n) for bucket, n in split.items())
+            available = split["configured"] - split["unavailable"]
+            if split["configured"]:
+                fields[f"{resource}_allocated_ratio"] = split["allocated"] / split["configured"]
+            if available:
+                fields[f"{resource}_allocated_of_available_ratio"] = split["allocated"] / available
+        return {
+            **fields,
+            "nodes_configured": self._nodes,
+            "nodes_idle": self._idle,
+            "gpus_mig_configured": mig["configured"],
+            "gpus_mig_allocated": mig["allocated"],
+        }

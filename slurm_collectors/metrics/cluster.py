@@ -1,0 +1,91 @@
+"""The cluster, its partitions and its GPU types, where nodes and jobs meet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..model.jobs import ANY_GPU, JobGroup
+from ..model.nodes import UNTYPED
+from ..points import Fields
+from . import workload
+from .capacity import CAPACITY_FIELDS, GPU_TYPE_FIELDS, Capacity
+from .declare import Row, metric, whole
+from .view import View
+
+_SUMMARY = (*CAPACITY_FIELDS, *workload.JOB_FIELDS, *workload.WAIT_FIELDS)
+_GPU_TYPE = (
+    *GPU_TYPE_FIELDS,
+    whole("pending", "GPUs of this type that pending jobs ask for, where Slurm tracks the type."),
+    whole("pending_eligible", "The same, for jobs whose cause is `resources` or `priority`."),
+)
+
+
+@metric("slurm_cluster", "The whole cluster.", sections=("nodes", "jobs"), fields=_SUMMARY)
+def cluster(view: View) -> Iterator[Row]:
+    yield (), _summary(view, view.capacity, view.jobs)
+
+
+@metric(
+    "slurm_partition",
+    "The capacity of a partition's nodes, whoever uses them, and the jobs submitted to it. A job"
+    " that is pending in two partitions counts in each.",
+    tags=("partition",),
+    sections=("nodes", "jobs"),
+    fields=(*_SUMMARY, whole("up", "1 if the partition's state is UP.")),
+)
+def partition(view: View) -> Iterator[Row]:
+    states = {each.name: each.up for each in view.snapshot.partitions or ()}
+    for name in view.partition_names:
+        jobs = view.jobs_by_partition.get(name, [])
+        fields = _summary(view, view.capacity_by_partition[name], jobs)
+        if name in states:
+            fields["up"] = int(states[name])
+        yield (name,), fields
+
+
+@metric(
+    "slurm_gpu_type",
+    "GPUs by type. `untyped` is hardware with no type. `any` is a request that names no type, or"
+    " one that is not in AccountingStorageTRES.",
+    tags=("type",),
+    sections=("nodes", "jobs"),
+    fields=_GPU_TYPE,
+)
+def gpu_type(view: View) -> Iterator[Row]:
+    for kind, fields in _gpu_types(view, view.capacity, view.jobs):
+        yield (kind,), fields
+
+
+@metric(
+    "slurm_partition_gpu_type",
+    "The same for each partition.",
+    tags=("partition", "type"),
+    sections=("nodes", "jobs"),
+    fields=_GPU_TYPE,
+)
+def partition_gpu_type(view: View) -> Iterator[Row]:
+    for name in view.partition_names:
+        jobs = view.jobs_by_partition.get(name, [])
+        for kind, fields in _gpu_types(view, view.capacity_by_partition[name], jobs):
+            yield (name, kind), fields
+
+
+def _summary(view: View, capacity: Capacity, jobs: list[JobGroup]) -> Fields:
+    fields = capacity.fields() if view.up("nodes") else {}
+    if view.up("jobs"):
+        fields.update(workload.job_fields(jobs, view.gpus_known))
+        fields.update(workload.wait_fields(jobs, view.gpus_known, view.snapshot.time))
+    return fields
+
+
+def _gpu_types(view: View, capacity: Capacity, jobs: list[JobGroup]) -> list[tuple[str, Fields]]:
+    hardware = capacity.gpu_types
+    rows = {kind: each.fields() for kind, each in hardware.items()} if view.up("nodes") else {}
+    if view.up("jobs") and view.gpus_known:
+        pending = workload.gpus_by_type(workload.in_state(jobs, "pending"))
+        eligible = workload.gpus_by_type(workload.eligible(jobs))
+        tres = view.snapshot.settings.tres
+        tracked = [kind for kind in hardware if tres is None or f"gres/gpu:{kind}" in tres]
+        for kind in {*tracked, *pending, *([ANY_GPU] if hardware else [])} - {UNTYPED}:
+            rows.setdefault(kind, {}).update(pending=pending[kind], pending_eligible=eligible[kind])
+    return sorted(rows.items())

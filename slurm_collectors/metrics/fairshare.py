@@ -1,0 +1,53 @@
+"""Fair-share, as sshare gives it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..model.controller import Share
+from ..points import Fields
+from .declare import Row, metric, real, whole
+from .view import View
+
+_FIELDS = (
+    whole("raw_shares", "Shares. For `parent`, those of the nearest ancestor with a number."),
+    real("norm_shares", "Shares, normalized.", "ratio"),
+    real("raw_usage", "Decayed usage, in billing units times seconds.", "seconds"),
+    real("norm_usage", "Usage, as a part of the whole cluster's.", "ratio"),
+    real("effective_usage", "Usage as the fair-share algorithm weighs it.", "ratio"),
+    real("fairshare", "The fair-share factor. Fair Tree gives accounts none.", "ratio"),
+    real("level_fs", "Fair Tree's shares over usage among siblings. Absent when infinite."),
+)
+
+
+@metric(
+    "slurm_fairshare",
+    "Each user association. Most have no `partition`.",
+    tags=("account", "user", "partition"),
+    sections=("fairshare",),
+    fields=_FIELDS,
+    fold=("user", "raw_usage"),
+)
+def fairshare(view: View) -> Iterator[Row]:
+    for share in view.snapshot.shares or ():
+        if share.user:
+            yield (share.account, share.user, share.partition), _fields(share)
+
+
+@metric(
+    "slurm_account_fairshare",
+    "Each account, at every depth. `root` has no `parent`.",
+    tags=("account", "parent"),
+    sections=("fairshare",),
+    fields=_FIELDS,
+    fold=("account", "raw_usage"),
+)
+def account_fairshare(view: View) -> Iterator[Row]:
+    for share in view.snapshot.shares or ():
+        if not share.user:
+            yield (share.account, share.parent), _fields(share)
+
+
+def _fields(share: Share) -> Fields:
+    values = ((field.name, getattr(share, field.name)) for field in _FIELDS)
+    return {name: value for name, value in values if value is not None}

@@ -1,0 +1,106 @@
+"""A Snapshot together with the groupings that several measurements share, each made once."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from operator import attrgetter
+
+from ..config import Config
+from ..model.jobs import JobGroup
+from ..model.nodes import Node, Partition
+from ..model.snapshot import Snapshot
+from .buckets import bucket_of
+from .capacity import Capacity
+
+
+class View:
+    def __init__(self, snapshot: Snapshot, config: Config) -> None:
+        self.snapshot, self.config = snapshot, config
+        self.up = snapshot.up
+        self.nodes = snapshot.nodes or []
+        self.jobs = snapshot.jobs or []
+        self.folded: dict[str, int] = defaultdict(int)
+        """By section, how many series `max_series_per_tag` has folded so far."""
+        self._jobs_by: dict[str, dict[str, list[JobGroup]]] = {}
+
+    def place(
+        self, nodes: Iterable[Node], partitions: Iterable[Partition]
+    ) -> list[tuple[Node, str]]:
+        """Each node that counts, with its bucket."""
+        closed = {partition.name for partition in partitions if not partition.up}
+        scheduled = self.snapshot.settings.memory_scheduled is not False
+        least_memory = self.config.stranded_memory if scheduled else 0
+        buckets = ((node, bucket_of(node, closed, least_memory)) for node in nodes)
+        return [(node, bucket) for node, bucket in buckets if bucket]
+
+    @cached_property
+    def placed(self) -> list[tuple[Node, str]]:
+        return self.place(self.nodes, self.snapshot.partitions or ())
+
+    @cached_property
+    def partition_names(self) -> list[str]:
+        declared = (partition.name for partition in self.snapshot.partitions or ())
+        return sorted({*declared, *self.jobs_by_partition})
+
+    @cached_property
+    def capacity(self) -> Capacity:
+        capacity = Capacity()
+        for node, bucket in self.placed:
+            capacity.add(node, bucket)
+        return capacity
+
+    @cached_property
+    def capacity_by_partition(self) -> dict[str, Capacity]:
+        capacities: dict[str, Capacity] = defaultdict(Capacity)
+        for node, bucket in self.placed:
+            for name in node.partitions:
+                capacities[name].add(node, bucket)
+        return capacities
+
+    @cached_property
+    def jobs_by_partition(self) -> dict[str, list[JobGroup]]:
+        groups = defaultdict(list)
+        for group in self.jobs:
+            for name in group.partitions:
+                groups[name].append(group)
+        return dict(groups)
+
+    def jobs_by(self, attribute: str) -> dict[str, list[JobGroup]]:
+        """The jobs by the value of one of JobGroup's attributes, in order of that value."""
+        if attribute not in self._jobs_by:
+            groups, key = defaultdict(list), attrgetter(attribute)
+            for group in self.jobs:
+                groups[key(group)].append(group)
+            self._jobs_by[attribute] = dict(sorted(groups.items()))
+        return self._jobs_by[attribute]
+
+    @cached_property
+    def jobs_by_group(self) -> dict[str, list[JobGroup]]:
+        by_user = self.jobs_by("user")
+        return {
+            name: [group for user in members for group in by_user[user]]
+            for name, members in (self.snapshot.groups or {}).items()
+        }
+
+    @cached_property
+    def jobs_by_ldap(self) -> dict[str, list[JobGroup]]:
+        groups: dict[str, list[JobGroup]] = defaultdict(list)
+        for user, value in (self.snapshot.ldap or {}).items():
+            groups[value] += self.jobs_by("user")[user]
+        return dict(sorted(groups.items()))
+
+    @cached_property
+    def gpus_known(self) -> bool:
+        """Whether jobs show their GPUs, which Slurm does only for the TRES that it tracks."""
+        settings = self.snapshot.settings
+        kinds = {gpus.type for node in self.nodes for gpus in node.gpus}
+        if settings.tres is None:
+            has_none = self.snapshot.nodes is not None and not kinds
+            return has_none or any(group.each.gpus for group in self.jobs)
+        if "gres/gpu" in settings.tres or "gpu" not in (settings.gres_types or ()):
+            return True
+        if self.snapshot.nodes is None:
+            return False
+        return all(f"gres/gpu:{kind}" in settings.tres for kind in kinds)

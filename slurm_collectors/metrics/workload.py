@@ -1,0 +1,103 @@
+"""The job and wait fields: sums over a set of jobs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from ..model.jobs import JobGroup
+from ..model.reasons import CAUSES, ELIGIBLE_CAUSES
+from ..points import Fields
+from .declare import count, real, whole
+
+JOB_FIELDS = (
+    count("jobs_running", "Running jobs. An array task or a heterogeneous component is one job."),
+    count("jobs_pending", "Pending jobs."),
+    count("jobs_suspended", "Suspended jobs."),
+    count("cpus_running", "CPUs that running jobs hold."),
+    count("gpus_running", "GPUs that running jobs hold."),
+    count("memory_running_bytes", "Memory that running jobs hold."),
+    count("cpus_pending", "CPUs that pending jobs ask for."),
+    count("gpus_pending", "GPUs that pending jobs ask for."),
+    count("memory_pending_bytes", "Memory that pending jobs ask for."),
+)
+WAIT_FIELDS = (
+    count("jobs_pending_eligible", "Pending jobs whose cause is `resources` or `priority`."),
+    count("cpus_pending_eligible", "CPUs that those jobs ask for."),
+    count("gpus_pending_eligible", "GPUs that those jobs ask for."),
+    whole("pending_oldest_seconds", "The longest time since one of those jobs became eligible."),
+    real("running_wait_mean_seconds", "From eligible to start, over running jobs: the mean."),
+    whole("running_wait_p50_seconds", "The median of those waits, by nearest rank."),
+    whole("running_wait_p90_seconds", "The 90th percentile of those waits, by nearest rank."),
+    whole("running_wait_max_seconds", "The longest of those waits."),
+)
+DEMAND_FIELDS = (
+    count("jobs", "Pending jobs."),
+    count("cpus", "CPUs that they ask for."),
+    count("gpus", "GPUs that they ask for."),
+    count("memory_bytes", "Memory that they ask for."),
+)
+_ELIGIBLE = frozenset(reason for reason, cause in CAUSES.items() if cause in ELIGIBLE_CAUSES)
+
+
+def totals(groups: Iterable[JobGroup]) -> tuple[int, int, int, int]:
+    """Jobs, CPUs, GPUs and memory."""
+    jobs = cpus = gpus = memory = 0
+    for group in groups:
+        number, each = group.count, group.each
+        jobs += number
+        cpus += number * each.cpus
+        gpus += number * each.gpus
+        memory += number * each.memory
+    return jobs, cpus, gpus, memory
+
+
+def in_state(groups: Iterable[JobGroup], state: str) -> list[JobGroup]:
+    return [group for group in groups if group.state == state]
+
+
+def eligible(groups: Iterable[JobGroup]) -> list[JobGroup]:
+    return [group for group in groups if group.reason in _ELIGIBLE]
+
+
+def job_fields(groups: list[JobGroup], gpus_known: bool) -> Fields:
+    fields: Fields = {}
+    for state in ("running", "pending"):
+        jobs, cpus, gpus, memory = totals(in_state(groups, state))
+        fields[f"jobs_{state}"], fields[f"cpus_{state}"] = jobs, cpus
+        if gpus_known:
+            fields[f"gpus_{state}"] = gpus
+        fields[f"memory_{state}_bytes"] = memory
+    fields["jobs_suspended"] = totals(in_state(groups, "suspended"))[0]
+    return fields
+
+
+def wait_fields(groups: list[JobGroup], gpus_known: bool, now: int) -> Fields:
+    demand = eligible(groups)
+    jobs, cpus, gpus, _ = totals(demand)
+    fields: Fields = {"jobs_pending_eligible": jobs, "cpus_pending_eligible": cpus}
+    if gpus_known:
+        fields["gpus_pending_eligible"] = gpus
+    since = [group.eligible_since for group in demand if group.eligible_since]
+    if since:
+        fields["pending_oldest_seconds"] = max(0, now - min(since))
+    waits = sorted(wait for group in groups for wait in group.waits)
+    if waits:
+        fields["running_wait_mean_seconds"] = sum(waits) / len(waits)
+        for name, percent in (("p50", 50), ("p90", 90), ("max", 100)):
+            fields[f"running_wait_{name}_seconds"] = waits[(len(waits) * percent - 1) // 100]
+    return fields
+
+
+def demand_fields(groups: list[JobGroup], gpus_known: bool) -> Fields:
+    jobs, cpus, gpus, memory = totals(groups)
+    known = {"gpus": gpus} if gpus_known else {}
+    return {"jobs": jobs, "cpus": cpus, **known, "memory_bytes": memory}
+
+
+def gpus_by_type(groups: Iterable[JobGroup]) -> Counter[str]:
+    gpus: Counter[str] = Counter()
+    for group in groups:
+        for kind, number in group.each.gpu_types:
+            gpus[kind] += number * group.count
+    return gpus

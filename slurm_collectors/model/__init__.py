@@ -1,0 +1,1 @@
+"""Typed records of a cluster, the same from every source. Bytes, seconds and epoch times."""

@@ -1,0 +1,88 @@
+"""What the controller knows besides nodes and jobs."""
+
+from __future__ import annotations
+
+from typing import Optional
+
+from msgspec import Struct
+
+
+class Settings(Struct):
+    """The few parts of Slurm's configuration that bear on the numbers. None is not known."""
+
+    cluster: Optional[str] = None
+    version: Optional[str] = None
+    memory_scheduled: Optional[bool] = None
+    tres: Optional[list[str]] = None
+    """AccountingStorageTRES."""
+    gres_types: Optional[list[str]] = None
+    accounting: Optional[bool] = None
+    hidden: list[str] = []
+    """The words of PrivateData that bind the user who collects."""
+
+
+class Share(Struct, gc=False):
+    """One association. An account's has no user."""
+
+    account: str
+    user: str
+    partition: str
+    parent: str
+    raw_shares: int | None
+    """With `parent` resolved to the nearest ancestor's number."""
+    norm_shares: float | None
+    raw_usage: float | None
+    norm_usage: float | None
+    effective_usage: float | None
+    fairshare: float | None
+    level_fs: float | None
+
+
+class Rpc(Struct):
+    """The calls of one type, or from one user."""
+
+    name: str
+    calls: int = 0
+    seconds: float = 0.0
+    pending: int | None = None
+    """Outgoing calls of this type that wait in the controller's agent."""
+    queued: int | None = None
+    dropped: int | None = None
+    cycle_last: int | None = None
+    cycle_max: int | None = None
+
+
+class Scheduler(Struct):
+    figures: dict[str, float]
+    """Keyed by the fields of `slurm_scheduler`, in their units."""
+    rpc_types: list[Rpc]
+    rpc_users: list[Rpc]
+
+
+class License(Struct):
+    name: str
+    configured: int
+    used: int
+    free: int
+    reserved: int | None = None
+
+
+class Reservation(Struct):
+    name: str
+    start: int | None
+    end: int | None
+    nodes: int
+    cpus: int
+
+
+class Limit(Struct):
+    """A group limit of an association (no `qos`) or of a QOS (no `account`)."""
+
+    account: str
+    user: str
+    partition: str
+    qos: str
+    kind: str
+    resource: str
+    limit: float
+    used: float

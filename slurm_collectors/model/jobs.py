@@ -1,0 +1,52 @@
+"""Jobs in the queue."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+ANY_GPU = "any"
+STATES = ("pending", "running", "suspended", "completing", "other")
+
+
+class Resources(Struct, frozen=True, gc=False):
+    """What one job holds or asks for."""
+
+    cpus: int = 0
+    memory: int = 0
+    gpus: int = 0
+    gpu_types: tuple[tuple[str, int], ...] = ()
+    """Sums to `gpus`. Those that name no type are under ANY_GPU."""
+
+
+class JobGroup(Struct, gc=False):
+    """Jobs that differ only in their times. A queue has far fewer of these than of jobs."""
+
+    state: str
+    """One of STATES."""
+    partitions: tuple[str, ...]
+    user: str
+    account: str
+    qos: str
+    reservation: str
+    each: Resources
+    reason: str = ""
+    """For pending jobs, a key of reasons.CAUSES."""
+    count: int = 0
+    eligible_since: int | None = None
+    """For pending jobs, when the first of them became eligible."""
+    waits: list[int] = []
+    """For running jobs, each one's seconds from eligible to start."""
+    queued_seconds: int = 0
+    """For running jobs, the sum of the seconds from submit to start."""
+
+    def add(self, count: int, submit: int | None, eligible: int | None, start: int | None) -> None:
+        """Adds a job, or the `count` tasks of a pending array. A time that is not set is None."""
+        self.count += count
+        if self.state == "pending":
+            if eligible and (self.eligible_since is None or eligible < self.eligible_since):
+                self.eligible_since = eligible
+        elif self.state == "running" and start:
+            if eligible:
+                self.waits.append(max(0, start - eligible))
+            if submit:
+                self.queued_seconds += max(0, start - submit)

@@ -1,0 +1,139 @@
+"""Where a source's raw answers come from: Slurm itself, Slurm with a copy kept, or such a copy."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+import time
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Callable
+
+import msgspec
+
+from ..errors import ConfigError, SourceError, UnsupportedError
+
+FORMAT_VERSION = 1
+MANIFEST = "recording.json"
+DEMO = Path(__file__).parent.parent / "demo"
+
+Chunks = Generator[bytes, None, None]
+
+
+class Failure(msgspec.Struct):
+    message: str
+    unsupported: bool = False
+
+
+class Manifest(msgspec.Struct):
+    format: int
+    source: str
+    cluster: str
+    time: int
+    host: str
+    uid: int
+    answers: list[str]
+    """The files beside the manifest."""
+    failures: dict[str, Failure]
+
+
+class Answers:
+    """Live answers."""
+
+    is_live = True
+    remembers = True
+    """Whether the state file's caches may stand in for an answer."""
+
+    def __init__(self) -> None:
+        self.uid = os.geteuid()
+        self.host = socket.gethostname()
+
+    def now(self) -> int:
+        return int(time.time())
+
+    def open(self, name: str, ask: Callable[[], Chunks]) -> contextlib.closing[Chunks]:
+        """The answer that a recording keeps in the file `name`. `ask` gets it from Slurm."""
+        return contextlib.closing(self._chunks(name, ask))
+
+    def _chunks(self, name: str, ask: Callable[[], Chunks]) -> Chunks:
+        return ask()
+
+
+class Recorder(Answers):
+    remembers = False
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self.folder = folder
+        self._answers: list[str] = []
+        self._failures: dict[str, Failure] = {}
+
+    def _chunks(self, name: str, ask: Callable[[], Chunks]) -> Chunks:
+        path = self.folder / name
+        try:
+            with contextlib.closing(ask()) as chunks, path.open("wb") as file:
+                file.writelines(chunks)
+        except SourceError as error:
+            self._failures[name] = Failure(str(error), isinstance(error, UnsupportedError))
+            path.unlink(missing_ok=True)
+            raise
+        except OSError as error:
+            raise SourceError(f"cannot write {path}: {error.strerror}") from None
+        self._answers.append(name)
+        yield from _file_chunks(path)
+
+    def finish(self, source: str, cluster: str, when: int) -> None:
+        answers = sorted(set(self._answers))
+        manifest = Manifest(
+            FORMAT_VERSION, source, cluster, when, self.host, self.uid, answers, self._failures
+        )
+        write_manifest(self.folder, manifest)
+
+
+class Replay(Answers):
+    is_live = remembers = False
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.manifest = folder, _read_manifest(folder / MANIFEST)
+        self.uid, self.host = self.manifest.uid, self.manifest.host
+
+    def now(self) -> int:
+        return self.manifest.time
+
+    def _chunks(self, name: str, ask: Callable[[], Chunks]) -> Chunks:
+        failure = self.manifest.failures.get(name)
+        if failure:
+            raise (UnsupportedError if failure.unsupported else SourceError)(failure.message)
+        if name not in self.manifest.answers:
+            raise UnsupportedError(f"the recording in {self.folder} has no {name}")
+        yield from _file_chunks(self.folder / name)
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+
+
+def _file_chunks(path: Path) -> Iterator[bytes]:
+    try:
+        with path.open("rb") as file:
+            yield from iter(lambda: file.read(1 << 18), b"")
+    except OSError as error:
+        raise SourceError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _read_manifest(path: Path) -> Manifest:
+    try:
+        content = msgspec.json.decode(path.read_bytes(), type=dict)
+        version = content.get("format")
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise ConfigError(
+                f"{path} has format {version}, and this release reads format {FORMAT_VERSION}:"
+                " upgrade slurm-collectors"
+            )
+        return msgspec.convert(content, Manifest)
+    except (OSError, ValueError, msgspec.MsgspecError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise ConfigError(
+            f"cannot read {path} ({cause}); give a folder that `slurm-collectors record` made"
+        ) from None

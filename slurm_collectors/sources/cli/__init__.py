@@ -1,0 +1,85 @@
+"""The `cli` source: one Slurm command for each kind of data, read as text while it arrives.
+
+Text, because on a large cluster `--json` and `sinfo -N` cost many times as much.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Callable
+
+from ...config import Config
+from ...errors import SourceError, UnsupportedError
+from ...model.controller import Settings
+from ...model.snapshot import Reading
+from ..answers import Answers, Chunks
+from ..lines import lines_of
+from ..readers import read_all
+from ..slurm_conf import settings_from
+from . import commands, controller, job_details, jobs, limits, nodes, scheduler, shares
+
+Parser = Callable[[Iterable[str], Reading], object]
+
+READS: dict[str, tuple[Sequence[str], Parser]] = {
+    "jobs": (jobs.JOBS, jobs.parse_jobs),
+    "job_details": (job_details.JOB_DETAILS, job_details.parse_job_details),
+    "nodes": (nodes.NODES, nodes.parse_nodes),
+    "partitions": (nodes.PARTITIONS, nodes.parse_partitions),
+    "shares": (shares.SHARES, shares.parse_shares),
+    "scheduler": (scheduler.SCHEDULER, scheduler.parse_scheduler),
+    "licenses": (controller.LICENSES, controller.parse_licenses),
+    "reservations": (controller.RESERVATIONS, controller.parse_reservations),
+    "limits": (limits.LIMITS, limits.parse_limits),
+}
+# What sshare says on a cluster that has no fair-share.
+_NO_SHARES = ("not running a supported", "accounting storage is disabled")
+
+
+class CliSource:
+    def __init__(self, config: Config, answers: Answers) -> None:
+        self._config, self._answers = config, answers
+
+    def read(self, kinds: Sequence[str], deadline: float) -> dict[str, Reading]:
+        return read_all({kind: partial(self._read, kind, deadline) for kind in kinds}, deadline)
+
+    def _read(self, kind: str, deadline: float, reading: Reading) -> object:
+        if kind == "settings":
+            return self._settings(deadline, reading)
+        if kind == "local_node":
+            name = self._config.node_name or self._answers.host.partition(".")[0]
+            argv, parse = nodes.local_node_command(name), nodes.parse_local_node
+            with self._open(kind, argv, deadline) as chunks:
+                return parse(lines_of(chunks), reading)
+        try:
+            with self._open(kind, READS[kind][0], deadline) as chunks:
+                return READS[kind][1](lines_of(chunks), reading)
+        except SourceError as error:
+            if any(words in str(error) for words in _NO_SHARES):
+                raise UnsupportedError(f"this cluster has no fair-share: {error}") from None
+            raise
+
+    def _open(self, name: str, argv: Sequence[str], deadline: float) -> contextlib.closing[Chunks]:
+        ask = partial(commands.run, self._config.cli, argv, deadline)
+        return self._answers.open(f"{name}.txt", ask)
+
+    def _settings(self, deadline: float, reading: Reading) -> Settings:
+        def ask() -> Chunks:
+            run = commands.run(self._config.cli, controller.CONFIG, deadline)
+            with contextlib.closing(run):
+                yield from (f"{line}\n".encode() for line in controller.config_lines(lines_of(run)))
+
+        with self._answers.open("settings.txt", ask) as chunks:
+            values = controller.parse_config(lines_of(chunks), reading)
+        settings, uid = settings_from(values), self._answers.uid
+        private = [word for word in values.get("privatedata", "").split(",") if word != "none"]
+        if any(private) and uid and not values.get("slurmuser", "").endswith(f"({uid})"):
+            settings.hidden = private
+            with (
+                contextlib.suppress(SourceError),
+                self._open("users", controller.USERS, deadline) as chunks,
+            ):
+                if controller.is_operator(lines_of(chunks), uid):
+                    settings.hidden = []
+        return settings

@@ -1,0 +1,83 @@
+"""`scontrol show config`, `show licenses` and `show reservation`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from ...errors import SourceError
+from ...model.controller import License, Reservation
+from ...model.snapshot import Reading
+from ..tres import resources
+from .cells import whole
+
+CONFIG = ("scontrol", "show", "config")
+USERS = ("scontrol", "-o", "show", "assoc_mgr", "flags=users")
+LICENSES = ("scontrol", "-o", "show", "licenses")
+RESERVATIONS = ("scontrol", "-o", "show", "reservation")
+
+# The rest of `show config` may hold secrets, so it is dropped before anything can record it.
+_CONFIG_LINE = re.compile(
+    r"(ClusterName|SLURM_VERSION|SelectTypeParameters|AccountingStorage(TRES|Type)|GresTypes"
+    r"|PrivateData|SlurmUser) *="
+)
+LICENSE_ROW = re.compile(r"LicenseName=(.+?) Total=(\d+) Used=(\d+) Free=(\d+)(?: Reserved=(\d+))?")
+RESERVATION_ROW = re.compile(
+    r"ReservationName=(.+?) StartTime=(\S+) EndTime=(\S+) Duration=\S+ +Nodes=\S* NodeCnt=(\d+) "
+)
+_TRES = re.compile(r" TRES=(\S*)")
+
+
+def config_lines(lines: Iterable[str]) -> Iterator[str]:
+    return filter(_CONFIG_LINE.match, lines)
+
+
+def parse_config(lines: Iterable[str], reading: Reading) -> dict[str, str]:
+    pairs = (line.partition("=") for line in config_lines(lines))
+    values = {key.strip().lower(): value.strip() for key, _, value in pairs}
+    if "clustername" not in values:
+        raise SourceError("scontrol show config printed no ClusterName")
+    return values
+
+
+def is_operator(lines: Iterable[str], uid: int) -> bool:
+    """PrivateData hides nothing from an operator or an administrator."""
+    row = re.compile(rf"UserName=\S*\({uid}\) .* AdminLevel=(Operator|Administrator)")
+    return bool([line for line in lines if row.match(line)])
+
+
+def parse_licenses(lines: Iterable[str], reading: Reading) -> list[License]:
+    licenses: dict[str, License] = {}
+    for line in lines:
+        row = LICENSE_ROW.match(line)
+        if row:
+            total, used, free = int(row[2]), int(row[3]), int(row[4])
+            # A hierarchical resource has a row for each set of nodes.
+            sums = licenses.setdefault(row[1], License(row[1], 0, 0, 0))
+            sums.configured += total
+            sums.used += used
+            sums.free += free
+            if row[5]:
+                sums.reserved = (sums.reserved or 0) + int(row[5])
+            reading.rows += 1
+        elif line.strip() and not line.startswith("No licenses configured"):
+            reading.reject(line, "not a whole licence")
+    return list(licenses.values())
+
+
+def parse_reservations(lines: Iterable[str], reading: Reading) -> list[Reservation]:
+    reservations = []
+    for line in lines:
+        if not line.strip() or line.startswith("No reservations in the system"):
+            continue
+        row = RESERVATION_ROW.match(line)
+        tres = row and _TRES.search(line, row.end())
+        try:
+            if not (row and tres):
+                raise ValueError("not a whole reservation")
+            start, end, cpus = whole(row[2]), whole(row[3]), resources(tres[1]).cpus
+            reservations.append(Reservation(row[1], start, end, int(row[4]), cpus))
+        except ValueError as error:
+            reading.reject(line, error)
+    reading.rows = len(reservations)
+    return reservations

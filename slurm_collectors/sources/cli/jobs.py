@@ -1,0 +1,82 @@
+"""`squeue`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from sys import intern
+
+from ...model.jobs import JobGroup
+from ...model.snapshot import Reading
+from ..jobs import STATE_OF, array_tasks, reason_of, user_of
+from ..tres import resources
+from .cells import whole
+
+# The ASCII unit separator, since an account or a reason may hold any printable character. A field
+# with a suffix and no width is never cut.
+SEPARATOR = "\x1f"
+# What differs from job to job comes first, so that the rest of a row is the key of its group.
+FIELDS = (
+    "SubmitTime",
+    "EligibleTime",
+    "StartTime",
+    "ArrayTaskID",
+    "State",
+    "Partition",
+    "UserID",
+    "UserName",
+    "Account",
+    "QOS",
+    "Reservation",
+    "tres-alloc",
+    "Reason",
+)
+JOBS = ("squeue", "-a", "-h", "--local", "-O", ",".join(f"{f}:{SEPARATOR}" for f in FIELDS))
+
+
+def parse_jobs(lines: Iterable[str], reading: Reading) -> list[JobGroup]:
+    groups: dict[str, JobGroup] = {}
+    rows, in_reason = 0, False
+    for line in lines:
+        if in_reason and line.count(SEPARATOR) <= 1:
+            # A burst buffer's error, given as the reason, may run over several lines.
+            in_reason = not line.endswith(SEPARATOR)
+            continue
+        try:
+            submit, eligible, start, tasks, key = line.split(SEPARATOR, 4)
+            group = groups.get(key)
+            if group is None:
+                group = groups[key] = _group(key)
+            count, is_whole = (1, True) if tasks == "N/A" else array_tasks(tasks)
+            if group.state == "running":
+                group.add(count, whole(submit), whole(eligible), whole(start))
+            else:
+                group.add(count, None, whole(eligible), None)
+        except ValueError as error:
+            if line:
+                reading.reject(line, error)
+            continue
+        if not is_whole and not reading.partial:
+            reading.partial = "squeue cut an array's list of tasks short"
+        rows, in_reason = rows + 1, key[-1] != SEPARATOR
+    reading.rows = rows
+    return [group for group in groups.values() if group.count]
+
+
+def _group(key: str) -> JobGroup:
+    cells = key.removesuffix(SEPARATOR).split(SEPARATOR)
+    word, partitions, uid, user, account, qos, reservation, tres, reason = cells
+    state = STATE_OF.get(word, "other")
+    return JobGroup(
+        state,
+        tuple(dict.fromkeys(intern(name) for name in partitions.split(",") if _name(name))),
+        intern(user_of(user, int(uid))),
+        _name(account),
+        _name(qos),
+        _name(reservation),
+        resources(tres),
+        reason_of(reason) if state == "pending" else "",
+    )
+
+
+def _name(text: str) -> str:
+    return "" if text == "(null)" else intern(text)

@@ -1,0 +1,58 @@
+"""`scontrol show assoc_mgr`: group limits beside their use."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from ...model.controller import Limit
+from ...model.snapshot import Reading
+from ..tres import MIB
+
+LIMITS = ("scontrol", "-o", "show", "assoc_mgr", "flags=assoc,qos")
+
+OWNER = re.compile(
+    r"ClusterName=\S* Account=(.*?) UserName=(?:(.*?)\((\d+)\))? Partition=(.*?) Priority="
+    r"|QOS=(.*?)\(\d+\) +UsageRaw="
+)
+# Slurm's name: our name, the resource where it has only one, and what its numbers are in.
+_KINDS = {
+    "GrpJobs": ("jobs_running", "jobs", 1),
+    "GrpJobsAccrue": ("jobs_accruing", "jobs", 1),
+    "GrpSubmitJobs": ("jobs_submitted", "jobs", 1),
+    "GrpWall": ("wall_seconds", "jobs", 60),
+    "GrpTRES": ("tres", "", 1),
+    "GrpTRESMins": ("tres_seconds", "", 60),
+    "GrpTRESRunMins": ("tres_running_seconds", "", 60),
+}
+GROUP_LIMITS = re.compile("".join(rf" +{name}=(\S*)" for name in _KINDS))
+_SET_LIMIT = re.compile(r"(?:^|,)(?:([^,=]+)=)?([0-9]+)\(([0-9.]+)\)")
+
+
+def parse_limits(lines: Iterable[str], reading: Reading) -> list[Limit]:
+    limits: list[Limit] = []
+    for line in lines:
+        # The rest are headings, and the further lines of a comment.
+        if not line.startswith(("ClusterName=", "QOS=")):
+            continue
+        try:
+            limits += list(_limits(line))
+            reading.rows += 1
+        except ValueError as error:
+            reading.reject(line, error)
+    return limits
+
+
+def _limits(line: str) -> Iterator[Limit]:
+    owner = OWNER.match(line)
+    cells = owner and GROUP_LIMITS.search(line, owner.end())
+    if not (owner and cells):
+        raise ValueError("not a whole association or QOS")
+    account, user, uid, partition, qos = owner.groups("")
+    user = user or uid
+    for (kind, only, unit), text in zip(_KINDS.values(), cells.groups()):
+        # A limit that is not set reads N.
+        for resource, limit, used in _SET_LIMIT.findall(text):
+            scale = unit * (MIB if resource in ("mem", "vmem") or resource[:3] == "bb/" else 1)
+            figures = float(limit) * scale, float(used) * scale
+            yield Limit(account, user, partition, qos, kind, resource or only, *figures)

@@ -1,0 +1,176 @@
+"""`scontrol show node` and `show partition`, and `sinfo` for one node."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from ...errors import SourceError
+from ...model.nodes import LocalNode, Node, Partition
+from ...model.snapshot import Reading
+from .. import gres
+from ..tres import MIB
+from .cells import real, whole
+
+NODES = ("scontrol", "-a", "-F", "-d", "-o", "show", "node")
+PARTITIONS = ("scontrol", "-a", "-o", "show", "partition")
+
+# Features, OS, Reason and Comment are free text, and may hold `State=DOWN` too. So each field is
+# matched in order, together with the fixed neighbours that scontrol prints around it.
+_CPUS = re.compile(r" CPUAlloc=(\d+) (?:CPUEfctv=(\d+) )?CPUTot=(\d+) CPULoad=(\S+) ")
+_GRES = re.compile(
+    r" Gres=(\S*) (?:GresDrain=\S* )?(?:GresUsed=(\S*) )?"
+    r" *(?:NodeAddr|NodeHostName|Port|Version|OS|RealMemory)="
+)
+_STATE = re.compile(
+    r" RealMemory=(\d+) AllocMem=(\d+) FreeMem=(\S+) Sockets=\d+ Boards=\d+ +"
+    r"(?:(?:MemSpecLimit=(\d+)|(?!State=)\w+=\S*) +)*State=(\S+) ThreadsPerCore="
+)
+_PARTITIONS = re.compile(r"(?: Partitions=(\S*))? +BootTime=")
+_WATTS = re.compile(r" CurrentWatts=(\S+) AveWatts=\S+(?: ExtSensors\w+=\S+)*(?: +(Reason=))?")
+_REASON_STAMP = re.compile(r" \[[^\[\]@]*(?:@[^\[\]@]*)?@(\d+)\]")
+_AFTER_REASON = re.compile(
+    r" (?:Comment|Extra|InstanceId|ReservationName|TLSCertTokenSet|Topology)="
+)
+_PARTITION = re.compile(r"PartitionName=(\S+) .* State=(\w+) TotalCPUs=")
+
+
+def parse_nodes(lines: Iterable[str], reading: Reading) -> list[Node]:
+    nodes: dict[str, Node] = {}
+    last = ""
+    for line in lines:
+        # A comment may hold newlines, which scontrol passes on.
+        in_comment = " Comment=" in last or " Extra=" in last
+        if not line.strip() or line.startswith("No nodes in the system"):
+            continue
+        if in_comment and not (line.startswith("NodeName=") and " CPUAlloc=" in line):
+            continue
+        last = line
+        try:
+            node = _node(line)
+            nodes.setdefault(node.name, node)
+        except ValueError as error:
+            reading.reject(line, error)
+    if not nodes and not reading.rejected:
+        raise SourceError("scontrol lists no nodes; does PrivateData hide them from this user?")
+    reading.rows = len(nodes)
+    return list(nodes.values())
+
+
+def _node(line: str) -> Node:
+    cpus = _CPUS.search(line) if line.startswith("NodeName=") else None
+    hardware = cpus and _GRES.search(line, cpus.end() - 1)
+    state = hardware and _STATE.search(line, hardware.start())
+    partitions = state and _PARTITIONS.search(line, state.end())
+    if not (cpus and hardware and state and partitions):
+        raise ValueError("not a whole node")
+    memory, allocated, free, set_aside, state_text = state.groups()
+    base, flags = split_state(state_text)
+    free_mib = whole(free)
+    node = Node(
+        name=line[len("NodeName=") : line.index(" ")],
+        state=base,
+        flags=flags,
+        partitions=_names(partitions[1] or ""),
+        cpus=int(cpus[2] or cpus[3]),
+        cpus_allocated=int(cpus[1]),
+        memory=max(0, int(memory) - int(set_aside or 0)) * MIB,
+        memory_allocated=int(allocated) * MIB,
+        gpus=gres.gpus(hardware[1], hardware[2] or ""),
+        cpus_installed=int(cpus[3]),
+        memory_installed=int(memory) * MIB,
+        os_memory_free=None if free_mib is None else free_mib * MIB,
+        load=real(cpus[4]),
+    )
+    power = _WATTS.search(line, partitions.end())
+    if power:
+        # A node with no energy plugin reports 0.
+        node.watts = whole(power[1]) or None
+        if power[2]:
+            node.reason, node.reason_time = _reason(line[power.end() :])
+    return node
+
+
+def _reason(text: str) -> tuple[str, int | None]:
+    stamp = _REASON_STAMP.search(text)
+    if stamp:
+        return text[: stamp.start()], int(stamp[1])
+    return _AFTER_REASON.split(text)[0].strip(), None
+
+
+@lru_cache(maxsize=1024)
+def split_state(text: str) -> tuple[str, frozenset[str]]:
+    base, *flags = text.upper().split("+")
+    if base.endswith("*"):
+        base, flags = base[:-1], [*flags, "NOT_RESPONDING"]
+    return base, frozenset(flags)
+
+
+@lru_cache(maxsize=1024)
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(filter(None, text.split(","))))
+
+
+def parse_partitions(lines: Iterable[str], reading: Reading) -> list[Partition]:
+    partitions = []
+    for line in lines:
+        row = _PARTITION.match(line)
+        if row:
+            partitions.append(Partition(row[1], row[2] == "UP"))
+        elif line.strip() and not line.startswith("No partitions in the system"):
+            reading.reject(line, "not a whole partition")
+    reading.rows = len(partitions)
+    return partitions
+
+
+_LOCAL_FIELDS = (
+    "NodeList,PartitionName,Available,StateComplete,CPUsState,Memory,AllocMem,FreeMem,CPUsLoad,"
+    "Gres,GresUsed"
+)
+
+
+def local_node_command(name: str) -> tuple[str, ...]:
+    """`scontrol show node NAME` fetches every node and then filters; sinfo asks for the one."""
+    fields = ",".join(f"{field}:|" for field in _LOCAL_FIELDS.split(","))
+    return ("sinfo", "-a", "-h", "-N", f"--nodes={name}", "-O", fields)
+
+
+def parse_local_node(lines: Iterable[str], reading: Reading) -> LocalNode:
+    """sinfo prints the node once for each of its partitions."""
+    node, partitions = None, []
+    for line in filter(None, lines):
+        try:
+            name, partition, available, *cells = line.split("|")
+            if name:
+                node = _local_node(name, *cells[:-1])
+                partitions.append(Partition(partition, available == "up"))
+        except (TypeError, ValueError) as error:
+            reading.reject(line, error)
+    if node is None:
+        raise SourceError(
+            reading.partial
+            or "this host is in no partition; if Slurm knows it by another name, set node_name"
+        )
+    node.partitions, reading.rows = tuple(partition.name for partition in partitions), 1
+    return LocalNode(node, partitions)
+
+
+def _local_node(name: str, *cells: str) -> Node:
+    state, cpus, memory, memory_allocated, free, load, gres_text, gres_used = cells
+    allocated, _, _, total = map(int, cpus.split("/"))
+    free_mib = whole(free)
+    return Node(
+        name,
+        *split_state(state),
+        partitions=(),
+        cpus=total,
+        cpus_allocated=allocated,
+        memory=int(memory) * MIB,
+        memory_allocated=int(memory_allocated) * MIB,
+        gpus=gres.gpus(gres_text, gres_used),
+        cpus_installed=total,
+        memory_installed=int(memory) * MIB,
+        os_memory_free=None if free_mib is None else free_mib * MIB,
+        load=real(load),
+    )

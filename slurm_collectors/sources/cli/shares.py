@@ -1,0 +1,53 @@
+"""`sshare`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ...model.controller import Share
+from ...model.snapshot import Reading
+from ..shares import inherit_shares
+from .cells import real, whole
+
+_FIELDS = "Account,User,Partition,RawShares,NormShares,RawUsage,NormUsage,EffectvUsage,FairShare"
+# Without -m, the associations of one user in several partitions are folded into one row.
+SHARES = ("sshare", "-a", "-m", "-n", "-P", "-o", f"{_FIELDS},LevelFS")
+
+
+def parse_shares(lines: Iterable[str], reading: Reading) -> list[Share]:
+    shares, inheriting = [], []
+    # The account at each depth above this row. Depth is the number of leading spaces.
+    ancestors: dict[int, str] = {}
+    for line in filter(None, lines):
+        depth = len(line) - len(line.lstrip(" "))
+        account, *cells = line[depth:].split("|")
+        if cells and not cells[0]:
+            ancestors = {level: name for level, name in ancestors.items() if level < depth}
+            ancestors[depth] = account
+        try:
+            user, partition, raw_shares, *figures = cells
+            norm, usage, norm_usage, effective, fairshare, level_fs = map(real, figures)
+            raw = None if raw_shares == "parent" else whole(raw_shares)
+        except ValueError as error:
+            reading.reject(line, error)
+            continue
+        parent = "" if user else ancestors.get(depth - 1, "")
+        share = Share(
+            account,
+            user,
+            partition,
+            parent,
+            raw,
+            norm,
+            usage,
+            norm_usage,
+            effective,
+            fairshare,
+            level_fs,
+        )
+        shares.append(share)
+        if raw_shares == "parent":
+            inheriting.append(share)
+    inherit_shares(shares, inheriting)
+    reading.rows = len(shares)
+    return shares

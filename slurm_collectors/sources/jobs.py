@@ -1,0 +1,70 @@
+"""Slurm's words for a job's state, reason, array and owner, as every source meets them."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from ..model.reasons import CAUSES, OTHER
+
+# Slurm's own ceiling on MaxArraySize.
+MAX_ARRAY_TASKS = 4_000_001
+
+# squeue prints a flag, where one is set, in place of the base state.
+_STATES = {
+    "running": "RUNNING CONFIGURING SIGNALING RESIZING STOPPED",
+    "pending": "PENDING REQUEUED REQUEUE_FED REQUEUE_HOLD SPECIAL_EXIT RESV_DEL_HOLD EXPEDITING",
+    "suspended": "SUSPENDED",
+    "completing": "COMPLETING STAGE_OUT",
+}
+STATE_OF = {word: state for state, words in _STATES.items() for word in words.split()}
+
+# Where the controller has a description, squeue prints that in place of the reason's name.
+_SENTENCES = [
+    (re.compile(pattern, re.IGNORECASE), reason)
+    for pattern, reason in (
+        (r"Nodes.required.for.job", "Resources"),
+        (r"Reservation.{1,300}was.deleted", "ReservationDeleted"),
+        (r"Reservation.{1,300}(is.invalid|has.ended)", "ReservationInvalid"),
+        (r".{0,200}(requeued.held|requeued.in.held|special.exit)", "JobHeldAdmin"),
+        (r"Job.is.at.or.exceeds.QOS", "QOSResourceLimit"),
+        (r"Job.is.at.or.exceeds.association", "AssociationResourceLimit"),
+        (r"Job's.account.not.permitted", "AccountNotAllowed"),
+        (r"Job's.QOS.not.permitted", "QOSNotAllowed"),
+        (r"uid.[0-9]+.not.in.group", "PartitionConfig"),
+        (r".{0,100}burst.buffer", "BurstBufferOperation"),
+    )
+]
+_TASK_RANGE = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10})(?::([1-9][0-9]{0,9}))?)?")
+_NOBODY_UIDS = (99, 65534)
+
+
+@lru_cache(maxsize=1024)
+def reason_of(text: str) -> str:
+    """The short name, a key of CAUSES, for what Slurm gives as a job's reason."""
+    for sentence, reason in _SENTENCES:
+        if sentence.match(text):
+            return reason
+    word = re.split(r"[,:(\s]", text.strip(), maxsplit=1)[0] or "None"
+    return word if word in CAUSES else OTHER
+
+
+def array_tasks(text: str) -> tuple[int, bool]:
+    """The number of tasks in `1-99:2%5`, and whether that is all: Slurm cuts a long list short."""
+    ranges, whole = text.partition("%")[0].split(","), "..." not in text
+    if not whole:
+        ranges.pop()
+    count = 0
+    for item in ranges:
+        parts = _TASK_RANGE.fullmatch(item)
+        if not parts or int(parts[2] or parts[1]) < int(parts[1]):
+            raise ValueError(f"{item[:30]!r} is not a range of array tasks")
+        count += (int(parts[2] or parts[1]) - int(parts[1])) // int(parts[3] or 1) + 1
+    if count > MAX_ARRAY_TASKS:
+        raise ValueError(f"an array has at most {MAX_ARRAY_TASKS:,} tasks")
+    return max(count, 1), whole
+
+
+def user_of(name: str, uid: int) -> str:
+    """A user with no passwd entry is known by uid. Slurm 22.05 calls them all `nobody`."""
+    return str(uid) if not name or (name == "nobody" and uid not in _NOBODY_UIDS) else name

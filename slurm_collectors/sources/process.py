@@ -1,0 +1,146 @@
+"""Runs one command under a deadline, streams its output, and leaves no process behind."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import shutil
+import signal
+import time
+from collections.abc import Generator, Mapping, Sequence
+
+from ..errors import SourceError
+
+MAX_ANSWER = 1 << 30
+MAX_STDERR = 4096
+
+# Leads the command's process group, and kills the group when its input closes. So the command and
+# its descendants end even when this process is killed outright.
+_GUARD = ["/bin/sh", "-c", "read _; kill -s KILL 0"]
+_DEFAULT_SIGNALS = (signal.SIGCHLD, signal.SIGPIPE, signal.SIGXFSZ)
+
+
+class CommandError(SourceError):
+    """A command could not start, or failed."""
+
+
+def stream(
+    argv: Sequence[str], env: Mapping[str, str], deadline: float, limit: int = MAX_ANSWER
+) -> Generator[bytes, None, None]:
+    """Yields stdout in pieces. Raises SourceError unless the command exits 0 by the deadline.
+
+    `deadline` is on the monotonic clock. Closing the generator early kills the command.
+    """
+    name = os.path.basename(argv[0])
+    program = shutil.which(argv[0], path=env.get("PATH"))
+    if program is None:
+        raise CommandError(f"{argv[0]} was not found, or is not executable")
+    with contextlib.ExitStack() as stack:
+        try:
+            child = _Child([program, *argv[1:]], env, stack)
+        except OSError as error:
+            raise CommandError(f"cannot run {program}: {error.strerror}") from None
+        size = 0
+        for chunk in child.output(name, deadline):
+            size += len(chunk)
+            if size > limit:
+                raise SourceError(f"{name} printed more than {limit >> 20:,} MiB and was stopped")
+            yield chunk
+        if child.status:
+            ending = "exited with" if child.status > 0 else "was killed by signal"
+            raise CommandError(f"{name} {ending} {abs(child.status)}{child.last_words()}")
+
+
+class _Child:
+    def __init__(self, argv: list[str], env: Mapping[str, str], stack: contextlib.ExitStack):
+        self.status: int | None = None
+        self._stderr_tail = b""
+        with contextlib.ExitStack() as theirs:
+            guard_input, _ = _pipe(theirs, stack)
+            self._stdout, stdout = _pipe(stack, theirs)
+            self._stderr, stderr = _pipe(stack, theirs)
+            null = os.open(os.devnull, os.O_RDWR)
+            theirs.callback(os.close, null)
+            self._unreaped = [_spawn(_GUARD, {}, 0, (guard_input, null, null))]
+            stack.callback(self._kill)
+            self._pid = _spawn(argv, env, self._unreaped[0], (null, stdout, stderr))
+            self._unreaped.append(self._pid)
+
+    def output(self, name: str, deadline: float) -> Generator[bytes, None, None]:
+        poller, pipes = select.poll(), {self._stdout, self._stderr}
+        for pipe in pipes:
+            poller.register(pipe, select.POLLIN)
+        while True:
+            if time.monotonic() > deadline:
+                raise SourceError(
+                    f"{name} did not finish by the deadline{self.last_words()};"
+                    " check the daemon that it asks, or raise timeout"
+                )
+            # A grandchild may hold the pipes open, so it is the exit that ends the answer.
+            ended = self._has_ended(name)
+            ready = poller.poll(0 if ended else 50 if pipes else 1)
+            if ended and not ready:
+                return
+            for pipe, _ in ready:
+                chunk = os.read(pipe, 1 << 16)
+                if not chunk:
+                    poller.unregister(pipe)
+                    pipes.remove(pipe)
+                elif pipe == self._stdout:
+                    yield chunk
+                else:
+                    self._stderr_tail = (self._stderr_tail + chunk)[-MAX_STDERR:]
+
+    def last_words(self) -> str:
+        lines = self._stderr_tail.decode(errors="replace").strip().splitlines()
+        words = " ".join(" ".join(lines[-2:]).split())[-300:]
+        return f" ({words})" if words else ""
+
+    def _has_ended(self, name: str) -> bool:
+        if self.status is None:
+            try:
+                pid, status = os.waitpid(self._pid, os.WNOHANG)
+            except ChildProcessError:
+                raise SourceError(
+                    f"cannot tell whether {name} succeeded, since this process ignores SIGCHLD;"
+                    " reset that signal, or run slurm-collectors as a child process"
+                ) from None
+            if pid:
+                self.status = os.waitstatus_to_exitcode(status)
+                self._unreaped.remove(pid)
+                os.killpg(self._unreaped[0], signal.SIGKILL)
+        return self.status is not None
+
+    def _kill(self) -> None:
+        with contextlib.suppress(OSError):
+            os.killpg(self._unreaped[0], signal.SIGKILL)
+        for pid in self._unreaped:
+            _reap(pid)
+
+
+def _pipe(reader: contextlib.ExitStack, writer: contextlib.ExitStack) -> tuple[int, int]:
+    ends = os.pipe()
+    reader.callback(os.close, ends[0])
+    writer.callback(os.close, ends[1])
+    return ends
+
+
+def _spawn(argv: list[str], env: Mapping[str, str], group: int, files: Sequence[int]) -> int:
+    return os.posix_spawn(
+        argv[0],
+        argv,
+        env,
+        file_actions=[(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in enumerate(files)],
+        setpgroup=group,
+        setsigmask=(),
+        setsigdef=_DEFAULT_SIGNALS,
+    )
+
+
+def _reap(pid: int) -> None:
+    """A process stuck in the kernel outlives SIGKILL, so this may block: run it in a reader."""
+    with contextlib.suppress(ChildProcessError, ProcessLookupError):
+        if not os.waitpid(pid, os.WNOHANG)[0]:
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)

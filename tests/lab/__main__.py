@@ -1,0 +1,54 @@
+"""`python -m tests.lab install` sets the lab up; `record` makes the committed recordings again."""
+
+import argparse
+import shutil
+import tempfile
+from pathlib import Path
+
+from .daemon import wait_for
+from .mariadb import MariaDB
+from .reference import reference_cluster
+from .roots import RELEASES
+
+RECORDINGS = Path(__file__).parent.parent / "recordings"
+DEMO_RELEASE = "26.05"
+
+
+def install():
+    for release, root in RELEASES.items():
+        print(f"Slurm {release}: {root.path}", flush=True)
+        root.install()
+
+
+def record():
+    from slurm_collectors.sources.answers import DEMO
+
+    with MariaDB() as database:
+        for release, root in RELEASES.items():
+            with reference_cluster(root, database) as cluster:
+                _record(cluster, RECORDINGS / release)
+            print(f"recorded {RECORDINGS / release}", flush=True)
+    shutil.rmtree(DEMO, ignore_errors=True)
+    shutil.copytree(RECORDINGS / DEMO_RELEASE, DEMO)
+
+
+def _record(cluster, folder):
+    from slurm_collectors.sections import NEEDS
+
+    from ..support import run_cli, write_config
+
+    # Slurm works out usage once a minute, and counts jobs for sdiag every half minute.
+    usage = "sshare -n -P -A root -o RawUsage"
+    wait_for(lambda: cluster.run(usage).split()[0] != "0", "fair-share usage", 120, 1)
+    wait_for(lambda: "Jobs pending:   57" in cluster.run("sdiag"), "sdiag's count", 120, 1)
+    shutil.rmtree(folder, ignore_errors=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        config = write_config(Path(scratch), sections=list(NEEDS), node_name="a3", **cluster.config)
+        run_cli("record", folder, "--config", config)
+
+
+if __name__ == "__main__":
+    actions = {"install": install, "record": record}
+    parser = argparse.ArgumentParser(prog="python -m tests.lab", description=__doc__)
+    parser.add_argument("action", choices=actions)
+    actions[parser.parse_args().action]()
