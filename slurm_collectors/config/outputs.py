@@ -1,7 +1,132 @@
 """The entries of `outputs`, told apart by `type`."""
 
-from .values import Block
+import re
+from typing import Annotated, Literal, Optional, Union
+
+from .values import Block, Secret, about, seconds, size
+from .words import SchemaName
+
+_HOST = r"\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_.-]+"
+_CARBON_PORTS = {"pickle": 2004, "plaintext": 2003}
+
+Schemas = Annotated[
+    Optional[tuple[SchemaName, ...]], about("This output's sets of names. Else `schemas`.")
+]
 
 
-class OutputConfig(Block, frozen=True, tag_field="type", tag="prometheus"):
-    listen: str = ""
+class _Output(Block, frozen=True, kw_only=True, tag_field="type"):
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    def __post_init__(self) -> None:
+        if getattr(self, "schemas", None) == ():
+            raise ValueError("schemas: name at least one, or remove the key")
+
+
+class PushedOutput(_Output, frozen=True, kw_only=True):
+    timeout: Annotated[float, seconds("How long to wait for the server.", le=3600)] = 30
+    queue_size: Annotated[
+        int, size("Memory for compressed collections that wait. Past it, the oldest are dropped.")
+    ] = 64 << 20
+
+
+class PrometheusOutput(_Output, frozen=True, kw_only=True, tag="prometheus"):
+    listen: Annotated[
+        str, about("`address:port`. `0.0.0.0:9341` or `[::]:9341` serves other hosts too.")
+    ] = "127.0.0.1:9341"
+    schemas: Schemas = None
+    cert_file: Annotated[Optional[str], about("A PEM certificate chain, to serve HTTPS.")] = None
+    key_file: Annotated[Optional[str], about("Its key, unless `cert_file` holds that too.")] = None
+    stale_after: Annotated[
+        Optional[float],
+        seconds("Older values are withdrawn. Else twice `interval`, plus `timeout`."),
+    ] = None
+
+    @property
+    def address(self) -> tuple[str, int]:
+        """A port alone is on loopback. `:port` is on every address, as in other exporters."""
+        parts = re.fullmatch(rf"(?:({_HOST})?(:))?([0-9]{{1,5}})", self.listen)
+        if not parts or not 0 < int(parts[3]) < 65536:
+            raise ValueError("listen must look like 127.0.0.1:9341, with a port from 1 to 65535")
+        host = parts[1] or ("0.0.0.0" if parts[2] else "127.0.0.1")
+        return host.strip("[]"), int(parts[3])
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.address and self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+
+
+class CarbonOutput(PushedOutput, frozen=True, kw_only=True, tag="carbon"):
+    host: Annotated[str, about("The name or address of carbon, or of a relay.")] = "127.0.0.1"
+    port: Annotated[
+        Optional[int], about("Else 2004 for pickle, and 2003 for plaintext.", ge=1, le=65535)
+    ] = None
+    protocol: Annotated[
+        Literal["pickle", "plaintext"], about("Which of carbon's listeners `port` is.")
+    ] = "pickle"
+    schemas: Schemas = None
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return self.host.strip("[]"), self.port or _CARBON_PORTS[self.protocol]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not re.fullmatch(rf"{_HOST}|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*", self.host):
+            raise ValueError("host must be a name or an address alone; the port goes in `port`")
+        if self.port in _CARBON_PORTS.values() and self.port != _CARBON_PORTS[self.protocol]:
+            # carbon would discard every message without a word to the sender.
+            other = "plaintext" if self.protocol == "pickle" else "pickle"
+            raise ValueError(f"port {self.port} is carbon's {other} port; set protocol: {other}")
+
+
+class InfluxOutput(PushedOutput, frozen=True, kw_only=True, tag="influxdb"):
+    url: Annotated[str, about("`http://host:port` or `https://host:port`.")] = (
+        "http://127.0.0.1:8086"
+    )
+    database: Annotated[Optional[str], about("The database, for the 1.x API.")] = None
+    retention_policy: Annotated[Optional[str], about("Else the database's default.")] = None
+    username: Annotated[Optional[str], about("The user, for the 1.x API.")] = None
+    password: Annotated[Optional[Secret], about("That user's password.")] = None
+    password_file: Annotated[Optional[str], about("A file that holds it instead.")] = None
+    bucket: Annotated[Optional[str], about("The bucket, for the 2.x API.")] = None
+    org: Annotated[Optional[str], about("The organization that owns it.")] = None
+    token: Annotated[Optional[Secret], about("An API token.")] = None
+    token_file: Annotated[Optional[str], about("A file that holds it instead.")] = None
+    ca_file: Annotated[Optional[str], about("CA certificates to trust. Else the system's.")] = None
+    verify_tls: Annotated[bool, about("Whether to check the server's certificate.")] = True
+    schemas: Schemas = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        parts = re.fullmatch(rf"(?i:https?)://(?:{_HOST})(?::([0-9]+))?(/[^@\s?#]*)?", self.url)
+        if not parts or int((parts[1] or "0")[:6]) > 65535:
+            raise ValueError("url must look like http://host:8086, with no credentials in it")
+        if bool(self.database) == bool(self.bucket):
+            raise ValueError("give either database, for InfluxDB 1.x, or bucket, for 2.x")
+        if self.org and not self.bucket:
+            raise ValueError("org needs bucket")
+        if self.retention_policy and not self.database:
+            raise ValueError("retention_policy needs database")
+        secrets = [self.password, self.password_file, self.token, self.token_file]
+        if sum(map(bool, secrets)) > 1:
+            raise ValueError("give only one of password, password_file, token and token_file")
+        if (self.password or self.password_file) and not self.username:
+            raise ValueError("a password needs username")
+
+
+class MonsterOutput(PushedOutput, frozen=True, kw_only=True, tag="monster"):
+    dsn: Annotated[Secret, about("A libpq connection string or URI. `~/.pgpass` works too.")]
+    layout: Annotated[
+        Literal["omnia", "monster"],
+        about("How new tables hold states: as Omnia's do, or as arrays, like later MonSter's."),
+    ] = "omnia"
+    hostnames: Annotated[
+        dict[str, str],
+        about("Slurm's name of a node, to its name or address in the table `nodes`."),
+    ] = {}
+
+
+OutputConfig = Union[PrometheusOutput, CarbonOutput, InfluxOutput, MonsterOutput]

@@ -1,0 +1,45 @@
+"""The gauge of FASRC's sshare exporter, and the paths of their Diamond collector."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..metrics.declare import Row, metric, real
+from ..metrics.view import View
+from ..points import Point
+
+SECTIONS = ("fairshare",)
+_HELP = "A figure from sshare, for each user association."
+
+
+def _path(point: Point, _: str) -> str:
+    account, user, partition, field = point.tags.values()
+    owner = f"{user}@{partition}" if partition else user
+    return f"servers.{{host}}.sshare.{account}.{owner}.{field}"
+
+
+@metric(
+    "sshare",
+    f"{_HELP} `field` is `rawshares`, `normshares`, `rawusage`, `normusage` or `fairshare`.",
+    tags=("account", "user", "partition", "field"),
+    sections=SECTIONS,
+    fields=(real("value", _HELP),),
+    fold=("user", "value"),
+    native=False,
+    graphite_path=_path,
+)
+def sshare(view: View) -> Iterator[Row]:
+    for share in view.snapshot.shares or ():
+        figures = {
+            "rawshares": share.raw_shares,
+            "normshares": share.norm_shares or 0,
+            "rawusage": share.raw_usage,
+            "normusage": share.norm_usage,
+            "fairshare": share.fairshare,
+        }
+        for field, value in figures.items():
+            if share.user and value is not None:
+                yield (share.account, share.user, share.partition, field), {"value": float(value)}
+
+
+METRICS = [sshare]

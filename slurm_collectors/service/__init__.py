@@ -1,0 +1,1 @@
+"""`run`: collecting on the clock, with no host agent."""
