@@ -39,9 +39,8 @@ class PrometheusOutput(_Output, frozen=True, kw_only=True, tag="prometheus"):
     cert_file: Annotated[Optional[str], about("A PEM certificate chain, to serve HTTPS.")] = None
     key_file: Annotated[Optional[str], about("Its key, unless `cert_file` holds that too.")] = None
     stale_after: Annotated[
-        Optional[float],
-        seconds("Older values are withdrawn. Else twice `interval`, plus `timeout`."),
-    ] = None
+        float, seconds("Older values are withdrawn. 0 is twice `interval`, plus `timeout`.", ge=0)
+    ] = 0
 
     @property
     def address(self) -> tuple[str, int]:
@@ -60,9 +59,7 @@ class PrometheusOutput(_Output, frozen=True, kw_only=True, tag="prometheus"):
 
 class CarbonOutput(PushedOutput, frozen=True, kw_only=True, tag="carbon"):
     host: Annotated[str, about("The name or address of carbon, or of a relay.")] = "127.0.0.1"
-    port: Annotated[
-        Optional[int], about("Else 2004 for pickle, and 2003 for plaintext.", ge=1, le=65535)
-    ] = None
+    port: Annotated[int, about("0 is 2004 for pickle, and 2003 for plaintext.", ge=0, le=65535)] = 0
     protocol: Annotated[
         Literal["pickle", "plaintext"], about("Which of carbon's listeners `port` is.")
     ] = "pickle"
