@@ -97,6 +97,11 @@ class Gatherer:
     def _fill(
         self, snapshot: Snapshot, needs: dict[str, tuple[str, ...]], readings: dict[str, Reading]
     ) -> None:
+        if snapshot.settings.accounting is False:
+            no_slurmdbd = Reading(error="this cluster has no slurmdbd", unsupported=True)
+            readings.update(
+                (kind, no_slurmdbd) for kind in ("shares", "limits") if kind in readings
+            )
         for kind, reading in readings.items():
             word = PRIVATE_DATA.get(kind)
             if word in snapshot.settings.hidden and not reading.error:
@@ -127,13 +132,13 @@ class Gatherer:
             snapshot.health[name] = replace(
                 reading,
                 records=None,
-                partial=reading.partial or jobs.partial,
+                partial=reading.partial or ("" if reading.error else jobs.partial),
                 rejected=reading.rejected + jobs.rejected,
             )
 
     def _note_successes(self, snapshot: Snapshot) -> None:
-        for section in snapshot.health:
-            if snapshot.up(section):
+        for section, reading in snapshot.health.items():
+            if not reading.error:
                 self._memory.put(f"success {section}", snapshot.time)
             last = self._memory.get(f"success {section}", int)
             if last:
@@ -146,6 +151,6 @@ def _together(readings: list[Reading]) -> Reading:
     rejected = sum(reading.rejected for reading in readings)
     for reading in readings:
         if reading.error:
-            return replace(reading, rejected=rejected, duration=duration)
+            return replace(reading, partial="", rejected=rejected, duration=duration)
     partial = next((reading.partial for reading in readings if reading.partial), "")
     return Reading(partial=partial, rows=readings[0].rows, rejected=rejected, duration=duration)

@@ -27,8 +27,8 @@ class Options(NamedTuple):
         """Reads the file, each time anew, and lays the command line over it."""
         return replace(load(self.config_path), **self.overrides)
 
-    def answers(self) -> Answers:
-        return Replay(self.replay) if self.replay else Answers()
+    def answers(self, remembers: bool = True) -> Answers:
+        return Replay(self.replay) if self.replay else Answers(remembers)
 
     def collector(self) -> Collector:
         return Collector(self.config(), self.answers())

@@ -30,8 +30,10 @@ def command(options: Options, folder: Path, anonymize: bool) -> None:
     if not anonymize:
         folder.mkdir(parents=True, exist_ok=True)
         sys.exit(_record(options, folder))
-    from ..sources.cli.anonymize import anonymize_recording
+    from ..sources.cli.anonymize import anonymize_recording, check_source
 
+    if not options.replay:
+        check_source(options.config().source)
     with tempfile.TemporaryDirectory() as private:
         status = 0 if options.replay else _record(options, Path(private))
         anonymize_recording(Replay(options.replay or Path(private)), folder)

@@ -64,4 +64,6 @@ class Snapshot(Struct):
     """Each user's value of the configured attribute."""
 
     def up(self, section: str) -> bool:
-        return section in self.health and not self.health[section].error
+        """Whether the section has values. After an error, a cache may still give some of them."""
+        reading = self.health.get(section)
+        return reading is not None and (not reading.error or bool(reading.partial))

@@ -42,10 +42,10 @@ class Answers:
     """Live answers."""
 
     is_live = True
-    remembers = True
-    """Whether the state file's caches may stand in for an answer."""
 
-    def __init__(self) -> None:
+    def __init__(self, remembers: bool = True) -> None:
+        """Unless it `remembers`, a collection neither reads nor writes the state file's caches."""
+        self.remembers = remembers
         self.uid = os.geteuid()
         self.host = socket.gethostname()
 
@@ -61,10 +61,8 @@ class Answers:
 
 
 class Recorder(Answers):
-    remembers = False
-
     def __init__(self, folder: Path) -> None:
-        super().__init__()
+        super().__init__(remembers=False)
         self.folder = folder
         self._answers: list[str] = []
         self._failures: dict[str, Failure] = {}
@@ -81,7 +79,7 @@ class Recorder(Answers):
         except OSError as error:
             raise SourceError(f"cannot write {path}: {error.strerror}") from None
         self._answers.append(name)
-        yield from _file_chunks(path)
+        yield from file_chunks(path)
 
     def finish(self, source: str, cluster: str, when: int) -> None:
         answers = sorted(set(self._answers))
@@ -92,9 +90,10 @@ class Recorder(Answers):
 
 
 class Replay(Answers):
-    is_live = remembers = False
+    is_live = False
 
     def __init__(self, folder: Path) -> None:
+        super().__init__(remembers=False)
         self.folder, self.manifest = folder, _read_manifest(folder / MANIFEST)
         self.uid, self.host = self.manifest.uid, self.manifest.host
 
@@ -107,14 +106,14 @@ class Replay(Answers):
             raise (UnsupportedError if failure.unsupported else SourceError)(failure.message)
         if name not in self.manifest.answers:
             raise UnsupportedError(f"the recording in {self.folder} has no {name}")
-        yield from _file_chunks(self.folder / name)
+        yield from file_chunks(self.folder / name)
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
 
 
-def _file_chunks(path: Path) -> Iterator[bytes]:
+def file_chunks(path: Path) -> Iterator[bytes]:
     try:
         with path.open("rb") as file:
             yield from iter(lambda: file.read(1 << 18), b"")

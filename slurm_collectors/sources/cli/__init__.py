@@ -11,7 +11,7 @@ from functools import partial
 from typing import Callable
 
 from ...config import Config
-from ...errors import SourceError, UnsupportedError
+from ...errors import SourceError
 from ...model.controller import Settings
 from ...model.snapshot import Reading
 from ..answers import Answers, Chunks
@@ -33,8 +33,6 @@ READS: dict[str, tuple[Sequence[str], Parser]] = {
     "reservations": (controller.RESERVATIONS, controller.parse_reservations),
     "limits": (limits.LIMITS, limits.parse_limits),
 }
-# What sshare says on a cluster that has no fair-share.
-_NO_SHARES = ("not running a supported", "accounting storage is disabled")
 
 
 class CliSource:
@@ -49,16 +47,14 @@ class CliSource:
             return self._settings(deadline, reading)
         if kind == "local_node":
             name = self._config.node_name or self._answers.host.partition(".")[0]
-            argv, parse = nodes.local_node_command(name), nodes.parse_local_node
-            with self._open(kind, argv, deadline) as chunks:
-                return parse(lines_of(chunks), reading)
-        try:
-            with self._open(kind, READS[kind][0], deadline) as chunks:
-                return READS[kind][1](lines_of(chunks), reading)
-        except SourceError as error:
-            if any(words in str(error) for words in _NO_SHARES):
-                raise UnsupportedError(f"this cluster has no fair-share: {error}") from None
-            raise
+            read: tuple[Sequence[str], Parser] = (
+                nodes.local_node_command(name),
+                nodes.parse_local_node,
+            )
+        else:
+            read = READS[kind]
+        with self._open(kind, read[0], deadline) as chunks:
+            return read[1](lines_of(chunks), reading)
 
     def _open(self, name: str, argv: Sequence[str], deadline: float) -> contextlib.closing[Chunks]:
         ask = partial(commands.run, self._config.cli, argv, deadline)

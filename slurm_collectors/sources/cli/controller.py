@@ -21,6 +21,9 @@ _CONFIG_LINE = re.compile(
     r"(ClusterName|SLURM_VERSION|SelectTypeParameters|AccountingStorage(TRES|Type)|GresTypes"
     r"|PrivateData|SlurmUser) *="
 )
+OPERATOR_ROW = re.compile(
+    r"UserName=.*?\((\d+)\) DefAccount=.* AdminLevel=(Operator|Administrator)"
+)
 LICENSE_ROW = re.compile(r"LicenseName=(.+?) Total=(\d+) Used=(\d+) Free=(\d+)(?: Reserved=(\d+))?")
 RESERVATION_ROW = re.compile(
     r"ReservationName=(.+?) StartTime=(\S+) EndTime=(\S+) Duration=\S+ +Nodes=\S* NodeCnt=(\d+) "
@@ -42,8 +45,7 @@ def parse_config(lines: Iterable[str], reading: Reading) -> dict[str, str]:
 
 def is_operator(lines: Iterable[str], uid: int) -> bool:
     """PrivateData hides nothing from an operator or an administrator."""
-    row = re.compile(rf"UserName=\S*\({uid}\) .* AdminLevel=(Operator|Administrator)")
-    return bool([line for line in lines if row.match(line)])
+    return uid in [int(row[1]) for row in map(OPERATOR_ROW.match, lines) if row]
 
 
 def parse_licenses(lines: Iterable[str], reading: Reading) -> list[License]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from ...errors import SourceError
@@ -33,22 +33,14 @@ _REASON_STAMP = re.compile(r" \[[^\[\]@]*(?:@[^\[\]@]*)?@(\d+)\]")
 _AFTER_REASON = re.compile(
     r" (?:Comment|Extra|InstanceId|ReservationName|TLSCertTokenSet|Topology)="
 )
-_PARTITION = re.compile(r"PartitionName=(\S+) .* State=(\w+) TotalCPUs=")
+PARTITION_ROW = re.compile(r"PartitionName=(\S+) .* State=(\w+) TotalCPUs=")
 
 
 def parse_nodes(lines: Iterable[str], reading: Reading) -> list[Node]:
     nodes: dict[str, Node] = {}
-    last = ""
-    for line in lines:
-        # A comment may hold newlines, which scontrol passes on.
-        in_comment = " Comment=" in last or " Extra=" in last
-        if not line.strip() or line.startswith("No nodes in the system"):
-            continue
-        if in_comment and not (line.startswith("NodeName=") and " CPUAlloc=" in line):
-            continue
-        last = line
+    for line in node_rows(lines):
         try:
-            node = _node(line)
+            node = parse_node(line)
             nodes.setdefault(node.name, node)
         except ValueError as error:
             reading.reject(line, error)
@@ -58,13 +50,29 @@ def parse_nodes(lines: Iterable[str], reading: Reading) -> list[Node]:
     return list(nodes.values())
 
 
-def _node(line: str) -> Node:
+def node_rows(lines: Iterable[str]) -> Iterator[str]:
+    """Leaves out the further lines of a comment, which scontrol passes on as they are."""
+    in_comment = False
+    for line in lines:
+        if not line.strip() or line.startswith("No nodes in the system"):
+            continue
+        if not in_comment or (line.startswith("NodeName=") and " CPUAlloc=" in line):
+            in_comment = " Comment=" in line or " Extra=" in line
+            yield line
+
+
+def node_parts(line: str) -> tuple[re.Match[str], ...]:
     cpus = _CPUS.search(line) if line.startswith("NodeName=") else None
     hardware = cpus and _GRES.search(line, cpus.end() - 1)
     state = hardware and _STATE.search(line, hardware.start())
     partitions = state and _PARTITIONS.search(line, state.end())
     if not (cpus and hardware and state and partitions):
         raise ValueError("not a whole node")
+    return cpus, hardware, state, partitions
+
+
+def parse_node(line: str) -> Node:
+    cpus, hardware, state, partitions = node_parts(line)
     memory, allocated, free, set_aside, state_text = state.groups()
     base, flags = split_state(state_text)
     free_mib = whole(free)
@@ -115,7 +123,7 @@ def _names(text: str) -> tuple[str, ...]:
 def parse_partitions(lines: Iterable[str], reading: Reading) -> list[Partition]:
     partitions = []
     for line in lines:
-        row = _PARTITION.match(line)
+        row = PARTITION_ROW.match(line)
         if row:
             partitions.append(Partition(row[1], row[2] == "UP"))
         elif line.strip() and not line.startswith("No partitions in the system"):

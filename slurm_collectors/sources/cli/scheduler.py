@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from ...errors import SourceError
 from ...model.controller import Rpc, Scheduler
@@ -85,12 +85,19 @@ _LABELS = {
 RPC_ROW = re.compile(r"\t(.*?) *\( *(\d+)\) (count:.*)")
 
 
+def by_part(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Each line, after our name for the heading that it is under."""
+    part = ""
+    for line in lines:
+        if not line.startswith("\t"):
+            part = next((new for start, new in _HEADINGS.items() if line.startswith(start)), part)
+        yield part, line
+
+
 def parse_scheduler(lines: Iterable[str], reading: Reading) -> Scheduler:
     figures: dict[str, float] = {}
     rpcs: dict[str, dict[str, Rpc]] = {"types": {}, "users": {}}
-    part = ""
-    for line in lines:
-        part = next((new for start, new in _HEADINGS.items() if line.startswith(start)), part)
+    for part, line in by_part(lines):
         try:
             if line.startswith("Backfilling stats"):
                 figures["backfill_active"] = int("WARNING" in line)

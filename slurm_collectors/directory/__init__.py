@@ -1,0 +1,1 @@
+"""Who belongs where: look-ups in the Unix group database and in LDAP."""

@@ -1,0 +1,97 @@
+"""Searches an LDAP directory over verified TLS, through python-ldap."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..config.ldap import Ldap
+from ..errors import SourceError
+
+BATCH = 100
+
+
+def search(config: Ldap, users: Sequence[str], deadline: float) -> Iterator[tuple[str, str]]:
+    """Each user, with the first value of the attribute or else the empty string."""
+    try:
+        import ldap
+    except ImportError:
+        raise SourceError(
+            "python-ldap is not installed; install slurm-collectors with its `ldap` extra"
+        ) from None
+    try:
+        connection = ldap.initialize(config.url)
+        try:
+            _bind(ldap, connection, config, deadline)
+            for start in range(0, len(users), BATCH):
+                connection.timeout = _left(deadline)
+                yield from _batch(ldap, connection, config, users[start : start + BATCH])
+        finally:
+            with contextlib.suppress(ldap.LDAPError):
+                connection.unbind_ext()
+    except (ldap.LDAPError, OSError, ValueError) as error:
+        details = error.args[0] if error.args and isinstance(error.args[0], dict) else {}
+        cause = ": ".join(str(details[key]) for key in ("desc", "info") if details.get(key))
+        raise SourceError(
+            f"LDAP at {config.url} failed ({cause or type(error).__name__});"
+            " check that it is up, and ldap.ca_file, ldap.bind_dn and ldap.base"
+        ) from None
+
+
+def _left(deadline: float) -> float:
+    return max(0.01, deadline - time.monotonic())
+
+
+def _bind(ldap: Any, connection: Any, config: Ldap, deadline: float) -> None:
+    connection.timeout = _left(deadline)
+    options = {
+        ldap.OPT_NETWORK_TIMEOUT: _left(deadline),
+        ldap.OPT_TIMEOUT: _left(deadline),
+        # A referral would be followed to a server that the config does not name.
+        ldap.OPT_REFERRALS: 0,
+        ldap.OPT_X_TLS_REQUIRE_CERT: ldap.OPT_X_TLS_DEMAND,
+    }
+    # A connection's own TLS context starts with none of ldap.conf's certificates.
+    for option in (ldap.OPT_X_TLS_CACERTFILE, ldap.OPT_X_TLS_CACERTDIR):
+        if not config.ca_file and ldap.get_option(option):
+            options[option] = ldap.get_option(option)
+    if config.ca_file:
+        if not os.access(config.ca_file, os.R_OK):
+            raise SourceError(f"cannot read ldap.ca_file, {config.ca_file}")
+        options[ldap.OPT_X_TLS_CACERTFILE] = config.ca_file
+    for option, value in options.items():
+        connection.set_option(option, value)
+    connection.set_option(ldap.OPT_X_TLS_NEWCTX, 0)
+    if config.url.startswith("ldap://"):
+        connection.start_tls_s()
+    connection.simple_bind_s(config.bind_dn or "", _password(config))
+
+
+def _password(config: Ldap) -> str:
+    if not config.password_file:
+        return config.password.reveal() if config.password else ""
+    try:
+        with open(config.password_file, encoding="utf-8-sig") as file:
+            return file.read(4096).rstrip("\r\n")
+    except (OSError, UnicodeError) as error:
+        cause = getattr(error, "strerror", "not UTF-8")
+        raise SourceError(f"cannot read ldap.password_file ({cause})") from None
+
+
+def _batch(ldap: Any, connection: Any, config: Ldap, users: Sequence[str]) -> list[tuple[str, str]]:
+    from ldap.filter import escape_filter_chars
+
+    terms = "".join(f"({config.user_attribute}={escape_filter_chars(user)})" for user in users)
+    wanted = [config.user_attribute, config.attribute]
+    found: dict[str, str] = {}
+    for dn, entry in connection.search_s(config.base, ldap.SCOPE_SUBTREE, f"(|{terms})", wanted):
+        if dn is None:  # A referral.
+            continue
+        # The server matches, and spells, names of users and attributes in any case.
+        texts = {k.lower(): [v.decode(errors="backslashreplace") for v in entry[k]] for k in entry}
+        for login in texts.get(config.user_attribute.lower(), ()):
+            found.setdefault(login.lower(), texts.get(config.attribute.lower(), [""])[0])
+    return [(user, found.get(user.lower(), "")) for user in users]

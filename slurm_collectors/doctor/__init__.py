@@ -1,0 +1,41 @@
+"""Checks of a set-up: one real collection, and what it shows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from ..collection import Collector
+from ..config import Config
+from ..sources.answers import Answers
+from . import cluster, host
+from .finding import Finding
+
+
+def examine(config: Config, answers: Answers) -> Iterator[Finding]:
+    as_configured = Collector(config, answers)
+    yield Finding("ok", "config", config.path or "no file, so the defaults apply")
+    if not as_configured.is_chosen_host:
+        yield Finding(
+            "warning",
+            "run_on",
+            f"{answers.host} is not in it, so this host collects nothing but local_node",
+            "add this host to run_on, if it should collect for the cluster",
+        )
+    collection = Collector(replace(config, run_on=None), answers).collect()
+    snapshot = collection.snapshot
+    if answers.is_live:
+        yield from host.commands(config)
+        yield from host.state_folder(config)
+    yield from cluster.sections(config, snapshot)
+    yield from cluster.settings(config, snapshot)
+    yield from host.queues(collection.points())
+    if config.source == "rest":
+        from . import rest
+
+        yield from rest.checks(config, snapshot)
+    if answers.is_live and ("usage" in snapshot.health or config.usage.gpu_weights):
+        from . import usage
+
+        yield from usage.checks(config, snapshot)

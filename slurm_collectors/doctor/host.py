@@ -1,0 +1,85 @@
+"""Checks of this host: Slurm's commands, the state folder, and what an agent's queue can take."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+
+from .. import state
+from ..config import Config
+from ..errors import StateError
+from ..points import Point
+from ..sources.cli.commands import find
+from .finding import Finding
+
+COMMANDS = ("scontrol", "squeue", "sshare", "sdiag", "sinfo", "sacct")
+# Whose queue, what it counts, its default size, and the setting that raises it.
+_QUEUES = (
+    ("Telegraf", "lines", 10_000, "metric_buffer_limit"),
+    ("Diamond", "values", 16_384, "metric_queue_size"),
+)
+
+
+def commands(config: Config) -> Iterator[Finding]:
+    found = {name: find(config.cli, name) for name in COMMANDS}
+    missing = [name for name, path in found.items() if not path]
+    if not missing:
+        yield Finding("ok", "commands", f"in {os.path.dirname(found['squeue'] or '')}")
+    elif config.source == "cli":
+        yield Finding(
+            "warning",
+            "commands",
+            f"{', '.join(missing)} not found",
+            "install Slurm's client commands, set cli.bin_dir to their folder, or use source rest",
+        )
+
+
+def state_folder(config: Config) -> Iterator[Finding]:
+    """Creates nothing, since what root made here would lock the agent's user out."""
+    path = state.path_in(config.state_dir)
+    try:
+        if os.path.exists(path):
+            _try_writing(config.state_dir)
+        elif not _can_create(os.path.abspath(config.state_dir)):
+            raise state.explain(config.state_dir, PermissionError("it cannot be created"))
+    except StateError as error:
+        yield Finding(
+            "warning",
+            "state",
+            "live metrics work, but ended series get no zeros and nothing is cached",
+            str(error),
+        )
+    else:
+        yield Finding("ok", "state", path)
+
+
+def _try_writing(state_dir: str) -> None:
+    try:
+        with contextlib.closing(state.connect(state_dir, patience=5)) as connection:
+            connection.executescript("BEGIN IMMEDIATE; CREATE TABLE trial (x); ROLLBACK")
+    except sqlite3.Error as error:
+        raise state.explain(state_dir, error) from None
+
+
+def _can_create(folder: str) -> bool:
+    while not os.path.lexists(folder):
+        folder = os.path.dirname(folder)
+    return os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)
+
+
+def queues(points: Sequence[Point]) -> Iterator[Finding]:
+    size = {"lines": len(points), "values": sum(len(point.fields) for point in points)}
+    text = f"a collection has {size['values']:,} values in {size['lines']:,} lines"
+    overfull = [queue for queue in _QUEUES if size[queue[1]] > queue[2]]
+    if not overfull:
+        yield Finding("ok", "series", text)
+    for agent, unit, default, setting in overfull:
+        yield Finding(
+            "warning",
+            "series",
+            f"{text}, and {agent}'s default queue drops all past {default:,} {unit}",
+            f"with {agent}, set {setting} to {2 * size[unit]} or more;"
+            " or send less with exclude or max_series_per_tag",
+        )

@@ -1,0 +1,194 @@
+"""Copies a recording with stand-ins for users, accounts, nodes, reservations and free text.
+
+Each row is rebuilt from the parts that a parser reads, so whatever else Slurm printed is dropped
+whether or not we know of it. Partitions, QOS, GPU types and the cluster keep their names.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Callable
+
+from msgspec.structs import replace
+
+from ...errors import ConfigError
+from ...model.snapshot import Reading
+from ..answers import Failure, Replay, file_chunks, write_manifest
+from ..jobs import reason_of, user_of
+from ..lines import lines_of
+from . import controller, jobs, limits, nodes, scheduler, shares
+
+UNREADABLE = "a row that could not be read"
+_LICENSE_SERVER = re.compile(r"@[^\s,=]+")
+
+
+def check_source(source: str) -> None:
+    if source != "cli":
+        raise ConfigError(f"--anonymize cannot do the answers of {source}; add --source cli")
+
+
+def anonymize_recording(recording: Replay, folder: Path) -> None:
+    manifest, names = recording.manifest, _StandIns()
+    check_source(manifest.source)
+    folder.mkdir(parents=True, exist_ok=True)
+    answers = [name for name in manifest.answers if name.removesuffix(".txt") in _REWRITERS]
+    for name in answers:
+        rewrite = _REWRITERS[name.removesuffix(".txt")]
+        rows = rewrite(lines_of(file_chunks(recording.folder / name)), names)
+        with (folder / name).open("w", encoding="utf-8") as file:
+            file.writelines(f"{_LICENSE_SERVER.sub(names.server, row)}\n" for row in rows)
+    failures = {
+        name: Failure("it failed when recorded", failure.unsupported)
+        for name, failure in manifest.failures.items()
+    }
+    host, uid = names.of("node", manifest.host.partition(".")[0]), names.uid(manifest.uid)
+    write_manifest(
+        folder, replace(manifest, host=host, uid=uid, answers=answers, failures=failures)
+    )
+
+
+class _StandIns:
+    def __init__(self) -> None:
+        self._numbers: dict[str, dict[str, int]] = defaultdict(dict)
+
+    def _number(self, kind: str, name: str) -> int:
+        return self._numbers[kind].setdefault(name, len(self._numbers[kind]) + 1)
+
+    def of(self, kind: str, name: str) -> str:
+        if name in ("", "(null)") or (name == "root" and kind in ("user", "account")):
+            return name
+        return f"{kind}-{self._number(kind, name)}"
+
+    def uid(self, uid: int | str) -> int:
+        return int(uid) and 1000 + self._number("uid", str(int(uid)))
+
+    def server(self, match: re.Match[str]) -> str:
+        is_time = re.fullmatch(r"@[0-9]+\]", match[0])
+        return match[0] if is_time else "@" + self.of("server", match[0])
+
+
+def _is_readable(parse: Callable[[list[str], Reading], object], line: str) -> bool:
+    reading = Reading()
+    return bool(parse([line], reading)) and not reading.rejected
+
+
+def _jobs(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
+    for line in lines:
+        if not _is_readable(jobs.parse_jobs, line):
+            if line.count(jobs.SEPARATOR) > 1:
+                yield UNREADABLE
+            continue
+        row = dict(zip(jobs.FIELDS, line.split(jobs.SEPARATOR)))
+        row.update(
+            UserName=names.of("user", user_of(row["UserName"], int(row["UserID"]))),
+            UserID=str(names.uid(row["UserID"])),
+            Account=names.of("account", row["Account"]),
+            Reservation=names.of("reservation", row["Reservation"]),
+            Reason=reason_of(row["Reason"]),
+        )
+        yield "".join(cell + jobs.SEPARATOR for cell in row.values())
+
+
+def _nodes(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
+    for line in nodes.node_rows(lines):
+        try:
+            node, (cpus, gres, state, partitions) = nodes.parse_node(line), nodes.node_parts(line)
+        except ValueError:
+            yield UNREADABLE
+            continue
+        stamp = f" [root@{node.reason_time}]" if node.reason_time else ""
+        reason = f" Reason={names.of('reason', node.reason)}{stamp}" if node.reason else ""
+        yield (
+            f"NodeName={names.of('node', node.name)}{cpus[0]}Gres={gres[1]}"
+            f" GresUsed={gres[2] or ''}{state[0]}1{partitions[0]}None"
+            f" CurrentWatts={node.watts or 0} AveWatts=0{reason}"
+        )
+
+
+def _partitions(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
+    for row in filter(None, map(nodes.PARTITION_ROW.match, lines)):
+        yield f"PartitionName={row[1]} Nodes=(null) State={row[2]} TotalCPUs=0"
+
+
+def _local_node(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
+    for name, _, rest in (line.partition("|") for line in lines):
+        yield f"{names.of('node', name)}|{rest}"
+
+
+def _shares(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
+    for line in filter(None, lines):
+        if not _is_readable(shares.parse_shares, line):
+            yield UNREADABLE
+            continue
+        indented, user, rest = line.split("|", 2)
+        account = indented.lstrip(" ")
+        indent = " " * (len(indented) - len(account))
+        yield f"{indent}{names.of('account', account)}|{names.of('user', user)}|{rest}"
+
+
+def _scheduler(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
+    for part, line in scheduler.by_part(lines):
+        row = scheduler.RPC_ROW.match(line)
+        if part == "users" and row:
+            user = names.of("user", user_of(row[1], int(row[2])))
+            yield f"\t{user} ({names.uid(row[2])}) {row[3]}"
+        elif part not in ("users", "hosts") or not line.startswith("\t"):
+            yield line
+
+
+def _reservations(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
+    for each in controller.parse_reservations(lines, Reading()):
+        yield (
+            f"ReservationName={names.of('reservation', each.name)} StartTime={each.start}"
+            f" EndTime={each.end} Duration=0 Nodes=(null) NodeCnt={each.nodes} TRES=cpu={each.cpus}"
+        )
+
+
+def _limits(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
+    for line in lines:
+        owner = limits.OWNER.match(line)
+        cells = owner and limits.GROUP_LIMITS.search(line, owner.end())
+        if not (owner and cells):
+            continue
+        account, user, uid, partition, qos = owner.groups("")
+        if qos:
+            yield f"{owner[0]}0{cells[0]}"
+        else:
+            who = f"{names.of('user', user or uid)}({names.uid(uid)})" if uid else ""
+            yield (
+                f"ClusterName= Account={names.of('account', account)} UserName={who}"
+                f" Partition={partition} Priority=0{cells[0]}"
+            )
+
+
+def _settings(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
+    for line in controller.config_lines(lines):
+        uid = re.fullmatch(r"SlurmUser.*\(([0-9]+)\)", line)
+        yield f"SlurmUser = slurm({names.uid(uid[1])})" if uid else line
+
+
+def _users(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
+    for row in filter(None, map(controller.OPERATOR_ROW.match, lines)):
+        yield f"UserName=operator({names.uid(row[1])}) DefAccount= AdminLevel={row[2]}"
+
+
+def _licenses(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
+    return (row[0] for row in map(controller.LICENSE_ROW.match, lines) if row)
+
+
+_REWRITERS: dict[str, Callable[[Iterable[str], _StandIns], Iterator[str]]] = {
+    "jobs": _jobs,
+    "licenses": _licenses,
+    "limits": _limits,
+    "local_node": _local_node,
+    "nodes": _nodes,
+    "partitions": _partitions,
+    "reservations": _reservations,
+    "scheduler": _scheduler,
+    "settings": _settings,
+    "shares": _shares,
+    "users": _users,
+}
