@@ -1,7 +1,46 @@
 """The `usage` block."""
 
-from .values import Block
+from typing import Annotated, Optional
+
+from .values import DAY, Block, about, seconds
+
+MAX_WEIGHT = 1e6
 
 
 class UsageConfig(Block, frozen=True):
-    timezone: str = ""
+    timezone: Annotated[
+        Optional[str],
+        about("Where days begin, such as `Europe/London`. Else this host's at the first sync."),
+    ] = None
+    gpu_weights: Annotated[
+        dict[str, float], about("What an hour of each GPU type counts for. Other types count 1.")
+    ] = {}
+    late_days: Annotated[
+        int, about("For how many days a day is read again, for late records.", ge=1, le=366)
+    ] = 7
+    cpu_time: Annotated[
+        bool, about("Read job steps, for CPU efficiency. Without them sacct is much faster.")
+    ] = True
+    timeout: Annotated[float, seconds("The deadline of each call to sacct.", le=DAY)] = 900
+
+    def __post_init__(self) -> None:
+        for kind, weight in self.gpu_weights.items():
+            if not 0 <= weight <= MAX_WEIGHT:
+                raise ValueError(f"gpu_weights.{kind}: must be from 0 to {MAX_WEIGHT:,.0f}")
+        if len(self.weights) < len(self.gpu_weights):
+            raise ValueError("gpu_weights: two types differ only in case; remove one")
+        if self.timezone:
+            from zoneinfo import ZoneInfo
+
+            try:
+                ZoneInfo(self.timezone)
+            except (KeyError, OSError, ValueError):
+                raise ValueError(
+                    f"timezone: {self.timezone[:40]!r} is not known; write a name such as"
+                    " Europe/London, and check that tzdata is installed"
+                ) from None
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """By type in lower case, since accounting ignores the case of a TRES."""
+        return {kind.lower(): weight for kind, weight in self.gpu_weights.items()}

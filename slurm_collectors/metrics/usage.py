@@ -1,1 +1,84 @@
 """Totals from the usage ledger."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..model.usage import COUNTS, HOURS, OUTCOMES, hours
+from ..points import Field, Fields
+from .declare import Metric, Row, metric, real, whole
+from .view import View
+
+_HOURS = {
+    "cpu_hours": "CPU-hours held",
+    "gpu_hours": "GPU-hours held",
+    "gpu_weighted_hours": "GPU-hours times `usage.gpu_weights`",
+}
+_IDLE = dict.fromkeys(HOURS.values(), 0.0)
+# No counter is summable: a sum over the smallest users would fall whenever one outgrew it.
+_FIELDS = (
+    *(real(f"{name}_total", f"{text}, over all time.", "hours") for name, text in _HOURS.items()),
+    *(
+        Field(f"{name}_yesterday", float, "hours", f"{text}, yesterday.", summable=True)
+        for name, text in _HOURS.items()
+    ),
+    whole("jobs_started_total", "Jobs started. A requeued job counts at each start."),
+    whole("wait_seconds_total", "Their waits, from eligible to start."),
+    *(
+        whole(f"jobs_{name}_total", f"Jobs that ended with the outcome `{name}`.")
+        for name in OUTCOMES
+    ),
+)
+
+
+def _usage_by(key: str, tag: str, help: str, folds: bool = False) -> Metric:
+    @metric(
+        f"slurm_{key}_usage",
+        help,
+        tags=(tag,),
+        sections=("usage",),
+        fields=_FIELDS,
+        fold=(tag, "cpu_hours_total") if folds else None,
+    )
+    def rows(view: View) -> Iterator[Row]:
+        usage = view.snapshot.usage
+        assert usage
+        for name, amounts in sorted(usage.totals.get(key, {}).items()):
+            total = hours(amounts, usage.gpus_known)
+            fields: Fields = {f"{field}_total": value for field, value in total.items()}
+            if usage.is_yesterday:
+                day = hours(usage.of_day.get(key, {}).get(name, _IDLE), usage.gpus_known_on_day)
+                fields.update((f"{field}_yesterday", value) for field, value in day.items())
+            fields.update((f"{count}_total", int(amounts.get(count, 0))) for count in COUNTS)
+            if name or key != "gpu_type":
+                yield (name,), fields
+
+    return rows
+
+
+user_usage = _usage_by("user", "user", "What each user's jobs have held.", folds=True)
+account_usage = _usage_by(
+    "account", "account", "The same for each account, without its sub-accounts.", folds=True
+)
+partition_usage = _usage_by("partition", "partition", "The same for each partition.")
+gpu_type_usage = _usage_by(
+    "gpu_type",
+    "type",
+    "The same for each GPU type. `untyped` has those that accounting does not name.",
+)
+
+
+@metric(
+    "slurm_usage_ledger",
+    "How fresh the usage measurements are. Absent until a sync has finished.",
+    sections=("usage",),
+    fields=(
+        whole("age_seconds", "Time since the moment up to which the ledger is complete."),
+        whole("last_sync_timestamp_seconds", "That moment."),
+    ),
+)
+def ledger(view: View) -> Iterator[Row]:
+    synced = view.snapshot.usage and view.snapshot.usage.synced
+    if synced:
+        age = max(0, view.snapshot.time - synced)
+        yield (), {"age_seconds": age, "last_sync_timestamp_seconds": synced}

@@ -1,0 +1,122 @@
+"""Accounting history for a lab cluster, written straight into slurmdbd's tables.
+
+    stage(cluster, [Job("user1", "physics", start, start + 3600, gpus={"a100": 2})])
+
+sacct shows the jobs at once, and sreport after `roll_up`. Times are seconds since the epoch.
+"""
+
+import itertools
+import time
+from dataclasses import dataclass, field
+from typing import Optional
+
+from .cluster import USERS
+
+STATES = {
+    "PENDING": 0,
+    "RUNNING": 1,
+    "SUSPENDED": 2,
+    "COMPLETED": 3,
+    "CANCELLED": 4,
+    "FAILED": 5,
+    "TIMEOUT": 6,
+    "NODE_FAIL": 7,
+    "PREEMPTED": 8,
+    "BOOT_FAIL": 9,
+    "DEADLINE": 10,
+    "OUT_OF_MEMORY": 11,
+    "REQUEUED": 0x400,
+    "RESIZING": 0x2000,
+}
+JOB_COLUMNS = (
+    "job_db_inx, id_job, id_assoc, id_user, id_qos, account, `partition`, state, time_submit,"
+    " time_eligible, time_start, time_end, time_suspended, cpus_req, tres_alloc, kill_requid"
+)
+STEP_COLUMNS = "job_db_inx, id_step, state, time_start, time_end, user_sec"
+# Columns with no default take an empty value.
+LENIENT = "SET sql_mode = '';"
+_numbers = itertools.count(1_000_000)
+
+
+@dataclass
+class Job:
+    user: str
+    account: str
+    start: int
+    """0 if it never started."""
+    end: int
+    """0 while it runs."""
+    cpus: int = 1
+    gpus: dict = field(default_factory=dict)
+    """Counts by type; the type "" is one that accounting does not track."""
+    partition: str = "gpu"
+    qos: str = "normal"
+    state: str = "COMPLETED"
+    wait: int = 60
+    id: Optional[int] = None
+    suspended: tuple = ()
+    """Pairs of times; the last ends at 0 if the job is still suspended."""
+    steps: tuple = ()
+    """For each step its start, its end and the CPU-seconds that it used."""
+
+
+def stage(cluster, jobs):
+    tres, qos, associations = identifiers(cluster)
+    tables = {"job": [], "step": [], "suspend": []}
+    for job in jobs:
+        index, submit = next(_numbers), (job.start or job.end) - job.wait
+        association = associations.get((job.user, job.account), 0)
+        held = {"cpu": job.cpus, "node": 1, "gres/gpu": sum(job.gpus.values())}
+        held.update((f"gres/gpu:{kind}", count) for kind, count in job.gpus.items() if kind)
+        allocated = ",".join(f"{tres[name]}={n}" for name, n in held.items() if n and job.start)
+        suspended = 0
+        for moment in filter(None, itertools.chain(*job.suspended)):
+            suspended = moment - suspended  # As slurmdbd keeps it.
+        uid = USERS.get(job.user, job.user)
+        who = (association, uid, qos[job.qos], job.account, job.partition)
+        when = (submit, submit, job.start, job.end, suspended)
+        ending = (job.cpus, allocated, uid if job.state == "CANCELLED" else -1 % 2**32)
+        tables["job"].append((index, job.id or index, *who, STATES[job.state], *when, *ending))
+        tables["step"] += [(index, n, 3, *step) for n, step in enumerate(job.steps)]
+        tables["suspend"] += [(index, association, *pair) for pair in job.suspended]
+    columns = {
+        "job": JOB_COLUMNS,
+        "step": STEP_COLUMNS,
+        "suspend": "job_db_inx, id_assoc, time_start, time_end",
+    }
+    inserts = [
+        f"INSERT INTO {cluster.name}_{table}_table ({columns[table]}) VALUES "
+        + ",".join(f"({','.join(map(_literal, row))})" for row in rows[at : at + 5000])
+        for table, rows in tables.items()
+        for at in range(0, len(rows), 5000)
+    ]
+    cluster.sql(LENIENT + ";\n".join(inserts))
+
+
+def identifiers(cluster):
+    """The numbers of the TRES and the QOS by name, and of associations by user and account."""
+    tres = cluster.sql("SELECT concat_ws('/', type, nullif(name, '')), id FROM tres_table")
+    qos = cluster.sql("SELECT name, id FROM qos_table")
+    rows = cluster.sql(f"SELECT user, acct, id_assoc FROM {cluster.name}_assoc_table")
+    return dict(tres), dict(qos), {(user, account): number for user, account, number in rows}
+
+
+def forget(cluster):
+    """Removes every job record, as a purge would."""
+    tables = ("job", "step", "suspend")
+    cluster.sql("".join(f"DELETE FROM {cluster.name}_{table}_table;" for table in tables))
+
+
+def roll_up(cluster, start, end):
+    """Makes sreport's tables for this span, during which the cluster is taken to have been up."""
+    cluster.sql(f"UPDATE {cluster.name}_event_table SET time_start = {start} WHERE node_name = ''")
+    cluster.run(["sacctmgr", "-i", "rollup", stamp(start), stamp(end)], env={"TZ": "UTC"})
+
+
+def stamp(moment):
+    """A time as Slurm's commands take it when TZ is UTC."""
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(moment))
+
+
+def _literal(value):
+    return f"unhex('{value.encode().hex()}')" if isinstance(value, str) else str(value)
