@@ -1,0 +1,74 @@
+"""`slurm-collectors setup`."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import sysconfig
+from pathlib import Path
+
+import click
+
+from .. import config
+from ..errors import CollectorError, ConfigError
+from .options import config_option, debug_option
+
+SHARE = "share/slurm-collectors"
+# The samples are written for an installation here.
+SAMPLE_PREFIX = "/opt/slurm-collectors"
+# Each of these is syntax inside quotes to at least one host, and Diamond has no way to escape.
+_UNQUOTABLE = re.compile(r"""["'\\$\x00-\x1f]|%\(""")
+
+
+@click.command("setup")
+@click.argument("host", type=click.Choice(["collectd", "diamond", "telegraf", "systemd"]))
+@click.option("--exec", "is_exec", is_flag=True, help="For Telegraf: the exec input, not execd.")
+@config_option
+@debug_option
+def command(host: str, is_exec: bool, config_path: str | None) -> None:
+    """Print a host's config, with this installation's paths."""
+    if is_exec and host != "telegraf":
+        raise click.UsageError("--exec goes with telegraf only")
+    found = config.load(config_path).path
+    config_file = os.path.abspath(found) if found else None
+    if host == "systemd":
+        from ..service.systemd import units
+
+        click.echo(units(str(_bin_folder() / "slurm-collectors"), config_file), nl=False)
+    else:
+        sample = "sample-exec.conf" if is_exec else "sample.conf"
+        click.echo(_localize(host, sample, config_file), nl=False)
+
+
+def _localize(host: str, sample: str, config_file: str | None) -> str:
+    adapters = _adapters_folder()
+    text = (adapters / host / sample).read_text(encoding="utf-8")
+    paths = {f"{SAMPLE_PREFIX}/{SHARE}": str(adapters), f"{SAMPLE_PREFIX}/bin": str(_bin_folder())}
+    if config_file:
+        paths[config.DEFAULT_PATH] = config_file
+        # In the samples `##` starts a remark, and `# ` a setting that is switched off.
+        text = re.sub(rf"(?m)^( *)# (?=.*{re.escape(config.DEFAULT_PATH)})", r"\1", text)
+    for path in paths.values():
+        if odd := _UNQUOTABLE.search(path):
+            raise ConfigError(
+                f"{path!r} cannot stand in {host}'s config because of {odd[0]!r};"
+                " move it to a plainer path"
+            )
+    return re.sub("|".join(map(re.escape, paths)), lambda match: paths[match[0]], text)
+
+
+def _adapters_folder() -> Path:
+    """The checkout of an editable installation, or the nearest share folder above the package."""
+    above = Path(__file__).resolve().parents[2]
+    for folder in (above, *(prefix / SHARE for prefix in (above, *above.parents))):
+        if (folder / "collectd/slurm_collectd.py").is_file():
+            return folder
+    raise CollectorError(f"this installation has no {SHARE} folder; install it again with pip")
+
+
+def _bin_folder() -> Path:
+    for folder in (Path(sys.argv[0]).resolve().parent, Path(sysconfig.get_path("scripts"))):
+        if (folder / "slurm-collectors").is_file():
+            return folder
+    raise CollectorError("cannot find the slurm-collectors command; run setup through it")

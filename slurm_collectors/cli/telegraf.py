@@ -1,0 +1,89 @@
+"""`slurm-telegraf`: the program for Telegraf's execd and exec inputs."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from .hosted import LevelPrefix, collect_or_die
+from .program import log, run_program
+
+if TYPE_CHECKING:
+    from .options import Options
+
+SIGNALS = ("SIGHUP", "SIGUSR1", "SIGUSR2")
+STDIN = 0
+
+
+def main() -> None:
+    # These signals kill by default, and Telegraf may send one at once: catch them before the
+    # core's slow imports.
+    signalled, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    for name in SIGNALS:
+        signal.signal(getattr(signal, name), lambda *_: None)
+    run_program(_command(signalled), "slurm-telegraf", LevelPrefix())
+
+
+def _command(signalled: int) -> click.Command:
+    from .. import __version__
+    from ..formats import influx
+    from .options import reads_slurm
+
+    @click.command(context_settings={"help_option_names": ["-h", "--help"]})
+    @click.option("--once", is_flag=True, help="Collect once and exit, for the exec input.")
+    @click.option(
+        "--signal",
+        "mode",
+        type=click.Choice(["STDIN", *SIGNALS, "none"], case_sensitive=False),
+        metavar="|".join(["STDIN", *SIGNALS, "none"]),
+        default="STDIN",
+        help="The input's `signal`. With none, collect every `interval` of the config file.",
+    )
+    @click.version_option(__version__, prog_name="slurm-telegraf")
+    @reads_slurm
+    def command(options: Options, once: bool, mode: str) -> None:
+        """Print Slurm's metrics whenever Telegraf's execd input asks, until stdin closes.
+
+        A failed section still exits 0, or Telegraf would discard the points that report it.
+        """
+        collector = options.collector()
+        config = collector.config
+        for _ in [None] if once else _turns(signalled, config.interval, mode == "none"):
+            for line in influx.lines(collect_or_die(collector).points(), config):
+                # One write a line: if we are killed, Telegraf would store half a line's numbers.
+                sys.stdout.write(line)
+                sys.stdout.flush()
+
+    return command
+
+
+def _turns(signalled: int, interval: float, own_clock: bool) -> Iterator[None]:
+    """Yields when a collection is due. All that fall due during one are answered by the next."""
+    due: float | None = time.monotonic() + (0 if own_clock else 2 * interval)
+    while True:
+        patience = None if due is None else max(0, due - time.monotonic())
+        ready = select.select([STDIN, signalled], [], [], patience)[0]
+        if not all(os.read(pipe, 1 << 16) for pipe in ready):
+            return
+        if own_clock and due is not None:
+            if not ready:
+                due = max(due + interval, time.monotonic() + interval / 2)
+                yield
+            continue
+        due = None
+        if ready:
+            yield
+        else:
+            log.warning(
+                "Telegraf has not asked for a collection yet; unless the input's interval is that"
+                ' long, set signal = "STDIN" there, or add --signal none to the command'
+            )
