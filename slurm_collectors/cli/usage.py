@@ -1,0 +1,150 @@
+"""`slurm-collectors usage`."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from datetime import date, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ..config import load
+from ..usage.days import month_of
+from ..usage.ledger import GROUPINGS
+from .options import config_option, debug_option
+from .program import log
+
+if TYPE_CHECKING:
+    from ..usage.sync import Progress
+
+YEARS = range(2000, 3000)
+
+
+class _Date(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    def __init__(self, name: str, form: str) -> None:
+        self.name, self._form = name, form
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> date:
+        with contextlib.suppress(ValueError):
+            day = datetime.strptime(value.strip(), self._form).date()
+            if day.year in YEARS:
+                return day
+        self.fail(f"{value!r} is not a date from the year 2000 on, written {self.name}", param, ctx)
+
+
+DAY, MONTH = _Date("YYYY-MM-DD", "%Y-%m-%d"), _Date("YYYY-MM", "%Y-%m")
+
+
+@click.group()
+def command() -> None:
+    """The ledger of GPU-hours and CPU-hours."""
+
+
+@command.command("sync")
+@click.option("--since", type=DAY, help="Read every day from this one on, even if read before.")
+@click.option("--rebuild", is_flag=True, help="Apply the present weights to all days.")
+@click.option("--force", is_flag=True, help="Replace days even where Slurm now has fewer records.")
+@config_option
+@debug_option
+def sync_command(since: date | None, rebuild: bool, force: bool, config_path: str | None) -> None:
+    """Reads new and late records from sacct.
+
+    The first sync starts on the first of last month, or after the opening balance.
+    """
+    from ..usage.sync import sync
+
+    config = load(config_path)
+    with _progress() as progress:
+        days = sync(config, since=since, rebuild=rebuild, force=force, progress=progress)
+    if progress and days is None:
+        log.info("another sync is running, so this one has nothing to do")
+    elif progress:
+        log.info("the ledger is up to date; days read: %d", days)
+
+
+@command.command("report")
+@click.option("--month", type=MONTH, help="One month.")
+@click.option("--since", "--from", "first", type=DAY, help="The first day.")
+@click.option("--until", "--to", "last", type=DAY, help="The last day, included.")
+@click.option(
+    "--by",
+    multiple=True,
+    metavar="KEY,...",
+    help=f"Any of {', '.join(GROUPINGS)}. Else account.",
+)
+@click.option("--format", "form", type=click.Choice(("table", "csv", "json")), default="table")
+@config_option
+@debug_option
+def report_command(
+    month: date | None,
+    first: date | None,
+    last: date | None,
+    by: tuple[str, ...],
+    form: str,
+    config_path: str | None,
+) -> None:
+    """Prints hours, jobs, waits and CPU efficiency: for a month, a range of days, or all time."""
+    from ..usage.report import FORMATS, build
+
+    if month and (first or last):
+        raise click.UsageError("give --month, or --since and --until, not both")
+    if month:
+        first, last = month_of(month)
+    if first and last and first > last:
+        raise click.UsageError(f"--since {first} is after --until {last}")
+    report = build(load(config_path), _keys(by), first, last)
+    sys.stdout.write(FORMATS[form](report))
+    sys.stdout.flush()
+    for note in report.notes:
+        log.warning("%s", note)
+
+
+@command.command("import")
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.option(
+    "--until", "--through", type=DAY, required=True, help="The last day that the files include."
+)
+@config_option
+@debug_option
+def import_command(folder: Path, until: date, config_path: str | None) -> None:
+    """Takes the gpu-hours tool's six CSV files as the opening balance."""
+    from ..usage.opening import import_balance
+
+    opening, before = import_balance(load(config_path), folder, until)
+    if opening == before:
+        log.info("the ledger has this opening balance already")
+        return
+    counts = ", ".join(f"{key}s: {len(names):,}" for key, names in opening.totals.items())
+    log.info("imported the balance through %s (%s)", until, counts)
+    if before:
+        log.info("it replaces the last one; exported totals fall only at `usage sync --rebuild`")
+
+
+def _keys(by: tuple[str, ...]) -> list[str]:
+    from ..config.convert import nearest
+
+    words = " ".join(by).lower().replace(",", " ").replace("-", "_").split()
+    keys = ["gpu_type" if word == "type" else word for word in words]
+    for key in keys:
+        if key not in GROUPINGS:
+            raise click.UsageError(f"--by: {key!r} is not known; {nearest(key, GROUPINGS)}")
+    return list(dict.fromkeys(keys)) or ["account"]
+
+
+@contextlib.contextmanager
+def _progress() -> Iterator[Progress | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    columns = (*progress.Progress.get_default_columns(), progress.MofNCompleteColumn(), "days")
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Reading sacct", total=None)
+        yield lambda day, done, due: bar.update(
+            task, description=f"Read back to {day}", completed=done, total=due
+        )

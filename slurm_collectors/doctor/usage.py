@@ -1,0 +1,87 @@
+"""Checks of the usage ledger and its weights."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from ..config import Config
+from ..config.convert import nearest
+from ..errors import CollectorError
+from ..model.nodes import UNTYPED
+from ..model.snapshot import Snapshot
+from ..model.usage import HOUR, Usage
+from ..sources.cli.accounting import Accounting
+from ..usage import guards, ledger
+from ..usage.days import Calendar
+from ..usage.ledger import Header
+from ..usage.section import STALE_AFTER
+from .finding import Finding
+
+TOPIC = "usage"
+_SYNC = "run `slurm-collectors usage sync`, then keep it going with `run` or `setup systemd`"
+
+
+def checks(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
+    header = usage = None
+    try:
+        with ledger.reading(config.state_dir) as book:
+            book.check()
+            header, usage = book.header(), book.published()
+        guards.check_cluster(config, header, snapshot.settings.cluster)
+        guards.calendar_of(config, header, snapshot.time)
+    except CollectorError as error:
+        # With the section off, collection works whatever the ledger's state.
+        yield Finding("error" if TOPIC in snapshot.health else "warning", TOPIC, str(error))
+    else:
+        yield _age(header, snapshot.time)
+    if usage and not usage.gpus_known:
+        fix = "add gres/gpu, and gres/gpu:TYPE for each type, to AccountingStorageTRES"
+        yield Finding("warning", TOPIC, "GPU-hours are unknown: accounting tracks no GPUs", fix)
+    yield from _weights(config, snapshot, header, usage)
+    yield from _visibility(config, snapshot)
+
+
+def _age(header: Header | None, now: int) -> Finding:
+    if not header or not header.synced:
+        return Finding("warning", TOPIC, "no sync of the ledger has finished", _SYNC)
+    age = max(0, now - header.synced)
+    text = f"the ledger starts on {header.first_day} and was synced {age / HOUR:.1f} h ago"
+    return (
+        Finding("warning", TOPIC, text, _SYNC) if age > STALE_AFTER else Finding("ok", TOPIC, text)
+    )
+
+
+def _weights(
+    config: Config, snapshot: Snapshot, header: Header | None, usage: Usage | None
+) -> Iterator[Finding]:
+    weights, tracked = config.usage.weights, snapshot.settings.tres
+    on_nodes = {gpus.type.lower() for node in snapshot.nodes or () for gpus in node.gpus}
+    used = {kind.lower() for kind in (usage.totals.get("gpu_type", {}) if usage else ()) if kind}
+    types = on_nodes | used
+    if unweighted := sorted(types - weights.keys()):
+        text = f"GPU types with no weight, which count 1: {', '.join(unweighted)}"
+        yield Finding("warning", TOPIC, text, "add them to usage.gpu_weights")
+    for kind in sorted(weights.keys() - types) if on_nodes else ():
+        text = f"usage.gpu_weights has {kind}, which no node or job has"
+        yield Finding("warning", TOPIC, text, nearest(kind, types))
+    if tracked is not None and "gres/gpu" in tracked:
+        names = {f"gres/gpu:{kind}" for kind in on_nodes & weights.keys() - {UNTYPED}}
+        if untracked := ",".join(sorted(names - {name.lower() for name in tracked})):
+            text = f"accounting does not track {untracked}, so those GPUs count as `{UNTYPED}`"
+            yield Finding("warning", TOPIC, text, f"add {untracked} to AccountingStorageTRES")
+    if header and len(header.weights) > 1:
+        since = Calendar(header.timezone).day_of(header.weights[-1].since)
+        yield Finding(
+            "ok", TOPIC, f"the weights last changed on {since}; earlier hours keep theirs"
+        )
+
+
+def _visibility(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
+    brief = replace(config, usage=replace(config.usage, timeout=config.timeout))
+    try:
+        if Accounting(brief, snapshot.cluster).hides_jobs():
+            yield Finding("warning", TOPIC, f"{guards.HIDDEN}, who cannot sync", guards.UNHIDE)
+    except CollectorError as error:
+        yield Finding("warning", TOPIC, f"this host cannot sync the ledger: {error}")

@@ -1,0 +1,217 @@
+"""`sacct`, and whether slurmdbd lets this user see every job."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+import re
+import time
+from collections.abc import Iterable, Iterator, Sequence
+
+from ...config import Config
+from ...errors import SourceError
+from ...model.usage import Run
+from ..jobs import array_tasks, user_of
+from ..lines import lines_of
+from ..tres import resources
+from . import commands
+
+# Account comes last: unless associations are enforced it is any text, line breaks included.
+FIELDS = (
+    *("JobIDRaw", "Submit", "JobID", "Eligible", "Start", "End", "ElapsedRaw", "Suspended"),
+    *("TotalCPU", "State", "AllocTRES", "Partition", "QOS", "UID", "User", "Account"),
+)
+IDS_PER_CALL = 1000
+MAX_ANSWER = 1 << 40
+
+_OUTCOMES = {
+    "COMPLETED": "completed",
+    "FAILED": "failed",
+    "CANCELLED": "cancelled",
+    "TIMEOUT": "timed_out",
+    "DEADLINE": "timed_out",
+    "OUT_OF_MEMORY": "out_of_memory",
+    "NODE_FAIL": "node_failed",
+    "BOOT_FAIL": "node_failed",
+    "PREEMPTED": "preempted",
+    "REQUEUED": "requeued",
+    # The job carries on in another record.
+    "RESIZING": "",
+}
+_NO_TIME = ("Unknown", "None", "", "0")
+_ZERO = "00:00:00"
+_DURATION = re.compile(r"(?:(?:([0-9]+)-)?([0-9]+):)?([0-9]+):([0-9]+(?:\.[0-9]+)?)")
+
+
+class Accounting:
+    """One cluster's records. Every span includes its start and not its end."""
+
+    def __init__(self, config: Config, cluster: str) -> None:
+        self._config, self._cluster = config, cluster
+        # Nobody can put this in a name, so no name can forge a field or a row.
+        self._delimiter = f"|{os.urandom(6).hex()}|"
+
+    def runs(self, start: int, end: int) -> Iterator[Run]:
+        """Every record that touches the span, once. `cpu_used` has only the steps that do."""
+        options = () if self._config.usage.cpu_time else ("--allocations",)
+        yield from parse_runs(self._sacct(FIELDS, start, end, *options))
+        # That left out the jobs which ended before they were eligible, such as held ones.
+        rows = self._sacct(FIELDS, start, end, "--allocations", "--state=CANCELLED,DEADLINE")
+        yield from parse_runs(row for row in rows if row[3] in _NO_TIME or int(row[3]) >= end)
+
+    def cpu_used(self, runs: Sequence[Run], start: int, end: int) -> list[float]:
+        """For each run, the CPU time of its steps that touch the span."""
+        return self._durations("TotalCPU", runs, start, end)
+
+    def suspended(self, runs: Sequence[Run], start: int, end: int) -> list[float]:
+        """For each run, its seconds suspended in the span, but for a suspension that goes on."""
+        return self._durations("Suspended", runs, start, end, "--allocations", "--truncate")
+
+    def hides_jobs(self) -> bool:
+        """Whether slurmdbd's own PrivateData, which is not slurm.conf's, binds this user."""
+        uid = os.geteuid()
+        if not uid:
+            return False
+        pairs = (line.partition("=") for line in self._lines("sacctmgr", "show", "config"))
+        # The client's settings come first, and slurmdbd's replace them.
+        values = {key.strip(): value.strip() for key, _, value in pairs}
+        is_private = {"jobs", "all"} & set(values.get("PrivateData", "").split(","))
+        if not is_private or values.get("SlurmUser", "").endswith(f"({uid})"):
+            return False
+        try:
+            name = pwd.getpwuid(uid).pw_name
+        except KeyError:
+            return True
+        levels = self._lines("sacctmgr", "-nP", "show", "user", f"name={name}", "format=AdminLevel")
+        return not {"Operator", "Administrator"} & set(levels)
+
+    def _durations(
+        self, field: str, runs: Sequence[Run], start: int, end: int, *options: str
+    ) -> list[float]:
+        ids, found = sorted({run.id for run in runs}), {}
+        for at in range(0, len(ids), IDS_PER_CALL):
+            jobs = f"--jobs={','.join(ids[at : at + IDS_PER_CALL])}"
+            for row in self._sacct(("JobIDRaw", "Submit", field), start, end, jobs, *options):
+                try:
+                    found[row[0], row[1]] = duration(row[2])
+                except ValueError as error:
+                    raise _unreadable(row, error) from None
+        return [found.get((run.id, run.submit), 0) for run in runs]
+
+    def _sacct(
+        self, fields: Sequence[str], start: int, end: int, *options: str
+    ) -> Iterator[list[str]]:
+        argv = sacct_command(self._cluster, fields, start, end, self._delimiter)
+        return job_rows(self._lines(*argv, *options), self._delimiter, len(fields))
+
+    def _lines(self, *argv: str) -> Iterator[str]:
+        deadline = time.monotonic() + self._config.usage.timeout
+        try:
+            with contextlib.closing(
+                commands.run(self._config.cli, argv, deadline, MAX_ANSWER)
+            ) as chunks:
+                yield from lines_of(chunks)
+        except SourceError as error:
+            raise SourceError(str(error).replace("raise timeout", "raise usage.timeout")) from None
+
+
+def sacct_command(
+    cluster: str, fields: Sequence[str], start: int, end: int, delimiter: str
+) -> list[str]:
+    return [
+        *("sacct", "--allusers", "--duplicates", "--noheader", "--parsable", "--noconvert"),
+        f"--clusters={cluster}",
+        # Seconds since the epoch, since a local time is ambiguous when the clocks go back.
+        f"--starttime=uts{start}",
+        f"--endtime=uts{end}",
+        f"--delimiter={delimiter}",
+        f"--format={','.join(fields)}",
+    ]
+
+
+def job_rows(lines: Iterable[str], delimiter: str, width: int) -> Iterator[list[str]]:
+    """The cells of each job, and one empty cell more. Steps, such as `7.batch`, are left out."""
+    begun = ""
+    for line in lines:
+        row = (begun + line).split(delimiter)
+        if len(row) <= width:
+            begun += line + "\n"
+            continue
+        begun = ""
+        if len(row) > width + 1 or row[-1]:
+            raise _unreadable(row, "it has too many fields")
+        if "." not in row[0]:
+            yield row
+    if begun.strip():
+        raise _unreadable(begun.split(delimiter), "it has too few fields")
+
+
+def parse_runs(rows: Iterable[list[str]]) -> Iterator[Run]:
+    """A row that cannot be read is an error, since a bill must not be a little short."""
+    resized: set[tuple[str, str]] = set()
+    for row in rows:
+        try:
+            run = _run(row, resized)
+        except ValueError as error:
+            raise _unreadable(row, error) from None
+        if run:
+            yield run
+
+
+def duration(text: str) -> float:
+    """The seconds in `1-02:03:04`, `02:03:04` or `03:04.567`."""
+    if text in (_ZERO, ""):
+        return 0
+    parts = _DURATION.fullmatch(text)
+    if not parts:
+        raise ValueError(f"{text[:30]!r} is not a duration")
+    days, hours, minutes, seconds = parts.groups("0")
+    return ((int(days) * 24 + int(hours)) * 60 + int(minutes)) * 60 + float(seconds)
+
+
+def _run(row: list[str], resized: set[tuple[str, str]]) -> Run | None:
+    number, submit, name, eligible, started, ended, elapsed, suspended = row[:8]
+    cpu, state, tres, partition, qos, uid, user, account = row[8:16]
+    if not number.isdecimal():
+        raise ValueError("it has no job id")
+    state = state.partition(" ")[0]
+    # In a federation, the cluster that ran the job has the record that counts.
+    if state == "REVOKED":
+        return None
+    end = None if ended in _NO_TIME else int(ended)
+    # Some releases give a job that never ran its end as its start.
+    start = None if started in _NO_TIME or not tres else int(started)
+    wait, jobs = None, 1
+    if start is None:
+        if end is None:
+            return None
+        partition = partition.partition(",")[0]
+        if name.endswith("]"):
+            jobs = array_tasks(name.partition("[")[2][:-1])[0]
+    # sacct sorts by submit time, so the record before a resize comes first.
+    elif not resized or (number, started) not in resized:
+        wait = 0 if eligible in _NO_TIME else max(0, start - int(eligible))
+    if state == "RESIZING":
+        resized.add((number, ended))
+    return Run(
+        number,
+        submit,
+        (partition, account, user_of(user, int(uid)), qos),
+        resources("" if start is None else tres),
+        start,
+        end,
+        wait,
+        "" if end is None else _OUTCOMES.get(state, "other"),
+        jobs,
+        int(elapsed),
+        suspended != _ZERO or state == "SUSPENDED",
+        duration(cpu),
+    )
+
+
+def _unreadable(row: list[str], why: object) -> SourceError:
+    return SourceError(
+        f"sacct printed a row that cannot be read ({why}): {'|'.join(row)[:200]!r};"
+        " check that cli.bin_dir has Slurm's own sacct, and else report this row as a bug"
+    )

@@ -1,0 +1,65 @@
+"""Days in the site's time zone."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from ..errors import ConfigError
+
+ONE_DAY = timedelta(1)
+LOCALTIME, TIMEZONE = Path("/etc/localtime"), Path("/etc/timezone")
+
+
+class Calendar:
+    def __init__(self, zone: str) -> None:
+        self.name = zone
+        try:
+            self._zone = ZoneInfo(zone)
+        except (KeyError, OSError, ValueError):
+            raise ConfigError(f"the time zone {zone!r} is not known; install tzdata") from None
+
+    def day_of(self, moment: int) -> date:
+        return datetime.fromtimestamp(moment, self._zone).date()
+
+    def start(self, day: date) -> int:
+        return int(datetime.combine(day, time(), self._zone).timestamp())
+
+    def end(self, day: date) -> int:
+        return self.start(day + ONE_DAY)
+
+    def agrees_with(self, other: Calendar, first: date, last: date) -> bool:
+        """Whether two names, such as UTC and Etc/UTC, give the same days."""
+        days = days_from(first, last)
+        return self.name == other.name or all(self.start(d) == other.start(d) for d in days)
+
+
+def days_from(first: date, last: date) -> Iterator[date]:
+    return (first + timedelta(n) for n in range((last - first).days + 1))
+
+
+def month_of(day: date) -> tuple[date, date]:
+    """Its first day and its last."""
+    first = day.replace(day=1)
+    return first, (first + timedelta(31)).replace(day=1) - ONE_DAY
+
+
+def host_zone() -> str:
+    name = os.environ.get("TZ", "").lstrip(":") or str(LOCALTIME)
+    if name == str(LOCALTIME) and not LOCALTIME.is_symlink():
+        if not LOCALTIME.exists():
+            return "UTC"
+        with contextlib.suppress(OSError):
+            name = TIMEZONE.read_text().strip()
+    if os.path.isabs(name):
+        name = os.path.realpath(name).rpartition("/zoneinfo/")[2]
+    try:
+        return Calendar(name).name
+    except ConfigError:
+        raise ConfigError(
+            f"cannot name this host's time zone from {name!r}; set usage.timezone"
+        ) from None

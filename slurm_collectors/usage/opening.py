@@ -1,0 +1,100 @@
+"""`usage import`: the six CSV files of the gpu-hours tool, as the ledger's opening balance."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import io
+import re
+import time
+from datetime import date
+from pathlib import Path
+
+from ..config import Config
+from ..errors import ConfigError
+from ..model.usage import HOUR, Amounts
+from . import guards
+from .ledger import Opening, updating
+from .totals import publish
+
+_FILES = {"partition": "partition", "account": "group", "user": "user"}
+_MEASURES = {
+    "cpu_hours": "cpu_seconds",
+    "gpu_hours": "gpu_seconds",
+    "gpu_tres_hours": "gpu_weighted_seconds",
+}
+_REQUIRED = ("name", "gpu_hours", "gpu_tres_hours")
+_EXAMPLE = "name= alice , gpu_hours= 1.0, gpu_tres_hours= 209.1"
+_NUMBER = re.compile(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?", re.IGNORECASE)
+MAX_HOURS = 1e15
+
+
+def import_balance(config: Config, folder: Path, through: date) -> tuple[Opening, Opening | None]:
+    """Stores the balance in place of any earlier one, and returns both."""
+    totals, of_day = (
+        {key: read_file(folder / f"{word}_dictionary{end}.csv") for key, word in _FILES.items()}
+        for end in ("_sum", "")
+    )
+    opening, now = Opening(through, totals, of_day), int(time.time())
+    with updating(config.state_dir, wait=True) as ledger:
+        assert ledger
+        if through >= guards.calendar_of(config, ledger.header(), now).day_of(now):
+            raise ConfigError(f"{through} has not ended; give the last whole day in the files")
+        before = ledger.opening()
+        if before != opening:
+            with ledger.writing():
+                ledger.put(opening)
+                ledger.put(publish(ledger))
+    return opening, before
+
+
+def read_file(path: Path) -> dict[str, Amounts]:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise ConfigError(
+            f"cannot read {path} ({error.strerror}), so nothing was imported;"
+            " give the folder that has all six files"
+        ) from None
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
+    # A spreadsheet may have saved the file with its own separator.
+    delimiter = next((mark for mark in ",;\t" if re.search(rf'{mark}[\s"]*gpu_', text, re.I)), ",")
+    rows = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+    found: dict[str, Amounts] = {}
+    try:
+        for row in rows:
+            cells = [cell.strip() for cell in row if cell.strip()]
+            if cells:
+                name, amounts = _row(cells)
+                if name in found:
+                    raise ValueError(f"{name!r} has a row already")
+                found[name] = amounts
+    except (ValueError, csv.Error) as error:
+        raise ConfigError(
+            f"{path}, line {rows.line_num}: {error}. Nothing was imported;"
+            f" a row reads like `{_EXAMPLE}`"
+        ) from None
+    return found
+
+
+def _row(cells: list[str]) -> tuple[str, Amounts]:
+    values: dict[str, str] = {}
+    for cell in cells:
+        key, equals, value = cell.partition("=")
+        key = key.strip().lower()
+        if not equals or key not in ("name", *_MEASURES):
+            raise ValueError(f"{cell[:40]!r} is not a known cell")
+        if key in values:
+            raise ValueError(f"it has {key} twice")
+        values[key] = value.strip()
+    for key in _REQUIRED:
+        if not values.get(key):
+            raise ValueError(f"it has no {key}")
+    name = values.pop("name")
+    if "\ufffd" in name or not name.isprintable():
+        raise ValueError(f"the name {name[:40]!r} is not plain UTF-8 text")
+    for key, value in values.items():
+        if not _NUMBER.fullmatch(value) or float(value) > MAX_HOURS:
+            raise ValueError(f"{key} is {value[:40]!r}, which is not a number of hours")
+    return name, {_MEASURES[key]: float(value) * HOUR for key, value in values.items()}

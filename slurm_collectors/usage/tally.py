@@ -1,0 +1,162 @@
+"""Shares accounting records out among days."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import date
+from functools import lru_cache
+
+from ..model.jobs import ANY_GPU
+from ..model.nodes import UNTYPED
+from ..model.usage import MEASURES, OUTCOMES, Run
+from ..sources.cli.accounting import Accounting
+from .days import Calendar
+from .ledger import Rows, Weights
+
+_CPU, _GPU, _WEIGHTED, _STARTED, _WAIT = range(5)
+_USED, _MEASURED = MEASURES.index("cpu_used_seconds"), MEASURES.index("cpu_measured_seconds")
+_ENDED = {outcome: MEASURES.index(f"jobs_{outcome}") for outcome in OUTCOMES}
+
+
+class Tally:
+    """The totals of consecutive days, which are read in windows of any length and order.
+
+    Time is cut into periods, at each midnight and each change of weights.
+    """
+
+    def __init__(
+        self, days: Sequence[date], now: int, calendar: Calendar, weights: Sequence[Weights]
+    ) -> None:
+        self.start, self.end = calendar.start(days[0]), min(now, calendar.end(days[-1]))
+        self._now, self._calendar, self._weights = now, calendar, weights
+        self._midnights = {calendar.start(day) for day in days}
+        changes = (each.since for each in weights if self.start < each.since < self.end)
+        self._edges = [*sorted({*self._midnights, *changes}), self.end]
+        self._rows: list[Rows] = [defaultdict(_zeros) for _ in self._edges[1:]]
+        self._records = [0] * len(self._rows)
+
+    def read(self, accounting: Accounting, start: int, end: int, with_cpu_time: bool) -> int:
+        """Adds a window. Returns how many jobs ended in it."""
+        paused: list[Run] = []
+        older: list[Run] = []
+        ended = 0
+        for run in accounting.runs(start, end):
+            if run.start is not None and run.start < end:
+                if run.wait is not None and run.start >= start:
+                    row = self._event(run, run.start)
+                    row[_STARTED] += 1
+                    row[_WAIT] += run.wait
+                if not self._hold_through(run, run.start, start, end):
+                    paused.append(run)
+            if run.end is not None and start <= run.end < end:
+                ended += 1
+                if run.outcome:
+                    self._event(run, run.end)[_ENDED[run.outcome]] += run.jobs
+                if with_cpu_time and run.start is not None and run.start < start:
+                    older.append(run)
+                else:
+                    self._measure(run, run.cpu_used)
+        if paused:
+            self._hold_paused(accounting, paused, start, end)
+        if older:
+            # The window's answer lacked the steps that had ended before it.
+            for run, used in zip(older, accounting.cpu_used(older, _first_start(older), end)):
+                self._measure(run, used)
+        return ended
+
+    def take_days(self, since: int) -> Iterator[tuple[date, Rows, int]]:
+        """Gives up the days that begin at `since` or later, each with its count of records.
+
+        That count can only grow, until Slurm purges the records.
+        """
+        while self._rows:
+            day = self._calendar.day_of(self._edges[len(self._rows) - 1])
+            midnight = self._calendar.start(day)
+            if midnight < since:
+                return
+            rows: Rows = {}
+            records = 0
+            while self._rows and self._edges[len(self._rows) - 1] >= midnight:
+                moment = self._edges[len(self._rows) - 1]
+                weights = [each for each in self._weights if each.since <= moment][-1]
+                records += self._records.pop()
+                for key, row in self._rows.pop().items():
+                    row[_WEIGHTED] = weights.apply(key[-1], row[_GPU])
+                    rows[key] = [a + b for a, b in zip(rows[key], row)] if key in rows else row
+            yield day, rows, records
+
+    def _event(self, run: Run, moment: int) -> list[int]:
+        period = bisect_right(self._edges, moment) - 1
+        self._records[period] += 1
+        return self._main_row(run, period)
+
+    def _main_row(self, run: Run, period: int) -> list[int]:
+        return self._rows[period][(*run.owner, _gpus(run.held.gpu_types)[0][0])]
+
+    def _measure(self, run: Run, used: float) -> None:
+        if used and run.elapsed and run.end is not None:
+            row = self._main_row(run, bisect_right(self._edges, run.end) - 1)
+            row[_USED] += round(used)
+            row[_MEASURED] += run.held.cpus * run.elapsed
+
+    def _hold_through(self, run: Run, began: int, start: int, end: int) -> bool:
+        """Charges a run's share of the window, unless it must be asked when it was suspended."""
+        stop = end if run.end is None else min(run.end, end)
+        is_placed = not run.was_suspended
+        for period, since, until in self._cut(max(began, start), stop):
+            if run.end and since > began and since in self._midnights:
+                self._records[period] += 1
+            if not run.was_suspended:
+                self._hold(run, period, until - since)
+            elif (since, until) == (began, run.end):
+                self._hold(run, period, run.elapsed)
+                is_placed = True
+        return is_placed
+
+    def _hold_paused(self, accounting: Accounting, runs: list[Run], start: int, end: int) -> None:
+        closed = accounting.suspended(runs, _first_start(runs), self._now)
+        # Whatever time the closed suspensions do not explain is taken off the run's end. It is a
+        # suspension that goes on, or one whose record was purged.
+        stops = [(run.start or 0) + run.elapsed + int(pause) for run, pause in zip(runs, closed)]
+        for period, since, until in self._cut(start, end):
+            spans = (
+                (run, min(stop, run.end or stop, until) - max(run.start or 0, since))
+                for run, stop in zip(runs, stops)
+            )
+            present = [(run, seconds) for run, seconds in spans if seconds > 0]
+            pauses = accounting.suspended([run for run, _ in present], since, until)
+            for (run, seconds), pause in zip(present, pauses):
+                self._hold(run, period, seconds - int(pause))
+
+    def _cut(self, start: int, end: int) -> Iterator[tuple[int, int, int]]:
+        period = bisect_right(self._edges, start) - 1
+        while start < end:
+            until = min(end, self._edges[period + 1])
+            yield period, start, until
+            period, start = period + 1, until
+
+    def _hold(self, run: Run, period: int, seconds: int) -> None:
+        if seconds > 0:
+            cpus = run.held.cpus
+            for kind, count in _gpus(run.held.gpu_types):
+                row = self._rows[period][(*run.owner, kind)]
+                row[_CPU] += cpus * seconds
+                row[_GPU] += count * seconds
+                cpus = 0
+
+
+@lru_cache(maxsize=4096)
+def _gpus(types: tuple[tuple[str, int], ...]) -> list[tuple[str, int]]:
+    """A job's GPUs by type. Its CPUs and its counts go with the first, of which it has most."""
+    named = ((UNTYPED if kind == ANY_GPU else kind, count) for kind, count in types)
+    return sorted(named, key=lambda pair: -pair[1]) or [("", 0)]
+
+
+def _first_start(runs: list[Run]) -> int:
+    return min(run.start for run in runs if run.start)
+
+
+def _zeros() -> list[int]:
+    return [0] * len(MEASURES)

@@ -1,0 +1,58 @@
+"""All-time totals, and the copy of them that collections read."""
+
+from __future__ import annotations
+
+from datetime import date
+
+from ..model.usage import COUNTS, HOURS, MEASURES, Amounts, Totals, Usage
+from .ledger import Ledger, Opening
+
+EXPORTED_KEYS = ("user", "account", "partition", "gpu_type")
+
+
+def all_time(ledger: Ledger, key: str, opening: Opening | None) -> dict[str, Amounts]:
+    """An opening balance stands in for the ledger's days that it covers, in what it measures."""
+    totals = _amounts(ledger, key)
+    if not opening or key not in opening.totals:
+        return totals
+    balance = opening.totals[key]
+    measures = {measure for amounts in balance.values() for measure in amounts}
+    for name, covered in _amounts(ledger, key, last=opening.through).items():
+        for measure in measures:
+            totals[name][measure] -= covered[measure]
+    for name, amounts in balance.items():
+        total = totals.setdefault(name, {})
+        total.update((measure, total.get(measure, 0) + n) for measure, n in amounts.items())
+    return totals
+
+
+def publish(ledger: Ledger, anew: bool = False) -> Usage:
+    """What collections are to read. Unless it is made anew, no total falls below the last one.
+
+    The ledger itself falls when a job that seemed to run on turns out to have ended.
+    """
+    header, opening, days = ledger.header(), ledger.opening(), ledger.days()
+    before = None if anew else ledger.published()
+    totals: Totals = before.totals if before else {}
+    for key in EXPORTED_KEYS:
+        for name, amounts in all_time(ledger, key, opening).items():
+            kept = totals.setdefault(key, {}).setdefault(name, {})
+            for measure in (*HOURS.values(), *COUNTS):
+                if measure in amounts:
+                    kept[measure] = max(kept.get(measure, 0), amounts[measure])
+    usage = Usage(totals, synced=header.synced if header else None)
+    usage.gpus_known = not days or days[max(days)].gpus_known
+    day = max((day for day, about in days.items() if about.whole), default=None)
+    if opening and (day is None or day < opening.through):
+        usage.day, usage.of_day = str(opening.through), opening.of_day
+    elif day:
+        usage.day, usage.gpus_known_on_day = str(day), days[day].gpus_known
+        usage.of_day = {key: _amounts(ledger, key, day, day) for key in EXPORTED_KEYS}
+    return usage
+
+
+def _amounts(
+    ledger: Ledger, key: str, first: date | None = None, last: date | None = None
+) -> dict[str, Amounts]:
+    rows = ledger.sums((key,), first, last)
+    return {name: dict(zip(MEASURES, values)) for (name,), values in rows.items()}
