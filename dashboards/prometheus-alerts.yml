@@ -1,0 +1,107 @@
+# Alerts for slurm-collectors. Name this file under rule_files in prometheus.yml.
+# `max by` keeps an alert's identity when the collector moves to another host.
+groups:
+  - name: slurm-collector
+    rules:
+      - alert: SlurmCollectionFailing
+        expr: max by (cluster, section, node) (slurm_collector_up) == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.cluster }}: the section {{ $labels.section }} cannot be read"
+          description: Its values are absent, so their alerts are blind. Run slurm-collectors doctor.
+
+      # The last values are still served, but nothing renews them.
+      - alert: SlurmCollectionStale
+        expr: >-
+          time() - max by (cluster, section, node) (slurm_collector_last_success_timestamp_seconds)
+          > 15 * 60
+          and max by (cluster, section, node) (slurm_collector_up) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.cluster }}: the section {{ $labels.section }} is out of date"
+          description: It was last read {{ $value | humanizeDuration }} ago. Look at the collector's log.
+
+      # A cluster is forgotten a day after it was last seen. With none left, absent() takes over.
+      - alert: SlurmCollectorSilent
+        expr: >-
+          (
+            max by (cluster) (max_over_time(slurm_collector_up{node=""}[1d]))
+            unless max by (cluster) (slurm_collector_up{node=""})
+          )
+          or absent(max(max_over_time(slurm_collector_up{node=""}[1d])))
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ or $labels.cluster "Slurm" }}: no values from the collector'
+          description: Check that it runs, and that Prometheus can scrape it.
+
+      - alert: SlurmUsageLedgerStale
+        expr: max by (cluster) (slurm_usage_ledger_age_seconds) > 2 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster }}: usage hours are {{ $value | humanizeDuration }} behind"
+          description: Run slurm-collectors usage sync, and check the timer that should.
+
+  - name: slurm
+    rules:
+      # Drained nodes are left out: somebody, or a health check, meant that.
+      - alert: SlurmNodesLost
+        expr: >-
+          sum by (cluster) (
+            max by (cluster, state) (slurm_node_state_nodes{state=~"down|not_responding"})
+          )
+          / max by (cluster) (slurm_cluster_nodes_configured) > 0.05
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.cluster }}: {{ $value | humanizePercentage }} of nodes are lost"
+          description: They are down or not responding. sinfo -R gives the reasons.
+
+      - alert: SlurmGpusStranded
+        expr: >-
+          max by (cluster, partition, type) (slurm_partition_gpu_type_stranded) > 0
+          and (
+            max by (cluster, partition, type) (slurm_partition_gpu_type_pending_eligible) > 0
+            or max by (cluster, partition, type) (slurm_partition_gpu_type_stranded)
+            and on (cluster, partition) slurm_partition_gpu_type_pending_eligible{type="any"} > 0
+          )
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.cluster }}: {{ $value }} {{ $labels.type }} GPUs are stranded in
+            {{ $labels.partition }} while jobs wait for them
+          description: Other jobs took those nodes' CPUs or memory. See MaxCPUsPerNode in slurm.conf.
+
+      - alert: SlurmEligibleJobOld
+        expr: max by (cluster, partition) (slurm_partition_pending_oldest_seconds) > 2 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.cluster }}: a job has waited {{ $value | humanizeDuration }} in
+            {{ $labels.partition }}
+          description: No hold, limit or dependency keeps it back. Look at squeue --start.
+
+      # A full queue stops growing. MaxDBDMsgs is at least 10,000, so 5,000 is short of full.
+      - alert: SlurmDbdQueueGrowing
+        expr: >-
+          max by (cluster) (slurm_scheduler_dbd_agent_queue_size) > 100
+          >= max by (cluster) (slurm_scheduler_dbd_agent_queue_size offset 10m)
+          or max by (cluster) (slurm_scheduler_dbd_agent_queue_size) > 5000
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.cluster }}: {{ $value }} messages wait for slurmdbd"
+          description: Accounting is lost once the queue is full. Check slurmdbd and its database.
+
+      - alert: SlurmLicenseUsedUp
+        expr: >-
+          max by (cluster, license) (slurm_license_free) == 0
+          and max by (cluster, license) (slurm_license_configured) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster }}: no {{ $labels.license }} licence is free"
+          description: Jobs that ask for one will wait. squeue -L lists those that use it.

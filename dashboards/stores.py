@@ -1,0 +1,170 @@
+"""How each store is asked for a query's series, and for a variable's values."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+from grafanalib.core import Target  # type: ignore[import-untyped]
+from grafanalib.influxdb import InfluxDBTarget  # type: ignore[import-untyped]
+
+from slurm_collectors.formats.names import NO_VALUE, escape
+from slurm_collectors.formats.putval import HOST, JOINER
+
+from .model import INTERVAL, VARIABLES, Query, Variable
+
+Json = dict[str, Any]
+
+
+class Store(Protocol):
+    title: str
+    plugin: str
+    """The type of Grafana's data source."""
+    prefix: str
+    """What `$prefix` is with the sample configs."""
+
+    def target(self, query: Query) -> Json: ...
+
+    def choices(self, variable: Variable) -> tuple[str, str]:
+        """A query, and a pattern that takes the value from each of its answers."""
+
+
+def _value(tag: str, form: str = "") -> str:
+    return f"${{{VARIABLES[tag]}{form}}}"
+
+
+def _times(query: Query) -> str:
+    return f" * {query.factor}" if query.factor != 1 else ""
+
+
+def _offered(variable: Variable, before: str = "^", after: str = "$") -> str:
+    but = f"(?!{variable.but}$)" if variable.but else ""
+    return f"/{before}{but}([^{JOINER}]+){after}/"
+
+
+class Prometheus:
+    title, plugin, prefix = "Prometheus", "prometheus", "slurm"
+
+    def target(self, query: Query) -> Json:
+        labels = [f'{tag}="{_value(tag)}"' for tag in ("cluster", *query.chosen)]
+        labels += [f'{tag}=""' for tag in query.absent_tags]
+        series = f"${{prefix}}_{query.measurement}_{query.field}{{{', '.join(labels)}}}"
+        # Without the `and`, a rate would go on into an outage for the length of its window.
+        value = f"rate({series}[$__rate_interval]) and {series}" if query.is_rate else series
+        # One series, even if the collector moved to another host or two of them are scraped.
+        grouping = f" by ({', '.join(query.by)}) " if query.by else ""
+        target = Target(
+            expr=f"max{grouping}({value}){_times(query)}",
+            legendFormat=" ".join(f"{{{{{tag}}}}}" for tag in query.by) or query.legend,
+            interval=INTERVAL,
+            intervalFactor=1,
+            step=None,
+        )
+        return {**target.to_json_data(), "query": None, "editorMode": "code", "range": True}
+
+    def choices(self, variable: Variable) -> tuple[str, str]:
+        labels = "" if variable.tag == "cluster" else f'{{cluster="{_value("cluster")}"}}'
+        series = f"${{prefix}}_{variable.measurement}_{variable.field}{labels}"
+        return f"label_values({series}, {variable.tag})", ""
+
+
+class InfluxDB:
+    title, plugin, prefix = "InfluxDB", "influxdb", "slurm"
+
+    def target(self, query: Query) -> Json:
+        conditions = [self._is_chosen(tag) for tag in ("cluster", *query.chosen)]
+        conditions += [f"\"{tag}\" = ''" for tag in query.absent_tags]
+        steps = ", ".join(["time($__interval)", *(f'"{tag}"' for tag in query.by)])
+        rest = f"$timeFilter GROUP BY {steps} fill(null)"
+        source = f'"${{prefix}}_{query.measurement}" WHERE {" AND ".join(conditions)} AND {rest}'
+        field = f'"{query.field}"'
+        if query.is_rate:
+            # A derivative has no rows in an outage, and Grafana would join its ends with a line.
+            rate = f'non_negative_derivative(last({field}), 1s) AS "rate"'
+            field, source = '"rate"', f"(SELECT {rate} FROM {source}) WHERE {rest}"
+        target = InfluxDBTarget(
+            query=f"SELECT mean({field}){_times(query)} FROM {source}",
+            alias=" ".join(f"$tag_{tag}" for tag in query.by) or query.legend,
+        )
+        return dict(target.to_json_data())
+
+    def choices(self, variable: Variable) -> tuple[str, str]:
+        query = f'SHOW TAG VALUES FROM "${{prefix}}_{variable.measurement}"'
+        where = "" if variable.tag == "cluster" else f" WHERE {self._is_chosen('cluster')}"
+        return f'{query} WITH KEY = "{variable.tag}"{where}', variable.but and _offered(variable)
+
+    @staticmethod
+    def _is_chosen(tag: str) -> str:
+        # Grafana's releases differ in how they escape a value, unless the form is named.
+        return f'"{tag}" =~ /^{_value(tag, ":regex")}$/'
+
+
+class Graphite:
+    """The paths of Diamond and of `run`: slurm.alpha.partition.gpu.cpus_free."""
+
+    title, plugin, prefix = "Graphite", "graphite", "slurm"
+    joiner, before_cluster, before_field = ".", ".", ""
+
+    def target(self, query: Query) -> Json:
+        tags = [_value(tag) if tag in query.chosen else "*" for tag in query.path_tags]
+        folder = self._folder(_value("cluster"), query.measurement, *tags)
+        series = self._only_own(query, f"{folder}.{self.before_field}{query.field}")
+        if query.by:
+            # A file outlives its series, and users come and go.
+            series = f"removeEmptySeries({series})"
+        if query.is_rate:
+            series = f"perSecond({series})"
+        if query.factor != 1:
+            series = f"scale({series}, {query.factor})"
+        named = self._named(query, series) if query.by else f"alias({series}, '{query.legend}')"
+        return {"target": named, "textEditor": True}
+
+    def choices(self, variable: Variable) -> tuple[str, str]:
+        if variable.tag == "cluster":
+            return self._folder("*"), _offered(variable)
+        return self._folder(_value("cluster"), variable.measurement, "*"), _offered(variable)
+
+    def _folder(self, *parts: str) -> str:
+        return f"${{prefix}}{self.before_cluster}{self.joiner.join(parts)}"
+
+    def _only_own(self, query: Query, series: str) -> str:
+        return series
+
+    def _named(self, query: Query, series: str) -> str:
+        # Counted from the field's end of the path, since a prefix may have any depth.
+        joiner, part = f"[{self.joiner}]", f"[^{self.joiner}]+"
+        parts = (f"({part})" if tag in query.by else part for tag in query.path_tags)
+        path = f"^.*{joiner}{joiner.join(parts)}[.]{self.before_field}{query.field}.*"
+        changes = {path: " ".join(f"\\{n + 1}" for n in range(len(query.by)))}
+        if len(query.by) > 1:
+            changes[f" {NO_VALUE}$"] = ""
+        # Graphite cannot undo the escaping, so only these two, which are common in names, are.
+        changes.update((escape(character), character) for character in ".@")
+        for old, new in changes.items():
+            series = f"aliasSub({series}, '{old}', '{new}')"
+        return series
+
+
+class GraphiteFromCollectd(Graphite):
+    """The paths of write_graphite: slurm.slurm-alpha~partition~gpu.gauge-cpus_free."""
+
+    title, prefix = "Graphite from collectd", f"{HOST}.slurm"
+    joiner, before_cluster, before_field = JOINER, "-", "gauge-"
+
+    def choices(self, variable: Variable) -> tuple[str, str]:
+        if variable.tag == "cluster":
+            query = self._folder("*", variable.measurement, "*")
+            return query, _offered(variable, self.before_cluster, JOINER)
+        return super().choices(variable)[0], _offered(variable, JOINER)
+
+    def _only_own(self, query: Query, series: str) -> str:
+        # All tags share one part of the path, where `*` also matches a further tag.
+        too_many = f"({JOINER}.*){{{len(query.path_tags) + 2}}}"
+        return f"exclude({series}, '{too_many}')" if query.absent_tags else series
+
+
+STORES: dict[str, Store] = {
+    "prometheus": Prometheus(),
+    "influxdb": InfluxDB(),
+    "graphite": Graphite(),
+    "graphite-collectd": GraphiteFromCollectd(),
+}

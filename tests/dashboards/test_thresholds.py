@@ -1,0 +1,115 @@
+"""The thresholds file on a real collectd, over a recording of the reference cluster."""
+
+import itertools
+import re
+import time
+
+import pytest
+from msgspec.structs import replace
+
+from slurm_collectors.metrics.usage import ledger
+from slurm_collectors.points import Point
+
+from ..lab.daemon import wait_for
+from ..support import replay, select
+from .collectd import collectd
+from .grafana import DASHBOARDS, MINUTE
+
+pytestmark = pytest.mark.lab
+
+THRESHOLDS = (DASHBOARDS / "collectd-thresholds.conf").read_text().replace('"alpha~', '"lab~')
+NOTIFICATION = re.compile(
+    r"severity = (\w+), host = slurm, plugin = slurm, plugin_instance = lab~([^,]+),"
+    r" type = gauge, type_instance = (\w+)"
+)
+DAY = 86400
+# The series, its field, the last good value, a bad one, its severity and the collections it takes.
+CASES = [
+    ("collector~nodes", "up", 1, 0, "FAILURE", 10),
+    ("collector~jobs", "up", 1, 0, "FAILURE", 10),
+    ("usage_ledger", "age_seconds", 2 * DAY, 2 * DAY + 1, "WARNING", 0),
+    ("node_state~down", "nodes", 0, 1, "FAILURE", 15),
+    ("node_state~not_responding", "nodes", 0, 1, "FAILURE", 15),
+    ("cluster", "pending_oldest_seconds", 2 * DAY, 2 * DAY + 1, "WARNING", 15),
+    ("scheduler", "dbd_agent_queue_size", 100, 101, "WARNING", 15),
+    ("scheduler", "dbd_agent_queue_size", 100, 5001, "FAILURE", 15),
+    ("license~matlab", "free", 1, 0, "WARNING", 30),
+]
+_marks = itertools.count()
+
+
+@pytest.fixture(scope="module")
+def points():
+    synced = Point(
+        "slurm_usage_ledger", {"cluster": "lab"}, {"age_seconds": 0}, 0, ledger.measurement
+    )
+    return [synced, *replay("24.11")]
+
+
+class Watch:
+    """Plays one collection a minute to collectd, and gives the notifications that came of it."""
+
+    def __init__(self, daemon):
+        self.collectd, self.clock, self.read = daemon, int(time.time()) - DAY, 0
+
+    def play(self, points, times):
+        for _ in range(times):
+            self.clock += MINUTE
+            self.collectd.put(replace(point, timestamp=self.clock) for point in points)
+        # Values are judged in order, so once this one has been, so have all before it.
+        mark = f"mark{next(_marks)}"
+        self.collectd.command(f"PUTVAL test/mark/gauge-{mark} interval=600 N:1\n")
+        wait_for(lambda: f"type_instance = {mark}," in self.collectd.daemon.output(), mark)
+        found = NOTIFICATION.findall(self.collectd.daemon.output())
+        new, self.read = found[self.read :], len(found)
+        return new
+
+
+@pytest.fixture
+def watch():
+    mark = '<Plugin threshold>\n<Plugin "mark">\n<Type "gauge">\nFailureMax 0\n</Type>\n</Plugin>\n'
+    with collectd(f"Interval 0.2\n{THRESHOLDS}{mark}</Plugin>\n") as daemon:
+        yield Watch(daemon)
+
+
+def problems(notifications):
+    return sorted(each for each in notifications if each[0] != "OKAY")
+
+
+def test_every_threshold_has_a_case():
+    assert set(re.findall(r'Instance "lab~(.+)"', THRESHOLDS)) == {case[0] for case in CASES}
+
+
+@pytest.mark.parametrize(("series", "field", "good", "bad", "severity", "hits"), CASES)
+def test_it_fires_only_once_the_fault_has_lasted_and_then_clears(
+    watch, points, series, field, good, bad, severity, hits
+):
+    measurement, *tags = series.split("~")
+    (point,) = (p for p in select(points, f"slurm_{measurement}") if [*p.tags.values()][1:] == tags)
+    assert field in point.fields
+    well, ill = ([replace(point, fields={field: value})] for value in (good, bad))
+    assert problems(watch.play(well, 40) + watch.play(ill, hits) + watch.play(well, 1)) == []
+    assert watch.play(ill, hits + 2) == [(severity, series, field)]
+    assert watch.play(well, 1) == [("OKAY", series, field)]
+
+
+def test_on_the_reference_cluster_only_the_down_node_is_reported(watch, points):
+    """A GPU type with none `free` and a partition that is not `up` share fields' names with us."""
+    (partition,) = select(points, "slurm_partition", partition="empty")
+    (gpus,) = select(points, "slurm_gpu_type", type="h100")
+    alike = [replace(partition, fields={"up": 0}), replace(gpus, fields={"free": 0})]
+    watched = {f"slurm_{case[0].partition('~')[0]}" for case in CASES}
+    played = [*alike, *(point for point in points if point.measurement in watched)]
+    assert problems(watch.play(played, 35)) == [("FAILURE", "node_state~down", "nodes")]
+
+
+def test_a_silent_collector_is_reported_once_for_each_watched_section(watch, points):
+    now = int(time.time())
+    watch.collectd.put((replace(point, timestamp=now) for point in points), interval=1)
+    output = watch.collectd.daemon.output
+    wait_for(lambda: output().count("has not been updated") >= 2, "collectd to miss the values")
+    # The health values came last, so all others had gone missing by then.
+    assert problems(watch.play([], 0)) == [
+        ("FAILURE", "collector~jobs", "up"),
+        ("FAILURE", "collector~nodes", "up"),
+    ]
