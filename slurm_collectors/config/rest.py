@@ -1,7 +1,69 @@
 """The `rest` block."""
 
-from .values import Block
+import re
+import shlex
+from typing import Annotated, Optional
+from urllib.parse import urlsplit
+
+from .values import Block, about, size
+
+OLDEST_API, NEWEST_API = 38, 45
 
 
 class Rest(Block, frozen=True):
-    url: str = ""
+    url: Annotated[
+        str, about("`https://host:6820`, `http://host:6820` or `unix:///path/to/socket`.")
+    ] = "http://localhost:6820"
+    user: Annotated[Optional[str], about("Whom to ask as. Else the token's user.")] = None
+    token_file: Annotated[
+        Optional[str], about("A file that holds the token. Else `$SLURM_JWT` is used.")
+    ] = None
+    token_command: Annotated[
+        Optional[str], about("A command that prints one, such as `scontrol token`. No shell.")
+    ] = None
+    ca_file: Annotated[Optional[str], about("CA certificates to trust. Else the system's.")] = None
+    api_version: Annotated[
+        Optional[str], about("Such as `v0.0.42`. Else the newest that both sides know.")
+    ] = None
+    max_answer: Annotated[int, size("A larger answer is refused.")] = 256 << 20
+
+    def __post_init__(self) -> None:
+        if not (self.socket_path or _is_web_address(self.url)):
+            raise ValueError(
+                "url must look like https://host:6820 or unix:///run/slurmrestd.socket,"
+                " with no credentials or query in it"
+            )
+        if re.search(r"/slurm/v0\.0\.\d+", self.url):
+            raise ValueError("url must end before /slurm/v0.0.N; api_version pins a version")
+        if self.user and not self.user.isprintable():
+            raise ValueError("user must be one line of text")
+        if self.token_file and self.token_command:
+            raise ValueError("give token_file or token_command, not both")
+        try:
+            if self.token_command is not None and not shlex.split(self.token_command):
+                raise ValueError("it is blank")
+        except ValueError as error:
+            raise ValueError(f"token_command is not a command line: {error}") from None
+        if self.api_version and (self.pinned_version or 0) < OLDEST_API:
+            raise ValueError(f"api_version must be v0.0.{OLDEST_API} or later, written like that")
+
+    @property
+    def socket_path(self) -> Optional[str]:
+        """slurmrestd itself writes a socket as `unix:/path`."""
+        found = re.fullmatch(r"unix:(?://)?(/.+)", self.url, re.IGNORECASE)
+        return found[1] if found else None
+
+    @property
+    def pinned_version(self) -> Optional[int]:
+        """The N of v0.0.N."""
+        found = re.fullmatch(r"[vV]?0\.0\.([0-9]{2,3})", self.api_version or "")
+        return int(found[1]) if found else None
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        is_whole = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return is_whole and url.isprintable() and not re.search(r"[@?#\s]", url)

@@ -1,0 +1,103 @@
+"""Checks of the `rest` source."""
+
+from __future__ import annotations
+
+import ipaddress
+import os
+import time
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+from ..config import Config
+from ..config.rest import NEWEST_API
+from ..errors import SourceError
+from ..gather import UNKNOWN_CLUSTER
+from ..model.snapshot import Snapshot
+from ..sources.rest.tokens import standing_token
+from .finding import Finding
+
+# docs/sources.md has the measurements behind this.
+SENSIBLE_JOBS = 5000
+_SOON = 30 * 86400
+
+
+def checks(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
+    yield from _queue(snapshot)
+    yield from _transport(config)
+    yield from _token(config)
+    if (config.rest.pinned_version or 0) > NEWEST_API:
+        yield Finding(
+            "warning",
+            "slurmrestd",
+            f"{config.rest.api_version} is newer than v0.0.{NEWEST_API}, the last one tested",
+            "remove rest.api_version, or upgrade slurm-collectors",
+        )
+    if not any(map(snapshot.up, snapshot.health)):
+        return
+    if snapshot.cluster == UNKNOWN_CLUSTER:
+        text = "this slurmrestd does not name its cluster"
+        yield Finding("warning", "slurmrestd", text, "set cluster in the config")
+    if snapshot.settings.memory_scheduled is None:
+        text = "this slurmrestd cannot show it: if it is set, use an operator's token"
+        yield Finding("ok", "PrivateData", text)
+
+
+def _queue(snapshot: Snapshot) -> Iterator[Finding]:
+    if snapshot.up("jobs"):
+        jobs = snapshot.health["jobs"].rows
+    elif "jobs" in snapshot.health and snapshot.scheduler:
+        # The queue may be the very reason why jobs failed.
+        figures = snapshot.scheduler.figures
+        jobs = int(figures.get("jobs_pending", 0) + figures.get("jobs_running", 0))
+    else:
+        return
+    if jobs > SENSIBLE_JOBS:
+        yield Finding(
+            "warning",
+            "slurmrestd",
+            f"the queue has {jobs:,} jobs, and past {SENSIBLE_JOBS:,} every collection costs"
+            " slurmrestd much memory and time",
+            "use source cli, or leave jobs out of sections",
+        )
+    elif snapshot.up("jobs"):
+        yield Finding("ok", "slurmrestd", f"{jobs:,} jobs; it copes with about {SENSIBLE_JOBS:,}")
+
+
+def _transport(config: Config) -> Iterator[Finding]:
+    rest = config.rest
+    has_token = rest.token_file or rest.token_command or os.environ.get("SLURM_JWT")
+    url = urlsplit(rest.url)
+    if has_token and url.scheme == "http" and not _is_loopback(url.hostname or ""):
+        yield Finding(
+            "warning",
+            "token",
+            f"it goes to {url.hostname} over plain HTTP, where others can read and use it",
+            "put slurmrestd behind TLS and use an https:// url, or use its Unix socket",
+        )
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _token(config: Config) -> Iterator[Finding]:
+    path = config.rest.token_file
+    try:
+        token = None if config.rest.token_command else standing_token(config)
+        is_public = path and os.stat(path).st_mode & 0o004
+    except (SourceError, OSError):
+        # The collection has failed on it, and says why.
+        return
+    if is_public:
+        yield Finding("warning", "token", f"every user can read {path}", f"chmod o-r {path}")
+    left = token.expires - time.time() if token and token.expires else _SOON
+    if not path and 0 < left < _SOON:
+        yield Finding(
+            "warning",
+            "token",
+            f"$SLURM_JWT expires in {left / 60:,.0f} minutes, and nothing can renew it",
+            "set rest.token_command, or rest.token_file and replace that file in time",
+        )

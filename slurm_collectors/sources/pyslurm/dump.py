@@ -1,0 +1,216 @@
+"""Prints what pyslurm knows of one kind of data: `python dump.py KIND [NODE]`.
+
+It runs in a process of its own, since libslurm may block or exit, and imports nothing of ours.
+Each line is JSON: `["row", {...}]` for each record, then `["end", ""]`, `["error", why]` or
+`["unsupported", why]`.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import json
+import os
+import pwd
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+Row = dict[str, Any]
+
+OLDEST = "24.11"
+# The release of each version of libslurm's API.
+RELEASES = dict(
+    enumerate(("22.05", "23.02", "23.11", "24.05", "24.11", "25.05", "25.11", "26.05"), 38)
+)
+INSTALL = (
+    "install the pyslurm of your Slurm release, built against its headers:"
+    " `pip install 'pyslurm==25.11.*'` for Slurm 25.11, or pyslurm's git tag v24.11.0 for 24.11"
+)
+NODE = (
+    "name state partitions total_cpus effective_cpus allocated_cpus real_memory allocated_memory"
+    " memory_reserved_for_system free_memory cpu_load current_watts reason reason_time"
+    " allocated_gres"
+)
+JOB = (
+    "state state_reason partition user_id account qos reservation array_tasks_waiting submit_time"
+    " eligible_time start_time"
+)
+OLD_JOB_KEYS = {
+    "state": "job_state",
+    "reservation": "resv_name",
+    "array_tasks_waiting": "array_task_str",
+}
+CONFIG = (
+    "cluster_name version select_type_parameters accounting_storage_tres accounting_storage_type"
+    " gres_types private_data slurm_user_id"
+)
+CR_MEMORY = 0x10
+PRIVATE_DATA_BITS = ("jobs", "nodes", "partitions", "usage", "users", "accounts", "reservations")
+
+
+class UnusableError(Exception):
+    pass
+
+
+class UnsupportedError(Exception):
+    pass
+
+
+def load() -> Any:
+    try:
+        import pyslurm
+    except ImportError as error:
+        if error.name == "pyslurm":
+            raise UnusableError(f"pyslurm is not installed for {sys.executable}") from None
+        raise UnusableError(f"pyslurm does not fit this host's libslurm ({error})") from None
+    built_for = "{:02}.{:02}".format(*map(int, pyslurm.__version__.split(".")[:2]))
+    if built_for < OLDEST:
+        raise UnusableError(f"pyslurm {pyslurm.__version__} is older than {OLDEST}")
+    # libslurmfull has no version in its name, so after an upgrade of Slurm an old build may still
+    # load, and read the wrong bytes of every record.
+    api_version = getattr(ctypes.CDLL(None), "slurm_api_version", None)
+    api = api_version() >> 16 & 0xFF if api_version else None
+    if api and built_for in RELEASES.values() and RELEASES.get(api) != built_for:
+        found = RELEASES.get(api, "a later release")
+        raise UnusableError(f"pyslurm was built for Slurm {built_for}, but libslurm is {found}")
+    return pyslurm
+
+
+def values(record: Any, names: str) -> Row:
+    row = {}
+    for name in names.split():
+        try:
+            row[name] = getattr(record, name)
+        except UnicodeDecodeError as error:
+            row[name] = error.object.decode(errors="backslashreplace")
+    return row
+
+
+def settings(pyslurm: Any) -> Iterator[Row]:
+    if hasattr(getattr(pyslurm, "slurmctld", None), "ping"):
+        yield values(pyslurm.slurmctld.Config.load(), CONFIG)
+        return
+    old = pyslurm.config().get()
+    yield {
+        **{name: old.get(name) for name in CONFIG.split()},
+        "select_type_parameters": ["CR_MEMORY"] if old["select_type_param"] & CR_MEMORY else [],
+        "accounting_storage_tres": (old["accounting_storage_tres"] or "").split(","),
+        "gres_types": old["gres_plugins"],
+        "private_data": [
+            w for n, w in enumerate(PRIVATE_DATA_BITS) if old["private_data"] >> n & 1
+        ],
+    }
+
+
+def nodes(pyslurm: Any, name: str | None = None) -> Iterator[Row]:
+    tracked = None
+    for node in [pyslurm.Node.load(name)] if name else pyslurm.Nodes.load().values():
+        try:
+            gres = node.configured_gres
+        except ValueError:
+            raise UnsupportedError(f"pyslurm cannot read the Gres of {node.name}") from None
+        if gres and tracked is None:
+            tracked = next(settings(pyslurm))["accounting_storage_tres"]
+        # pyslurm takes what is in use from TRES, and so sees only the GRES that are tracked.
+        kinds = {*gres, *(each.partition(":")[0] for each in gres)}
+        seen = sorted(kind for kind in kinds if f"gres/{kind}" in (tracked or ()))
+        yield {**values(node, NODE), "configured_gres": gres, "tracked_gres": seen}
+
+
+def partitions(pyslurm: Any) -> Iterator[Row]:
+    for partition in pyslurm.Partitions.load().values():
+        yield values(partition, "name state")
+
+
+def jobs(pyslurm: Any) -> Iterator[Row]:
+    if hasattr(pyslurm.Job, "allocated_tres"):
+        for job in pyslurm.Jobs.load().values():
+            tres = tres_text(job.allocated_tres or job.requested_tres)
+            yield {**values(job, JOB), "user_name": user_name(job.user_id), "tres": tres}
+        return
+    # Before 25.11, Job has no TRES, and so misses the GPUs of --gpus and --gpus-per-task.
+    for old in pyslurm.job().get().values():
+        row = {name: old[OLD_JOB_KEYS.get(name, name)] for name in JOB.split()}
+        tres = old["tres_alloc_str"] or old["tres_req_str"] or ""
+        yield {**row, "user_name": user_name(old["user_id"]), "tres": tres}
+
+
+def tres_text(tres: Any) -> str:
+    if tres is None:
+        return ""
+    parts = {"cpu": tres.cpu, "mem": tres.mem, **{f"gres/{k}": v for k, v in tres.gres.items()}}
+    return ",".join(f"{name}={part.count}" for name, part in parts.items() if part)
+
+
+@functools.cache
+def user_name(uid: int) -> str:
+    try:
+        return os.fsencode(pwd.getpwuid(uid).pw_name).decode(errors="backslashreplace")
+    except KeyError:
+        return ""
+
+
+def scheduler(pyslurm: Any) -> Iterator[Row]:
+    if not hasattr(getattr(pyslurm, "slurmctld", None), "diag"):
+        raise UnsupportedError(f"pyslurm {pyslurm.__version__} lacks most of what sdiag gives")
+    yield plain(pyslurm.slurmctld.diag())
+
+
+def plain(value: Any) -> Any:
+    if not isinstance(value, dict) and hasattr(value, "to_dict"):
+        value = value.to_dict()
+    return {key: plain(each) for key, each in value.items()} if isinstance(value, dict) else value
+
+
+def licenses(pyslurm: Any) -> Iterator[Row]:
+    for name, counts in pyslurm.licenses().get().items():
+        yield {"name": name, **counts}
+
+
+def reservations(pyslurm: Any) -> Iterator[Row]:
+    if hasattr(pyslurm, "Reservations"):
+        for each in pyslurm.Reservations.load().values():
+            tres = ",".join(f"{name}={count}" for name, count in each.tres.items())
+            yield {**values(each, "name start_time end_time node_count"), "tres": tres}
+        return
+    for name, old in pyslurm.reservation().get().items():
+        times = {key: old[key] for key in ("start_time", "end_time")}
+        yield {
+            "name": name,
+            **times,
+            "node_count": old["node_cnt"],
+            "tres": ",".join(old["tres_str"]),
+        }
+
+
+DUMPS: dict[str, Any] = {
+    dump.__name__: dump
+    for dump in (settings, nodes, partitions, jobs, scheduler, licenses, reservations)
+}
+
+
+def lines(kind: str, *arguments: str) -> Iterator[tuple[str, object]]:
+    try:
+        for row in DUMPS[kind](load(), *arguments):
+            yield "row", row
+        yield "end", ""
+    except UnusableError as error:
+        yield "error", f"{error}; {INSTALL}"
+    except UnsupportedError as error:
+        yield "unsupported", str(error)
+    except Exception as error:
+        yield "error", f"pyslurm raised {type(error).__name__}: {error}"
+
+
+def main() -> None:
+    # pyslurm and libslurm print to stdout too.
+    with os.fdopen(os.dup(1), "w") as output:
+        os.dup2(2, 1)
+        output.writelines(json.dumps(line) + "\n" for line in lines(*sys.argv[1:]))
+    # Freeing every record takes long, and libslurm's exit handlers may block.
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,225 @@
+"""Turns the rows that dump.py prints into records."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Callable, Optional, TypeVar
+
+import msgspec
+from msgspec import Raw, Struct
+
+from ...errors import SourceError, UnsupportedError
+from ...model.controller import License, Reservation, Settings
+from ...model.jobs import JobGroup
+from ...model.nodes import Node, Partition
+from ...model.snapshot import Reading
+from .. import gres
+from ..cli.nodes import split_state
+from ..job_records import JobKey, Queue
+from ..slurm_conf import settings_from
+from ..tres import MIB, amount, resources
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class _Settings(Struct):
+    cluster_name: str
+    version: str
+    select_type_parameters: list[str]
+    accounting_storage_tres: list[str]
+    accounting_storage_type: Optional[str]
+    gres_types: list[str]
+    private_data: list[str]
+    slurm_user_id: int
+
+
+class _Node(Struct):
+    name: str
+    state: str
+    partitions: list[str]
+    total_cpus: int
+    effective_cpus: Optional[int]
+    allocated_cpus: int
+    real_memory: Optional[int]
+    allocated_memory: int
+    memory_reserved_for_system: Optional[int]
+    free_memory: Optional[int]
+    cpu_load: float
+    current_watts: Optional[int]
+    reason: Optional[str]
+    reason_time: Optional[int]
+    configured_gres: dict[str, int]
+    allocated_gres: dict[str, object]
+    tracked_gres: list[str]
+
+
+class _Partition(Struct):
+    name: str
+    state: str
+
+
+class _Job(Struct, gc=False):
+    state: str
+    state_reason: Optional[str]
+    partition: Optional[str]
+    user_id: int
+    user_name: str
+    account: Optional[str]
+    qos: Optional[str]
+    reservation: Optional[str]
+    tres: str
+    array_tasks_waiting: Optional[str]
+    submit_time: Optional[int]
+    eligible_time: Optional[int]
+    start_time: Optional[int]
+
+
+class _License(Struct):
+    name: str
+    total: int
+    in_use: int
+    available: int
+
+
+class _Reservation(Struct):
+    name: str
+    start_time: Optional[int]
+    end_time: Optional[int]
+    node_count: Optional[int]
+    tres: str
+
+
+def built(
+    rows: Iterable[Raw], kind: type[T], build: Callable[[T], R], reading: Reading
+) -> Iterator[R]:
+    decoder = msgspec.json.Decoder(kind)
+    for raw in rows:
+        try:
+            yield build(decoder.decode(raw))
+        except (ValueError, msgspec.DecodeError) as error:
+            reading.reject(bytes(raw).decode(), error)
+
+
+def _counted(records: Iterable[T], reading: Reading) -> list[T]:
+    listed = list(records)
+    reading.rows = len(listed)
+    return listed
+
+
+def only(records: Iterable[T], reading: Reading) -> T:
+    listed = _counted(records, reading)
+    if len(listed) != 1:
+        raise SourceError(reading.partial or f"pyslurm gave {len(listed)} records in place of one")
+    return listed[0]
+
+
+def parse_settings(uid: int, rows: Iterable[Raw], reading: Reading) -> Settings:
+    row = only(built(rows, _Settings, lambda row: row, reading), reading)
+    settings = settings_from(
+        {
+            "clustername": row.cluster_name,
+            "slurm_version": row.version,
+            "selecttypeparameters": ",".join(row.select_type_parameters),
+            "accountingstoragetres": ",".join(row.accounting_storage_tres),
+            "accountingstoragetype": row.accounting_storage_type or "",
+            "grestypes": ",".join(row.gres_types),
+        }
+    )
+    if uid not in (0, row.slurm_user_id):
+        settings.hidden = row.private_data
+    return settings
+
+
+def parse_nodes(rows: Iterable[Raw], reading: Reading) -> list[Node]:
+    nodes = _counted(built(rows, _Node, _node, reading), reading)
+    if not nodes and not reading.rejected:
+        raise SourceError("pyslurm lists no nodes; does PrivateData hide them from this user?")
+    return nodes
+
+
+def _node(row: _Node) -> Node:
+    memory = row.real_memory or 0
+    configured = ",".join(f"{name}:{count}" for name, count in row.configured_gres.items())
+    return Node(
+        row.name,
+        *split_state(row.state),
+        partitions=tuple(dict.fromkeys(row.partitions)),
+        cpus=row.effective_cpus or row.total_cpus,
+        cpus_allocated=row.allocated_cpus,
+        memory=max(0, memory - (row.memory_reserved_for_system or 0)) * MIB,
+        memory_allocated=row.allocated_memory * MIB,
+        gpus=gres.gpus(configured, ",".join(_gres_used(row))),
+        cpus_installed=row.total_cpus,
+        memory_installed=memory * MIB,
+        os_memory_free=None if row.free_memory is None else row.free_memory * MIB,
+        load=row.cpu_load,
+        # A node with no energy plugin reports 0.
+        watts=row.current_watts or None,
+        reason=row.reason or "",
+        reason_time=row.reason_time if row.reason else None,
+    )
+
+
+def _gres_used(row: _Node) -> Iterator[str]:
+    """GresUsed, from TRES: a total such as `gpu` includes its types, tracked or not."""
+    for name in ("gpu", "shard", "mps"):
+        kinds = [kind for kind in row.configured_gres if kind.partition(":")[0] == name]
+        typed = [kind for kind in kinds if kind != name and kind in row.tracked_gres]
+        others = [kind for kind in kinds if kind not in typed]
+        if len(others) > (name in row.tracked_gres):
+            # Whatever is in use would read as free.
+            missing = ",".join(f"gres/{kind}" for kind in others)
+            raise UnsupportedError(
+                f"pyslurm sees what is in use on {row.name} only if AccountingStorageTRES has"
+                f" {missing}"
+            )
+        used = {kind: amount(str(row.allocated_gres.get(kind, 0))) for kind in (name, *typed)}
+        yield from (f"{kind}:{used[kind]}" for kind in typed)
+        rest = used[name] - sum(used[kind] for kind in typed)
+        yield from (f"{kind}:{max(0, rest)}" for kind in others)
+
+
+def parse_partitions(rows: Iterable[Raw], reading: Reading) -> list[Partition]:
+    def build(row: _Partition) -> Partition:
+        return Partition(row.name, row.state == "UP")
+
+    return _counted(built(rows, _Partition, build, reading), reading)
+
+
+def parse_jobs(rows: Iterable[Raw], reading: Reading) -> list[JobGroup]:
+    queue = Queue(reading)
+
+    def add(job: _Job) -> None:
+        key = JobKey(
+            job.state,
+            job.partition or "",
+            job.user_id,
+            job.user_name,
+            job.account or "",
+            job.qos or "",
+            job.reservation or "",
+            job.tres,
+            job.state_reason or "",
+        )
+        times = job.submit_time, job.eligible_time, job.start_time
+        queue.add(key, job.array_tasks_waiting or "", *times)
+
+    for _ in built(rows, _Job, add, reading):
+        pass
+    return queue.groups()
+
+
+def parse_licenses(rows: Iterable[Raw], reading: Reading) -> list[License]:
+    def build(row: _License) -> License:
+        return License(row.name, row.total, row.in_use, row.available)
+
+    return _counted(built(rows, _License, build, reading), reading)
+
+
+def parse_reservations(rows: Iterable[Raw], reading: Reading) -> list[Reservation]:
+    def build(row: _Reservation) -> Reservation:
+        times = row.start_time or None, row.end_time or None
+        return Reservation(row.name, *times, row.node_count or 0, resources(row.tres).cpus)
+
+    return _counted(built(rows, _Reservation, build, reading), reading)

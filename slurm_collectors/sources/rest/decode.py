@@ -1,0 +1,138 @@
+"""slurmrestd's JSON: the envelope, its rows, and values that differ between API versions."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Callable, Optional, TypeVar, Union
+
+import msgspec
+from msgspec import Raw, Struct
+
+from ...errors import SourceError
+from ...model.snapshot import Reading
+from .tokens import redact
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+Envelope = dict[str, Raw]
+"""An answer's members, which point into its bytes and are decoded only when needed."""
+
+
+class Wrapped(Struct, gc=False):
+    set: bool = False
+    infinite: bool = False
+    number: Union[int, float] = 0
+
+
+Number = Union[int, float, Wrapped, None]
+Text = Optional[str]
+Words = Union[str, list[str], None]
+
+
+class _Error(Struct):
+    description: Text = None
+    error: Text = None
+
+
+# NO_VAL and INFINITE. Their 64-bit kin come as they are, rounded, or wrapped round to negative.
+_UNSET = (0xFFFFFFFE, 0xFFFFFFFF)
+# slurmrestd prints these bare, though JSON has no such values.
+_NOT_FINITE = re.compile(rb'": ?(-?Infinity|-?NaN)(?=\s*[,}])')
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
+
+
+def real(value: Number) -> float | None:
+    if isinstance(value, Wrapped):
+        value = value.number if value.set and not value.infinite else None
+    return None if value is None or value in _UNSET or not 0 <= value < 1 << 63 else value
+
+
+def whole(value: Number) -> int | None:
+    number = real(value)
+    return None if number is None else int(number)
+
+
+def words(value: Words) -> list[str]:
+    return list(filter(None, value.split(","))) if isinstance(value, str) else value or []
+
+
+def envelope(body: bytearray) -> Envelope:
+    """Raises SourceError for an answer that is not JSON or that carries errors."""
+    try:
+        members = _members(body)
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise SourceError(_why_not_json(body, error)) from None
+    causes = _causes(members)
+    if causes:
+        raise SourceError(f"slurmrestd reports: {redact(causes)}")
+    return members
+
+
+def cause_in(body: bytes) -> str:
+    """What the body of an error status says."""
+    try:
+        return _causes(_members(bytearray(body)))
+    except (ValueError, msgspec.DecodeError, RecursionError, SourceError):
+        text = body.decode(errors="replace").strip()
+        return "an HTML page" if text.startswith("<") else " ".join(text.split())
+
+
+def member(members: Envelope, name: str, kind: type[T]) -> T:
+    if name not in members:
+        raise SourceError(f"the answer has no `{name}`; is rest.url that of slurmrestd?")
+    try:
+        return _decode(msgspec.json.Decoder(kind), members[name])
+    except (ValueError, msgspec.DecodeError) as error:
+        raise SourceError(f"cannot read `{name}` in the answer: {error}") from None
+
+
+def rows(
+    members: Envelope, name: str, kind: type[T], build: Callable[[T], R], reading: Reading
+) -> Iterator[R]:
+    """Decodes one row at a time, so that a bad one costs only itself."""
+    decoder = msgspec.json.Decoder(kind)
+    for number, raw in enumerate(member(members, name, list[Raw]), 1):
+        try:
+            yield build(_decode(decoder, raw))
+        except (ValueError, msgspec.DecodeError) as error:
+            # The row itself may hold a user's command line.
+            reading.reject(f"row {number} of {name}", error)
+
+
+def _members(body: bytearray) -> Envelope:
+    try:
+        return msgspec.json.decode(body, type=Envelope)
+    except msgspec.DecodeError:
+        # In place, since the answer may be large. An empty Wrapped is a number that is not set.
+        for start, end in [found.span(1) for found in _NOT_FINITE.finditer(body)]:
+            body[start:end] = b"{}".ljust(end - start)
+        return msgspec.json.decode(body, type=Envelope)
+
+
+def _decode(decoder: msgspec.json.Decoder[T], raw: Raw) -> T:
+    try:
+        return decoder.decode(raw)
+    except UnicodeDecodeError:
+        # As from the commands, a byte that is not UTF-8 becomes text such as `\xe9`.
+        text = bytes(raw).decode(errors="surrogateescape")
+        return decoder.decode(_STRAY_BYTE.sub(lambda m: rf"\\x{ord(m[0]) & 0xFF:x}", text))
+
+
+def _causes(members: Envelope) -> str:
+    errors = member(members, "errors", list[_Error]) if "errors" in members else []
+    causes = (
+        ": ".join(part for part in (each.description, each.error) if part and part != "No error")
+        for each in errors
+    )
+    return " ".join("; ".join(dict.fromkeys(c or "an unnamed error" for c in causes)).split())[:400]
+
+
+def _why_not_json(body: bytearray, error: Exception) -> str:
+    start = body[:200].lstrip()
+    if start.startswith(b"<"):
+        return "the answer is an HTML page, not JSON; is rest.url that of a proxy or a login page?"
+    if not start or "truncated" in str(error):
+        return "the answer was cut off; see slurmrestd's log"
+    return f"the answer is not slurmrestd's JSON ({error}); check rest.url"

@@ -1,0 +1,112 @@
+"""The cluster's settings: `/conf` from v0.0.45, and before that what `/ping` says of itself."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+from typing import Optional
+from urllib.parse import quote
+
+from msgspec import Struct, field
+
+from ...errors import SourceError
+from ...model.controller import Settings
+from ..slurm_conf import settings_from
+from .decode import Envelope, Text, Words, member, words
+from .session import Session
+
+FIRST_WITH_CONF = 45
+
+
+class _Slurm(Struct):
+    release: Text = None
+    cluster: Text = None
+
+
+class _Plugin(Struct):
+    accounting_storage: Text = None
+
+
+class _Meta(Struct):
+    plugin: _Plugin = field(default_factory=_Plugin)
+    slurm: Optional[_Slurm] = None
+    old_slurm: _Slurm = field(name="Slurm", default_factory=_Slurm)
+
+
+class _Conf(Struct):
+    """The rest of `/conf` may hold secrets, and is never decoded or recorded."""
+
+    ClusterName: str
+    SelectTypeParameters: Words
+    AccountingStorageTRES: Words
+    AccountingStorageType: Words
+    GresTypes: Words
+    PrivateData: Words
+    SlurmUser: Text
+
+
+class _Cluster(Struct):
+    name: str
+
+
+class _User(Struct):
+    administrator_level: Words
+
+
+def fetch_settings(session: Session) -> Settings:
+    if session.version() >= FIRST_WITH_CONF:
+        return _from_conf(session)
+    with _get(session, "slurm", "ping") as members:
+        meta = member(members, "meta", _Meta)
+    slurm = meta.slurm or meta.old_slurm
+    # slurmrestd's own slurm.conf may be a short one, so its silence proves nothing.
+    accounting = "slurmdbd" in (meta.plugin.accounting_storage or "") or None
+    return Settings(slurm.cluster or _only_cluster(session), slurm.release, accounting=accounting)
+
+
+def _get(session: Session, api: str, path: str) -> contextlib.AbstractContextManager[Envelope]:
+    return session.decoded(session.get(lambda version: f"/{api}/v0.0.{version}/{path}"))
+
+
+def _from_conf(session: Session) -> Settings:
+    with _get(session, "slurm", "conf") as members:
+        conf, meta = member(members, "slurm_conf", _Conf), member(members, "meta", _Meta)
+    values = {
+        name.lower(): ",".join(words(getattr(conf, name))) for name in _Conf.__struct_fields__
+    }
+    settings = settings_from(values)
+    settings.version = meta.slurm.release if meta.slurm else None
+    private = [word.lower() for word in words(conf.PrivateData) if word.lower() != "none"]
+    # With no token, slurmrestd asks as the user at this end of its socket.
+    user = session.user() or _own_name()
+    if private and user not in ("root", conf.SlurmUser) and not _is_operator(session, user):
+        settings.hidden = private
+    return settings
+
+
+def _own_name() -> str:
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return str(os.geteuid())
+
+
+def _is_operator(session: Session, name: str) -> bool:
+    """PrivateData hides nothing from an operator or an administrator."""
+    try:
+        with _get(session, "slurmdb", f"user/{quote(name, safe='')}") as members:
+            users = member(members, "users", list[_User])
+    except SourceError:
+        return False
+    return any({"Operator", "Administrator"} & set(words(u.administrator_level)) for u in users)
+
+
+def _only_cluster(session: Session) -> str | None:
+    """Before v0.0.40 the controller's answers do not name it, but slurmdbd may know only one."""
+    try:
+        with _get(session, "slurmdb", "clusters") as members:
+            clusters = member(members, "clusters", list[_Cluster])
+    except SourceError:
+        return None
+    return clusters[0].name if len(clusters) == 1 else None

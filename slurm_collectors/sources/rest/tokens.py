@@ -1,0 +1,121 @@
+"""The token for slurmrestd: where it comes from, and when it is renewed. It is never stored."""
+
+from __future__ import annotations
+
+import base64
+import codecs
+import contextlib
+import logging
+import os
+import re
+import shlex
+import time
+from typing import NamedTuple
+
+import msgspec
+
+from ...config import Config
+from ...config.values import Secret
+from ...errors import SourceError
+from ..process import stream
+
+MAX_BYTES = 1 << 20
+# For the clocks of this host and the controller, which may differ.
+EXPIRY_MARGIN = 60
+
+# The token alone, or as `scontrol token` prints it, or as a shell would export it.
+_LINE = re.compile(
+    r"""(?:(?:export\s+)?SLURM_JWT\s*=\s*)?(["']?)([\w.~+/-]+=*)\1;?(?:\s+#.*)?""", re.ASCII
+)
+_ANY_JWT = re.compile(r"eyJ[\w-]+\.[\w.-]+")
+
+log = logging.getLogger(__name__)
+
+
+class Token(NamedTuple):
+    text: Secret
+    user: str | None = None
+    expires: float | None = None
+
+
+class _Claims(msgspec.Struct):
+    exp: float = 0
+    sun: str = ""
+    username: str = ""
+
+
+class Tokens:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._issued: Token | None = None
+
+    def current(self, deadline: float) -> Token | None:
+        """A token that should outlast one collection, or None where none is configured."""
+        held = self._issued
+        if held is None:
+            return self.fresh(deadline)
+        left = float("inf") if held.expires is None else held.expires - time.time()
+        if left > self._config.timeout + EXPIRY_MARGIN:
+            return held
+        try:
+            return self.fresh(deadline)
+        except SourceError as error:
+            if left <= 0:
+                raise
+            log.warning("%s; the last token serves for %d s more", error, left)
+            return held
+
+    def fresh(self, deadline: float) -> Token | None:
+        rest = self._config.rest
+        if rest.token_command:
+            self._issued = _token(self._run(rest.token_command, deadline), "token_command's output")
+            return self._issued
+        return standing_token(self._config)
+
+    def _run(self, command: str, deadline: float) -> bytes:
+        cli = self._config.cli
+        # scontrol would log in with SLURM_JWT, which may be what has expired.
+        env = {name: value for name, value in os.environ.items() if name != "SLURM_JWT"}
+        env["PATH"] = os.pathsep.join(filter(None, (cli.bin_dir, env.get("PATH", os.defpath))))
+        if cli.slurm_conf:
+            env["SLURM_CONF"] = cli.slurm_conf
+        try:
+            return b"".join(stream(shlex.split(command), env, deadline, MAX_BYTES))
+        except SourceError as error:
+            raise SourceError(f"rest.token_command failed: {redact(str(error))}") from None
+
+
+def standing_token(config: Config) -> Token | None:
+    """The token in token_file or `$SLURM_JWT` at this moment."""
+    path = config.rest.token_file
+    if not path:
+        text = os.environb.get(b"SLURM_JWT")
+        return _token(text, "$SLURM_JWT") if text else None
+    try:
+        with open(path, "rb") as file:
+            return _token(file.read(MAX_BYTES), path)
+    except OSError as error:
+        raise SourceError(f"cannot read rest.token_file {path}: {error.strerror}") from None
+
+
+def redact(text: str, token: Token | None = None) -> str:
+    """For words of a server or a command, which may repeat a token."""
+    return _ANY_JWT.sub("<token>", text.replace(token.text.reveal(), "<token>") if token else text)
+
+
+def _token(content: bytes, origin: str) -> Token:
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    lines = [line for line in map(str.strip, text.splitlines()) if line and line[0] != "#"]
+    found = _LINE.fullmatch(lines[0]) if len(lines) == 1 else None
+    if not found or found[2] == "SLURM_JWT=":
+        raise SourceError(f"{origin} is not one token; it should be what `scontrol token` prints")
+    # The claims are a hint alone: it is the controller that checks the signature.
+    claims = _Claims()
+    with contextlib.suppress(IndexError, ValueError, msgspec.MsgspecError):
+        payload = base64.urlsafe_b64decode(found[2].split(".")[1] + "==")
+        claims = msgspec.json.decode(payload, type=_Claims)
+    user = claims.sun or claims.username
+    return Token(
+        Secret(found[2]), user if user and user.isprintable() else None, claims.exp or None
+    )

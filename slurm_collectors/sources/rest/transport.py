@@ -1,0 +1,133 @@
+"""One GET under a deadline. With no redirects and no proxy, a token goes nowhere else."""
+
+from __future__ import annotations
+
+import contextlib
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import httpx
+
+from ...config.rest import Rest
+from ...errors import SourceError
+from ..answers import Chunks
+
+MAX_ERROR_BODY = 1 << 16
+
+
+class StatusError(SourceError):
+    """An answer other than 200. It is raised before any chunk."""
+
+    def __init__(self, status: int, body: bytes) -> None:
+        super().__init__(f"slurmrestd answered HTTP {status}")
+        self.status, self.body = status, body
+
+
+class Transport:
+    def __init__(self, rest: Rest) -> None:
+        self._rest = rest
+        self._base = "http://localhost" if rest.socket_path else rest.url.rstrip("/")
+        self._verify = _trust(rest.ca_file) if self._base.lower().startswith("https:") else False
+
+    def get(self, path: str, headers: Mapping[str, bytes], deadline: float) -> Chunks:
+        url, left = self._rest.url, deadline - time.monotonic()
+        late = SourceError(
+            f"slurmrestd at {url} did not finish its answer by the deadline;"
+            " check it and slurmctld, or raise timeout"
+        )
+        if left <= 0:
+            raise late
+        transport = httpx.HTTPTransport(self._verify, trust_env=False, uds=self._rest.socket_path)
+        try:
+            with transport, contextlib.closing(_Watchdog(left)) as watchdog:
+                extensions = {"timeout": httpx.Timeout(left).as_dict(), "trace": watchdog.trace}
+                sent = [(b"Accept", b"application/json"), (b"Accept-Encoding", b"identity")]
+                sent += [(name.encode(), value) for name, value in headers.items()]
+                request = httpx.Request(
+                    "GET", self._base + path, headers=sent, extensions=extensions
+                )
+                with contextlib.closing(transport.handle_request(request)) as response:
+                    yield from self._body(response)
+        except (httpx.TransportError, httpx.InvalidURL, OSError) as error:
+            if isinstance(error, httpx.TimeoutException) or time.monotonic() >= deadline:
+                raise late from None
+            raise SourceError(_explain(error, url)) from None
+        # An answer with no Content-Length simply ends when the watchdog cuts it.
+        if time.monotonic() >= deadline:
+            raise late
+
+    def _body(self, response: httpx.Response) -> Chunks:
+        if 300 <= response.status_code < 400:
+            raise SourceError(
+                f"{self._rest.url} answered with a redirect (HTTP {response.status_code}), which is"
+                " never followed; set rest.url to the final address"
+            )
+        if response.status_code != 200:
+            body = b""
+            with contextlib.suppress(httpx.TransportError):
+                for chunk in response.iter_raw():
+                    body += chunk
+                    if len(body) > MAX_ERROR_BODY:
+                        break
+            raise StatusError(response.status_code, body)
+        self._check_size(int(response.headers.get("Content-Length", 0)))
+        for chunk in response.iter_raw():
+            self._check_size(response.num_bytes_downloaded)
+            yield chunk
+
+    def _check_size(self, size: int) -> None:
+        if size > self._rest.max_answer:
+            raise SourceError(
+                f"the answer is larger than rest.max_answer ({self._rest.max_answer:,} bytes);"
+                " raise that, or use source cli, which suits a large cluster better"
+            )
+
+
+class _Watchdog:
+    """Cuts the connection on time. httpx times each read alone, which a trickle outlasts."""
+
+    def __init__(self, seconds: float) -> None:
+        self._socket: socket.socket | None = None
+        self._timer = threading.Timer(seconds, self._cut)
+        self._timer.daemon = True
+        self._timer.start()
+
+    def trace(self, event: str, details: Mapping[str, Any]) -> None:
+        if event.endswith((".connect_tcp.complete", ".connect_unix_socket.complete")):
+            # A copy, since TLS takes the original over.
+            self._socket = details["return_value"].get_extra_info("socket").dup()
+            if self._timer.finished.is_set():
+                self._cut()
+
+    def _cut(self) -> None:
+        if self._socket:
+            with contextlib.suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self._timer.cancel()
+        self._timer.join()
+        if self._socket:
+            self._socket.close()
+
+
+def _trust(ca_file: str | None) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=ca_file)
+    except OSError as error:
+        raise SourceError(f"cannot use rest.ca_file {ca_file}: {error.strerror}") from None
+
+
+def _explain(error: Exception, url: str) -> str:
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return f"{url} is not trusted ({error}); check its host name, and set rest.ca_file"
+    if isinstance(error, httpx.RemoteProtocolError) and "illegal" in str(error):
+        # Such a message quotes the server's line, which may be anything.
+        return f"{url} does not speak HTTP; check rest.url"
+    if isinstance(error, (httpx.RemoteProtocolError, httpx.ReadError, httpx.WriteError)):
+        return f"the answer from {url} was cut off ({str(error)[:120]}); see slurmrestd's log"
+    return f"cannot reach slurmrestd at {url} ({error}); check that it runs, and rest.url"
