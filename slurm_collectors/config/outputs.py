@@ -124,6 +124,9 @@ class MonsterOutput(PushedOutput, frozen=True, kw_only=True, tag="monster"):
         dict[str, str],
         about("Slurm's name of a node, to its name or address in the table `nodes`."),
     ] = {}
+    add_nodes: Annotated[
+        bool, about("Add missing nodes to a site's own `nodes` table, instead of leaving them out.")
+    ] = False
 
 
 OutputConfig = Union[PrometheusOutput, CarbonOutput, InfluxOutput, MonsterOutput]

@@ -1,0 +1,54 @@
+"""Keeps the usage ledger in sync from a child process, so that no collection waits for sacct."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+import sys
+import threading
+import time
+
+from ..errors import CollectorError
+from ..sources.process import stream
+
+SYNC_EVERY = 900
+RETRY_AFTER = 300
+LONGEST_SYNC = 6 * 3600
+
+log = logging.getLogger(__name__)
+
+
+class LedgerSync:
+    """The child ends with this process, however that ends. The ledger survives it."""
+
+    def __init__(self) -> None:
+        self._thread: threading.Thread | None = None
+        self._due = -math.inf
+        self._has_failed = False
+
+    def start_if_due(self, config_path: str | None) -> None:
+        if time.monotonic() < self._due or (self._thread and self._thread.is_alive()):
+            return
+        options = [f"--config={config_path}"] if config_path else []
+        argv = [sys.executable, "-m", "slurm_collectors", "usage", "sync", *options]
+        self._thread = threading.Thread(target=self._sync, args=(argv,), daemon=True)
+        self._thread.start()
+
+    def wait(self) -> bool:
+        """Returns whether the last sync, if there was one, worked."""
+        if self._thread:
+            self._thread.join()
+        return not self._has_failed
+
+    def _sync(self, argv: list[str]) -> None:
+        # `-m` would otherwise import from the current folder.
+        environment = {**os.environ, "PYTHONSAFEPATH": "1"}
+        self._has_failed, self._due = True, time.monotonic() + RETRY_AFTER
+        try:
+            for chunk in stream(argv, environment, time.monotonic() + LONGEST_SYNC):
+                log.debug("usage sync: %s", chunk.decode(errors="replace").strip())
+            self._has_failed = False
+        except CollectorError as error:
+            log.error("usage sync failed: %s", error)
+        self._due = time.monotonic() + (RETRY_AFTER if self._has_failed else SYNC_EVERY)
