@@ -1,21 +1,47 @@
-"""Searches an LDAP directory over verified TLS, through python-ldap."""
+"""Searches an LDAP directory over verified TLS, through python-ldap, in a child process.
+
+A child, because libldap waits without end for a TLS handshake with a frozen server.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import json
 import os
-import time
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..config.ldap import Ldap
-from ..errors import SourceError
+from msgspec.structs import asdict
 
+from ..config.ldap import Ldap
+from ..config.values import Secret
+from ..errors import SourceError
+from ..sources.lines import lines_of
+from ..sources.process import stream
+
+# Carries the settings to the child, since anyone can read a command line.
+VARIABLE = "SLURM_COLLECTORS_LDAP"
 BATCH = 100
 
 
 def search(config: Ldap, users: Sequence[str], deadline: float) -> Iterator[tuple[str, str]]:
     """Each user, with the first value of the attribute or else the empty string."""
+    settings = json.dumps(asdict(config), default=Secret.reveal)
+    # -I keeps the working folder off the child's import path.
+    start = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import _main; _main()"
+    argv = [sys.executable, "-I", "-c", start, *users]
+    chunks = stream(argv, {**os.environ, VARIABLE: settings}, deadline, name="the search")
+    try:
+        with contextlib.closing(chunks):
+            for line in lines_of(chunks):
+                user, value = json.loads(line)
+                yield user, value
+    except SourceError as error:
+        raise SourceError(f"LDAP at {config.url}: {error}") from None
+
+
+def _search(config: Ldap, users: Sequence[str]) -> Iterator[tuple[str, str]]:
     try:
         import ldap
     except ImportError:
@@ -25,9 +51,8 @@ def search(config: Ldap, users: Sequence[str], deadline: float) -> Iterator[tupl
     try:
         connection = ldap.initialize(config.url)
         try:
-            _bind(ldap, connection, config, deadline)
+            _bind(ldap, connection, config)
             for start in range(0, len(users), BATCH):
-                connection.timeout = _left(deadline)
                 yield from _batch(ldap, connection, config, users[start : start + BATCH])
         finally:
             with contextlib.suppress(ldap.LDAPError):
@@ -36,20 +61,13 @@ def search(config: Ldap, users: Sequence[str], deadline: float) -> Iterator[tupl
         details = error.args[0] if error.args and isinstance(error.args[0], dict) else {}
         cause = ": ".join(str(details[key]) for key in ("desc", "info") if details.get(key))
         raise SourceError(
-            f"LDAP at {config.url} failed ({cause or type(error).__name__});"
+            f"{cause or type(error).__name__};"
             " check that it is up, and ldap.ca_file, ldap.bind_dn and ldap.base"
         ) from None
 
 
-def _left(deadline: float) -> float:
-    return max(0.01, deadline - time.monotonic())
-
-
-def _bind(ldap: Any, connection: Any, config: Ldap, deadline: float) -> None:
-    connection.timeout = _left(deadline)
+def _bind(ldap: Any, connection: Any, config: Ldap) -> None:
     options = {
-        ldap.OPT_NETWORK_TIMEOUT: _left(deadline),
-        ldap.OPT_TIMEOUT: _left(deadline),
         # A referral would be followed to a server that the config does not name.
         ldap.OPT_REFERRALS: 0,
         ldap.OPT_X_TLS_REQUIRE_CERT: ldap.OPT_X_TLS_DEMAND,
@@ -95,3 +113,13 @@ def _batch(ldap: Any, connection: Any, config: Ldap, users: Sequence[str]) -> li
         for login in texts.get(config.user_attribute.lower(), ()):
             found.setdefault(login.lower(), texts.get(config.attribute.lower(), [""])[0])
     return [(user, found.get(user.lower(), "")) for user in users]
+
+
+def _main() -> None:
+    settings = json.loads(os.environ[VARIABLE])
+    settings["password"] = settings["password"] and Secret(settings["password"])
+    try:
+        for pair in _search(Ldap(**settings), sys.argv[1:]):
+            print(json.dumps(pair), flush=True)
+    except SourceError as error:
+        sys.exit(str(error))

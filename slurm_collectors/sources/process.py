@@ -26,13 +26,18 @@ class CommandError(SourceError):
 
 
 def stream(
-    argv: Sequence[str], env: Mapping[str, str], deadline: float, limit: int = MAX_ANSWER
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    deadline: float,
+    limit: int = MAX_ANSWER,
+    name: str = "",
 ) -> Generator[bytes, None, None]:
     """Yields stdout in pieces. Raises SourceError unless the command exits 0 by the deadline.
 
-    `deadline` is on the monotonic clock. Closing the generator early kills the command.
+    `deadline` is on the monotonic clock. Closing the generator early kills the command. Messages
+    call it `name`, if that is given.
     """
-    name = os.path.basename(argv[0])
+    name = name or os.path.basename(argv[0])
     program = shutil.which(argv[0], path=env.get("PATH"))
     if program is None:
         raise CommandError(f"{argv[0]} was not found, or is not executable")

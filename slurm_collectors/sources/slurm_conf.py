@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ..config import Config
 from ..model.controller import Settings
@@ -17,9 +17,17 @@ _PLACES = (
     "/usr/local/etc/slurm.conf",
     "/run/slurm/conf/slurm.conf",
 )
+# What each key means when the file does not have it.
+_DEFAULTS = {
+    "accountingstoragetres": "",
+    "accountingstoragetype": "",
+    "grestypes": "",
+    "privatedata": "",
+    "slurmuser": "root",
+}
+_KEYS = "|".join([*_DEFAULTS, "clustername", "selecttypeparameters", "partitionname"])
 _LINE = re.compile(
-    r'^[ \t]*(?:(ClusterName|SelectTypeParameters)[ \t]*=[ \t]*"?|(include)[ \t]+)([^\s#"]+)',
-    re.IGNORECASE | re.MULTILINE,
+    rf'\n[ \t]*(?:({_KEYS})[ \t]*=[ \t]*"?|(include)[ \t]+)([^\s#"]+)', re.IGNORECASE
 )
 MAX_BYTES = 64 << 20
 MAX_FILES = 100
@@ -44,26 +52,41 @@ def settings_from(values: Mapping[str, str]) -> Settings:
     )
 
 
-def local_settings(config: Config) -> Settings:
-    """The cluster's name and whether it schedules memory, as far as this host's files say."""
-    named = config.cli.slurm_conf or os.environ.get("SLURM_CONF")
-    # Commands from a folder of their own, or slurmrestd, may serve another cluster than ours.
-    guess = not config.cli.bin_dir and config.source != "rest"
-    places = [named] if named else _PLACES if guess else ()
-    files = [path for path in places if os.path.isfile(path)][:1]
+def local_values(config: Config) -> dict[str, str]:
+    """Settings from this host's slurm.conf, with lower-case keys.
+
+    A file that defines no partition, or includes one that cannot be read, is not the controller's
+    whole configuration. It gives the cluster's name at most.
+    """
+    files = [path for path in _places(config) if os.path.isfile(path)][:1]
     values: dict[str, str] = {}
+    is_whole = True
     for path in files:
         try:
             with open(path, errors="replace") as file:
-                text = file.read(MAX_BYTES)
+                text = file.read(MAX_BYTES).replace("\\\n", "")
         except OSError:
+            is_whole = False
             continue
-        for key, include, value in _LINE.findall(text):
+        for key, include, value in _LINE.findall("\n" + text):
             if not include:
                 values[key.lower()] = value
             elif len(files) < MAX_FILES:
-                pattern = value.replace("%c", values.get("clustername", ""))
-                files += sorted(glob.glob(os.path.join(os.path.dirname(files[0]), pattern)))
-    if values:
-        values.setdefault("selecttypeparameters", "")
-    return settings_from(values)
+                name = value.replace("%c", values.get("clustername", "").lower())
+                pattern = os.path.join(os.path.dirname(files[0]), name)
+                files += sorted(glob.glob(pattern)) or [pattern]
+    if is_whole and "partitionname" in values:
+        return {**_DEFAULTS, **values}
+    return {key: value for key, value in values.items() if key == "clustername"}
+
+
+def _places(config: Config) -> Sequence[str]:
+    named, bin_dir = config.cli.slurm_conf or os.environ.get("SLURM_CONF"), config.cli.bin_dir
+    if named:
+        return [named]
+    # slurmrestd, or commands from a folder of their own, may serve another cluster than ours.
+    if config.source == "rest":
+        return []
+    if bin_dir and os.path.normpath(bin_dir) != "/usr/bin":
+        return [os.path.join(bin_dir, "../etc/slurm.conf")]
+    return _PLACES

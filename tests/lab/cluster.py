@@ -27,7 +27,10 @@ def node(name, cpus=32, memory=128000, more=""):
 
 
 class Cluster:
-    """`layout` has the node and partition lines; `settings` override slurm.conf (None removes)."""
+    """`layout` has the node and partition lines; `settings` override slurm.conf (None removes).
+
+    slurmd plays the first node, which must therefore be a plain one.
+    """
 
     def __init__(self, root, database, layout, name="lab", settings=None):
         self.root, self.database, self.layout, self.name = root, database, layout, name
@@ -115,8 +118,9 @@ class Cluster:
         files = {"key-file": "key", "socket": "sock", "pid-file": "pid", "seed-file": "seed"}
         options = [f"--{option}={folder}/munge.{end}" for option, end in files.items()]
         self._launch("munged", ["munged", "-F", "-f", *options], (folder / "munge.sock").exists)
-        self._launch("slurmdbd", ["slurmdbd", "-D"], lambda: listening(ports["slurmdbd"]))
-        self.run(["sacctmgr", "-i", "add", "cluster", self.name])
+        if self.settings.get("AccountingStorageType", True):
+            self._launch("slurmdbd", ["slurmdbd", "-D"], lambda: listening(ports["slurmdbd"]))
+            self.run(["sacctmgr", "-i", "add", "cluster", self.name])
         first = self.layout[0].split()[0].partition("=")[2]
         self._launch("slurmd", ["slurmd", "-D", "-N", first])
         self._launch("slurmctld", ["slurmctld", "-D", "-i"], self._answers)

@@ -17,7 +17,7 @@ from ...model.snapshot import Reading
 from ..answers import Answers, Chunks
 from ..lines import lines_of
 from ..readers import read_all
-from ..slurm_conf import settings_from
+from ..slurm_conf import local_values, settings_from
 from . import commands, controller, job_details, jobs, limits, nodes, scheduler, shares
 
 Parser = Callable[[Iterable[str], Reading], object]
@@ -61,21 +61,21 @@ class CliSource:
         return self._answers.open(f"{name}.txt", ask)
 
     def _settings(self, deadline: float, reading: Reading) -> Settings:
-        def ask() -> Chunks:
-            run = commands.run(self._config.cli, controller.CONFIG, deadline)
-            with contextlib.closing(run):
-                yield from (f"{line}\n".encode() for line in controller.config_lines(lines_of(run)))
-
-        with self._answers.open("settings.txt", ask) as chunks:
-            values = controller.parse_config(lines_of(chunks), reading)
+        # `scontrol show config` costs two RPCs, so slurm.conf answers where it can. A recording
+        # and `doctor` want the controller's own word.
+        values = local_values(self._config) if self._answers.remembers else {}
+        if "privatedata" not in values:
+            with self._answers.open("settings.txt", partial(self._show_config, deadline)) as chunks:
+                values = controller.parse_config(lines_of(chunks), reading)
         settings, uid = settings_from(values), self._answers.uid
-        private = [word for word in values.get("privatedata", "").split(",") if word != "none"]
-        if any(private) and uid and not values.get("slurmuser", "").endswith(f"({uid})"):
-            settings.hidden = private
-            with (
-                contextlib.suppress(SourceError),
-                self._open("users", controller.USERS, deadline) as chunks,
-            ):
+        settings.hidden = controller.hidden_from(uid, values)
+        if settings.hidden:
+            users = self._open("users", controller.USERS, deadline)
+            with contextlib.suppress(SourceError), users as chunks:
                 if controller.is_operator(lines_of(chunks), uid):
                     settings.hidden = []
         return settings
+
+    def _show_config(self, deadline: float) -> Chunks:
+        with contextlib.closing(commands.run(self._config.cli, controller.CONFIG, deadline)) as run:
+            yield from (f"{line}\n".encode() for line in controller.config_lines(lines_of(run)))

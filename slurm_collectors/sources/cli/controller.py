@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import pwd
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from ...errors import SourceError
 from ...model.controller import License, Reservation
 from ...model.snapshot import Reading
+from ...sections import PRIVATE_DATA
 from ..tres import resources
 from .cells import whole
 
@@ -43,6 +46,19 @@ def parse_config(lines: Iterable[str], reading: Reading) -> dict[str, str]:
     return values
 
 
+def hidden_from(uid: int, values: Mapping[str, str]) -> list[str]:
+    """The words of PrivateData that bind this user, unless they are an operator."""
+    slurm_user, private = values.get("slurmuser", ""), values.get("privatedata", "").lower()
+    with contextlib.suppress(KeyError):
+        slurm_user = str(pwd.getpwnam(slurm_user).pw_uid)
+    # scontrol gives `slurm(64030)`; slurm.conf, a name or a number.
+    if uid == 0 or slurm_user.rstrip(")").rpartition("(")[2] == str(uid):
+        return []
+    # Slurm looks for each word, in the singular, anywhere in the value.
+    words = dict.fromkeys(PRIVATE_DATA.values())
+    return [word for word in words if word.rstrip("s") in private or "all" in private]
+
+
 def is_operator(lines: Iterable[str], uid: int) -> bool:
     """PrivateData hides nothing from an operator or an administrator."""
     return uid in [int(row[1]) for row in map(OPERATOR_ROW.match, lines) if row]
@@ -73,7 +89,7 @@ def parse_reservations(lines: Iterable[str], reading: Reading) -> list[Reservati
         if not line.strip() or line.startswith("No reservations in the system"):
             continue
         row = RESERVATION_ROW.match(line)
-        tres = row and _TRES.search(line, row.end())
+        tres = row and _TRES.search(line, row.end() - 1)
         try:
             if not (row and tres):
                 raise ValueError("not a whole reservation")

@@ -1,0 +1,86 @@
+import pytest
+
+from slurm_collectors.collection import Collector
+from slurm_collectors.config import from_mapping
+from slurm_collectors.errors import ConfigError
+from slurm_collectors.sources.answers import Replay
+
+from ..staging import NOW, job, node, stage
+from ..support import column, fields, isolated, replay, select
+
+
+@pytest.fixture
+def collect_at(tmp_path):
+    """Each call is a new run of the core, with only the state file in common."""
+
+    def collect(seconds, **answers):
+        recording = Replay(stage(tmp_path, NOW + seconds, **answers))
+        recording.remembers = True
+        config = from_mapping(isolated(tmp_path, sections="nodes,jobs"))
+        return Collector(config, recording).collect().points()
+
+    return collect
+
+
+def running(points):
+    return column(points, "slurm_user", "user", "jobs_running")
+
+
+def test_an_ended_series_reads_zero_for_ten_minutes(collect_at):
+    assert running(collect_at(0, jobs=[job()])) == {"ann": 1}
+    assert set(fields(collect_at(60, jobs=[]), "slurm_user").values()) == {0}
+    assert running(collect_at(659, jobs=[])) == {"ann": 0}
+    assert running(collect_at(660, jobs=[])) == {}
+
+
+def test_an_outage_gives_no_zeros_and_uses_none_up(collect_at):
+    collect_at(0, jobs=[job(), job(user="bob")])
+    collect_at(60, jobs=[job()])
+    assert running(collect_at(120, jobs=["garbage"])) == {}
+    assert running(collect_at(9000, jobs=[])) == {"ann": 0, "bob": 0}
+
+
+def test_a_rejected_row_gives_no_zero(collect_at):
+    collect_at(0, jobs=[job(), job(user="bob")])
+    assert running(collect_at(60, jobs=[job(), "garbage"])) == {"ann": 1}
+
+
+def test_a_clock_that_steps_back_does_not_prolong_zeros(collect_at):
+    collect_at(0, jobs=[job()])
+    collect_at(60, jobs=[])
+    assert running(collect_at(-86400, jobs=[])) == {"ann": 0}
+    assert running(collect_at(-86400 + 600, jobs=[])) == {}
+
+
+def test_a_recovered_node_reads_zero(collect_at):
+    collect_at(0, nodes=[node(state="DOWN")])
+    assert fields(collect_at(60, nodes=[node()]), "slurm_node_problem")["active"] == 0
+
+
+def test_folding_keeps_the_largest_and_the_total():
+    points = replay("26.05", max_series_per_tag=2)
+    cpus = column(points, "slurm_user", "user", "cpus_running")
+    assert cpus == {"user3": 72, "user1": 40, "_other": 10 + 4 + 1}
+    assert set(column(points, "slurm_fairshare", "user", "raw_usage")) == {"user3", "user1"}
+    folded = column(points, "slurm_collector", "section", "series_folded")
+    # 3 users and 2 accounts; 4 user associations and 3 accounts.
+    assert (folded["jobs"], folded["fairshare"], folded["nodes"]) == (5, 7, 0)
+
+
+def test_include_exclude_and_prefix():
+    include, exclude = ["slurm_user", "slurm_cluster.gpus_*"], ["*.*_ratio", "hpc_user.*_pending*"]
+    points = replay("26.05", prefix="hpc", include=include, exclude=exclude)
+    assert {point.measurement for point in points} == {"hpc_user", "hpc_cluster", "hpc_collector"}
+    assert all(x.startswith("gpus_") and "ratio" not in x for x in fields(points, "hpc_cluster"))
+    assert set(select(points, "hpc_user")[0].fields) == {
+        "jobs_running",
+        "jobs_suspended",
+        "cpus_running",
+        "gpus_running",
+        "memory_running_bytes",
+    }
+
+
+def test_a_pattern_that_matches_nothing_is_an_error():
+    with pytest.raises(ConfigError, match=r"exclude: .*did you mean slurm_user\?"):
+        replay("26.05", exclude="slurm_usr")
