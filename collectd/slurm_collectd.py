@@ -4,6 +4,7 @@ Each interval this runs `slurm-collectors feed`, whose module describes the line
 """
 
 import contextlib
+import importlib
 import os
 import re
 import select
@@ -12,7 +13,8 @@ import subprocess
 import time
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
-import collectd
+# Built into the daemon. A type checker would take this file's folder for it.
+collectd: Any = importlib.import_module("collectd")
 
 # The core has this long past its own deadline to start up and to print.
 GRACE = 10

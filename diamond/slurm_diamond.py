@@ -2,6 +2,7 @@
 
 Each interval this runs `slurm-collectors feed`, whose module describes the lines read here.
 """
+# mypy: disable-error-code="import-not-found"
 
 import decimal
 import os
@@ -21,6 +22,7 @@ GRACE = 10
 MAX_BATCH, MAX_LOG, MAX_LOG_LINES = 64 << 20, 8 << 10, 20
 # Diamond drops what overflows the queue that all collectors share, so we keep it this short.
 MAX_QUEUED = 500
+MAX_STALL = 30
 SETTINGS = {
     "command": "The slurm-collectors command. Else that of this file's installation, or PATH's",
     "config_file": "The YAML file of slurm-collectors",
@@ -65,10 +67,9 @@ class SlurmCollector(Collector):  # type: ignore[misc]
 
     def publish_batch(self, batch):
         # type: (bytearray) -> None
-        deadline = clock() + max(float(self.config["interval"]), 60)
         health = []
         for number, line in enumerate(re.finditer(b"[^\n]+", batch)):
-            if number % MAX_QUEUED == 0 and not self.wait_for_handlers(deadline):
+            if number % MAX_QUEUED == 0 and not self.wait_for_handlers():
                 self.log.error("%s: values were dropped, as a handler is stalled", self.name)
                 return
             cells = native(line.group()).split("\t")
@@ -78,8 +79,9 @@ class SlurmCollector(Collector):  # type: ignore[misc]
                 health.append(cells[1])
         self.health = tuple(health)
 
-    def wait_for_handlers(self, deadline):
-        # type: (float) -> bool
+    def wait_for_handlers(self):
+        # type: () -> bool
+        deadline = clock() + MAX_STALL
         queues = [handler.queue for handler in self.handlers if hasattr(handler, "queue")]
         while any(queue.qsize() > MAX_QUEUED for queue in queues):
             if clock() > deadline:

@@ -5,7 +5,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from . import pythons
 from .daemon import wait_for
+from .diamond import Diamond, DiamondNext
 from .mariadb import MariaDB
 from .reference import reference_cluster
 from .roots import RELEASES
@@ -18,6 +20,9 @@ def install():
     for release, root in RELEASES.items():
         print(f"Slurm {release}: {root.path}", flush=True)
         root.install()
+    pythons.install("3.6")
+    Diamond.install()
+    DiamondNext.install()
 
 
 def record():

@@ -1,0 +1,110 @@
+"""collectd and Diamond when the core itself misbehaves."""
+
+import itertools
+import os
+
+import pytest
+
+from ..lab.collectd import Collectd
+from ..support import BIN, write_config
+from .agents import PLUGINS, each, is_running, script, side_by_side, up
+
+# Each run takes the next turn. The cluster's name shows which turn a value came from.
+CORE = """cd {folder}
+echo >> turns
+real() {{ name=$1; shift; {core} "$@" --demo --only nodes | sed "s/\\blab\\b/$name/"; }}
+case $(wc -l < turns) in
+2) real cut "$@" | grep -v '^end$'; kill -9 $$ ;;
+3) trap '' TERM; printf 'timeout\\t0.5\\n'; sleep 600 & echo $$ $! > pids; exec >&-; wait ;;
+4) exec yes ;;
+5) printf 'timeout\\t30\\nvalue\\tshort\\nend\\n' ;;
+6) yes 'W! chatter' | head -c 50000000 >&2; printf '\\0\\377\\n' >&2; real noisy "$@" ;;
+*) real lab "$@" ;;
+esac"""
+
+
+@pytest.fixture(scope="module")
+def hosts(tmp_path_factory):
+    def make(kind):
+        folder = tmp_path_factory.mktemp(kind.__name__)
+        text = CORE.format(folder=folder, core=BIN / "slurm-collectors")
+        config = write_config(folder, include=["slurm_cluster.cpus_free"])
+        return kind(config, interval=2, command=script(folder / "core", text))
+
+    with side_by_side(PLUGINS, make) as hosts:
+        for host in hosts.values():
+            host.wait_for(lambda host=host: len(_free(host, "lab")) > 1, "the last turn", 180)
+        yield hosts
+
+
+def _free(host, cluster):
+    return host.history("slurm_cluster", "cpus_free", cluster=cluster)
+
+
+@each(PLUGINS)
+def test_a_batch_with_no_end_marker_is_not_used(hosts, kind):
+    assert "core ended early" in hosts[kind].log()
+    assert not [path for path in hosts[kind].store.paths() if "cut" in path]
+
+
+@each(PLUGINS)
+def test_a_hung_core_is_killed_with_its_children(hosts, kind):
+    assert "core was killed after 10.5 s" in hosts[kind].log()
+    pids = (hosts[kind].config.parent / "pids").read_text().split()
+    assert len(pids) == 2
+    assert not any(map(is_running, pids))
+
+
+@each(PLUGINS)
+def test_floods_are_bounded(hosts, kind):
+    host = hosts[kind]
+    assert "core was killed after printing 64 MiB" in host.log()
+    assert 0 < host.log().count("chatter") <= 20
+    assert list(_free(host, "noisy").values()) == [229]
+
+
+@each(PLUGINS)
+def test_the_failure_shows_as_up_0_and_the_host_recovers(hosts, kind):
+    host = hosts[kind]
+    host.wait_for_value(1, "slurm_collector", "up", cluster="lab", section="nodes")
+    assert [state for state, _ in itertools.groupby(up(host, "nodes").values())] == [1, 0, 1]
+    assert "unexpected IndexError" in host.log()
+    assert "Collector failed" not in host.log()
+    assert "suspend" not in host.log()
+    if kind is Collectd:
+        assert [severity for severity, *_ in host.notifications()] == ["FAILURE", "OKAY"]
+
+
+@each(PLUGINS)
+def test_a_missing_core_is_reported_each_time_and_leaks_nothing(kind, tmp_path):
+    core = tmp_path / "core"
+    with kind(write_config(tmp_path), interval=1, command=core) as host:
+
+        def descriptors_after(message, count):
+            host.wait_for(lambda: host.log().count(message) >= count, message)
+            return min(_descriptors(host) for _ in range(50))
+
+        message = f"no values: cannot run {core} (No such file or directory)"
+        before = descriptors_after(message, 2)
+        script(tmp_path / "new", "exit 3").rename(core)
+        assert descriptors_after(f"no values: {core} ended early", 3) <= before
+
+
+def _descriptors(host):
+    total = 0
+    for pid in (host.pid, *host.descendants()):
+        try:
+            total += len(os.listdir(f"/proc/{pid}/fd"))
+        except OSError:
+            continue
+    return total
+
+
+@each(PLUGINS)
+def test_a_wrong_config_file_is_explained_in_the_hosts_log(kind, tmp_path):
+    with kind(write_config(tmp_path, timeuot=3), interval=1) as host:
+        host.wait_for(lambda: "no values" in host.log(), "the failure")
+        (line, *_) = (line for line in host.log().splitlines() if "timeuot" in line)
+    assert "config.yaml" in line
+    assert "timeout" in line
+    assert "[error]" in line.lower()
