@@ -17,7 +17,7 @@ from .sections import NEEDS, PRIVATE_DATA
 from .sources import Source, open_source
 from .sources.answers import Answers, Replay
 from .sources.readers import Reader, read_all, read_one
-from .sources.slurm_conf import local_values, settings_from
+from .sources.slurm_conf import local_settings
 
 SETTINGS_KEPT_FOR = 900
 UNKNOWN_CLUSTER = "unknown"
@@ -82,7 +82,7 @@ class Gatherer:
         if isinstance(answers, Replay):
             local = Settings(cluster=answers.manifest.cluster)
         else:
-            local = settings_from(local_values(config))
+            local = local_settings(config)
         settings = settings or local
         cluster = config.cluster or local.cluster or settings.cluster
         cluster = cluster or self._memory.get("cluster", str) or UNKNOWN_CLUSTER

@@ -52,6 +52,10 @@ def settings_from(values: Mapping[str, str]) -> Settings:
     )
 
 
+def local_settings(config: Config) -> Settings:
+    return settings_from(local_values(config))
+
+
 def local_values(config: Config) -> dict[str, str]:
     """Settings from this host's slurm.conf, with lower-case keys.
 
