@@ -7,6 +7,7 @@ import re
 MAX_HOSTS = 100_000
 MAX_TEXT = 4 << 20
 MAX_NAME = 255
+_NOT_A_HOSTLIST = "not a hostlist such as admin[1-2],login"
 
 
 def expand(text: str) -> list[str]:
@@ -19,8 +20,10 @@ def expand(text: str) -> list[str]:
         raise ValueError(f"a hostlist may name at most {MAX_HOSTS:,} hosts")
     try:
         return list(hostlist.expand_hostlist(text))
+    except RecursionError:  # The library's answer to some stray brackets.
+        raise ValueError(_NOT_A_HOSTLIST) from None
     except hostlist.BadHostlist as error:
-        raise ValueError(f"not a hostlist such as admin[1-2],login ({error})") from None
+        raise ValueError(f"{_NOT_A_HOSTLIST} ({error})") from None
 
 
 def _size(text: str) -> int:

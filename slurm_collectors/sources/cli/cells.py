@@ -17,4 +17,11 @@ def real(text: str) -> float | None:
 
 def whole(text: str) -> int | None:
     """A count or an epoch time, or None where Slurm has none."""
-    return None if text in _UNSET else int(text)
+    return None if text in _UNSET else number(text)
+
+
+def number(text: str) -> int:
+    """Raises ValueError for more digits than Slurm's 64 bits hold."""
+    if len(text) > 20:
+        raise ValueError(f"{text[:20]}... is not a number")
+    return int(text)

@@ -25,11 +25,15 @@ _CONFIG_LINE = re.compile(
     r"|PrivateData|SlurmUser) *="
 )
 OPERATOR_ROW = re.compile(
-    r"UserName=.*?\((\d+)\) DefAccount=.* AdminLevel=(Operator|Administrator)"
+    r"UserName=.*?\((\d{1,20})\) DefAccount=.* AdminLevel=(Operator|Administrator)"
 )
-LICENSE_ROW = re.compile(r"LicenseName=(.+?) Total=(\d+) Used=(\d+) Free=(\d+)(?: Reserved=(\d+))?")
+LICENSE_ROW = re.compile(
+    r"LicenseName=(.+?) Total=(\d{1,20}) Used=(\d{1,20}) Free=(\d{1,20})\b"
+    r"(?: Reserved=(\d{1,20})\b)?"
+)
 RESERVATION_ROW = re.compile(
-    r"ReservationName=(.+?) StartTime=(\S+) EndTime=(\S+) Duration=\S+ +Nodes=\S* NodeCnt=(\d+) "
+    r"ReservationName=(.+?) StartTime=(\S+) EndTime=(\S+) Duration=\S+"
+    r" +Nodes=\S* NodeCnt=(\d{1,20}) "
 )
 _TRES = re.compile(r" TRES=(\S*)")
 

@@ -26,7 +26,7 @@ _KINDS = {
     "GrpTRESRunMins": ("tres_running_seconds", "", 60),
 }
 GROUP_LIMITS = re.compile("".join(rf" +{name}=(\S*)" for name in _KINDS))
-_SET_LIMIT = re.compile(r"(?:^|,)(?:([^,=]+)=)?([0-9]+)\(([0-9.]+)\)")
+_SET_LIMIT = re.compile(r"(?:^|,)(?:([^,=]+)=)?([0-9]{1,20})\(([0-9.]{1,30})\)")
 
 
 def parse_limits(lines: Iterable[str], reading: Reading) -> list[Limit]:

@@ -11,25 +11,27 @@ from ...model.nodes import LocalNode, Node, Partition
 from ...model.snapshot import Reading
 from .. import gres
 from ..tres import MIB
-from .cells import real, whole
+from .cells import number, real, whole
 
 NODES = ("scontrol", "-a", "-F", "-d", "-o", "show", "node")
 PARTITIONS = ("scontrol", "-a", "-o", "show", "partition")
 
 # Features, OS, Reason and Comment are free text, and may hold `State=DOWN` too. So each field is
 # matched in order, together with the fixed neighbours that scontrol prints around it.
-_CPUS = re.compile(r" CPUAlloc=(\d+) (?:CPUEfctv=(\d+) )?CPUTot=(\d+) CPULoad=(\S+) ")
+_CPUS = re.compile(
+    r" CPUAlloc=(\d{1,20}) (?:CPUEfctv=(\d{1,20}) )?CPUTot=(\d{1,20}) CPULoad=(\S+) "
+)
 _GRES = re.compile(
     r" Gres=(\S*) (?:GresDrain=\S* )?(?:GresUsed=(\S*) )?"
     r" *(?:NodeAddr|NodeHostName|Port|Version|OS|RealMemory)="
 )
 _STATE = re.compile(
-    r" RealMemory=(\d+) AllocMem=(\d+) FreeMem=(\S+) Sockets=\d+ Boards=\d+ +"
-    r"(?:(?:MemSpecLimit=(\d+)|(?!State=)\w+=\S*) +)*State=(\S+) ThreadsPerCore="
+    r" RealMemory=(\d{1,20}) AllocMem=(\d{1,20}) FreeMem=(\S+) Sockets=\d+ Boards=\d+ +"
+    r"(?:(?:MemSpecLimit=(\d{1,20})|(?!State=)\w+=\S*) +)*State=(\S+) ThreadsPerCore="
 )
 _PARTITIONS = re.compile(r"(?: Partitions=(\S*))? +BootTime=")
 _WATTS = re.compile(r" CurrentWatts=(\S+) AveWatts=\S+(?: ExtSensors\w+=\S+)*(?: +(Reason=))?")
-_REASON_STAMP = re.compile(r" \[[^\[\]@]*(?:@[^\[\]@]*)?@(\d+)\]")
+_REASON_STAMP = re.compile(r" \[[^\[\]@]*(?:@[^\[\]@]*)?@(\d{1,20})\]")
 _AFTER_REASON = re.compile(
     r" (?:Comment|Extra|InstanceId|ReservationName|TLSCertTokenSet|Topology)="
 )
@@ -166,7 +168,7 @@ def parse_local_node(lines: Iterable[str], reading: Reading) -> LocalNode:
 
 def _local_node(name: str, *cells: str) -> Node:
     state, cpus, memory, memory_allocated, free, load, gres_text, gres_used = cells
-    allocated, _, _, total = map(int, cpus.split("/"))
+    allocated, _, _, total = map(number, cpus.split("/"))
     free_mib = whole(free)
     return Node(
         name,
@@ -174,8 +176,8 @@ def _local_node(name: str, *cells: str) -> Node:
         partitions=(),
         cpus=total,
         cpus_allocated=allocated,
-        memory=int(memory) * MIB,
-        memory_allocated=int(memory_allocated) * MIB,
+        memory=number(memory) * MIB,
+        memory_allocated=number(memory_allocated) * MIB,
         gpus=gres.gpus(gres_text, gres_used),
         cpus_installed=total,
         memory_installed=int(memory) * MIB,

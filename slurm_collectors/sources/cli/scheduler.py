@@ -9,6 +9,7 @@ from ...errors import SourceError
 from ...model.controller import Rpc, Scheduler
 from ...model.snapshot import Reading
 from ..jobs import user_of
+from .cells import number
 
 SCHEDULER = ("sdiag",)
 
@@ -121,12 +122,12 @@ def _figure(part: str, line: str) -> dict[str, float]:
         return {}
     name = f"{part}_{name}" if part else name
     if name.endswith("_timestamp_seconds"):
-        when = int(text.rpartition("(")[2].rstrip(")"))
+        when = number(text.rpartition("(")[2].rstrip(")"))
         return {name: when} if when else {}
-    number = int(text.removesuffix("microseconds"))
+    value = number(text.removesuffix("microseconds").strip())
     if name.endswith("_seconds"):
-        return {name: number / 1e6}
-    return {name: number / 60 if name == "main_cycle_rate" else number}
+        return {name: value / 1e6}
+    return {name: value / 60 if name == "main_cycle_rate" else value}
 
 
 def _add_rpc(part: str, line: str, table: dict[str, Rpc]) -> None:
@@ -134,7 +135,7 @@ def _add_rpc(part: str, line: str, table: dict[str, Rpc]) -> None:
     if not row:
         raise ValueError("not a row of RPC statistics")
     name = user_of(row[1], int(row[2])) if part == "users" else row[1]
-    cells = {key: int(value) for key, value in re.findall(r"(\w+):(\d+)", row[3])}
+    cells = {key: number(value) for key, value in re.findall(r"(\w+):(\d+)", row[3])}
     if part == "pending":
         table.setdefault(name, Rpc(name)).pending = cells["count"]
         return

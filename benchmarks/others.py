@@ -1,0 +1,68 @@
+"""What a collection is measured against: the bare commands, exporters, and Slurm's own endpoint."""
+
+from __future__ import annotations
+
+import shlex
+import subprocess
+import urllib.request
+from pathlib import Path
+from typing import Any
+
+from slurm_collectors.config.keys import Cli
+from slurm_collectors.sections import DEFAULT, NEEDS
+from slurm_collectors.sources.cli import READS
+from slurm_collectors.sources.cli.commands import environment
+from tests.lab.daemon import free_port, listening, wait_for
+
+from .measure import Work, peak_mb
+
+_ENDPOINTS = ("jobs", "jobs-users-accts", "nodes", "partitions", "scheduler")
+
+
+def bare_commands(cluster: Any) -> Work:
+    """The commands of a default collection, all started at once, with their output thrown away."""
+    kinds = dict.fromkeys(kind for section in DEFAULT for kind in NEEDS[section])
+    commands = [[cluster.bin_dir / READS[kind][0][0], *READS[kind][0][1:]] for kind in kinds]
+
+    def work() -> float:
+        env = environment(Cli())
+        started = [subprocess.Popen(argv, stdout=subprocess.DEVNULL, env=env) for argv in commands]
+        if any([process.wait() for process in started]):  # noqa: C419 - waits for them all
+            raise SystemExit("a bare command failed")
+        return 0
+
+    return work
+
+
+def exporter(cluster: Any, command: str) -> Work:
+    """Starts it afresh for one scrape, so that no cache of its own answers."""
+
+    def work() -> float:
+        port = free_port()
+        argv = shlex.split(command.replace("{address}", f"127.0.0.1:{port}"))
+        env = {**cluster.env, "PATH": f"{cluster.bin_dir}:{cluster.env['PATH']}"}
+        with subprocess.Popen(argv, env=env, stdout=subprocess.DEVNULL) as process:
+            try:
+                wait_for(lambda: listening(port), argv[0], every=0.01)
+                _scrape(f"http://127.0.0.1:{port}/metrics")
+                return peak_mb(Path(f"/proc/{process.pid}/status").read_text())
+            finally:
+                process.terminate()
+
+    return work
+
+
+def metrics_endpoint(cluster: Any) -> Work:
+    def work() -> float:
+        for name in _ENDPOINTS:
+            _scrape(f"http://127.0.0.1:{cluster.ports['slurmctld']}/metrics/{name}")
+        return 0
+
+    return work
+
+
+def _scrape(url: str) -> None:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(url, timeout=900) as answer:
+        if b"\nslurm_" not in answer.read():
+            raise SystemExit(f"{url} gave no Slurm metrics")

@@ -1,0 +1,1 @@
+"""Our parsers under arbitrary input. `python -m tests.fuzz` runs them under atheris."""

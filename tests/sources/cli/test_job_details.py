@@ -1,0 +1,112 @@
+import contextlib
+import random
+import time
+
+import pytest
+
+from slurm_collectors.config.keys import Cli
+from slurm_collectors.errors import SourceError
+from slurm_collectors.model.snapshot import Reading
+from slurm_collectors.sources.cli import commands
+from slurm_collectors.sources.cli.job_details import (
+    add_allocations,
+    parse_job_details,
+    read_job_details,
+)
+
+from ...lab.cluster import Cluster, node
+from ...lab.daemon import wait_for
+from ...lab.roots import RELEASES
+from ...support import MIB
+
+MARK = "\x1f0123abcd\x1f"
+PLAIN = "6 6 0 1 9 N/A 100 N/A 100 110 NONE N/A 0 2 7 N/A RUNNING 1 u 1 lab p 0 h c[1-2] 1:00 3:0 9"
+FIELDS = (
+    " SuspendTime=None X=1 Nodes=c1 CPU_IDs={} Mem=1 Nodes=c2 CPU_IDs={} Mem=1 MinMemoryNode=1.5G "
+)
+
+
+def row(name="n", command="(null)", directory="/"):
+    return MARK.join(["7", PLAIN.replace(" ", "\x1f"), name, command, directory, ""])
+
+
+def parsed(*rows):
+    return parse_job_details("\n".join(rows).split("\n"), Reading())
+
+
+@pytest.mark.lab
+def test_a_real_queue(database, release):
+    layout = [*(node(f"c{n}") for n in (1, 2, 3)), "PartitionName=p Nodes=ALL Default=YES"]
+    with Cluster(RELEASES[release], database, layout) as cluster:
+
+        def ask(name, argv):
+            cli = Cli(**cluster.config["cli"])
+            return contextlib.closing(commands.run(cli, argv, time.monotonic() + 60))
+
+        assert read_job_details(ask, Reading()) == []
+        awkward = "a|\x1f UserId=root(0) SuspendTime=5 MinMemoryNode=9G \nb"
+        cluster.start_job("user1", f"-w c[1-2] -n35 --mem-per-cpu=1500 -t 90 -J '{awkward}'")
+        cluster.start_job("user2", "-w c[2-3] --ntasks-per-node=2 -c2 --mem=10G -D /tmp")
+        cluster.start_job("user3", "-w c3")
+        cluster.queue_job("user4", "-H --array=1-5 -t 2-00:00:00 --comment='x\nJobId=99 JobName=y'")
+        cluster.run("scancel 3")
+        cluster.run("scontrol suspend 2")
+        wait_for(lambda: "CANCELLED" in cluster.run("squeue -t all -j 3 -o %T"), "the job to end")
+        jobs = sorted(read_job_details(ask, Reading()), key=lambda job: job.id)
+    uneven, paused, ended, array = jobs
+    assert [job.state for job in jobs] == ["RUNNING", "SUSPENDED", "CANCELLED", "PENDING"]
+    assert (uneven.name, uneven.user, uneven.uid, uneven.gid) == (awkward, "user1", 3001, 3001)
+    assert (uneven.cpus_by_node, uneven.batch_host) == ({"c1": 32, "c2": 3}, "c1")
+    assert (uneven.memory_per_cpu, uneven.memory_per_node) == (1500 * MIB, None)
+    assert (uneven.time_limit, uneven.end - uneven.start, uneven.suspended) == (5400, 5400, None)
+    assert (paused.tasks, paused.tasks_per_node, paused.cpus_per_task) == (4, 2, 2)
+    assert (paused.memory_per_node, paused.directory, paused.time_limit) == (10 << 30, "/tmp", None)
+    assert paused.start <= paused.suspended <= time.time()
+    assert ended.submit <= ended.start <= ended.end <= time.time()
+    assert (array.array_id, array.array_task, array.nodes, array.start) == (4, None, [], None)
+    assert (array.is_batch, array.time_limit, uneven.array_id) == (True, 2 * 86400, None)
+
+
+def test_free_text_sets_no_other_field():
+    chance = random.Random(3)
+    pieces = ["\n", "\x1f", " ", "7", "é", row().replace(MARK, "\x1f99\x1f"), "JobId=7 JobName="]
+    for _ in range(200):
+        texts = ["".join(chance.choices(pieces, k=chance.randrange(5))) for _ in range(3)]
+        job, _ = parsed(row(*texts), row())
+        assert [job.name, job.command, job.directory] == texts
+        assert (job.id, job.cpus, job.wait_status, job.derived_wait_status) == (7, 6, 768, 9)
+
+
+@pytest.mark.parametrize(
+    ("claims", "cpus_by_node"),
+    [
+        ([("0-3", "0,8")], {"c1": 4, "c2": 2}),
+        # Two threads a core, of which the job counts one.
+        ([("0-7", "0-3")], {"c1": 4, "c2": 2}),
+        ([("0-3", "0-2")], {}),
+        # Another job's comment poses as this job.
+        ([("0-3", "0,8"), ("0", "0-4")], {}),
+    ],
+)
+def test_scontrol_is_believed_only_where_it_fits(claims, cpus_by_node):
+    (job,) = parsed(row())
+    add_allocations([f"JobId=7 JobName=n{FIELDS.format(*ids)}" for ids in claims], [job])
+    assert job.cpus_by_node == cpus_by_node
+    assert job.memory_per_node == (1536 * MIB if len(claims) == 1 else None)
+
+
+def test_a_name_that_cuts_its_own_entry_short_sets_nothing():
+    name = f"n{FIELDS.format('0', '0-4')}\nJobId=8 JobName=m"
+    (job,) = parsed(row(name))
+    add_allocations(f"JobId=7 JobName={name}{FIELDS.format('0-3', '0,8')}".split("\n"), [job])
+    assert (job.cpus_by_node, job.memory_per_node) == ({}, None)
+
+
+def test_bad_answers():
+    reading = Reading()
+    assert len(parse_job_details([row().replace("110", "soon"), row()], reading)) == 1
+    assert reading.rejected == 1
+    with pytest.raises(SourceError, match="cut off"):
+        parsed(row()[: -len(MARK)])
+    with pytest.raises(SourceError, match="not with a job"):
+        parsed("Invalid job format specification", row())
