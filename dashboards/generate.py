@@ -84,6 +84,7 @@ def _panel(panel: Panel, store: Store, place: Any) -> Any:
         "timeFrom": panel.window,
         # grafanalib's default is 100. With none, Grafana goes by the panel's width.
         "maxDataPoints": None,
+        "thresholds": [{"color": "text"}],
         "targets": [
             {**store.target(query), "refId": letter, "datasource": _source(store)}
             for letter, query in zip(ascii_uppercase, panel.queries)

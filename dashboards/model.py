@@ -77,11 +77,11 @@ class Row:
 
 @dataclass(frozen=True)
 class Variable:
-    """Offers the values of `tag` in a measurement's series."""
+    """Offers the values of `tag` in the series of a field."""
 
     label: str
     tag: str
     measurement: str
     field: str
     but: str = ""
-    """A value not to offer."""
+    """A value whose series lack `field`, and which is not to be offered."""

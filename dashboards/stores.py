@@ -36,11 +36,6 @@ def _times(query: Query) -> str:
     return f" * {query.factor}" if query.factor != 1 else ""
 
 
-def _offered(variable: Variable, before: str = "^", after: str = "$") -> str:
-    but = f"(?!{variable.but}$)" if variable.but else ""
-    return f"/{before}{but}([^{JOINER}]+){after}/"
-
-
 class Prometheus:
     title, plugin, prefix = "Prometheus", "prometheus", "slurm"
 
@@ -90,7 +85,9 @@ class InfluxDB:
     def choices(self, variable: Variable) -> tuple[str, str]:
         query = f'SHOW TAG VALUES FROM "${{prefix}}_{variable.measurement}"'
         where = "" if variable.tag == "cluster" else f" WHERE {self._is_chosen('cluster')}"
-        return f'{query} WITH KEY = "{variable.tag}"{where}', variable.but and _offered(variable)
+        # InfluxDB lists a tag's values whichever fields they have.
+        pattern = f"/^(?!{variable.but}$)(.+)/" if variable.but else ""
+        return f'{query} WITH KEY = "{variable.tag}"{where}', pattern
 
     @staticmethod
     def _is_chosen(tag: str) -> str:
@@ -103,11 +100,12 @@ class Graphite:
 
     title, plugin, prefix = "Graphite", "graphite", "slurm"
     joiner, before_cluster, before_field = ".", ".", ""
+    cluster_after = "[.]"
+    """A pattern for what precedes the cluster's name, whatever the prefix."""
 
     def target(self, query: Query) -> Json:
         tags = [_value(tag) if tag in query.chosen else "*" for tag in query.path_tags]
-        folder = self._folder(_value("cluster"), query.measurement, *tags)
-        series = self._only_own(query, f"{folder}.{self.before_field}{query.field}")
+        series = self._only_own(query, self._path(_value("cluster"), query, tags))
         if query.by:
             # A file outlives its series, and users come and go.
             series = f"removeEmptySeries({series})"
@@ -119,12 +117,20 @@ class Graphite:
         return {"target": named, "textEditor": True}
 
     def choices(self, variable: Variable) -> tuple[str, str]:
-        if variable.tag == "cluster":
-            return self._folder("*"), _offered(variable)
-        return self._folder(_value("cluster"), variable.measurement, "*"), _offered(variable)
+        is_cluster = variable.tag == "cluster"
+        path = self._path("*" if is_cluster else _value("cluster"), variable, ["*"])
+        joiner, part = f"[{self.joiner}]", f"([^.{JOINER}]+)"
+        after_measurement = f"{joiner}{variable.measurement}{joiner}"
+        if is_cluster:
+            pattern = f"{self.cluster_after}{part}{after_measurement}"
+        else:
+            pattern = f"{after_measurement}{part}[.][^.]+$"
+        # A plain query would give names with the escaping undone, and those are in no path.
+        return f"expand({path})", f"/{pattern}/"
 
-    def _folder(self, *parts: str) -> str:
-        return f"${{prefix}}{self.before_cluster}{self.joiner.join(parts)}"
+    def _path(self, cluster: str, of: Query | Variable, tags: list[str]) -> str:
+        folder = self.joiner.join([cluster, of.measurement, *tags])
+        return f"${{prefix}}{self.before_cluster}{folder}.{self.before_field}{of.field}"
 
     def _only_own(self, query: Query, series: str) -> str:
         return series
@@ -149,12 +155,7 @@ class GraphiteFromCollectd(Graphite):
 
     title, prefix = "Graphite from collectd", f"{HOST}.slurm"
     joiner, before_cluster, before_field = JOINER, "-", "gauge-"
-
-    def choices(self, variable: Variable) -> tuple[str, str]:
-        if variable.tag == "cluster":
-            query = self._folder("*", variable.measurement, "*")
-            return query, _offered(variable, self.before_cluster, JOINER)
-        return super().choices(variable)[0], _offered(variable, JOINER)
+    cluster_after = "[.][^.-]+-"
 
     def _only_own(self, query: Query, series: str) -> str:
         # All tags share one part of the path, where `*` also matches a further tag.

@@ -6,9 +6,12 @@ Grafana itself is in no registry that the lab installs from.
 import json
 import re
 
+import yaml
+
 from ..support import PROJECT
 
 DASHBOARDS = PROJECT / "dashboards"
+RULES = DASHBOARDS / "prometheus-alerts.yml"
 NAMES = ("prometheus", "influxdb", "graphite", "graphite-collectd")
 MINUTE = 60
 
@@ -19,6 +22,10 @@ def load(name):
 
 def panels(name):
     return [panel for panel in load(name)["panels"] if panel["type"] != "row"]
+
+
+def rules():
+    return [r for group in yaml.safe_load(RULES.read_text())["groups"] for r in group["rules"]]
 
 
 def fill(text, values):
@@ -62,7 +69,7 @@ class Viewer:
 
 class GraphiteViewer(Viewer):
     def _choices(self, query):
-        return self.server.find(query)
+        return self.server.expand(re.fullmatch(r"expand\((.+)\)", query)[1])
 
     def _series(self, target, values):
         span = self.times[0] - 1, self.times[-1]
@@ -96,7 +103,7 @@ class PrometheusViewer(Viewer):
         found = {}
         for index, when in enumerate(self.times):
             # As in Grafana, a rate's window reaches back past the start of an outage.
-            start = self.times[max(0, index - self.window)]
+            start = self.times[max(0, index - 2)]
             window = {"__rate_interval": f"{round((when - start) * 1000) + 1}ms"}
             query = fill(target["expr"], {**values, **window})
             for sample in self.server.api("query", query=query, time=f"{when:.3f}")["result"]:
@@ -109,5 +116,3 @@ class PrometheusViewer(Viewer):
             for label, value in labels:
                 name = name.replace(f"{{{{{label}}}}}", value)
             yield re.sub(r"\{\{\w+\}\}", "", name).strip(), points
-
-    window = 2

@@ -7,13 +7,9 @@ from slurm_collectors.formats.prometheus import name_of
 from slurm_collectors.schemas import native
 
 from ..lab.prometheus import promtool
-from .grafana import DASHBOARDS
+from .grafana import DASHBOARDS, RULES, rules
 
-RULES, CASES = DASHBOARDS / "prometheus-alerts.yml", DASHBOARDS / "prometheus-alerts.test.yml"
-
-
-def rules():
-    return [r for group in yaml.safe_load(RULES.read_text())["groups"] for r in group["rules"]]
+CASES = DASHBOARDS / "prometheus-alerts.test.yml"
 
 
 @pytest.mark.lab

@@ -12,7 +12,7 @@ from slurm_collectors.points import Point
 
 from ..lab.daemon import wait_for
 from ..support import replay, select
-from .collectd import collectd
+from .collectd_socket import collectd
 from .grafana import DASHBOARDS, MINUTE
 
 pytestmark = pytest.mark.lab

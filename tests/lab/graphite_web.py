@@ -1,4 +1,7 @@
-"""Debian's graphite-web on loopback, reading the files of a Carbon."""
+"""Debian's graphite-web on loopback, reading the files of a Carbon.
+
+It has no database, which only tags, the tree view and saved graphs need.
+"""
 
 import shutil
 import signal
@@ -8,13 +11,10 @@ import httpx
 from .daemon import Daemon, free_port, listening
 from .roots import TRIXIE
 
-# Even an anonymous query reads a profile from Django's tables.
 SERVE = """
 import sys
 from wsgiref.simple_server import make_server
 from graphite.wsgi import application
-from django.core.management import call_command
-call_command("migrate", verbosity=0, skip_checks=True)
 make_server("127.0.0.1", int(sys.argv[1]), application).serve_forever()
 """
 
@@ -68,9 +68,9 @@ class GraphiteWeb:
             for series in self._post("/render", form)
         ]
 
-    def find(self, pattern):
-        """The last part of each path that matches."""
-        return [node["text"] for node in self._post("/metrics/find", {"query": pattern})]
+    def expand(self, pattern):
+        """Each path that matches."""
+        return self._post("/metrics/expand", {"query": pattern})["results"]
 
     def _post(self, path, form):
         answer = self._client.post(path, data=form)

@@ -1,0 +1,183 @@
+"""What each panel should show at the story's moment BUSY: by arithmetic, or from Slurm's output.
+
+The partition is `gpu`, and the GPU type `a100`.
+"""
+
+import csv
+import math
+import re
+
+from pytest import approx
+
+from slurm_collectors.sources.cli.shares import SHARES
+
+from ..support import MIB
+from .story import BEFORE, BUSY
+
+BUCKETS = ("allocated", "free", "stranded", "reserved", "unavailable", "planned", "powered_down")
+SECTIONS = ("nodes", "jobs", "fairshare", "scheduler", "licenses", "reservations", "usage")
+USERS = ("user1", "user2", "user3", "user4", "root")
+ACCOUNTS = ("physics", "bio.lab", "arts", "root")
+TYPES = ("a100", "h100", "1g.10gb")
+EVENTS = ("submitted", "started", "completed", "canceled", "failed")
+
+
+def _by(names, *values, times=1):
+    """The names that get no value read 0."""
+    return {**dict.fromkeys(names, 0), **{n: value * times for n, value in zip(names, values)}}
+
+
+_IDLE_STATES = (
+    "future invalid rebooting failing not_responding maintenance unknown powering_up powering_down"
+    " powered_down completing planned idle"
+)
+_JOBS = ("running", "pending", "eligible")
+_CAUSES = ("resources", "held", "priority", "limit", "dependency", "deferred", "other")
+# From tests/lab/reference.py, and from the jobs that the story stages.
+WORKED_OUT = {
+    "CPUs in use": {"CPUs in use": 127 / (512 - 124)},
+    "GPUs in use": {"GPUs in use": 7 / (21 - 3)},
+    "Memory in use": {"Memory in use": 227_552 / (3_584_000 - 751_616)},
+    "Running jobs": {"Running jobs": 8},
+    "Pending jobs": {"Pending jobs": 57},
+    "Eligible jobs": {"Eligible jobs": 3},
+    "CPUs of the cluster": _by(BUCKETS, 127, 229, 0, 32, 124),
+    "GPUs of the cluster": _by(BUCKETS, 7, 8, 3, 0, 3),
+    "Memory of the cluster": _by(BUCKETS, 227_552, 1_910_560, 566_272, 128_000, 751_616, times=MIB),
+    "Nodes by state": {
+        **_by(_IDLE_STATES.split()),
+        **{"allocated": 2, "mixed": 6, "draining": 1, "drained": 1, "down": 1, "reserved": 1},
+    },
+    "Free licences": {"matlab": 7, "ansys": 4},
+    "GPUs of type $gpu_type": _by(BUCKETS, 5, 1, 3, 0, 3),
+    "GPUs that eligible jobs wait for": _by((*TYPES, "any"), 4),
+    "Allocated GPUs": _by(TYPES, 5, 0, 2),
+    "Free GPUs": _by(TYPES, 1, 2, 5),
+    "Most free GPUs on one node": _by(TYPES, 1, 2, 5),
+    "Jobs": _by(_JOBS, 8, 57, 3),
+    "CPUs of $partition": _by(BUCKETS, 8 + 64 + 4 + 2, 56 + 62, 0, 0, 60),
+    "GPUs of $partition": _by(BUCKETS, 7, 8, 3, 0, 3),
+    "Memory of $partition": _by(
+        BUCKETS,
+        102_400 + 8192 + 16_384 + 1536,
+        512_000 - 102_400 + 1_024_000 - 1536,
+        512_000 - 8192,
+        0,
+        512_000 - 16_384,
+        times=MIB,
+    ),
+    "Jobs in $partition": _by(_JOBS, 4, 2, 1),
+    "Pending jobs in $partition by cause": _by(_CAUSES, 1, 1),
+    "CPUs by user": _by(USERS, 40, 10, 72, 4, 1),
+    "GPUs by user": _by(USERS, 3, 2, 1, 1),
+    "Pending jobs by user": _by(USERS, 53, 2, 2),
+    "CPUs by account": _by(ACCOUNTS, 50, 72, 4, 1),
+    "GPUs by account": _by(ACCOUNTS, 5, 1, 1),
+    "CPU-hours a day by account": _by(ACCOUNTS, 3 * 8 + 5 * 32, 7 * 4),
+    "CPU-hours a day by partition": _by(("gpu", "cpu", "all", "secret"), 3 * 8 + 7 * 4, 5 * 32),
+    "GPU-hours a day by account": _by(ACCOUNTS, 3 * 2, 7),
+    "GPU-hours a day by type": _by(TYPES, 3 * 2, 7),
+    "CPU-hours yesterday by user": _by(USERS, 3 * 8, 5 * 32, 7 * 4),
+    "GPU-hours yesterday by user": _by(USERS, 3 * 2, 0, 7),
+    "Weighted GPU-hours yesterday by user": _by(USERS, 3 * 2 * 2, 0, 7 * 5),
+    "Sections read": dict.fromkeys(SECTIONS, 1),
+    "Partial sections": dict.fromkeys(SECTIONS, 0),
+}
+
+
+def right_answers(story, minutes):
+    """`minutes` is the time that the store saw pass since the collection before."""
+    moment = story.moments[BUSY]
+    snapshot = moment.collection.snapshot
+    now, (sync_start, sync_end) = snapshot.time, story.synced
+    jobs = [line.split("|") for line in story.jobs.splitlines()]
+    before, after = counters(story.moments[BEFORE].sdiag), counters(moment.sdiag)
+    assert after["Jobs a minute"]["submitted"] - before["Jobs a minute"]["submitted"] == 3
+    rates = {
+        title: {n: approx((after[title][n] - was) / minutes, rel=0.01) for n, was in old.items()}
+        for title, old in before.items()
+    }
+    reasons = (line.split("|") for line in story.reasons.splitlines())
+    return {
+        **WORKED_OUT,
+        **_fair_share(moment.sshare),
+        **_scheduler(moment.sdiag),
+        **rates,
+        "Nodes out of service": {node: now - int(since) for node, since in reasons},
+        "Pending jobs by reason": {
+            "held JobHeldUser": 52,
+            "resources ReqNodeNotAvail": 2,
+            "resources Resources": 1,
+            "dependency Dependency": 1,
+            "deferred BeginTime": 1,
+        },
+        "Waits": _waits(jobs, now),
+        "Waits in $partition": _waits([job for job in jobs if job[2] == "gpu"], now),
+        "Age of the ledger": {"age": _between(now - sync_end, now - sync_start)},
+        # Only the collector knows these two.
+        "Time to read": {s: approx(snapshot.health[s].duration, abs=1e-4) for s in SECTIONS},
+        "Last success": dict.fromkeys(SECTIONS, approx(now * 1000, abs=60_000)),
+    }
+
+
+def counters(sdiag):
+    """By the title of the panel that shows their rates."""
+    by_type = sdiag.partition("by message type")[2].partition("by user")[0]
+    calls = re.findall(r"(\w+) +\( *\d+\) count:(\d+)", by_type)
+    return {
+        "Jobs a minute": {event: _figure(sdiag, f"Jobs {event}") for event in EVENTS},
+        "RPCs a minute": {name: int(count) for name, count in calls},
+    }
+
+
+def _between(low, high):
+    return approx((low + high) / 2, abs=(high - low) / 2 + 1)
+
+
+def _figure(text, label):
+    return int(re.search(rf"{label}: +(\d+)", text)[1])
+
+
+def _scheduler(sdiag):
+    main, _, backfill = sdiag.partition("Backfilling stats")
+    cycles = {"main": main, "backfill": backfill}
+    return {
+        "Scheduler cycle": {
+            name: _figure(text, "Last cycle") / 1e6 for name, text in cycles.items()
+        },
+        "Backfill depth": {
+            "queued": _figure(backfill, "Last queue length"),
+            "considered": _figure(backfill, "Last depth cycle"),
+        },
+        "Controller backlog": {
+            "DBD queue": _figure(main, "DBD Agent queue size"),
+            "agent queue": _figure(main, "\nAgent queue size"),
+            "server threads": _figure(main, "Server thread count"),
+        },
+    }
+
+
+def _fair_share(sshare):
+    columns = SHARES[-1].split(",")
+    rows = csv.DictReader(sshare.splitlines(), columns, delimiter="|")
+    parents = {"arts": "root", "science": "root", "bio.lab": "science", "physics": "science"}
+    factors, usage = {}, {}
+    for row in rows:
+        account = row["Account"].strip()
+        if row["User"]:
+            factors[f"{account} {row['User']} {row['Partition']}".strip()] = float(row["FairShare"])
+        elif account in parents:
+            usage[f"{account} {parents[account]}"] = float(row["NormUsage"])
+    assert len(factors) == 6
+    assert all(usage.values())
+    return {"Fair-share factor": factors, "Fair-share usage by account": usage}
+
+
+def _waits(jobs, now):
+    since = [int(job[3]) for job in jobs if job[0] in ("twoparts", "wants4", "downnode")]
+    waits = sorted(int(job[4]) - int(job[3]) for job in jobs if job[1] == "RUNNING")
+    return {
+        "oldest eligible job": now - min(since),
+        "running jobs, median": waits[math.ceil(len(waits) * 0.5) - 1],
+        "running jobs, 90th percentile": waits[math.ceil(len(waits) * 0.9) - 1],
+    }
