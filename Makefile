@@ -20,7 +20,7 @@ quick: .venv/tools
 lint: .venv/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy --strict slurm_collectors collectd/*.py diamond/*.py $(wildcard dashboards/*.py benchmarks/*.py)
+	$(BIN)/mypy --strict slurm_collectors collectd/*.py diamond/*.py dashboards benchmarks docs/generate.py
 
 lab: .venv/tools
 	@dpkg -s debootstrap gcc libldap-dev libsasl2-dev >/dev/null 2>&1 || { apt-get update -qq; \

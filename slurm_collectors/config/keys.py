@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Optional
 from msgspec import field
 
 from .. import hostlists
+from ..sections import DEFAULT
 from .ldap import Ldap
 from .outputs import OutputConfig
 from .rest import Rest
@@ -28,7 +29,7 @@ class Config(Block, frozen=True):
     ] = 60
     sections: Annotated[
         Optional[tuple[SectionName, ...]],
-        about("What to collect. Else what the schemas need: for `native`, the first six."),
+        about(f"What to collect. Else what the schemas need; for `native`, {', '.join(DEFAULT)}."),
     ] = None
     schemas: Annotated[tuple[SchemaName, ...], about("Which sets of names to emit.")] = ("native",)
     state_dir: Annotated[str, about("The folder of the state file.")] = "/var/lib/slurm-collectors"

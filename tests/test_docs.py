@@ -1,0 +1,59 @@
+import re
+
+import pytest
+
+import slurm_collectors.metrics.jobs
+from docs import generate
+from slurm_collectors.collection import Collector
+from slurm_collectors.config import Config, load
+from slurm_collectors.metrics.view import View
+from slurm_collectors.sources.answers import Replay
+
+from .staging import job, stage
+from .support import PROJECT
+
+PAGES = sorted(
+    [PROJECT / "README.md", *PROJECT.glob("docs/*.md"), *PROJECT.glob("[a-z]*/README.md")]
+)
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def test_the_generated_pages_are_current():
+    for path, text in generate.pages().items():
+        assert path.read_text() == text, f"run `make docs` for {path.name}"
+
+
+SAMPLES = {
+    f"{page.relative_to(PROJECT)}-{number}": text
+    for page in PAGES
+    for number, text in enumerate(blocks(page, "yaml"), 1)
+}
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_each_config_sample_loads(tmp_path, name):
+    (tmp_path / "sample.yaml").write_text(SAMPLES[name])
+    config = load(str(tmp_path / "sample.yaml"))
+    assert config != Config(path=config.path)
+    Collector(config, Replay(generate.DEMO))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(PROJECT)))
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_worked_example_computes_what_it_says(tmp_path):
+    names = dict(vars(slurm_collectors.metrics.jobs))
+    exec(*blocks(PROJECT / "docs/architecture.md", "python"), names)
+    recording = Replay(stage(tmp_path, jobs=[job("SUSPENDED", "cpu=6"), job()]))
+    view = View(Collector(Config(), recording).collect().snapshot, Config())
+    assert list(names["user_suspended"].compute(view)) == [(("ann",), {"cpus": 6})]
