@@ -142,8 +142,13 @@ def _progress() -> Iterator[Progress | None]:
     from rich import progress
     from rich.console import Console
 
-    columns = (*progress.Progress.get_default_columns(), progress.MofNCompleteColumn(), "days")
-    with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+    with progress.Progress(
+        *progress.Progress.get_default_columns(),
+        progress.MofNCompleteColumn(),
+        "days",
+        console=Console(stderr=True),
+        transient=True,
+    ) as bar:
         task = bar.add_task("Reading sacct", total=None)
         yield lambda day, done, due: bar.update(
             task, description=f"Read back to {day}", completed=done, total=due

@@ -82,6 +82,6 @@ def _visibility(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
     brief = replace(config, usage=replace(config.usage, timeout=config.timeout))
     try:
         if Accounting(brief, snapshot.cluster).hides_jobs():
-            yield Finding("warning", TOPIC, f"{guards.HIDDEN}, who cannot sync", guards.UNHIDE)
+            yield Finding("warning", TOPIC, f"{guards.HIDDEN}, so it cannot sync", guards.UNHIDE)
     except CollectorError as error:
         yield Finding("warning", TOPIC, f"this host cannot sync the ledger: {error}")

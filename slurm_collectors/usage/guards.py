@@ -14,7 +14,7 @@ from ..sources.answers import Answers
 from .days import Calendar, host_zone
 from .ledger import Header
 
-HIDDEN = "PrivateData=jobs in slurmdbd.conf hides other users' jobs from this user"
+HIDDEN = "sacct shows this user nobody else's jobs, as with PrivateData=jobs in slurmdbd.conf"
 UNHIDE = "sync as SlurmUser, or run `sacctmgr modify user NAME set AdminLevel=Operator`"
 
 

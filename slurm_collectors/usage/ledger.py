@@ -97,6 +97,9 @@ class Ledger:
         (verdict,) = self._sql.execute("PRAGMA quick_check(1)").fetchone()
         if verdict != "ok":
             raise sqlite3.DatabaseError("database disk image is malformed")
+        if _has_tables(self._sql):
+            for kind in (Header, Opening, Usage):
+                self._document(kind)
 
     def header(self) -> Header | None:
         return self._document(Header)

@@ -38,13 +38,14 @@ def import_balance(config: Config, folder: Path, through: date) -> tuple[Opening
     opening, now = Opening(through, totals, of_day), int(time.time())
     with updating(config.state_dir, wait=True) as ledger:
         assert ledger
-        if through >= guards.calendar_of(config, ledger.header(), now).day_of(now):
+        header = ledger.header()
+        if through >= guards.calendar_of(config, header, now).day_of(now):
             raise ConfigError(f"{through} has not ended; give the last whole day in the files")
         before = ledger.opening()
         if before != opening:
             with ledger.writing():
                 ledger.put(opening)
-                ledger.put(publish(ledger))
+                ledger.put(publish(ledger, header.synced if header else None))
     return opening, before
 
 

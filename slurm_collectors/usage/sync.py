@@ -21,7 +21,7 @@ from .tally import Tally
 from .totals import publish
 
 # sacct and slurmdbd both hold a whole answer in memory, so a window aims at this many jobs.
-WINDOW_JOBS = 15_000
+WINDOW_JOBS = 12_000
 SHORTEST_WINDOW, FIRST_WINDOW, LONGEST_WINDOW = HOUR // 4, DAY // 4, 32 * DAY
 # A busy day before yesterday is searched for late records only so often.
 BUSY_RECORDS, BUSY_REST = 5_000, 6 * HOUR
@@ -72,8 +72,7 @@ def sync(
                 *(len(job.kept), min(job.kept), max(job.kept)),
             )
         header.synced = now
-        usage = publish(ledger)
-        usage.synced = now
+        usage = publish(ledger, now)
         with ledger.writing():
             ledger.put(header)
             ledger.put(usage)
@@ -108,7 +107,7 @@ def _set_weights(
         if rebuild:
             ledger.reweigh(header.weights[0])
             if ledger.published():
-                ledger.put(publish(ledger, anew=True))
+                ledger.put(publish(ledger, header.synced, anew=True))
 
 
 class _Sync:
@@ -134,6 +133,9 @@ class _Sync:
         def is_due(day: date) -> bool:
             about = self._days.get(day)
             if about is None or not about.whole or (since and day >= since):
+                return True
+            # It was read by a clock that ran ahead.
+            if about.read_at > self._now:
                 return True
             is_resting = about.records > BUSY_RECORDS and self._now - about.read_at < BUSY_REST
             return about.read_at < about.final_after and not (is_resting and day < today - ONE_DAY)

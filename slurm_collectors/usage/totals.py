@@ -26,12 +26,13 @@ def all_time(ledger: Ledger, key: str, opening: Opening | None) -> dict[str, Amo
     return totals
 
 
-def publish(ledger: Ledger, anew: bool = False) -> Usage:
+def publish(ledger: Ledger, synced: int | None, anew: bool = False) -> Usage:
     """What collections are to read. Unless it is made anew, no total falls below the last one.
 
     The ledger itself falls when a job that seemed to run on turns out to have ended.
     """
-    header, opening, days = ledger.header(), ledger.opening(), ledger.days()
+    opening = ledger.opening()
+    days = {day: about for day, about in ledger.days().items() if about.read_at <= (synced or 0)}
     before = None if anew else ledger.published()
     totals: Totals = before.totals if before else {}
     for key in EXPORTED_KEYS:
@@ -40,7 +41,7 @@ def publish(ledger: Ledger, anew: bool = False) -> Usage:
             for measure in (*HOURS.values(), *COUNTS):
                 if measure in amounts:
                     kept[measure] = max(kept.get(measure, 0), amounts[measure])
-    usage = Usage(totals, synced=header.synced if header else None)
+    usage = Usage(totals, synced=synced)
     usage.gpus_known = not days or days[max(days)].gpus_known
     day = max((day for day, about in days.items() if about.whole), default=None)
     if opening and (day is None or day < opening.through):

@@ -76,15 +76,38 @@ class Accounting:
         pairs = (line.partition("=") for line in self._lines("sacctmgr", "show", "config"))
         # The client's settings come first, and slurmdbd's replace them.
         values = {key.strip(): value.strip() for key, _, value in pairs}
-        is_private = {"jobs", "all"} & set(values.get("PrivateData", "").split(","))
-        if not is_private or values.get("SlurmUser", "").endswith(f"({uid})"):
+        if values.get("SlurmUser", "").endswith(f"({uid})"):
             return False
+        version = re.findall("[0-9]+", "".join(self._lines("sacctmgr", "--version")))
+        # From 26.05, sacctmgr prints the client's PrivateData under both headings.
+        is_told = [*map(int, version[:2])] < [26, 5]
+        if is_told and not {"jobs", "all"} & set(values.get("PrivateData", "").split(",")):
+            return False
+        level, coordinated = self._rights(uid)
+        if level in ("Operator", "Administrator"):
+            return False
+        return is_told or not self._shows_a_stranger(uid, coordinated)
+
+    def _rights(self, uid: int) -> tuple[str, list[str]]:
+        """A user's AdminLevel, and the accounts that they coordinate."""
         try:
             name = pwd.getpwuid(uid).pw_name
         except KeyError:
-            return True
-        levels = self._lines("sacctmgr", "-nP", "show", "user", f"name={name}", "format=AdminLevel")
-        return not {"Operator", "Administrator"} & set(levels)
+            return "", []
+        asked = (f"name={name}", "withcoord", "format=AdminLevel,Coordinators")
+        row = "".join(self._lines("sacctmgr", "-nP", "show", "user", *asked))
+        level, _, accounts = row.partition("|")
+        return level, [account for account in accounts.split(",") if account]
+
+    def _shows_a_stranger(self, uid: int, coordinated: list[str]) -> bool:
+        """Looks ever further back for one job that PrivateData would hide."""
+        now = int(time.time())
+        for days in (0.01, 1, 32, 366, 10_000):
+            start, fields = now - int(days * 86400), ("UID", "Account")
+            for owner, account, _ in self._sacct(fields, start, now, "--allocations"):
+                if owner != str(uid) and account not in coordinated:
+                    return True
+        return False
 
     def _durations(
         self, field: str, runs: Sequence[Run], start: int, end: int, *options: str
@@ -182,13 +205,16 @@ def _run(row: list[str], resized: set[tuple[str, str]]) -> Run | None:
     end = None if ended in _NO_TIME else int(ended)
     # Some releases give a job that never ran its end as its start.
     start = None if started in _NO_TIME or not tres else int(started)
-    wait, jobs = None, 1
+    wait, jobs, seconds = None, 1, int(elapsed)
     if start is None:
         if end is None:
             return None
         partition = partition.partition(",")[0]
         if name.endswith("]"):
             jobs = array_tasks(name.partition("[")[2][:-1])[0]
+    elif eligible == submit and start < int(submit) <= (end or int(submit)):
+        # After a resize, 22.05 keeps the job's first start, which the record before has too.
+        start, seconds = int(submit), max(0, seconds - (int(submit) - start))
     # sacct sorts by submit time, so the record before a resize comes first.
     elif not resized or (number, started) not in resized:
         wait = 0 if eligible in _NO_TIME else max(0, start - int(eligible))
@@ -204,7 +230,7 @@ def _run(row: list[str], resized: set[tuple[str, str]]) -> Run | None:
         wait,
         "" if end is None else _OUTCOMES.get(state, "other"),
         jobs,
-        int(elapsed),
+        seconds,
         suspended != _ZERO or state == "SUSPENDED",
         duration(cpu),
     )

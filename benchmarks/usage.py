@@ -1,0 +1,163 @@
+"""Syncs three years of job records from a real slurmdbd, and reports on them.
+
+Run as root, with the lab installed: `python -m benchmarks.usage`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Sequence
+from datetime import date, timedelta
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+import yaml
+
+from slurm_collectors.sources.cli.accounting import FIELDS, sacct_command
+from slurm_collectors.usage.days import Calendar
+
+# The lab has no annotations.
+clusters, history, mariadb, reference, roots = (
+    import_module(f"tests.lab.{name}")
+    for name in ("cluster", "history", "mariadb", "reference", "roots")
+)
+
+DAYS, SLICES = 1096, 36
+ACCOUNTS, USERS_EACH = 40, 15
+PROGRAM = str(Path(sys.executable).parent / "slurm-collectors")
+REPORTS = ("user", "account,user", "month,partition,gpu_type")
+
+
+def stage(cluster: Any, records: int, start: int, end: int) -> float:
+    """Spreads jobs evenly over the span, with a step each, and returns their GPU-hours."""
+    accounts = [f"project{n}" for n in range(ACCOUNTS)]
+    cluster.run(f"sacctmgr -i add account {','.join(accounts)}")
+    for account in accounts:
+        users = ",".join(f"{account}u{n}" for n in range(USERS_EACH))
+        cluster.run(f"sacctmgr -i add user {users} account={account}")
+    tres, qos, _ = history.identifiers(cluster)
+    gpu, a100, h100 = (tres[f"gres/gpu{kind}"] for kind in ("", ":a100", ":h100"))
+    jobs, steps = f"{cluster.name}_job_table", f"{cluster.name}_step_table"
+    rows = cluster.sql(f"""{history.LENIENT}
+        CREATE TEMPORARY TABLE people (n INT PRIMARY KEY) SELECT id_assoc, acct,
+            row_number() OVER (ORDER BY id_assoc) - 1 AS n
+            FROM {cluster.name}_assoc_table WHERE user LIKE 'project%';
+        INSERT INTO {jobs} ({history.JOB_COLUMNS})
+        SELECT seq, seq, id_assoc, 10000 + n, {qos["normal"]}, acct, if(gpus, 'gpu', 'cpu'),
+            elt(1 + seq % 10, 3, 3, 3, 3, 3, 3, 3, 4, 5, 6), began - 300, began - 300, began,
+            began + length, 0, cpus, concat('1=', cpus, ',2=16000,4=1', if(gpus,
+            concat(',{gpu}=', gpus, ',', if(seq % 2, {a100}, {h100}), '=', gpus), '')), NULL
+        FROM (SELECT seq, {start} + seq * {end - start - 3 * 86400} DIV {records} AS began,
+            60 + floor(pow(rand(1), 6) * 2 * 86400) AS length, 1 << floor(rand(20) * 6) AS cpus,
+            greatest(0, floor(rand(300) * 8) - 3) AS gpus,
+            floor(pow(rand(4000), 2) * {ACCOUNTS * USERS_EACH}) AS n
+            FROM seq_1_to_{records} LIMIT {records}) AS drawn JOIN people USING (n);
+        INSERT INTO {steps} ({history.STEP_COLUMNS}, step_name)
+        SELECT job_db_inx, -5, 3, time_start, time_end,
+            (time_end - time_start) * cpus_req DIV 2, 'batch' FROM {jobs};
+        ANALYZE TABLE {jobs}, {steps};
+        SELECT count(*), sum((time_end - time_start) * substring_index(tres_alloc, '=', -1)
+            * (`partition` = 'gpu')) FROM {jobs}""")
+    count, gpu_seconds = rows[-1]
+    assert int(count) == records
+    return float(gpu_seconds) / 3600
+
+
+def time_sacct(cluster: Any, spans: Iterable[tuple[int, int]], options: Sequence[str]) -> float:
+    """sacct alone, printing the fields that a sync asks for to /dev/null."""
+    began = time.monotonic()
+    for start, end in spans:
+        name, *argv = sacct_command(cluster.name, FIELDS, start, end, "|")
+        command = [cluster.bin_dir / name, *argv, *options]
+        subprocess.run(
+            command, env={"SLURM_TIME_FORMAT": "%s"}, stdout=subprocess.DEVNULL, check=True
+        )
+    return time.monotonic() - began
+
+
+def time_sync(argv: Sequence[str]) -> tuple[float, float, float]:
+    """Seconds; then the peak MB of the sync, and of the sync together with its children."""
+    began, own, together = time.monotonic(), 0, 0
+    with subprocess.Popen([PROGRAM, "usage", "sync", *argv]) as process:
+        tasks = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+        while process.poll() is None:
+            with contextlib.suppress(OSError):
+                own = max(own, _peak(process.pid))
+                children = sum(_peak(int(pid)) for pid in tasks.read_text().split())
+                together = max(together, own + children)
+            time.sleep(0.02)
+    assert process.returncode == 0
+    return time.monotonic() - began, own / 1e6, together / 1e6
+
+
+def _peak(pid: int) -> int:
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) * 1024 if found else 0
+
+
+def time_command(*argv: str) -> tuple[float, str]:
+    """The median of five runs, and the output."""
+    times = []
+    for _ in range(5):
+        began = time.monotonic()
+        output = subprocess.run([PROGRAM, *argv], check=True, capture_output=True, text=True).stdout
+        times.append(time.monotonic() - began)
+    return statistics.median(times), output
+
+
+def measure(cluster: Any, folder: Path, records: int, cpu_time: bool) -> None:
+    first = date.today() - timedelta(DAYS)
+    start, end = Calendar("UTC").start(first), int(time.time())
+    staged = stage(cluster, records, start, end)
+    usage = {"timezone": "UTC", "gpu_weights": {"a100": 209.1}, "cpu_time": cpu_time}
+    path = folder / "config.yaml"
+    path.write_text(yaml.safe_dump({**cluster.config, "state_dir": str(folder), "usage": usage}))
+    config = ("--config", str(path))
+    edges = [start + (end - start) * n // SLICES for n in range(SLICES + 1)]
+    spans, options = list(zip(edges, edges[1:])), [] if cpu_time else ["--allocations"]
+    # Half before the sync and half after, so that a drift in the machine's load cancels out.
+    theirs = time_sacct(cluster, spans[::2], options)
+    ours, own, together = time_sync(["--since", str(first), *config])
+    theirs += time_sacct(cluster, spans[1::2], options)
+    print(f"sacct alone, in {SLICES} calls: {theirs:.1f} s")
+    print(f"sync: {ours:.1f} s, {ours / theirs:.2f} times that")
+    print(f"peak memory: {own:.0f} MB, and {together:.0f} MB with sacct")
+    print(f"the next sync: {time_sync(config)[0]:.1f} s")
+    print(f"state file: {(folder / 'state.db').stat().st_size / 1e6:.0f} MB")
+    for by in REPORTS:
+        asked = ("--since", str(first), "--by", by, "--format", "csv")
+        seconds, output = time_command("usage", "report", *asked, *config)
+        rows = list(csv.DictReader(output.splitlines()))
+        total = sum(float(row["gpu_hours"]) for row in rows)
+        assert abs(total - staged) < 0.01, f"{total} GPU-hours reported, {staged} staged"
+        print(f"report by {by}: {seconds:.2f} s, {len(rows):,} rows")
+    print(f"collect --only usage: {time_command('collect', '--only', 'usage', *config)[0]:.2f} s")
+    print(f"load average: {os.getloadavg()[1]:.1f} on {os.cpu_count()} cores")
+
+
+@click.command(help=__doc__)
+@click.option("--records", default=1_000_000, show_default=True)
+@click.option("--release", type=click.Choice(list(roots.RELEASES)), default="24.11")
+@click.option("--cpu-time/--no-cpu-time", default=True, help="The setting usage.cpu_time.")
+def main(records: int, release: str, cpu_time: bool) -> None:
+    print(f"{records:,} records over {DAYS:,} days, Slurm {release}", flush=True)
+    with (
+        mariadb.MariaDB() as database,
+        clusters.Cluster(roots.RELEASES[release], database, reference.LAYOUT) as cluster,
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        measure(cluster, Path(folder), records, cpu_time)
+
+
+if __name__ == "__main__":
+    main()

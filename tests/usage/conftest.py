@@ -1,0 +1,43 @@
+import contextlib
+import shutil
+from pathlib import Path
+
+import pytest
+
+from ..lab import history
+from .site import Site, accounting_cluster
+
+
+@pytest.fixture(scope="session")
+def accounting(database):
+    """Gives a release's cluster with no job records, started on first use."""
+    with contextlib.ExitStack() as stack:
+        started = {}
+
+        def cluster_of(release):
+            if release not in started:
+                started[release] = stack.enter_context(accounting_cluster(release, database))
+            history.forget(started[release])
+            return started[release]
+
+        yield cluster_of
+
+
+@pytest.fixture
+def each_site(accounting, release, tmp_path):
+    return Site(accounting(release), tmp_path)
+
+
+@pytest.fixture
+def site(accounting, tmp_path):
+    return Site(accounting("24.11"), tmp_path)
+
+
+@pytest.fixture
+def ledger(tmp_path):
+    """A copy of the ledger that test_reading.py describes, with no cluster."""
+    site = Site(None, tmp_path)
+    site.usage = {}
+    site.file.parent.mkdir()
+    shutil.copy(Path(__file__).parent / "format-1.db", site.file)
+    return site

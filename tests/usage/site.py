@@ -1,0 +1,125 @@
+"""A lab cluster together with a ledger, and ways to read that ledger."""
+
+import contextlib
+import json
+import random
+import sqlite3
+from datetime import date, datetime, timezone
+
+from slurm_collectors.collection import Collector
+from slurm_collectors.config import from_mapping
+from slurm_collectors.sources.answers import Answers
+from slurm_collectors.usage import report
+from slurm_collectors.usage.sync import sync
+
+from ..lab import history
+from ..lab.cluster import Cluster
+from ..lab.daemon import wait_for
+from ..lab.history import Job
+from ..lab.reference import LAYOUT
+from ..lab.roots import RELEASES
+from ..support import isolated, write_config
+
+HOUR, DAY = 3600, 86400
+MEMBERS = [("user1", "physics"), ("user2", "physics"), ("user2", "arts"), ("user3", "arts")]
+
+
+def at(text):
+    """`2025-01-31 22:00` in UTC, as seconds since the epoch."""
+    return int(datetime.fromisoformat(text).replace(tzinfo=timezone.utc).timestamp())
+
+
+def job(start, hours, user="user1", account="physics", **more):
+    start = at(start) if isinstance(start, str) else start
+    return Job(user, account, start, start + int(hours * HOUR) if hours else 0, **more)
+
+
+def random_jobs(count, start, end, seed=1):
+    """Jobs of a second to three days, some suspended and some sharing an id."""
+    draw, jobs = random.Random(seed), []
+    kinds = [{}, {}, {"a100": 1}, {"a100": 4}, {"h100": 2}, {"": 3}, {"h100": 1, "1g.10gb": 2}]
+    for number in range(count):
+        began, length = draw.randrange(start, end), 1 + int(draw.random() ** 8 * 3 * DAY)
+        each = Job(*draw.choice(MEMBERS), began, began + length, draw.choice([1, 2, 8, 64]))
+        each.gpus, each.wait, each.id = draw.choice(kinds), draw.randrange(DAY), 1 + number // 2
+        each.state = draw.choice(["COMPLETED", "FAILED", "TIMEOUT", "REQUEUED", "CANCELLED"])
+        if number % 100 == 0 and length > 10:
+            each.suspended = (tuple(sorted(draw.sample(range(began + 1, each.end), 2))),)
+        jobs.append(each)
+    return jobs
+
+
+def seconds_run(each, start, end):
+    def overlap(since, until):
+        return max(0, min(until, end) - max(since, start))
+
+    return overlap(each.start, each.end) - sum(overlap(*pause) for pause in each.suspended)
+
+
+@contextlib.contextmanager
+def accounting_cluster(release, database, **options):
+    with Cluster(RELEASES[release], database, LAYOUT, **options) as cluster:
+        cluster.run("sacctmgr -i add qos high")
+        cluster.run("sacctmgr -i add account physics,arts")
+        for user, account in MEMBERS:
+            cluster.run(f"sacctmgr -i add user {user} account={account}")
+        wait_for(lambda: "user3" in cluster.run("sshare -a -n"), "the associations")
+        yield cluster
+
+
+class _At(Answers):
+    def __init__(self, moment):
+        super().__init__()
+        self.now = lambda: moment
+
+
+class Site:
+    def __init__(self, cluster, folder):
+        self.cluster, self.folder = cluster, folder
+        self.usage = {"timezone": "UTC"}
+        self.file = folder / "state/state.db"
+
+    @property
+    def keys(self):
+        return {**(self.cluster.config if self.cluster else {}), "usage": self.usage}
+
+    def config(self, **more):
+        return from_mapping(isolated(self.folder, **{**self.keys, **more}))
+
+    def options(self):
+        return "--config", write_config(self.folder, **self.keys)
+
+    def stage(self, *jobs):
+        history.stage(self.cluster, jobs)
+
+    def sync(self, now=None, since=None, **options):
+        """`now` is the time at which the sync is taken to run."""
+        if now:
+            options["clock"] = lambda: at(now)
+        return sync(self.config(), since=since and date.fromisoformat(since), **options)
+
+    def build(self, by, first=None, last=None):
+        days = (day and date.fromisoformat(day) for day in (first, last))
+        return report.build(self.config(), by.split(","), *days)
+
+    def report(self, by, figure=None, first=None, last=None):
+        """Each row, or one figure of it, by its keys joined with commas."""
+        rows = json.loads(report.as_json(self.build(by, first, last)))
+        return {
+            ",".join(row[key] for key in by.split(",")): row[figure] if figure else row
+            for row in rows
+        }
+
+    def collect(self, now=None, **keys):
+        config = self.config(**{"sections": ["usage"], **keys})
+        return Collector(config, _At(at(now)) if now else None).collect()
+
+    def points(self, now=None, **keys):
+        return self.collect(now, **keys).points()
+
+    def sql(self, statement):
+        with contextlib.closing(sqlite3.connect(self.file, 30, isolation_level=None)) as connection:
+            return connection.execute(statement).fetchall()
+
+    def tables(self):
+        return [self.sql(f"SELECT * FROM usage_{name}") for name in ("daily", "monthly")]

@@ -1,0 +1,104 @@
+"""The gpu-hours tool's files as an opening balance."""
+
+from datetime import date
+
+import pytest
+
+from slurm_collectors.errors import ConfigError
+from slurm_collectors.usage.opening import import_balance, read_file
+
+from ..support import column, fields, run_cli, select
+from .site import Site, job
+
+ROWS = (
+    "name= alice , gpu_hours= 1.5, gpu_tres_hours= 313.65 \n"
+    "name= bob , gpu_hours= 20.0, gpu_tres_hours= 20.0 \n"
+)
+
+
+def write_files(folder, total=ROWS, day="name= bob , gpu_hours= 2.0, gpu_tres_hours= 2.0 \n"):
+    folder.mkdir(exist_ok=True)
+    for word in ("partition", "group", "user"):
+        (folder / f"{word}_dictionary_sum.csv").write_text(total)
+        (folder / f"{word}_dictionary.csv").write_text(day)
+    return folder
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        ROWS.encode(),
+        ROWS.strip().encode(),
+        ROWS.replace("\n", "\r\n").encode("utf-8-sig"),
+        ROWS.replace("\n", "\r").encode(),
+        ROWS.encode("utf-16"),
+        ("\n" + ROWS.replace("\n", ",\n \n,,\n")).encode(),
+        ROWS.replace(" ", "").encode(),
+        ROWS.replace("=", " =\t").encode(),
+        ROWS.replace(",", ";").encode(),
+        ROWS.replace("20.0", "2e+01").encode(),
+        ROWS.replace("name= bob ", '"name= bob "').encode(),
+    ],
+)
+def test_files_as_people_save_them(tmp_path, data):
+    (tmp_path / "file.csv").write_bytes(data)
+    assert read_file(tmp_path / "file.csv") == {
+        "alice": {"gpu_seconds": 5400, "gpu_weighted_seconds": pytest.approx(5400 * 209.1)},
+        "bob": {"gpu_seconds": 72000, "gpu_weighted_seconds": 72000},
+    }
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("name= eve , gpu_hours= 1.0", "it has no gpu_tres_hours"),
+        ("name= , gpu_hours= 1, gpu_tres_hours= 1", "it has no name"),
+        ("name= eve , gpu_hours= 1,5, gpu_tres_hours= 1", "'5' is not a known cell"),
+        ("name= eve , gpu_hours= nan, gpu_tres_hours= 1", "not a number of hours"),
+        ("name= eve , gpu_hours= -1, gpu_tres_hours= 1", "not a number of hours"),
+        ("name= eve , gpu_hours= 1e999, gpu_tres_hours= 1", "not a number of hours"),
+        ("name= eve , gpu_hours= 1, gpu_hours= 2, gpu_tres_hours= 1", "gpu_hours twice"),
+        ("name= bob , gpu_hours= 1, gpu_tres_hours= 1", "'bob' has a row already"),
+    ],
+)
+def test_a_bad_row_is_named_and_nothing_is_imported(tmp_path, row, cause):
+    site, folder = Site(None, tmp_path), write_files(tmp_path / "old")
+    (folder / "user_dictionary.csv").write_text(f"{ROWS}\n{row}\n")
+    with pytest.raises(ConfigError, match=rf"user_dictionary\.csv, line 4: .*{cause}"):
+        import_balance(site.config(), folder, date(2025, 1, 31))
+    assert not site.file.exists()
+
+
+def test_importing_twice_changes_nothing(tmp_path):
+    site, folder = Site(None, tmp_path), write_files(tmp_path / "old")
+    command = ("usage", "import", folder, *site.options(), "--until")
+    assert "has not ended" in run_cli(*command, "2999-01-01", status=2).stderr
+    assert "users: 2" in run_cli(*command, "2025-01-31").stderr
+    before = site.file.read_bytes()
+    assert "already" in run_cli(*command, "2025-01-31").stderr
+    assert site.file.read_bytes() == before
+    points = site.points("2025-02-01 09:00", schemas=["native", "gpu-hours"])
+    assert column(points, "tot_gpu_group_hours", "name_id", "value") == {"alice": 1.5, "bob": 20}
+    assert select(points, "tot_gpu_user_hours", name_id="alice", index="A1")
+    assert column(points, "day_gpu_part_hours", "name_id", "value") == {"bob": 2}
+    assert "cpu_hours_total" not in fields(points, "slurm_user_usage", user="bob")
+    assert fields(points, "slurm_collector")["partial"] == 1
+    (folder / "group_dictionary.csv").unlink()
+    assert "group_dictionary.csv" in run_cli(*command, "2025-01-31", status=2).stderr
+
+
+@pytest.mark.parametrize(("cell", "cpu_hours"), [("", 46), ("cpu_hours= 500.0, ", 500 + 30)])
+def test_the_balance_stands_in_for_the_days_that_it_covers(ledger, cell, cpu_hours):
+    row = f"name= user1 , {cell}gpu_hours= 300.0, gpu_tres_hours= 90000 \n"
+    import_balance(ledger.config(), write_files(ledger.folder / "old", row), date(2025, 1, 31))
+    user1 = fields(ledger.points(), "slurm_user_usage", user="user1")
+    assert (user1["gpu_hours_total"], user1["cpu_hours_total"]) == (300 + 12 + 3, cpu_hours)
+    assert ledger.report("user", "gpu_hours", "2025-01-01", "2025-01-31") == {"user1": 8}
+
+
+def test_the_first_sync_carries_on_from_the_balance(site):
+    row = "name= user1 , gpu_hours= 100, gpu_tres_hours= 100\n"
+    import_balance(site.config(), write_files(site.folder / "old", row), date(2024, 10, 31))
+    site.stage(job("2024-10-31 22:00", 5, gpus={"a100": 4}))
+    site.sync("2025-02-01")
+    assert fields(site.points(), "slurm_user_usage")["gpu_hours_total"] == 100 + 12

@@ -1,0 +1,227 @@
+"""Which days a sync reads, weights, counters, and what it refuses."""
+
+import os
+import pty
+import pwd
+import shlex
+import signal
+import subprocess
+import time
+
+import pytest
+
+from slurm_collectors.doctor.usage import checks
+from slurm_collectors.errors import ConfigError, SourceError, StateError
+from slurm_collectors.usage import sync as syncing
+
+from ..lab import history
+from ..lab.cluster import USERS
+from ..support import BIN, column, fields, run_cli, select
+from .site import DAY, HOUR, Site, accounting_cluster, at, job
+
+A100 = {"a100": 1}
+
+
+def test_the_first_sync_starts_last_month_and_later_ones_fill_the_gap(site):
+    site.stage(*(job(day, 1) for day in ("2024-12-31", "2025-01-01", "2025-03-15")))
+    assert site.sync("2025-02-10 12:00") == 31 + 10
+    assert site.sync("2025-02-10 13:00") == 7 + 1
+    site.sync("2025-04-20")
+    assert list(site.report("day")) == ["2025-01-01", "2025-03-15"]
+    site.sync("2025-04-20 01:00", since="2024-12-30")
+    assert list(site.report("day")) == ["2024-12-31", "2025-01-01", "2025-03-15"]
+
+
+def test_a_backlog_that_arrives_after_a_long_outage_is_picked_up(site):
+    site.sync("2025-02-01 12:00", since="2025-02-01")
+    site.sync("2025-02-20 12:00")
+    site.stage(job("2025-02-02", 3))
+    site.sync("2025-02-20 13:00")
+    assert site.report("day", "cpu_hours") == {"2025-02-02": 3}
+    site.sync("2025-02-21 13:00")
+    assert site.sync("2025-02-21 14:00") == 8
+
+
+def test_a_clock_that_once_ran_ahead_closes_no_day(site):
+    site.sync("2025-06-01", since="2025-02-01")
+    site.stage(job("2025-02-02", 3))
+    site.sync("2025-02-03 01:00")
+    assert fields(site.points("2025-02-03 02:00"), "slurm_user_usage")["cpu_hours_yesterday"] == 3
+
+
+def test_busy_days_are_searched_for_late_records_less_often(site, monkeypatch):
+    monkeypatch.setattr(syncing, "BUSY_RECORDS", 1)
+    site.stage(job("2025-02-01", 1), job("2025-02-02", 1))
+    assert site.sync("2025-02-03 01:00", since="2025-02-01") == 3
+    assert site.sync("2025-02-03 02:00") == 2
+    assert site.sync("2025-02-03 07:00") == 3
+
+
+def test_a_purge_takes_nothing_from_the_ledger(site, caplog):
+    site.stage(job("2025-02-01 12:00", 48))
+    site.sync("2025-02-04", since="2025-02-01")
+    history.forget(site.cluster)
+    site.sync("2025-02-04 01:00", since="2025-02-01")
+    assert list(site.report("day", "cpu_hours").values()) == [12, 24, 12]
+    assert "3 of the days from 2025-02-01 to 2025-02-03" in caplog.text
+    site.sync("2025-02-04 02:00", force=True)
+    assert site.tables() == [[], []]
+
+
+def test_counters_hold_while_the_ledger_is_corrected_downwards(site):
+    def counter():
+        return fields(site.points(), "slurm_user_usage", user="user1")["gpu_hours_total"]
+
+    site.stage(job("2025-02-01", None, gpus=A100, state="RUNNING"))
+    site.sync("2025-02-03", since="2025-02-01")
+    assert counter() == 48
+    site.cluster.sql(f"UPDATE lab_job_table SET state = 3, time_end = {at('2025-02-01 10:00')}")
+    site.sync("2025-02-03 01:00")
+    assert (counter(), site.report("day", "gpu_hours")) == (48, {"2025-02-01": 10})
+    site.stage(job("2025-02-03", 10, gpus={"a100": 4}))
+    site.sync("2025-02-04")
+    assert counter() == 50
+
+
+def test_a_changed_weight_applies_from_then_on_unless_rebuilt(site):
+    def weighted():
+        return column(site.points(), "slurm_gpu_type_usage", "type", "gpu_weighted_hours_total")
+
+    site.usage["gpu_weights"] = {"A100": 10}
+    site.stage(job("2025-02-01", 48, gpus=A100), job("2025-02-01", 3, gpus={"h100": 1, "": 2}))
+    site.sync("2025-02-02", since="2025-02-01")
+    assert weighted() == {"a100": 240, "h100": 3, "untyped": 6}
+    site.usage["gpu_weights"] = {"a100": 2, "h100": 5}
+    site.sync("2025-02-02 06:00")
+    site.sync("2025-02-04", since="2025-02-01")
+    assert weighted() == {"a100": 30 * 10 + 18 * 2, "h100": 3, "untyped": 6}
+    site.sync("2025-03-20")
+    history.forget(site.cluster)
+    site.sync("2025-03-20 01:00", rebuild=True)
+    assert weighted() == {"a100": 96, "h100": 15, "untyped": 6}
+    assert site.report("day", "gpu_weighted_hours")["2025-02-01"] == 48 + 15 + 6
+
+
+def test_without_cpu_time_the_hours_are_the_same(site):
+    site.usage["cpu_time"] = False
+    site.stage(job("2025-02-01", 30, steps=[(at("2025-02-01"), at("2025-02-02"), HOUR)]))
+    site.sync("2025-02-03", since="2025-02-01")
+    row = site.report("user")["user1"]
+    assert (row["cpu_hours"], row["cpu_efficiency"]) == (30, None)
+
+
+def test_the_ledger_keeps_its_time_zone(site, monkeypatch):
+    del site.usage["timezone"]
+    site.stage(job("2025-02-01 20:00", 1))
+    monkeypatch.setenv("TZ", "Asia/Tokyo")
+    site.sync("2025-02-03", since="2025-02-01")
+    monkeypatch.setenv("TZ", "UTC")
+    site.sync("2025-02-04")
+    site.usage["timezone"] = "Japan"
+    site.sync("2025-02-05")
+    assert list(site.report("day")) == ["2025-02-02"]
+    site.usage["timezone"] = "Europe/London"
+    with pytest.raises(ConfigError, match="has its days in Asia/Tokyo, not Europe/London"):
+        site.sync("2025-02-06")
+
+
+def test_the_command_is_quiet_but_on_a_terminal(site):
+    site.stage(job(int(time.time()) - DAY, 2, gpus=A100))
+    done = run_cli("usage", "sync", *site.options())
+    assert (done.stdout, done.stderr) == ("", "")
+    assert (
+        "user1,2.0,2.0"
+        in run_cli(*shlex.split("usage report --by user --format csv"), *site.options()).stdout
+    )
+    ours, theirs = pty.openpty()
+    command = [BIN / "slurm-collectors", "usage", "sync", *site.options()]
+    with subprocess.Popen(command, stderr=theirs, env={"TERM": "xterm"}) as process:
+        os.close(theirs)
+        shown = b""
+        with pytest.raises(OSError, match="Input/output"):
+            while True:
+                shown += os.read(ours, 4096)
+    os.close(ours)
+    assert process.returncode == 0
+    assert b"8/8" in shown and b"up to date" in shown
+    done = run_cli("usage", "sync", "--since", "2999-01-01", *site.options(), status=2)
+    assert "is in the future" in done.stderr
+
+
+def test_doctor_names_types_with_no_weight_and_weights_with_no_type(site):
+    site.usage["gpu_weights"] = {"a100": 2, "h10": 3}
+    site.sync("2025-02-03", since="2025-02-01")
+    snapshot = site.collect("2025-02-03 01:00", sections=["nodes", "usage"]).snapshot
+    assert [(each.level, each.text, each.fix) for each in checks(site.config(), snapshot)] == [
+        ("ok", "the ledger starts on 2025-02-01 and was synced 1.0 h ago", ""),
+        (
+            "warning",
+            "GPU types with no weight, which count 1: 1g.10gb, h100",
+            "add them to usage.gpu_weights",
+        ),
+        ("warning", "usage.gpu_weights has h10, which no node or job has", "did you mean h100?"),
+    ]
+    snapshot.time += 2 * DAY
+    snapshot.settings.tres.remove("gres/gpu:a100")
+    age, *_, untracked = checks(site.config(), snapshot)
+    assert (age.level, untracked.fix) == ("warning", "add gres/gpu:a100 to AccountingStorageTRES")
+
+
+def test_another_cluster_with_no_gpu_accounting(site, database, tmp_path):
+    site.sync("2025-02-03", since="2025-02-01")
+    options = {"name": "other", "settings": {"AccountingStorageTRES": None}}
+    with accounting_cluster("24.11", database, **options) as cluster:
+        intruder, other = Site(cluster, site.folder), Site(cluster, tmp_path / "other")
+        with pytest.raises(StateError, match="is that of cluster lab, not other"):
+            intruder.sync()
+        assert "cluster lab, not other" in intruder.collect().failures["usage"]
+
+        other.stage(job("2025-02-01", 2))
+        other.sync("2025-02-02 01:00", since="2025-02-01")
+        row = other.report("user")["user1"]
+        assert (row["cpu_hours"], row["gpu_hours"], row["gpu_weighted_hours"]) == (2, None, None)
+        collection = other.collect("2025-02-02 02:00", schemas=["native", "gpu-hours"])
+        shown = fields(collection.points(), "slurm_user_usage")
+        assert [name for name in shown if "hours" in name] == [
+            "cpu_hours_total",
+            "cpu_hours_yesterday",
+        ]
+        assert not select(collection.points(), "tot_gpu_user_hours")
+        assert any("unknown" in each.text for each in checks(other.config(), collection.snapshot))
+
+        before = other.tables()
+        cluster.daemons["slurmdbd"].stop(signal.SIGKILL)
+        other.usage["timeout"] = 3
+        with pytest.raises(SourceError, match="sacct"):
+            other.sync("2025-02-03")
+        assert other.tables() == before
+        assert fields(other.points("2025-02-03"), "slurm_usage_ledger")["age_seconds"] == 23 * HOUR
+
+
+def test_a_user_from_whom_private_data_hides_jobs_cannot_sync(
+    database, release, tmp_path, monkeypatch
+):
+    with accounting_cluster(release, database) as cluster:
+        uid, site = USERS["user1"], Site(cluster, tmp_path)
+        become = f"/usr/bin/setpriv --reuid={uid} --regid={uid} --clear-groups /usr/bin/sacct"
+        for script in cluster.bin_dir.glob("sacct*"):
+            script.write_text(script.read_text().replace("/usr/bin/sacct", become))
+        monkeypatch.setattr(os, "geteuid", lambda: uid)
+        monkeypatch.setattr(pwd, "getpwuid", lambda _: pwd.struct_passwd(("user1", *[""] * 6)))
+        site.stage(job("2025-02-01", 2, "user3", "arts"))
+        site.sync("2025-02-02", since="2025-02-01")
+        assert site.report("user", "cpu_hours") == {"user3": 2}
+
+        with (cluster.folder / "slurmdbd.conf").open("a") as file:
+            file.write("PrivateData=jobs,users\n")
+        cluster.daemons["slurmdbd"].stop(signal.SIGKILL)
+        cluster.daemons["slurmdbd"].start()
+        site.stage(job("2025-02-02", 1, "user3", "arts"))
+        with pytest.raises(SourceError, match=r"PrivateData=jobs .* AdminLevel=Operator"):
+            site.sync("2025-02-03")
+        cluster.run("sacctmgr -i add coordinator account=arts names=user1")
+        with pytest.raises(SourceError, match="PrivateData=jobs"):
+            site.sync("2025-02-03")
+        cluster.run("sacctmgr -i modify user user1 set AdminLevel=Operator")
+        site.sync("2025-02-03")
+        assert site.report("user", "cpu_hours") == {"user3": 3}
