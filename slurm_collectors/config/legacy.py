@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from ..errors import ConfigError
 from .convert import convert, nearest
 from .values import Secret
@@ -30,7 +32,7 @@ def translate(settings: dict[str, object]) -> dict[str, object]:
     for key in ours:
         if key.startswith(("influxdb_", "ldap_")):
             # `influxdb_password:secret`, with no space, is one key to YAML.
-            shown = key.partition(":")[0].split()[0][:40]
+            shown = re.split(r"[:=\s]", key)[0][:40]
             raise ConfigError(f"{shown}: unknown key; {nearest(shown, _KEYS)}")
     old = {key: settings[key] for key in _KEYS if settings.get(key) not in (None, "")}
     others = ours.get("outputs") or []

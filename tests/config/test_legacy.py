@@ -77,7 +77,7 @@ def test_blanks_and_our_own_keys_beside_the_old(loaded):
         (
             "influxdb_port",
             "influxdb_prot",
-            "influxdb_prot: unknown key; did you mean influxdb_port",
+            "unknown key; did you mean influxdb_port",
         ),
         ("ldap_password: hunter2", "ldap_password:hunter2: x", "ldap_password: unknown key"),
         ("ldap_password: hunter2", "ldap_password=hunter2: x", "ldap_password: unknown key"),

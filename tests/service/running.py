@@ -1,6 +1,7 @@
 """The installed `run` command as a daemon, and stand-ins for faults that no real server stages."""
 
 import contextlib
+import gzip
 import http.server
 import threading
 
@@ -56,6 +57,11 @@ def value(text, name, **labels):
     found = [s.value for s in samples if s.name == name and labels.items() <= s.labels.items()]
     assert len(found) <= 1
     return found[0] if found else None
+
+
+def times(requests):
+    """The timestamp of each write that `http_server` has had."""
+    return [int(gzip.decompress(body).split()[-1]) // 10**9 for _, _, body in requests]
 
 
 @contextlib.contextmanager

@@ -46,9 +46,11 @@ def test_a_real_queue(database, release):
         assert read_job_details(ask, Reading()) == []
         awkward = "a|\x1f UserId=root(0) SuspendTime=5 MinMemoryNode=9G \nb"
         cluster.start_job("user1", f"-w c[1-2] -n35 --mem-per-cpu=1500 -t 90 -J '{awkward}'")
-        cluster.start_job("user2", "-w c[2-3] --ntasks-per-node=2 -c2 --mem=10G -D /tmp")
+        cluster.start_job("user2", "-w c[2-3] --ntasks-per-node=2 -c2 --mem=10G")
         cluster.start_job("user3", "-w c3")
-        cluster.queue_job("user4", "-H --array=1-5 -t 2-00:00:00 --comment='x\nJobId=99 JobName=y'")
+        cluster.queue_job(
+            "user4", "-H -D /tmp -a 1-5 -t 2-00:00:00 --comment='x\nJobId=99 JobName=y'"
+        )
         cluster.run("scancel 3")
         cluster.run("scontrol suspend 2")
         wait_for(lambda: "CANCELLED" in cluster.run("squeue -t all -j 3 -o %T"), "the job to end")
@@ -60,7 +62,7 @@ def test_a_real_queue(database, release):
     assert (uneven.memory_per_cpu, uneven.memory_per_node) == (1500 * MIB, None)
     assert (uneven.time_limit, uneven.end - uneven.start, uneven.suspended) == (5400, 5400, None)
     assert (paused.tasks, paused.tasks_per_node, paused.cpus_per_task) == (4, 2, 2)
-    assert (paused.memory_per_node, paused.directory, paused.time_limit) == (10 << 30, "/tmp", None)
+    assert (paused.memory_per_node, paused.time_limit, array.directory) == (10 << 30, None, "/tmp")
     assert paused.start <= paused.suspended <= time.time()
     assert ended.submit <= ended.start <= ended.end <= time.time()
     assert (array.array_id, array.array_task, array.nodes, array.start) == (4, None, [], None)
