@@ -14,6 +14,7 @@ from slurm_collectors.outputs.prometheus import Listener
 from slurm_collectors.points import Field, Measurement, Point
 
 from ..lab.carbon import Carbon
+from ..lab.collectd import CONFIG
 from ..lab.daemon import free_port, wait_for
 from ..lab.graphite_web import GraphiteWeb
 from ..lab.influxdb import InfluxDB
@@ -23,17 +24,7 @@ from .grafana import MINUTE, GraphiteViewer, InfluxViewer, PrometheusViewer
 
 DEFAULTS = from_mapping({})
 MOMENT = Measurement("moment", "", (), {"value": Field("value", int, "", "Which collection.")})
-WRITE_GRAPHITE = """\
-<LoadPlugin write_graphite>
-  FlushInterval 1
-</LoadPlugin>
-<Plugin write_graphite>
-  <Node "carbon">
-    Host "127.0.0.1"
-    Port "{port}"
-  </Node>
-</Plugin>
-"""
+WRITE_GRAPHITE = CONFIG[CONFIG.index("<LoadPlugin write_graphite>") :]
 
 
 def _a_minute_apart(collections):
