@@ -49,3 +49,17 @@ class JobDetail(Struct, array_like=True, gc=False):
     memory_per_node: Optional[int] = None
     memory_per_cpu: Optional[int] = None
     suspended: Optional[int] = None
+
+    def spread(self, counts: dict[str, int]) -> dict[str, int]:
+        """The job's CPUs by node, or nothing if these counts do not fit the job.
+
+        They may be of cores or of threads, whichever of the two the job's CPUs are.
+        """
+        cpus, total = self.cpus or 0, sum(counts.values())
+        if cpus and len(self.nodes) == 1:
+            return {self.nodes[0]: cpus}
+        if not cpus or not total or counts.keys() != set(self.nodes):
+            return {}
+        shares = {name: count * cpus // total for name, count in counts.items()}
+        fits = max(cpus, total) % min(cpus, total) == 0 and sum(shares.values()) == cpus
+        return shares if fits else {}

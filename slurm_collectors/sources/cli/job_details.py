@@ -120,8 +120,7 @@ def _job(cells: list[str]) -> JobDetail:
     is_batch = row["BatchFlag"] != "0"
     # For other jobs, squeue prints the host that they were submitted from.
     batch_host = row["BatchHost"] if is_batch else nodes[0] if nodes else ""
-    cpus = numbers["cpus"]
-    return JobDetail(
+    job = JobDetail(
         id=int(job_id),
         array_id=None if task == "N/A" else int(row["ArrayJobID"]),
         array_task=int(task) if task.isdigit() else None,
@@ -140,9 +139,11 @@ def _job(cells: list[str]) -> JobDetail:
         time_limit=_duration(row["TimeLimit"]),
         wait_status=_wait_status(row["exit_code"]),
         derived_wait_status=_wait_status(row["DerivedEC"]),
-        cpus_by_node={nodes[0]: cpus} if cpus and len(nodes) == 1 else {},
+        cpus_by_node={},
         **numbers,
     )
+    job.cpus_by_node = job.spread({})
+    return job
 
 
 def _names(hostlist: str) -> list[str]:
@@ -184,7 +185,7 @@ def add_allocations(lines: Iterable[str], jobs: list[JobDetail]) -> None:
         if len(claimed) == 1:
             job = by_id[job_id]
             cpus, job.memory_per_node, job.memory_per_cpu, job.suspended = claimed.pop()
-            job.cpus_by_node = job.cpus_by_node or dict(cpus)
+            job.cpus_by_node = dict(cpus)
 
 
 def _entries(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
@@ -207,7 +208,7 @@ def _extras(text: str, job: JobDetail) -> _Extras:
         raise ValueError("not a whole job")
     size = round(float(memory[2]) * 1024 ** (2 + "MGTP".index(memory[3] or "M")))
     per_node, per_cpu = (size, None) if memory[1] == "Node" else (None, size)
-    cpus = _cpus_by_node(text[: memory.start()], job) if len(job.nodes) > 1 else {}
+    cpus = _cpus_by_node(text[: memory.start()], job)
     return _Extras(tuple(cpus.items()), per_node, per_cpu, whole(suspended[1]))
 
 
@@ -217,8 +218,4 @@ def _cpus_by_node(text: str, job: JobDetail) -> dict[str, int]:
         spans = (span.split("-") for span in ids.split(","))
         count = sum(int(span[-1]) - int(span[0]) + 1 for span in spans)
         counts.update(dict.fromkeys(_names(hostlist), count))
-    # The ids name every thread of a core, even where the job counts only one.
-    threads = max(1, sum(counts.values()) // (job.cpus or 1))
-    counts = {name: count // threads for name, count in counts.items()}
-    fits = counts.keys() == set(job.nodes) and sum(counts.values()) == job.cpus
-    return counts if fits else {}
+    return job.spread(counts)

@@ -2,7 +2,9 @@ import contextlib
 import random
 import time
 
+import httpx
 import pytest
+from msgspec.structs import replace
 
 from slurm_collectors.config.keys import Cli
 from slurm_collectors.errors import SourceError
@@ -13,12 +15,15 @@ from slurm_collectors.sources.cli.job_details import (
     parse_job_details,
     read_job_details,
 )
+from slurm_collectors.sources.rest import job_details as rest
+from slurm_collectors.sources.rest.decode import envelope
 
-from ...lab.cluster import Cluster, node
-from ...lab.daemon import wait_for
-from ...lab.roots import RELEASES
-from ...support import MIB
+from ..lab.cluster import Cluster, node
+from ..lab.daemon import wait_for
+from ..lab.roots import RELEASES
+from ..support import MIB
 
+API_VERSIONS = {"22.05": (37, 38), "24.11": (40, 41, 42), "26.05": (42, 43, 44, 45)}
 MARK = "\x1f0123abcd\x1f"
 PLAIN = "6 6 0 1 9 N/A 100 N/A 100 110 NONE N/A 0 2 7 N/A RUNNING 1 u 1 lab p 0 h c[1-2] 1:00 3:0 9"
 FIELDS = (
@@ -35,7 +40,7 @@ def parsed(*rows):
 
 
 @pytest.mark.lab
-def test_a_real_queue(database, release):
+def test_a_real_queue_by_the_commands_and_by_slurmrestd(database, release):
     layout = [*(node(f"c{n}") for n in (1, 2, 3)), "PartitionName=p Nodes=ALL Default=YES"]
     with Cluster(RELEASES[release], database, layout) as cluster:
 
@@ -55,6 +60,17 @@ def test_a_real_queue(database, release):
         cluster.run("scontrol suspend 2")
         wait_for(lambda: "CANCELLED" in cluster.run("squeue -t all -j 3 -o %T"), "the job to end")
         jobs = sorted(read_job_details(ask, Reading()), key=lambda job: job.id)
+        for version in API_VERSIONS[release]:
+            url = f"{cluster.rest_url()}/slurm/v0.0.{version}/jobs/"
+            login = {"X-SLURM-USER-NAME": "root", "X-SLURM-USER-TOKEN": cluster.token()}
+            answer = httpx.get(url, headers=login, trust_env=False, timeout=60).content
+            by_rest = rest.parse_job_details(envelope(bytearray(answer)), Reading())
+            # squeue leaves out the end that Slurm makes up for a job with no time limit.
+            by_rest = sorted(by_rest, key=lambda job: job.id)
+            by_rest[1].end = None
+            # 22.05's slurmrestd gives no CPUs per task.
+            lacking = {"cpus_per_task": None} if release == "22.05" else {}
+            assert by_rest == [replace(job, **lacking) for job in jobs], version
     uneven, paused, ended, array = jobs
     assert [job.state for job in jobs] == ["RUNNING", "SUSPENDED", "CANCELLED", "PENDING"]
     assert (uneven.name, uneven.user, uneven.uid, uneven.gid) == (awkward, "user1", 3001, 3001)
