@@ -35,6 +35,11 @@ def translate(settings: dict[str, object]) -> dict[str, object]:
             shown = re.split(r"[:=\s]", key)[0][:40]
             raise ConfigError(f"{shown}: unknown key; {nearest(shown, _KEYS)}")
     old = {key: settings[key] for key in _KEYS if settings.get(key) not in (None, "")}
+    # Half a login is no login to the old tool, whose file must have every key.
+    if "influxdb_username" not in old:
+        old.pop("influxdb_password", None)
+    if "ldap_password" not in old:
+        old.pop("ldap_username", None)
     others = ours.get("outputs") or []
     ours["outputs"] = [*(others if isinstance(others, list) else [others]), _output(old)]
     ours.setdefault("schemas", ["slurm-influxdb"])

@@ -71,6 +71,11 @@ def test_blanks_and_our_own_keys_beside_the_old(loaded):
     )
 
 
+def test_half_a_login_is_none(loaded):
+    config = loaded(OLD.replace(" writer", "").replace(" hunter2", ""))
+    assert (config.outputs[0].password, config.ldap.bind_dn) == (None, None)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
