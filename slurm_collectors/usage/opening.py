@@ -35,6 +35,12 @@ def import_balance(config: Config, folder: Path, through: date) -> tuple[Opening
         {key: read_file(folder / f"{word}_dictionary{end}.csv") for key, word in _FILES.items()}
         for end in ("_sum", "")
     )
+    for key, word in _FILES.items():
+        if not totals[key]:
+            raise ConfigError(
+                f"{folder / word}_dictionary_sum.csv has no rows, so nothing was imported;"
+                " copy it again while the old tool is not writing it"
+            )
     opening, now = Opening(through, totals, of_day), int(time.time())
     with updating(config.state_dir, wait=True) as ledger:
         assert ledger

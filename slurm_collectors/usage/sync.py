@@ -23,7 +23,7 @@ from .totals import publish
 # sacct and slurmdbd both hold a whole answer in memory, so a window aims at this many jobs.
 WINDOW_JOBS = 12_000
 SHORTEST_WINDOW, FIRST_WINDOW, LONGEST_WINDOW = HOUR // 4, DAY // 4, 32 * DAY
-# A busy day before yesterday is searched for late records only so often.
+# From an hour after its end, a busy day is searched for late records only so often.
 BUSY_RECORDS, BUSY_REST = 5_000, 6 * HOUR
 
 Progress = Callable[[date, int, int], None]
@@ -128,7 +128,8 @@ class _Sync:
         self.kept: list[date] = []
 
     def due(self, since: date | None) -> list[date]:
-        today = self._calendar.day_of(self._now)
+        calendar = self._calendar
+        today = calendar.day_of(self._now)
 
         def is_due(day: date) -> bool:
             about = self._days.get(day)
@@ -137,8 +138,9 @@ class _Sync:
             # It was read by a clock that ran ahead.
             if about.read_at > self._now:
                 return True
-            is_resting = about.records > BUSY_RECORDS and self._now - about.read_at < BUSY_REST
-            return about.read_at < about.final_after and not (is_resting and day < today - ONE_DAY)
+            may_rest = about.records > BUSY_RECORDS and about.read_at > calendar.end(day) + HOUR
+            is_resting = may_rest and self._now - about.read_at < BUSY_REST
+            return about.read_at < about.final_after and not is_resting
 
         return [day for day in days_from(self._header.first_day, today) if is_due(day)]
 

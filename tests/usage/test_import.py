@@ -83,6 +83,8 @@ def test_importing_twice_changes_nothing(tmp_path):
     assert column(points, "day_gpu_part_hours", "name_id", "value") == {"bob": 2}
     assert "cpu_hours_total" not in fields(points, "slurm_user_usage", user="bob")
     assert fields(points, "slurm_collector")["partial"] == 1
+    (folder / "user_dictionary_sum.csv").write_text("")
+    assert "user_dictionary_sum.csv has no rows" in run_cli(*command, "2025-01-31", status=2).stderr
     (folder / "group_dictionary.csv").unlink()
     assert "group_dictionary.csv" in run_cli(*command, "2025-01-31", status=2).stderr
 

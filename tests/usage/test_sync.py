@@ -52,9 +52,10 @@ def test_a_clock_that_once_ran_ahead_closes_no_day(site):
 def test_busy_days_are_searched_for_late_records_less_often(site, monkeypatch):
     monkeypatch.setattr(syncing, "BUSY_RECORDS", 1)
     site.stage(job("2025-02-01", 1), job("2025-02-02", 1))
-    assert site.sync("2025-02-03 01:00", since="2025-02-01") == 3
+    assert site.sync("2025-02-03 00:30", since="2025-02-01") == 3
     assert site.sync("2025-02-03 02:00") == 2
-    assert site.sync("2025-02-03 07:00") == 3
+    assert site.sync("2025-02-03 03:00") == 1
+    assert site.sync("2025-02-03 08:00") == 3
 
 
 def test_a_purge_takes_nothing_from_the_ledger(site, caplog):
