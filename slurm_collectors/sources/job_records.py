@@ -43,7 +43,10 @@ class Queue:
         group.add(count, submit, eligible, start)
         self._reading.rows += 1
         if not is_whole and not self._reading.partial:
-            self._reading.partial = "Slurm cut an array's list of tasks short, so its count is low"
+            self._reading.partial = (
+                "an array's list of tasks is cut short, so its count is low;"
+                " start slurmrestd with SLURM_BITSTR_LEN=0 in its environment"
+            )
 
     def groups(self) -> list[JobGroup]:
         return [group for group in self._groups.values() if group.count]

@@ -31,11 +31,10 @@ def scheduler_of(
     calls: Iterable[Calls],
     pending: Iterable[Calls] | None,
 ) -> Scheduler:
-    """`raw` has our names, but Slurm's units: microseconds, and cycles a minute."""
+    """`raw` has our names, but its durations are in microseconds."""
     given = {name: value for name, value in raw.items() if value is not None}
     if "server_threads" not in given:
         raise SourceError("the answer holds no statistics")
-    age = (now or 0) - given.get("reset_timestamp_seconds", 0)
     figures: dict[str, float] = {}
     # What sdiag leaves out for want of anything to measure is 0 in the raw figures.
     for name, value in given.items():
@@ -44,11 +43,12 @@ def scheduler_of(
         if name.endswith("_timestamp_seconds"):
             if value:
                 figures[name] = value
-        elif name == "main_cycle_rate":
-            if age > 60:
-                figures[name] = value / 60
         else:
             figures[name] = value / 1e6 if name.endswith("_seconds") else value
+    age = (now or 0) - given.get("reset_timestamp_seconds", 0)
+    if age > 60 and "main_cycles_total" in given:
+        # Whole cycles in each whole minute, as sdiag has it. pyslurm rounds otherwise.
+        figures["main_cycle_rate"] = given["main_cycles_total"] // (age // 60) / 60
     return Scheduler(figures, *_tables(list(calls), pending))
 
 

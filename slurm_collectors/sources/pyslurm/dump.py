@@ -9,11 +9,15 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import importlib.util
 import json
 import os
 import pwd
+import re
 import sys
 from collections.abc import Iterator
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
 from typing import Any
 
 Row = dict[str, Any]
@@ -58,23 +62,35 @@ class UnsupportedError(Exception):
 
 
 def load() -> Any:
+    spec = importlib.util.find_spec("pyslurm")
+    if spec is None or spec.origin is None:
+        raise UnusableError(f"pyslurm is not installed for {sys.executable}")
     try:
-        import pyslurm
-    except ImportError as error:
-        if error.name == "pyslurm":
-            raise UnusableError(f"pyslurm is not installed for {sys.executable}") from None
+        check_build(Path(spec.origin).parent)
+        return importlib.import_module("pyslurm")
+    except (ImportError, OSError) as error:
         raise UnusableError(f"pyslurm does not fit this host's libslurm ({error})") from None
-    built_for = "{:02}.{:02}".format(*map(int, pyslurm.__version__.split(".")[:2]))
-    if built_for < OLDEST:
-        raise UnusableError(f"pyslurm {pyslurm.__version__} is older than {OLDEST}")
-    # libslurmfull has no version in its name, so after an upgrade of Slurm an old build may still
-    # load, and read the wrong bytes of every record.
-    api_version = getattr(ctypes.CDLL(None), "slurm_api_version", None)
-    api = api_version() >> 16 & 0xFF if api_version else None
-    if api and built_for in RELEASES.values() and RELEASES.get(api) != built_for:
-        found = RELEASES.get(api, "a later release")
-        raise UnusableError(f"pyslurm was built for Slurm {built_for}, but libslurm is {found}")
-    return pyslurm
+
+
+def check_build(folder: Path) -> None:
+    """Comes before the import, which starts libslurm and may end the process.
+
+    libslurmfull has no version in its name, so after an upgrade of Slurm an old build may still
+    load, and read the wrong bytes of every record.
+    """
+    # Older releases call it __version__.py.
+    texts = "".join(path.read_text() for path in folder.glob("*version*.py"))
+    version = re.search(r"__version__ = .(\d+)\.(\d+)", texts)
+    built_for = f"{version[1]}.{version[2]:0>2}" if version else ""
+    if built_for and built_for < OLDEST:
+        raise UnusableError(f"this pyslurm is for Slurm {built_for}; {OLDEST} or later is needed")
+    for extension in folder.glob(f"api{EXTENSION_SUFFIXES[0]}"):
+        # With the flags that pyslurm itself loads its extensions with.
+        library = ctypes.CDLL(str(extension), os.RTLD_GLOBAL | os.RTLD_DEEPBIND)
+        if built_for in RELEASES.values() and hasattr(library, "slurm_api_version"):
+            found = RELEASES.get(library.slurm_api_version() >> 16 & 0xFF, "another release")
+            if found != built_for:
+                raise UnusableError(f"pyslurm is for Slurm {built_for}, but libslurm is {found}")
 
 
 def values(record: Any, names: str) -> Row:

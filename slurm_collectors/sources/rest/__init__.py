@@ -91,7 +91,7 @@ class RestSource:
             with self._open(session, "local_node", f"node/{quote(name, safe='')}") as members:
                 found = nodes.parse_nodes(members, reading, set())
         except SourceError as error:
-            if "Invalid node name" in str(error) or f"query node {name})" in str(error):
+            if "Invalid node name" in str(error) or str(error).endswith(f"query node {name}"):
                 advice = "if Slurm knows this host by another name, set node_name"
                 raise SourceError(f"{error}; {advice}") from None
             raise

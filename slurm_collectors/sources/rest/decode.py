@@ -114,7 +114,7 @@ def _members(body: bytearray) -> Envelope:
 def _decode(decoder: msgspec.json.Decoder[T], raw: Raw) -> T:
     try:
         return decoder.decode(raw)
-    except UnicodeDecodeError:
+    except (UnicodeDecodeError, msgspec.DecodeError):
         # As from the commands, a byte that is not UTF-8 becomes text such as `\xe9`.
         text = bytes(raw).decode(errors="surrogateescape")
         return decoder.decode(_STRAY_BYTE.sub(lambda m: rf"\\x{ord(m[0]) & 0xFF:x}", text))

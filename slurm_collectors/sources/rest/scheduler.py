@@ -32,7 +32,6 @@ _FIGURES = {
     "schedule_cycle_max": "main_cycle_max_seconds",
     "schedule_cycle_mean": "main_cycle_mean_seconds",
     "schedule_cycle_mean_depth": "main_depth_mean",
-    "schedule_cycle_per_minute": "main_cycle_rate",
     "schedule_queue_length": "main_queue_length_last",
     "bf_active": "backfill_active",
     "bf_backfilled_jobs": "backfill_jobs_since_start_total",
