@@ -33,6 +33,7 @@ recordings: lab
 
 docs: .venv/tools
 	$(BIN)/python -m docs.generate
+	$(BIN)/python -m dashboards.generate
 
 .venv/installed: setup.cfg
 	$(PYTHON) -m venv .venv

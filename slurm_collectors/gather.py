@@ -9,17 +9,20 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
+from .caveats import qualified
 from .config import Config
 from .memory import Memory
 from .model.controller import Settings
 from .model.snapshot import Reading, Snapshot
-from .sections import NEEDS, PRIVATE_DATA
+from .sections import NEEDS
 from .sources import Source, open_source
 from .sources.answers import Answers, Replay
-from .sources.readers import Reader, read_all, read_one
+from .sources.readers import Reader, read_all
 from .sources.slurm_conf import local_settings
 
 SETTINGS_KEPT_FOR = 900
+# The ledger and the look-ups get this long even when Slurm has used up the deadline.
+AFTER_SLURM = 1.5
 UNKNOWN_CLUSTER = "unknown"
 
 
@@ -48,14 +51,23 @@ class Gatherer:
         # A host that reports only on itself asks the controller for nothing else.
         if set(kinds) - {"local_node"} and not is_fresh:
             kinds["settings"] = None
+        local = self._local_settings(deadline) if needs else Settings()
         readings = self._read(list(kinds), deadline)
-        settings = readings.pop("settings", Reading()).records
-        if settings:
-            self._memory.put("settings", _CachedSettings(now, settings))
-        snapshot = self._identify(now, settings or (cached.settings if cached else None))
+        asked = readings.pop("settings", Reading())
+        if asked.records:
+            self._memory.put("settings", _CachedSettings(now, asked.records))
+        settings = asked.records or (cached.settings if cached else None)
+        snapshot = self._identify(now, local, settings or local)
+        deadline = max(deadline, time.monotonic() + AFTER_SLURM)
         if "usage" in needs:
-            readings["usage"] = read_one(partial(self._usage, snapshot))
-        self._fill(snapshot, needs, readings)
+            readings.update(read_all({"usage": partial(self._usage, snapshot)}, deadline))
+        is_in_doubt = settings is None and self._answers.uid and not asked.unsupported
+        for kind, reading in readings.items():
+            doubt = asked.error if is_in_doubt else ""
+            readings[kind] = qualified(kind, reading, snapshot.settings, doubt)
+            setattr(snapshot, kind, readings[kind].records)
+        for section, own in needs.items():
+            snapshot.health[section] = _together([readings[kind] for kind in own])
         self._look_up(snapshot, deadline)
         self._note_successes(snapshot)
         return snapshot
@@ -76,14 +88,16 @@ class Gatherer:
             return any(name.endswith(".txt") for name in (*manifest.answers, *manifest.failures))
         return bool(find(self._config.cli, "scontrol"))
 
-    def _identify(self, now: int, settings: Settings | None) -> Snapshot:
+    def _local_settings(self, deadline: float) -> Settings:
+        if isinstance(self._answers, Replay):
+            return Settings(cluster=self._answers.manifest.cluster)
+        # Under the deadline, since slurm.conf is often on NFS.
+        (reading,) = read_all({"": lambda _: local_settings(self._config)}, deadline).values()
+        return reading.records or Settings()
+
+    def _identify(self, now: int, local: Settings, settings: Settings) -> Snapshot:
         """The name comes from the config, else slurm.conf, else Slurm, else the last run."""
         config, answers = self._config, self._answers
-        if isinstance(answers, Replay):
-            local = Settings(cluster=answers.manifest.cluster)
-        else:
-            local = local_settings(config)
-        settings = settings or local
         cluster = config.cluster or local.cluster or settings.cluster
         cluster = cluster or self._memory.get("cluster", str) or UNKNOWN_CLUSTER
         self._memory.put("cluster", cluster)
@@ -93,22 +107,6 @@ class Gatherer:
         from .usage.section import read_usage
 
         return read_usage(self._config, self._answers, snapshot.time, reading)
-
-    def _fill(
-        self, snapshot: Snapshot, needs: dict[str, tuple[str, ...]], readings: dict[str, Reading]
-    ) -> None:
-        if snapshot.settings.accounting is False:
-            no_slurmdbd = Reading(error="this cluster has no slurmdbd", unsupported=True)
-            readings.update(
-                (kind, no_slurmdbd) for kind in ("shares", "limits") if kind in readings
-            )
-        for kind, reading in readings.items():
-            word = PRIVATE_DATA.get(kind)
-            if word in snapshot.settings.hidden and not reading.error:
-                reading.partial = f"PrivateData={word} hides part of this from the collecting user"
-            setattr(snapshot, kind, reading.records)
-        for section, kinds in needs.items():
-            snapshot.health[section] = _together([readings[kind] for kind in kinds])
 
     def _look_up(self, snapshot: Snapshot, deadline: float) -> None:
         """Maps the users who have jobs to Unix groups and to the directory's attribute."""

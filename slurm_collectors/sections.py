@@ -17,13 +17,13 @@ DEFAULT = ("nodes", "jobs", "fairshare", "scheduler", "licenses", "reservations"
 # Look-ups that follow `jobs` when they are configured. Each has a health point of its own.
 LOOKUPS = ("groups", "ldap")
 
-# The word in Slurm's PrivateData that hides part of a kind from an ordinary user.
+# The words in Slurm's PrivateData that hide some or all of a kind from an ordinary user.
 PRIVATE_DATA = {
-    "jobs": "jobs",
-    "job_details": "jobs",
-    "shares": "usage",
-    "limits": "usage",
-    "nodes": "nodes",
-    "partitions": "partitions",
-    "reservations": "reservations",
+    "jobs": ("jobs",),
+    "job_details": ("jobs",),
+    "shares": ("usage",),
+    "limits": ("usage", "users"),
+    "nodes": ("nodes", "partitions"),
+    "partitions": ("partitions",),
+    "reservations": ("reservations",),
 }

@@ -8,7 +8,7 @@ from .support import PROJECT
 # Each part may import only those on the lines above it.
 LAYERS = [
     "errors points sections hostlists model",
-    "config state",
+    "caveats config state",
     "memory formats metrics screen",
     "sources schemas series",
     "directory usage outputs",

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from ..caveats import hiding
 from ..config import Config
 from ..metrics.view import View
 from ..model.nodes import UNTYPED
 from ..model.snapshot import Snapshot
-from ..sections import LOOKUPS, NEEDS, PRIVATE_DATA
+from ..sections import LOOKUPS, NEEDS
 from .finding import Finding
 
 OLDEST, NEWEST = "22.05", "26.05"
@@ -34,7 +35,11 @@ def sections(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
         if reading.unsupported:
             yield Finding("warning", name, reading.error, "take it out of sections")
         elif reading.error:
-            fix = _REACH[config.source] if name in from_slurm else ""
+            fix = (
+                _REACH[config.source]
+                if name in from_slurm and "PrivateData" not in reading.error
+                else ""
+            )
             yield Finding("warning" if working else "error", name, reading.error, fix)
         elif reading.rejected:
             fix = "report it, with the folder that `slurm-collectors record DIR --anonymize` makes"
@@ -53,6 +58,13 @@ def settings(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
             "accounting",
             "there is no slurmdbd, so no fair-share, limits or usage",
             "set AccountingStorageType=accounting_storage/slurmdbd, or leave those sections out",
+        )
+    if snapshot.settings.memory_scheduled is False:
+        yield Finding(
+            "warning",
+            "memory",
+            "Slurm does not schedule it here, so it reads as free whatever jobs use",
+            "watch os_memory_used_bytes, from node_detail or local_node, instead",
         )
     yield from _private_data(snapshot)
     yield from _gpu_tracking(View(snapshot, config))
@@ -76,14 +88,14 @@ def _private_data(snapshot: Snapshot) -> Iterator[Finding]:
     spoiled = [
         section
         for section in snapshot.health
-        if any(PRIVATE_DATA.get(kind) in hidden for kind in NEEDS.get(section, ()))
+        if any(hiding(kind, snapshot.settings) for kind in NEEDS.get(section, ()))
     ]
     if spoiled:
         yield Finding(
             "warning",
             "PrivateData",
             f"{','.join(hidden)} hides other people's data from this user,"
-            f" so these sections are partial: {', '.join(spoiled)}",
+            f" so these sections are partial or unreadable: {', '.join(spoiled)}",
             "collect as root or SlurmUser, or make this user an operator:"
             " sacctmgr modify user NAME set AdminLevel=Operator",
         )

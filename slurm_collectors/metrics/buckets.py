@@ -25,6 +25,7 @@ STATES = (
     ("powering_up", "POWERING_UP", "powered_down"),
     ("powering_down", "POWERING_DOWN", "powered_down"),
     ("powered_down", "POWERED_DOWN", "powered_down"),
+    ("blocked", "BLOCKED", "stranded"),
     ("completing", "COMPLETING", "free"),
     ("allocated", "ALLOCATED", "free"),
     ("mixed", "MIXED", "free"),

@@ -46,9 +46,9 @@ GPU_TYPE_FIELDS = (
     *(whole(bucket, f"GPUs {meaning}.") for bucket, meaning in _MEANINGS.items()),
     whole("free_max_per_node", "The most free GPUs on any one node."),
     whole("shards_configured", "Shards of these GPUs, where there are any."),
-    whole("shards_allocated", "Shards held by jobs."),
+    whole("shards_allocated", "Shards held by jobs. Absent while in use before Slurm 23.11."),
     whole("mps_configured", "MPS units of these GPUs, where there are any."),
-    whole("mps_allocated", "MPS units held by jobs."),
+    whole("mps_allocated", "MPS units held by jobs, likewise."),
 )
 
 
@@ -78,7 +78,11 @@ class GpuCapacity:
             self._most_free = max(self._most_free, gpus.configured - gpus.allocated)
         if gpus.shards_configured or gpus.mps_configured:
             for name in _SHARED:
-                self._shared[name] += getattr(gpus, name)
+                units = getattr(gpus, name)
+                if units is None:
+                    self._shared.pop(name, None)
+                elif name in self._shared:
+                    self._shared[name] += units
 
     def fields(self) -> Fields:
         shared = {

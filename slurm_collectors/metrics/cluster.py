@@ -45,8 +45,8 @@ def partition(view: View) -> Iterator[Row]:
 
 @metric(
     "slurm_gpu_type",
-    "GPUs by type. `untyped` is hardware with no type. `any` is a request that names no type, or"
-    " one that is not in AccountingStorageTRES.",
+    "GPUs by type, in lower case. `untyped` is hardware with no type. `any` is a request that names"
+    " no type, or one that is not in AccountingStorageTRES.",
     tags=("type",),
     sections=("nodes", "jobs"),
     fields=_GPU_TYPE,

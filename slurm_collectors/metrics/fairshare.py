@@ -31,7 +31,7 @@ _FIELDS = (
 def fairshare(view: View) -> Iterator[Row]:
     for share in view.snapshot.shares or ():
         if share.user:
-            yield (share.account, share.user, share.partition), _fields(share)
+            yield (share.account, share.user, share.partition), _fields(view, share)
 
 
 @metric(
@@ -45,9 +45,11 @@ def fairshare(view: View) -> Iterator[Row]:
 def account_fairshare(view: View) -> Iterator[Row]:
     for share in view.snapshot.shares or ():
         if not share.user:
-            yield (share.account, share.parent), _fields(share)
+            yield (share.account, share.parent), _fields(view, share)
 
 
-def _fields(share: Share) -> Fields:
-    values = ((field.name, getattr(share, field.name)) for field in _FIELDS)
+def _fields(view: View, share: Share) -> Fields:
+    # The classic algorithm has no LevelFS, which sshare then prints as 0.
+    fields = _FIELDS if view.snapshot.settings.fair_tree else _FIELDS[:-1]
+    values = ((field.name, getattr(share, field.name)) for field in fields)
     return {name: value for name, value in values if value is not None}

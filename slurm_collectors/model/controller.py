@@ -14,9 +14,11 @@ class Settings(Struct):
     version: Optional[str] = None
     memory_scheduled: Optional[bool] = None
     tres: Optional[list[str]] = None
-    """AccountingStorageTRES."""
+    """AccountingStorageTRES, in lower case."""
     gres_types: Optional[list[str]] = None
     accounting: Optional[bool] = None
+    fairshare: Optional[bool] = None
+    fair_tree: bool = True
     hidden: list[str] = []
     """The words of PrivateData that bind the user who collects."""
 

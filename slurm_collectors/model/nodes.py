@@ -14,9 +14,9 @@ class Gpus(Struct, frozen=True, gc=False):
     configured: int
     allocated: int = 0
     shards_configured: int = 0
-    shards_allocated: int = 0
+    shards_allocated: int | None = 0
     mps_configured: int = 0
-    mps_allocated: int = 0
+    mps_allocated: int | None = 0
 
 
 class Node(Struct, gc=False):

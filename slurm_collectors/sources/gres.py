@@ -30,9 +30,14 @@ def gpus(gres: str, gres_used: str) -> tuple[Gpus, ...]:
             totals[name] += _spread(count, kind, cards)
     busy: Counter[str] = Counter()
     shared = {name: Counter[str]() for name in totals}
+    uncounted = set()
     for name, kind, count, detail in _entries(gres_used):
         if name == "gpu":
             busy += _fill(count, kind, cards - busy)
+        elif name in shared and count and detail.startswith("IDX:"):
+            # Before 23.11 this is the number of cards that are shared, not of units in use.
+            busy += _fill(count, kind, cards - busy)
+            uncounted.add(name)
         elif name in shared and count:
             units, in_use = _shared_use(count, kind, detail, cards, totals[name])
             shared[name] += units
@@ -43,9 +48,9 @@ def gpus(gres: str, gres_used: str) -> tuple[Gpus, ...]:
             count,
             min(count, busy[kind]),
             totals["shard"][kind],
-            shared["shard"][kind],
+            None if "shard" in uncounted else shared["shard"][kind],
             totals["mps"][kind],
-            shared["mps"][kind],
+            None if "mps" in uncounted else shared["mps"][kind],
         )
         for kind, count in cards.items()
     )
@@ -62,7 +67,8 @@ def _entries(text: str) -> Iterator[tuple[str, str, int, str]]:
         position = entry.end()
         name, *parts = (part for part in entry[1].split(":") if part != "no_consume")
         count = amount(parts.pop()) if parts and _COUNT.fullmatch(parts[-1]) else 1
-        yield name, ":".join(parts) or UNTYPED, count, entry[2] or ""
+        # Slurm keeps a type's case here, but lowers it in TRES.
+        yield name, ":".join(parts).lower() or UNTYPED, count, entry[2] or ""
 
 
 def _fill(count: int, kind: str, room: Counter[str]) -> Counter[str]:

@@ -25,10 +25,8 @@ _DEFAULTS = {
     "privatedata": "",
     "slurmuser": "root",
 }
-_KEYS = "|".join([*_DEFAULTS, "clustername", "selecttypeparameters", "partitionname"])
-_LINE = re.compile(
-    rf'\n[ \t]*(?:({_KEYS})[ \t]*=[ \t]*"?|(include)[ \t]+)([^\s#"]+)', re.IGNORECASE
-)
+_KEYS = (*_DEFAULTS, "clustername", "selecttypeparameters", "prioritytype", "priorityflags")
+_SETTING = re.compile(rf'(?:^|\s)({"|".join(_KEYS)})\s*=\s*"?([^\s"]+)', re.IGNORECASE)
 MAX_BYTES = 64 << 20
 MAX_FILES = 100
 
@@ -37,10 +35,11 @@ def settings_from(values: Mapping[str, str]) -> Settings:
     """`values` has lower-case keys."""
 
     def words(key: str) -> list[str] | None:
-        text = values.get(key)
+        text = values[key].lower() if key in values else None
         return None if text is None else [w for w in text.split(",") if w not in ("", "(null)")]
 
     select, storage = values.get("selecttypeparameters"), values.get("accountingstoragetype")
+    priority, flags = values.get("prioritytype"), set(words("priorityflags") or ())
     return Settings(
         # Slurm lowers the name that slurm.conf gives.
         cluster=values.get("clustername", "").lower() or None,
@@ -49,6 +48,8 @@ def settings_from(values: Mapping[str, str]) -> Settings:
         tres=words("accountingstoragetres"),
         gres_types=words("grestypes"),
         accounting=None if storage is None else "slurmdbd" in storage,
+        fairshare=None if priority is None else "basic" not in priority,
+        fair_tree=not flags & {"no_fair_tree", "depth_oblivious"},
     )
 
 
@@ -72,13 +73,18 @@ def local_values(config: Config) -> dict[str, str]:
         except OSError:
             is_whole = False
             continue
-        for key, include, value in _LINE.findall("\n" + text):
-            if not include:
-                values[key.lower()] = value
-            elif len(files) < MAX_FILES:
-                name = value.replace("%c", values.get("clustername", "").lower())
+        # Nearly all of a large file is node lines, which a regular expression skips fastest.
+        for whole_line in re.findall(r"\n(?!NodeName=)(.+)", "\n" + text):
+            line = whole_line.partition("#")[0].strip()
+            start = line[:13].lower()
+            if start == "partitionname":
+                values["partitionname"] = ""
+            elif start.split()[:1] == ["include"] and len(files) < MAX_FILES:
+                name = line[7:].strip().replace("%c", values.get("clustername", "").lower())
                 pattern = os.path.join(os.path.dirname(files[0]), name)
                 files += sorted(glob.glob(pattern)) or [pattern]
+            elif not start.startswith("nodename"):
+                values.update((key.lower(), value) for key, value in _SETTING.findall(line))
     if is_whole and "partitionname" in values:
         return {**_DEFAULTS, **values}
     return {key: value for key, value in values.items() if key == "clustername"}

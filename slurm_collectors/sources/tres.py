@@ -41,7 +41,7 @@ def resources(tres: str) -> Resources:
         elif name == "gres/gpu":
             gpus = amount(value)
         elif name.startswith("gres/gpu:"):
-            typed[name[len("gres/gpu:") :]] = amount(value)
+            typed[name[len("gres/gpu:") :].lower()] = amount(value)
     # The total includes the typed ones, and is missing where only types are tracked.
     untyped = gpus - sum(typed.values())
     if untyped > 0:

@@ -110,6 +110,17 @@ def test_anonymize_drops_text_that_no_parser_reads(tmp_path):
     assert without_names(replay(tmp_path / "out")) == without_names(replay(recording))
 
 
+@pytest.mark.parametrize(
+    "kind", ["jobs", "nodes", "partitions", "shares", "licenses", "reservations", "limits"]
+)
+def test_anonymize_keeps_the_shape_of_a_rejected_row(tmp_path, kind):
+    recording = stage(tmp_path, **{kind: ["QOS=private NewKey=a1,(b)"]})
+    run_cli("record", tmp_path / "out", "--anonymize", "--replay", recording)
+    assert "QOS=xxxxxxx NewKey=x9,(x)" in (tmp_path / "out" / f"{kind}.txt").read_text()
+    after, before = (replay(each, sections=EVERYTHING) for each in (tmp_path / "out", recording))
+    assert without_names(after) == without_names(before)
+
+
 def test_show_fits_80_columns_in_a_pipe():
     text = run_cli("show", "--demo").stdout
     assert text.isascii()

@@ -29,12 +29,13 @@ def node(name, cpus=32, memory=128000, more=""):
 class Cluster:
     """`layout` has the node and partition lines; `settings` override slurm.conf (None removes).
 
-    slurmd plays the first node, which must therefore be a plain one.
+    slurmd plays the first node. With `gres_conf`, in which {devices} stands for four device files,
+    that node has GPUs as real ones look to Slurm. Otherwise it must be a plain one.
     """
 
-    def __init__(self, root, database, layout, name="lab", settings=None):
+    def __init__(self, root, database, layout, name="lab", settings=None, gres_conf=None):
         self.root, self.database, self.layout, self.name = root, database, layout, name
-        self.settings = settings or {}
+        self.settings, self.gres_conf = settings or {}, gres_conf
         self.daemons = {}
 
     def __enter__(self):
@@ -166,6 +167,10 @@ class Cluster:
         self.conf.write_text(_lines(settings) + "\n".join(self.layout) + "\n")
         if " 22." not in self.run("slurmd -V"):
             (folder / "cgroup.conf").write_text("CgroupPlugin=disabled\n")
+        if self.gres_conf:
+            for number, device in enumerate(("null", "zero", "full", "random")):
+                (folder / f"gpu{number}").symlink_to(f"/dev/{device}")
+            (folder / "gres.conf").write_text(self.gres_conf.format(devices=f"{folder}/gpu[0-3]"))
         for name in CLIENTS:
             command = shlex.join(self.root.command(f"/usr/bin/{name}"))
             script = f'#!/bin/sh\nSLURM_CONF={shlex.quote(str(self.conf))} exec {command} "$@"\n'

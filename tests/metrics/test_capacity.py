@@ -30,6 +30,7 @@ def points_of(folder, *nodes, config=None, **answers):
         ("gpu:v100:2,mps:v100:200", "gpu:v100:0,mps:v100:50(50/100,0/100)", {"v100": (2, 1)}),
         ("gpu:t4:2,gpumem:t4:no_consume:16G", "gpu:t4:0,gpumem:t4:0", {"t4": (2, 0)}),
         ("gpu:a100:2(S:0),gpu:a100:2(S:1)", "gpu:a100:3(IDX:0-2)", {"a100": (4, 3)}),
+        ("gpu:A100:4,shard:16", "gpu:A100:1(IDX:2),shard:A100:2(IDX:0-1)", {"a100": (4, 3)}),
         ("gpu:2080:4", "gpu:1", {"2080": (4, 1)}),
     ],
 )
@@ -79,6 +80,7 @@ def test_shards_and_mig_are_reported_apart(tmp_path):
         ("IDLE+DYNAMIC_NORM", "idle", "free"),
         ("MIXED+PLANNED", "mixed", "planned"),
         ("IDLE+PLANNED", "planned", "planned"),
+        ("IDLE+BLOCKED", "blocked", "stranded"),
         ("MIXED+COMPLETING", "completing", "free"),
         ("MIXED+NEVER_MET", "mixed", "free"),
         ("NEVER_MET", "unknown", "unavailable"),

@@ -21,7 +21,6 @@ from ..jobs import reason_of, user_of
 from ..lines import lines_of
 from . import controller, jobs, limits, nodes, scheduler, shares
 
-UNREADABLE = "a row that could not be read"
 _LICENSE_SERVER = re.compile(r"@[^\s,=]+")
 
 
@@ -70,16 +69,23 @@ class _StandIns:
         return match[0] if is_time else "@" + self.of("server", match[0])
 
 
-def _is_readable(parse: Callable[[list[str], Reading], object], line: str) -> bool:
+def _shape(line: str) -> str:
+    """A row that cannot be read, with only Slurm's keys and punctuation. It stays unreadable."""
+    parts = re.split(r"((?<!\S)[A-Z][A-Za-z_]*=)", line)
+    parts[::2] = (re.sub(r"\d", "9", re.sub(r"[^\W\d]", "x", text)) for text in parts[::2])
+    return f"?{''.join(parts)}|?"
+
+
+def _is_rejected(parse: Callable[[list[str], Reading], object], line: str) -> bool:
     reading = Reading()
-    return bool(parse([line], reading)) and not reading.rejected
+    parse([line], reading)
+    return bool(reading.rejected)
 
 
 def _jobs(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
-    for line in lines:
-        if not _is_readable(jobs.parse_jobs, line):
-            if line.count(jobs.SEPARATOR) > 1:
-                yield UNREADABLE
+    for line in jobs.job_rows(lines):
+        if _is_rejected(jobs.parse_jobs, line):
+            yield _shape(line)
             continue
         row = dict(zip(jobs.FIELDS, line.split(jobs.SEPARATOR)))
         row.update(
@@ -97,7 +103,7 @@ def _nodes(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
         try:
             node, (cpus, gres, state, partitions) = nodes.parse_node(line), nodes.node_parts(line)
         except ValueError:
-            yield UNREADABLE
+            yield _shape(line)
             continue
         stamp = f" [root@{node.reason_time}]" if node.reason_time else ""
         reason = f" Reason={names.of('reason', node.reason)}{stamp}" if node.reason else ""
@@ -109,8 +115,12 @@ def _nodes(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
 
 
 def _partitions(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
-    for row in filter(None, map(nodes.PARTITION_ROW.match, lines)):
-        yield f"PartitionName={row[1]} Nodes=(null) State={row[2]} TotalCPUs=0"
+    for line in lines:
+        row = nodes.PARTITION_ROW.match(line)
+        if row:
+            yield f"PartitionName={row[1]} Nodes=(null) State={row[2]} TotalCPUs=0"
+        elif _is_rejected(nodes.parse_partitions, line):
+            yield _shape(line)
 
 
 def _local_node(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
@@ -120,8 +130,8 @@ def _local_node(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
 
 def _shares(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
     for line in filter(None, lines):
-        if not _is_readable(shares.parse_shares, line):
-            yield UNREADABLE
+        if _is_rejected(shares.parse_shares, line):
+            yield _shape(line)
             continue
         indented, user, rest = line.split("|", 2)
         account = indented.lstrip(" ")
@@ -140,11 +150,15 @@ def _scheduler(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
 
 
 def _reservations(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
-    for each in controller.parse_reservations(lines, Reading()):
-        yield (
-            f"ReservationName={names.of('reservation', each.name)} StartTime={each.start}"
-            f" EndTime={each.end} Duration=0 Nodes=(null) NodeCnt={each.nodes} TRES=cpu={each.cpus}"
-        )
+    for line in controller.reservation_rows(lines):
+        if _is_rejected(controller.parse_reservations, line):
+            yield _shape(line)
+        for each in controller.parse_reservations([line], Reading()):
+            yield (
+                f"ReservationName={names.of('reservation', each.name)} StartTime={each.start}"
+                f" EndTime={each.end} Duration=0 Nodes=(null) NodeCnt={each.nodes}"
+                f" TRES=cpu={each.cpus}"
+            )
 
 
 def _limits(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
@@ -152,6 +166,8 @@ def _limits(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
         owner = limits.OWNER.match(line)
         cells = owner and limits.GROUP_LIMITS.search(line, owner.end())
         if not (owner and cells):
+            if _is_rejected(limits.parse_limits, line):
+                yield f"QOS={_shape(line)}"
             continue
         account, user, uid, partition, qos = owner.groups("")
         if qos:
@@ -176,7 +192,10 @@ def _users(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
 
 
 def _licenses(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
-    return (row[0] for row in map(controller.LICENSE_ROW.match, lines) if row)
+    for line in lines:
+        row = controller.LICENSE_ROW.match(line)
+        if row or _is_rejected(controller.parse_licenses, line):
+            yield row[0] if row else _shape(line)
 
 
 _REWRITERS: dict[str, Callable[[Iterable[str], _StandIns], Iterator[str]]] = {

@@ -1,8 +1,9 @@
-"""Single values in the commands' text."""
+"""Rows and single values in the commands' text."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Iterator
 
 _UNSET = frozenset(("", "N/A", "n/a", "n/s", "None", "NONE", "Unknown", "(null)", "UNLIMITED"))
 
@@ -25,3 +26,17 @@ def number(text: str) -> int:
     if len(text) > 20:
         raise ValueError(f"{text[:20]}... is not a number")
     return int(text)
+
+
+def records_in(lines: Iterable[str], start: str, later: str) -> Iterator[str]:
+    """The rows of `scontrol -o show`, each of which has `start`, then `later`.
+
+    Leaves out the further lines of a comment, which scontrol passes on as they are.
+    """
+    in_comment = False
+    for line in lines:
+        if not line.strip() or (line.startswith("No ") and line.endswith(" in the system")):
+            continue
+        if not in_comment or (line.startswith(start) and later in line):
+            in_comment = " Comment=" in line or " Extra=" in line
+            yield line

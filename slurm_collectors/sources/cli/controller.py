@@ -12,7 +12,7 @@ from ...model.controller import License, Reservation
 from ...model.snapshot import Reading
 from ...sections import PRIVATE_DATA
 from ..tres import resources
-from .cells import whole
+from .cells import records_in, whole
 
 CONFIG = ("scontrol", "show", "config")
 USERS = ("scontrol", "-o", "show", "assoc_mgr", "flags=users")
@@ -22,7 +22,7 @@ RESERVATIONS = ("scontrol", "-o", "show", "reservation")
 # The rest of `show config` may hold secrets, so it is dropped before anything can record it.
 _CONFIG_LINE = re.compile(
     r"(ClusterName|SLURM_VERSION|SelectTypeParameters|AccountingStorage(TRES|Type)|GresTypes"
-    r"|PrivateData|SlurmUser) *="
+    r"|Priority(Type|Flags)|PrivateData|SlurmUser) *="
 )
 OPERATOR_ROW = re.compile(
     r"UserName=.*?\((\d{1,20})\) DefAccount=.* AdminLevel=(Operator|Administrator)"
@@ -59,7 +59,7 @@ def hidden_from(uid: int, values: Mapping[str, str]) -> list[str]:
     if uid == 0 or slurm_user.rstrip(")").rpartition("(")[2] == str(uid):
         return []
     # Slurm looks for each word, in the singular, anywhere in the value.
-    words = dict.fromkeys(PRIVATE_DATA.values())
+    words = dict.fromkeys(word for each in PRIVATE_DATA.values() for word in each)
     return [word for word in words if word.rstrip("s") in private or "all" in private]
 
 
@@ -87,11 +87,13 @@ def parse_licenses(lines: Iterable[str], reading: Reading) -> list[License]:
     return list(licenses.values())
 
 
+def reservation_rows(lines: Iterable[str]) -> Iterator[str]:
+    return records_in(lines, "ReservationName=", " StartTime=")
+
+
 def parse_reservations(lines: Iterable[str], reading: Reading) -> list[Reservation]:
     reservations = []
-    for line in lines:
-        if not line.strip() or line.startswith("No reservations in the system"):
-            continue
+    for line in reservation_rows(lines):
         row = RESERVATION_ROW.match(line)
         tres = row and _TRES.search(line, row.end() - 1)
         try:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from sys import intern
 
 from ...model.jobs import JobGroup
@@ -33,14 +33,21 @@ FIELDS = (
 JOBS = ("squeue", "-a", "-h", "--local", "-O", ",".join(f"{f}:{SEPARATOR}" for f in FIELDS))
 
 
+def job_rows(lines: Iterable[str]) -> Iterator[str]:
+    """Leaves out the further lines of a reason, which may be a burst buffer script's output."""
+    in_reason = False
+    for line in filter(None, lines):
+        if in_reason and line.count(SEPARATOR) <= 1:
+            in_reason = line[-1] != SEPARATOR
+        else:
+            in_reason = line[-1] != SEPARATOR and line.count(SEPARATOR) == len(FIELDS) - 1
+            yield line
+
+
 def parse_jobs(lines: Iterable[str], reading: Reading) -> list[JobGroup]:
     groups: dict[str, JobGroup] = {}
-    rows, in_reason = 0, False
-    for line in lines:
-        if in_reason and line.count(SEPARATOR) <= 1:
-            # A burst buffer's error, given as the reason, may run over several lines.
-            in_reason = not line.endswith(SEPARATOR)
-            continue
+    rows = 0
+    for line in job_rows(lines):
         try:
             submit, eligible, start, tasks, key = line.split(SEPARATOR, 4)
             group = groups.get(key)
@@ -52,12 +59,11 @@ def parse_jobs(lines: Iterable[str], reading: Reading) -> list[JobGroup]:
             else:
                 group.add(count, None, whole(eligible), None)
         except ValueError as error:
-            if line:
-                reading.reject(line, error)
+            reading.reject(line, error)
             continue
         if not is_whole and not reading.partial:
             reading.partial = "squeue cut an array's list of tasks short"
-        rows, in_reason = rows + 1, key[-1] != SEPARATOR
+        rows += 1
     reading.rows = rows
     return [group for group in groups.values() if group.count]
 

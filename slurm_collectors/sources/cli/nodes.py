@@ -11,7 +11,7 @@ from ...model.nodes import LocalNode, Node, Partition
 from ...model.snapshot import Reading
 from .. import gres
 from ..tres import MIB
-from .cells import number, real, whole
+from .cells import number, real, records_in, whole
 
 NODES = ("scontrol", "-a", "-F", "-d", "-o", "show", "node")
 PARTITIONS = ("scontrol", "-a", "-o", "show", "partition")
@@ -53,14 +53,7 @@ def parse_nodes(lines: Iterable[str], reading: Reading) -> list[Node]:
 
 
 def node_rows(lines: Iterable[str]) -> Iterator[str]:
-    """Leaves out the further lines of a comment, which scontrol passes on as they are."""
-    in_comment = False
-    for line in lines:
-        if not line.strip() or line.startswith("No nodes in the system"):
-            continue
-        if not in_comment or (line.startswith("NodeName=") and " CPUAlloc=" in line):
-            in_comment = " Comment=" in line or " Extra=" in line
-            yield line
+    return records_in(lines, "NodeName=", " CPUAlloc=")
 
 
 def node_parts(line: str) -> tuple[re.Match[str], ...]:

@@ -1,0 +1,31 @@
+"""What Slurm's settings say about an answer that looks whole: it may be partial, or void."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from .model.controller import Settings
+from .model.snapshot import Reading
+from .sections import PRIVATE_DATA
+
+
+def hiding(kind: str, settings: Settings) -> list[str]:
+    """The words of PrivateData that keep some of this kind from the collecting user."""
+    return [word for word in PRIVATE_DATA.get(kind, ()) if word in settings.hidden]
+
+
+def qualified(kind: str, reading: Reading, settings: Settings, doubt: str = "") -> Reading:
+    """`doubt` is why the settings are not known, for a user whom PrivateData could bind."""
+    if kind in ("shares", "limits") and settings.accounting is False:
+        return Reading(error="this cluster has no slurmdbd", unsupported=True)
+    if kind == "shares" and settings.fairshare is False:
+        # sshare still prints every association, with a fair-share of 0.
+        return Reading(error="priority/basic computes no fair-share", unsupported=True)
+    words = ",".join(hiding(kind, settings))
+    if words and reading.error:
+        return replace(reading, error=f"{reading.error}; PrivateData={words} binds this user")
+    if words:
+        return replace(reading, partial=f"PrivateData={words} hides part of this from this user")
+    if doubt and kind in PRIVATE_DATA and not reading.error:
+        return replace(reading, partial=f"cannot tell whether PrivateData hides some: {doubt}")
+    return reading
