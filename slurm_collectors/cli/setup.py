@@ -17,8 +17,8 @@ from .options import config_option, debug_option
 SHARE = "share/slurm-collectors"
 # The samples are written for an installation here.
 SAMPLE_PREFIX = "/opt/slurm-collectors"
-# Each of these is syntax inside quotes to at least one host, and Diamond has no way to escape.
-_UNQUOTABLE = re.compile(r"""["'\\$\x00-\x1f]|%\(""")
+# Each of these is syntax even inside quotes, to env or to a host; Diamond has no way to escape.
+_UNQUOTABLE = re.compile(r"""["'\\$=\x00-\x1f]|%\(""")
 
 
 @click.command("setup")

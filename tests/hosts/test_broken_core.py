@@ -1,4 +1,4 @@
-"""collectd and Diamond when the core itself misbehaves."""
+"""The agents when the core itself misbehaves."""
 
 import itertools
 import os
@@ -6,6 +6,7 @@ import os
 import pytest
 
 from ..lab.collectd import Collectd
+from ..lab.telegraf import Telegraf, TelegrafExec
 from ..support import BIN, write_config
 from .agents import PLUGINS, each, is_running, script, side_by_side, up
 
@@ -108,3 +109,12 @@ def test_a_wrong_config_file_is_explained_in_the_hosts_log(kind, tmp_path):
     assert "config.yaml" in line
     assert "timeout" in line
     assert "[error]" in line.lower()
+
+
+@each([Telegraf, TelegrafExec])
+def test_telegraf_starts_without_the_core_and_picks_it_up_later(kind, tmp_path):
+    core = tmp_path / "core"
+    with kind(write_config(tmp_path), 2, ["--demo"], core) as host:
+        host.wait_for(lambda: "no such file" in host.log().lower(), "the failure")
+        core.symlink_to(BIN / "slurm-telegraf")
+        host.wait_for_value(229, "slurm_cluster", "cpus_free", cluster="lab")

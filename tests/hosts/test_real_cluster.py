@@ -1,6 +1,7 @@
 """From a real Slurm, through each real agent, into a real store: numbers, names and an outage."""
 
 import itertools
+import signal
 import time
 
 import pytest
@@ -39,7 +40,7 @@ def hosts(database, tmp_path_factory):
             _wait_for_all(hosts, 1)
             for host in hosts.values():
                 assert host.daemon.process.poll() is None
-                host.daemon.stop(patience=1)
+                host.daemon.stop(signal.SIGKILL)
             yield hosts
 
 
