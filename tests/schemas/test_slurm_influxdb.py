@@ -1,15 +1,19 @@
+import shutil
 from itertools import product
 
 import pytest
 
-from slurm_collectors.config import Config
+from slurm_collectors.collection import Collector
+from slurm_collectors.config import Config, from_mapping
 from slurm_collectors.formats import render
 from slurm_collectors.metrics.view import View
 from slurm_collectors.model.jobs import JobGroup, Resources
 from slurm_collectors.model.snapshot import Snapshot
 from slurm_collectors.schemas.slurm_influxdb import METRICS
+from slurm_collectors.sources.answers import Replay
 
-from ..support import MIB, replay, select
+from ..lab.slapd import BASE, Slapd
+from ..support import MIB, RECORDINGS, column, replay, select
 
 OF_JOBS = ["cpu_usage", "gpu_usage", "mem_usage", "jobs_running", "jobs_pending", "queue_time"]
 OF_NODES = ["cpu_total", "cpu_usage_pc", "gpu_total", "gpu_usage_pc", "mem_total", "mem_usage_pc"]
@@ -91,3 +95,21 @@ def test_without_a_section_its_readings_are_absent():
     points = replay("24.11", schemas=["slurm-influxdb"], sections=["nodes"])
     assert select(points, "partition_cpu_usage")
     assert not [point for point in points if "jobs" in point.measurement or "user" in point.tags]
+
+
+def test_a_user_whose_jobs_have_just_ended_reads_zero(tmp_path):
+    folder = shutil.copytree(RECORDINGS / "24.11", tmp_path / "recording")
+    collector = Collector(from_mapping({"schemas": ["slurm-influxdb"]}), Replay(folder))
+    collector.collect()
+    (folder / "jobs.txt").write_text("")
+    assert readings(collector.collect().points(), "user", "user1") == dict.fromkeys(OF_JOBS, 0)
+
+
+@pytest.mark.lab
+def test_grouping_by_a_real_directory():
+    with Slapd({"user1": "Physics", "user2": "Physics", "user3": None}) as slapd:
+        ldap = {"url": slapd.ldaps, "base": BASE, "attribute": "departmentNumber"}
+        ldap["ca_file"] = slapd.ca_file
+        points = replay("24.11", schemas=["slurm-influxdb"], ldap=ldap)
+    cpus = column(points, "ldap_attrib_cpu_usage", "ldap_attrib", "cpu_usage")
+    assert cpus == {"Physics": 40 + 10, "unknown": 72 + 4 + 1}
