@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from ..lab.carbon import Carbon
+from ..lab.telegraf import Telegraf, TelegrafExec
 from ..support import RECORDINGS, run_cli, write_config
-from .agents import ALL, each
+from .agents import PLUGINS, each, up
 
 USERS, ACCOUNTS = 2400, 200
 
@@ -69,25 +69,29 @@ def large(tmp_path_factory):
     return config, arguments, lines
 
 
-@each(ALL)
-def test_one_collection_arrives_whole(large, kind):
+@each(PLUGINS)
+def test_every_value_of_a_collection_is_sent(large, kind):
     config, arguments, lines = large
     host = kind(config, 4, arguments)
-    if kind.Store is Carbon:
-        host.Store = Counter
+    host.Store = Counter
     with host:
-        store = host.store
-        if kind.Store is Carbon:
 
-            def is_whole():
-                batches = dict(store.paths_at)
-                return batches and len(batches[min(batches)]) == lines["graphite"]
+        def sizes():
+            return [len(paths) for _, paths in sorted(host.store.paths_at.copy().items())]
 
-        else:
+        # Diamond passes each value between three processes, which is slow on a busy machine.
+        host.wait_for(lambda: sizes()[:1] == [lines["graphite"]] or sizes()[2:], "a batch", 600)
+        assert sizes()[0] == lines["graphite"], host.log()
 
-            def is_whole():
-                health = host.history("slurm_collector", "up", section="jobs")
-                first = f"SELECT * FROM /./ WHERE time = {min(health, default=0)}s"
-                return sum(len(each["values"]) for each in store.series(first)) == lines["influx"]
 
-        host.wait_for(is_whole, "all of the first collection", 180)
+@each([Telegraf, TelegrafExec])
+def test_every_line_of_a_collection_is_stored(large, kind):
+    config, arguments, lines = large
+    with kind(config, 4, arguments) as host:
+        first = min(host.wait_for(lambda: up(host, "jobs"), "a collection"))
+
+        def stored():
+            series = host.store.series(f"SELECT * FROM /./ WHERE time = {first}s")
+            return sum(len(each["values"]) for each in series)
+
+        host.wait_for(lambda: stored() == lines["influx"], "all of it")
