@@ -71,7 +71,7 @@ def test_new_tables_hold_the_reference_cluster(postgres, feeder, timescale):
     assert len(states) == 12
     assert [states[name] for name in ("c01", "c02", "c05", "c06")] == [1, 1, 0, -1]
     held = by_node(postgres, database, "node_jobs", "jobs, cpus")
-    assert (held["c01"], held["a2"], held["c03"][0]) == ([[1], [32]], [[5], [64]], [3])
+    assert (held["c01"], held["a2"], held["c03"]) == ([[1], [32]], [[5], [64]], [[3], [4]])
     assert sorted(held) == ["a1", "a2", "a3", "c01", "c02", "c03", "c04", "c08", "h1"]
     columns = "name, job_state, user_name, user_id, cluster, nodes, cpus, batch_flag, array_job_id"
     assert postgres.query(
@@ -83,6 +83,17 @@ def test_new_tables_hold_the_reference_cluster(postgres, feeder, timescale):
     ]
     when = datetime.fromtimestamp(TIMES[0], timezone.utc)
     assert postgres.query(database, "SELECT DISTINCT timestamp FROM slurm.state") == [(when,)]
+
+
+def test_slurmrestd_alone_is_enough(postgres, references, tmp_path):
+    cluster, database = references("24.11"), postgres.new_database()
+    (tmp_path / "token").write_text(cluster.token())
+    rest = {"url": cluster.rest_url(), "user": "root", "token_file": tmp_path / "token"}
+    keys = isolated(tmp_path, source="rest", rest=rest)
+    with Feeder({"type": "monster", "dsn": postgres.dsn(database)}, **keys) as feeder:
+        feeder.deliver(TIMES[0])
+    held = by_node(postgres, database, "node_jobs", "jobs, cpus")
+    assert (len(held), held["c04"], held["c08"]) == (9, [[3], [4]], [[8], [1]])
 
 
 def test_nothing_is_missing_or_doubled_after_an_outage(postgres, feeder):

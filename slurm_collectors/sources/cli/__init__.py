@@ -24,7 +24,6 @@ Parser = Callable[[Iterable[str], Reading], object]
 
 READS: dict[str, tuple[Sequence[str], Parser]] = {
     "jobs": (jobs.JOBS, jobs.parse_jobs),
-    "job_details": (job_details.JOB_DETAILS, job_details.parse_job_details),
     "nodes": (nodes.NODES, nodes.parse_nodes),
     "partitions": (nodes.PARTITIONS, nodes.parse_partitions),
     "shares": (shares.SHARES, shares.parse_shares),
@@ -45,6 +44,8 @@ class CliSource:
     def _read(self, kind: str, deadline: float, reading: Reading) -> object:
         if kind == "settings":
             return self._settings(deadline, reading)
+        if kind == "job_details":
+            return job_details.read_job_details(partial(self._open, deadline=deadline), reading)
         if kind == "local_node":
             name = self._config.node_name or self._answers.host.partition(".")[0]
             read: tuple[Sequence[str], Parser] = (

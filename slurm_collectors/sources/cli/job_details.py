@@ -68,9 +68,6 @@ def command() -> tuple[str, ...]:
     return ("squeue", "-a", "-h", "--local", "--states=all", "--noconvert", "-O", fields)
 
 
-JOB_DETAILS = command()
-
-
 def read_job_details(open_answer: Opener, reading: Reading) -> list[JobDetail]:
     with open_answer("job_details", command()) as chunks:
         jobs = parse_job_details(lines_of(chunks), reading)

@@ -19,7 +19,7 @@ from ...model.snapshot import Reading
 from ..answers import Answers, Chunks
 from ..cli.commands import find
 from ..readers import read_all
-from . import controller, jobs, nodes, scheduler
+from . import controller, job_details, jobs, nodes, scheduler
 from .decode import Envelope, member
 from .session import Session
 from .settings import fetch_settings
@@ -29,6 +29,8 @@ Parser = Callable[[Envelope, Reading], object]
 
 _READS: dict[str, tuple[str, Parser]] = {
     "jobs": ("jobs", jobs.parse_jobs),
+    # With the slash it keeps the default flags, and so the CPUs on each node.
+    "job_details": ("jobs/", job_details.parse_job_details),
     "partitions": ("partitions", nodes.parse_partitions),
     "shares": ("shares", controller.parse_shares),
     "scheduler": ("diag", scheduler.parse_scheduler),

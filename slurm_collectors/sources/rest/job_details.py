@@ -11,7 +11,7 @@ from ...model.job_detail import JobDetail
 from ...model.snapshot import Reading
 from ..jobs import user_of
 from .decode import Envelope, Number, Text, Words, rows, whole, words
-from .jobs import _state
+from .jobs import state_of
 
 MIB = 1 << 20
 
@@ -79,7 +79,7 @@ def _detail(job: _Job) -> JobDetail:
         array_id=whole(job.array_job_id) or None,
         array_task=whole(job.array_task_id),
         name=job.name or "",
-        state=_state(words(job.job_state)),
+        state=state_of(words(job.job_state)),
         uid=job.user_id,
         user=user_of(job.user_name or "", job.user_id),
         gid=job.group_id,

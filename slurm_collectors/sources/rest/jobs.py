@@ -37,7 +37,7 @@ def parse_jobs(members: Envelope, reading: Reading) -> list[JobGroup]:
 
     def add(job: _Job) -> None:
         key = JobKey(
-            _state(words(job.job_state)),
+            state_of(words(job.job_state)),
             job.partition or "",
             job.user_id,
             job.user_name or "",
@@ -55,7 +55,7 @@ def parse_jobs(members: Envelope, reading: Reading) -> list[JobGroup]:
     return queue.groups()
 
 
-def _state(state: list[str]) -> str:
+def state_of(state: list[str]) -> str:
     """From v0.0.40, the base state and then its flags. Before, the one word that squeue prints."""
     if not state:
         raise ValueError("a job with no state")
