@@ -63,7 +63,7 @@ def assert_agreement(cluster, config, forced, sections=SECTIONS):
     def agree():
         nonlocal problems
         reads = [values_of(collect(each)) for each in (commands, config, commands)]
-        assert len(reads[1]) > 20, reads[1]
+        assert len(reads[1]) > 10, reads[1]
         problems = unexplained(differences(*reads), forced)
         return not problems
 
@@ -76,7 +76,7 @@ AWKWARD_LAYOUT = [
     node("kept", more="CoreSpecCount=2 MemSpecLimit=8000"),
     node("shut"),
     node("cards", more="Gres=gpu:4"),
-    node("mixed", more="Gres=gpu:a100:2,gpu:t4:2"),
+    node("mixed", more="Gres=gpu:A100:2,gpu:t4:2"),
     node("later").replace("State=IDLE", "State=FUTURE"),
     "PartitionName=main Nodes=plain,kept,cards,mixed,later Default=YES",
     "PartitionName=closed Nodes=shut State=DOWN",
@@ -88,11 +88,12 @@ SCATTERED = ",".join(str(n * n) for n in range(10, 40))
 @contextlib.contextmanager
 def awkward_cluster(root, database):
     """What the reference cluster lacks. PrivateData binds every user but root."""
-    settings = {"PrivateData": "jobs"}
+    settings = {"PrivateData": "jobs", "PriorityFlags": "NO_FAIR_TREE"}
     with Cluster(root, database, AWKWARD_LAYOUT, "awkward", settings) as cluster:
         cluster.start_job("user1", "-w plain -n2 -J paused")
         cluster.start_job("user1", "-w cards --gres=gpu:3 -J 'caf\udce9 \"x\": NaN,\t\\'")
         cluster.start_job("user2", "-w mixed --gres=gpu:t4:1")
+        cluster.start_job("user2", "-w mixed --gres=gpu:A100:2")
         cluster.start_job(4321, "-w plain -n1 -J nameless")
         cluster.queue_job("user2", "-H -J ended")
         cluster.queue_job("user2", f"-H --array={SCATTERED}")

@@ -47,9 +47,9 @@ OLD_JOB_KEYS = {
 }
 CONFIG = (
     "cluster_name version select_type_parameters accounting_storage_tres accounting_storage_type"
-    " gres_types private_data slurm_user_id"
+    " gres_types priority_type priority_flags private_data slurm_user_id"
 )
-CR_MEMORY = 0x10
+CR_MEMORY, FAIR_TREE = 0x10, 0x20
 PRIVATE_DATA_BITS = ("jobs", "nodes", "partitions", "usage", "users", "accounts", "reservations")
 
 
@@ -112,6 +112,7 @@ def settings(pyslurm: Any) -> Iterator[Row]:
         **{name: old.get(name) for name in CONFIG.split()},
         "select_type_parameters": ["CR_MEMORY"] if old["select_type_param"] & CR_MEMORY else [],
         "accounting_storage_tres": (old["accounting_storage_tres"] or "").split(","),
+        "priority_flags": [] if old["priority_flags"] & FAIR_TREE else ["NO_FAIR_TREE"],
         "gres_types": old["gres_plugins"],
         "private_data": [
             w for n, w in enumerate(PRIVATE_DATA_BITS) if old["private_data"] >> n & 1
@@ -127,10 +128,10 @@ def nodes(pyslurm: Any, name: str | None = None) -> Iterator[Row]:
         except ValueError:
             raise UnsupportedError(f"pyslurm cannot read the Gres of {node.name}") from None
         if gres and tracked is None:
-            tracked = next(settings(pyslurm))["accounting_storage_tres"]
+            tracked = {name.lower() for name in next(settings(pyslurm))["accounting_storage_tres"]}
         # pyslurm takes what is in use from TRES, and so sees only the GRES that are tracked.
         kinds = {*gres, *(each.partition(":")[0] for each in gres)}
-        seen = sorted(kind for kind in kinds if f"gres/{kind}" in (tracked or ()))
+        seen = sorted(kind for kind in kinds if f"gres/{kind}".lower() in (tracked or ()))
         yield {**values(node, NODE), "configured_gres": gres, "tracked_gres": seen}
 
 

@@ -30,6 +30,8 @@ class _Settings(Struct):
     accounting_storage_tres: list[str]
     accounting_storage_type: Optional[str]
     gres_types: list[str]
+    priority_type: Optional[str]
+    priority_flags: list[str]
     private_data: list[str]
     slurm_user_id: int
 
@@ -123,6 +125,8 @@ def parse_settings(uid: int, rows: Iterable[Raw], reading: Reading) -> Settings:
             "selecttypeparameters": ",".join(row.select_type_parameters),
             "accountingstoragetres": ",".join(row.accounting_storage_tres),
             "accountingstoragetype": row.accounting_storage_type or "",
+            "prioritytype": row.priority_type or "",
+            "priorityflags": ",".join(row.priority_flags),
             "grestypes": ",".join(row.gres_types),
         }
     )
@@ -163,6 +167,8 @@ def _node(row: _Node) -> Node:
 
 def _gres_used(row: _Node) -> Iterator[str]:
     """GresUsed, from TRES: a total such as `gpu` includes its types, tracked or not."""
+    # A type keeps its case in Gres, but not in TRES.
+    in_tres = {kind.lower(): str(count) for kind, count in row.allocated_gres.items()}
     for name in ("gpu", "shard", "mps"):
         kinds = [kind for kind in row.configured_gres if kind.partition(":")[0] == name]
         typed = [kind for kind in kinds if kind != name and kind in row.tracked_gres]
@@ -174,7 +180,7 @@ def _gres_used(row: _Node) -> Iterator[str]:
                 f"pyslurm sees what is in use on {row.name} only if AccountingStorageTRES has"
                 f" {missing}"
             )
-        used = {kind: amount(str(row.allocated_gres.get(kind, 0))) for kind in (name, *typed)}
+        used = {kind: amount(in_tres.get(kind.lower(), "0")) for kind in (name, *typed)}
         yield from (f"{kind}:{used[kind]}" for kind in typed)
         rest = used[name] - sum(used[kind] for kind in typed)
         yield from (f"{kind}:{max(0, rest)}" for kind in others)

@@ -68,7 +68,7 @@ def _node(tracked: set[str], row: _Node) -> Node | None:
     if not row.name:
         return None
     base, *flags = (word.upper() for word in words(row.state) + words(row.state_flags))
-    tracked.update(item.partition("=")[0] for item in words(row.tres))
+    tracked.update(item.partition("=")[0].lower() for item in words(row.tres))
     free = whole(row.free_memory if row.free_mem is None else row.free_mem)
     load = whole(row.cpu_load)
     return Node(

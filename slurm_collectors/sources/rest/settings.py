@@ -42,6 +42,8 @@ class _Conf(Struct):
     AccountingStorageTRES: Words
     AccountingStorageType: Words
     GresTypes: Words
+    PriorityType: Words
+    PriorityFlags: Words
     PrivateData: Words
     SlurmUser: Text
 
@@ -76,6 +78,8 @@ def _from_conf(session: Session) -> Settings:
         name.lower(): ",".join(words(getattr(conf, name))) for name in _Conf.__struct_fields__
     }
     settings = settings_from(values)
+    # `/conf` lists the flags that are on, so it has no NO_FAIR_TREE.
+    settings.fair_tree = "FAIR_TREE" in words(conf.PriorityFlags)
     settings.version = meta.slurm.release if meta.slurm else None
     private = [word.lower() for word in words(conf.PrivateData) if word.lower() != "none"]
     # With no token, slurmrestd asks as the user at this end of its socket.

@@ -42,6 +42,7 @@ def test_an_awkward_cluster_then_an_outage(root, database, tmp_path):
         keys = pyslurm_keys(cluster, tmp_path)
         no_future_nodes = ["slurm_*node_state.nodes * future", "slurm_collector.rows * node*"]
         assert_agreement(cluster, keys, no_future_nodes, ["nodes", "jobs", "node_detail"])
+        assert_agreement(cluster, {**keys, **cluster.config}, [], ["fairshare"])
         points = collect(keys)
         assert column(points, "slurm_user", "user", "gpus_pending")["user3"] == 2
         assert fields(points, "slurm_gpu_type", type="t4")["allocated"] == 1

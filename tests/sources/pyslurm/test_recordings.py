@@ -46,6 +46,7 @@ TWO_TYPES = {"gpu:a100": 2, "gpu:t4": 2}
         ({"gpu": 4}, ["gpu"], {"gpu": 3}, {"untyped": 3}),
         ({"gpu:a100": 4}, ["gpu"], {"gpu": 3}, {"a100": 3}),
         ({"gpu:a100": 4}, ["gpu:a100"], {"gpu:a100": 3}, {"a100": 3}),
+        ({"gpu:A100": 4}, ["gpu:A100"], {"gpu:a100": 3}, {"a100": 3}),
         (TWO_TYPES, ["gpu", "gpu:a100"], {"gpu": 2}, {"a100": 0, "t4": 2}),
         (TWO_TYPES, ["gpu", "gpu:a100"], {"gpu": 3, "gpu:a100": 2}, {"a100": 2, "t4": 1}),
         ({"gpu:a40": 2, "shard:a40": 8}, ["gpu", "shard"], {"shard": 2}, {"a40": 1}),

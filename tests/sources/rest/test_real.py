@@ -44,15 +44,18 @@ NO_FUTURE_NODES = [
     "slurm_*node_state.nodes * future",
     "slurm_collector.rows * node*",
 ]
+# With no `/conf`, a type that Gres spells with capitals does not show as tracked.
+NO_ZEROS_FOR_A100 = ["slurm_*gpu_type.pending* * a100"]
 FORCED_WHEN_AWKWARD = {
     "22.05": [
         *NO_FUTURE_NODES,
+        *NO_ZEROS_FOR_A100,
         # MemSpecLimit is not given.
         "*.memory_configured_bytes",
         "*.memory_unavailable_bytes",
         "*.memory_allocated_ratio",
     ],
-    "24.11": NO_FUTURE_NODES,
+    "24.11": NO_FUTURE_NODES + NO_ZEROS_FOR_A100,
     "26.05": NO_FUTURE_NODES,
 }
 
@@ -94,9 +97,10 @@ def test_an_awkward_cluster_then_private_data_then_an_outage(database, release, 
         assert_agreement(cluster, config, FORCED_WHEN_AWKWARD[release], sections)
         points = collect(config)
         assert column(points, "slurm_user", "user", "jobs_running")["4321"] == 1
-        assert fields(points, "slurm_cluster")["gpus_running"] == 4
+        assert fields(points, "slurm_cluster")["gpus_running"] == 6
 
         if release == "26.05":
+            assert_agreement(cluster, config, [], ["fairshare"])
             cluster.run("sacctmgr -i add user user5 account=root adminlevel=operator")
             for user, is_partial in (("user1", 1), ("user5", 0)):
                 (folder := tmp_path / user).mkdir()
