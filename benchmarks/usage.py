@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import csv
+import multiprocessing
 import os
 import re
 import statistics
@@ -14,17 +15,19 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 from importlib import import_module
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 import click
 import yaml
 
+from slurm_collectors.config import load
 from slurm_collectors.sources.cli.accounting import FIELDS, sacct_command
 from slurm_collectors.usage.days import Calendar
+from slurm_collectors.usage.sync import sync
 
 # The lab has no annotations.
 clusters, history, mariadb, reference, roots = (
@@ -32,7 +35,7 @@ clusters, history, mariadb, reference, roots = (
     for name in ("cluster", "history", "mariadb", "reference", "roots")
 )
 
-DAYS, SLICES = 1096, 36
+DAYS = 1096
 ACCOUNTS, USERS_EACH = 40, 15
 PROGRAM = str(Path(sys.executable).parent / "slurm-collectors")
 REPORTS = ("user", "account,user", "month,partition,gpu_type")
@@ -73,34 +76,51 @@ def stage(cluster: Any, records: int, start: int, end: int) -> float:
     return float(gpu_seconds) / 3600
 
 
-def time_sacct(cluster: Any, spans: Iterable[tuple[int, int]], options: Sequence[str]) -> float:
+def time_sacct(cluster: Any, start: int, end: int, cpu_time: bool) -> float:
     """sacct alone, printing the fields that a sync asks for to /dev/null."""
+    name, *argv = sacct_command(cluster.name, FIELDS, start, end, "|")
+    command = [cluster.bin_dir / name, *argv, *([] if cpu_time else ["--allocations"])]
     began = time.monotonic()
-    for start, end in spans:
-        name, *argv = sacct_command(cluster.name, FIELDS, start, end, "|")
-        command = [cluster.bin_dir / name, *argv, *options]
-        subprocess.run(
-            command, env={"SLURM_TIME_FORMAT": "%s"}, stdout=subprocess.DEVNULL, check=True
-        )
+    subprocess.run(command, env={"SLURM_TIME_FORMAT": "%s"}, stdout=subprocess.DEVNULL, check=True)
     return time.monotonic() - began
 
 
-def time_sync(argv: Sequence[str]) -> tuple[float, float, float]:
-    """Seconds; then the peak MB of the sync, and of the sync together with its children."""
-    began, own, together = time.monotonic(), 0, 0
-    with subprocess.Popen([PROGRAM, "usage", "sync", *argv]) as process:
-        tasks = Path(f"/proc/{process.pid}/task/{process.pid}/children")
-        while process.poll() is None:
-            with contextlib.suppress(OSError):
-                own = max(own, _peak(process.pid))
-                children = sum(_peak(int(pid)) for pid in tasks.read_text().split())
-                together = max(together, own + children)
-            time.sleep(0.02)
-    assert process.returncode == 0
-    return time.monotonic() - began, own / 1e6, together / 1e6
+def backfill(config_path: str, first: date, parent: Connection) -> None:
+    """A sync that stops at the first of each month until it is told to go on."""
+
+    def progress(day: date, done: int, due: int) -> None:
+        if day.day == 1 or day == first:
+            parent.send(day)
+            parent.recv()
+
+    sync(load(config_path), since=first, progress=progress)
 
 
-def _peak(pid: int) -> int:
+def race(cluster: Any, config_path: str, first: date, cpu_time: bool) -> None:
+    """The sync and sacct take turns month by month, so that both meet the same load."""
+    context = multiprocessing.get_context("spawn")
+    here, there = context.Pipe()
+    process = context.Process(target=backfill, args=(config_path, first, there), daemon=True)
+    began, end, theirs, own, together = time.monotonic(), int(time.time()), 0.0, 0, 0
+    process.start()
+    children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+    while process.is_alive():
+        with contextlib.suppress(OSError):
+            own = max(own, _peak(str(process.pid)))
+            together = max(together, own + sum(map(_peak, children.read_text().split())))
+        if here.poll(0.02):
+            start = Calendar("UTC").start(here.recv())
+            theirs += time_sacct(cluster, start, end, cpu_time)
+            end = start
+            here.send(None)
+    assert process.exitcode == 0
+    ours = time.monotonic() - began - theirs
+    print(f"sacct alone, a month at a time: {theirs:.1f} s")
+    print(f"sync: {ours:.1f} s, {ours / theirs:.2f} times that")
+    print(f"peak memory: {own / 1e6:.0f} MB, and {together / 1e6:.0f} MB with sacct")
+
+
+def _peak(pid: str) -> int:
     found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
     return int(found[1]) * 1024 if found else 0
 
@@ -123,16 +143,8 @@ def measure(cluster: Any, folder: Path, records: int, cpu_time: bool) -> None:
     path = folder / "config.yaml"
     path.write_text(yaml.safe_dump({**cluster.config, "state_dir": str(folder), "usage": usage}))
     config = ("--config", str(path))
-    edges = [start + (end - start) * n // SLICES for n in range(SLICES + 1)]
-    spans, options = list(zip(edges, edges[1:])), [] if cpu_time else ["--allocations"]
-    # Half before the sync and half after, so that a drift in the machine's load cancels out.
-    theirs = time_sacct(cluster, spans[::2], options)
-    ours, own, together = time_sync(["--since", str(first), *config])
-    theirs += time_sacct(cluster, spans[1::2], options)
-    print(f"sacct alone, in {SLICES} calls: {theirs:.1f} s")
-    print(f"sync: {ours:.1f} s, {ours / theirs:.2f} times that")
-    print(f"peak memory: {own:.0f} MB, and {together:.0f} MB with sacct")
-    print(f"the next sync: {time_sync(config)[0]:.1f} s")
+    race(cluster, str(path), first, cpu_time)
+    print(f"the next sync: {time_command('usage', 'sync', *config)[0]:.1f} s")
     print(f"state file: {(folder / 'state.db').stat().st_size / 1e6:.0f} MB")
     for by in REPORTS:
         asked = ("--since", str(first), "--by", by, "--format", "csv")

@@ -21,8 +21,9 @@ from .tally import Tally
 from .totals import publish
 
 # sacct and slurmdbd both hold a whole answer in memory, so a window aims at this many jobs.
-WINDOW_JOBS = 12_000
-SHORTEST_WINDOW, FIRST_WINDOW, LONGEST_WINDOW = HOUR // 4, DAY // 4, 32 * DAY
+# Smaller ones cost more, since slurmdbd may scan its whole table for each.
+WINDOW_JOBS, WINDOW_JOBS_WITHOUT_STEPS = 12_000, 30_000
+SHORTEST_WINDOW, FIRST_WINDOW, LONGEST_WINDOW = HOUR // 4, DAY // 4, 45 * DAY
 # From an hour after its end, a busy day is searched for late records only so often.
 BUSY_RECORDS, BUSY_REST = 5_000, 6 * HOUR
 
@@ -147,6 +148,7 @@ class _Sync:
     def read(self, accounting: Accounting, due: list[date]) -> Iterator[date]:
         """Goes from the newest day back, so that a window's length is learnt on the busiest."""
         length = FIRST_WINDOW
+        aim = WINDOW_JOBS if self._config.cpu_time else WINDOW_JOBS_WITHOUT_STEPS
         stretches = groupby(enumerate(due), lambda pair: pair[1].toordinal() - pair[0])
         for days in reversed([[day for _, day in stretch] for _, stretch in stretches]):
             tally = Tally(days, self._now, self._calendar, self._header.weights)
@@ -161,7 +163,7 @@ class _Sync:
                     yield day
                 if start == tally.start:
                     break
-                fitting = length * WINDOW_JOBS // max(1, jobs)
+                fitting = length * aim // max(1, jobs)
                 length = max(SHORTEST_WINDOW, min(fitting, 3 * length, LONGEST_WINDOW))
                 end = start
 
