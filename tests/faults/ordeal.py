@@ -24,7 +24,7 @@ SABOTAGE = {
     "command floods stderr": "yes 'squeue: error: again' | head -c 20000000 >&2",
     "command dies mid-line": 'real "$@" | head -n 4 | head -c -20; kill -KILL $$',
     "command dies between lines": 'real "$@" | head -n 4; kill -KILL $$',
-    "core killed while reading": "sleep 300 & kill -KILL $PPID; wait",
+    "core killed while reading": "sleep 300 & kill -KILL $PPID; exit",
     "core killed mid-batch": "touch cut",
 }
 
