@@ -12,9 +12,11 @@ from tests.lab.roots import RELEASES
 from tests.support import write_config
 
 from .big_cluster import big_cluster
+from .hosts import measure_hosts
 from .measure import core, in_turns
 from .others import bare_commands, exporter, metrics_endpoint
 from .replay import measure_demo, measure_replays
+from .sources import measure_sources
 
 
 def measure_cluster(cluster: Any, folder: Path, exporters: list[str], rounds: int) -> None:
@@ -34,6 +36,7 @@ def measure_cluster(cluster: Any, folder: Path, exporters: list[str], rounds: in
         print(f"\nOur CPU is {costs['slurm-collectors'].cpu / cheapest:.0%} of the cheapest's.")
     core("record", folder / "recording", "--config", config)()
     measure_replays(folder / "recording", config, rounds)
+    measure_hosts(config)
 
 
 def main() -> None:
@@ -53,6 +56,7 @@ def main() -> None:
         print(f"\nBuilding a cluster of {options.nodes:,} nodes.", flush=True)
         with big_cluster(RELEASES["26.05"], database, options.nodes, has_metrics=True) as cluster:
             measure_cluster(cluster, Path(folder), options.exporter, options.rounds)
+        measure_sources(database, options.rounds)
 
 
 if __name__ == "__main__":

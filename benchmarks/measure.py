@@ -18,6 +18,7 @@ Work = Callable[[], float]
 
 # The kernel's figure for a child includes the commands that it ran, so the core reports its own.
 _CORE = """import atexit, sys
+sys.executable = sys.argv.pop(1)
 atexit.register(lambda: sys.stderr.write(open("/proc/self/status").read()))
 from slurm_collectors.cli import main
 main()
@@ -33,13 +34,13 @@ class Cost(NamedTuple):
 
 
 def peak_mb(status: str) -> float:
-    """From the text of /proc/PID/status."""
-    return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) * 1024 / 1e6
+    """From the text of /proc/PID/status, which has no figure once the process has ended."""
+    return sum(map(int, re.findall(r"VmHWM:\s+(\d+)", status))) * 1024 / 1e6
 
 
-def core(*argv: object) -> Work:
+def core(*argv: object, child_python: str = sys.executable) -> Work:
     def work() -> float:
-        command = [sys.executable, "-c", _CORE, *map(str, argv)]
+        command = [sys.executable, "-c", _CORE, child_python, *map(str, argv)]
         done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
         if done.returncode:
             raise SystemExit(f"{argv} failed:\n{done.stderr.partition('Name:')[0]}")

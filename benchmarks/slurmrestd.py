@@ -4,7 +4,6 @@ As root, with the lab installed: python -m benchmarks.slurmrestd RELEASE JOBS...
 slurmrestd takes about 150 MB for each 1,000 jobs, so choose the sizes with care.
 """
 
-import os
 import signal
 import sys
 import tempfile
@@ -15,6 +14,8 @@ from tests.lab.cluster import Cluster, node
 from tests.lab.mariadb import MariaDB
 from tests.lab.roots import RELEASES
 from tests.support import run_cli, write_config
+
+from .measure import peak_mb, process_cpu
 
 LAYOUT = [node("c01"), "PartitionName=cpu Nodes=ALL Default=YES"]
 # VmHWM starts anew at exec, whereas ru_maxrss would include this process's.
@@ -36,25 +37,16 @@ def add_jobs(cluster: Any, count: int) -> None:
         count -= batch
 
 
-def peak_mb(status: str) -> float:
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
-
-
-def cpu_seconds(pid: int) -> float:
-    cells = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(cells[11]) + int(cells[12])) / os.sysconf("SC_CLK_TCK")
-
-
 def measure(cluster: Any, folder: Path) -> tuple[float, ...]:
     """A fresh slurmrestd serves one collection, and then one recording for the answer's size."""
     (folder / "token").write_text(cluster.token())
     rest = {"url": cluster.rest_url(), "token_file": str(folder / "token"), "max_answer": "2G"}
     config = write_config(folder, source="rest", rest=rest, sections=["jobs"], timeout=600)
     pid = cluster.daemons["slurmrestd"].process.pid
-    before = cpu_seconds(pid)
+    before = process_cpu(pid)
     report = run_cli("-c", PEAK_OF_COLLECTION, config, program="python").stdout
     rows, our_cpu, our_status = report.split(maxsplit=2)
-    theirs = peak_mb(Path(f"/proc/{pid}/status").read_text()), cpu_seconds(pid) - before
+    theirs = peak_mb(Path(f"/proc/{pid}/status").read_text()), process_cpu(pid) - before
     run_cli("record", folder / "recording", "--config", config)
     size = (folder / "recording/jobs.json").stat().st_size / 1e6
     cluster.daemons.pop("slurmrestd").stop(signal.SIGKILL)

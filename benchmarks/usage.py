@@ -9,14 +9,12 @@ import contextlib
 import csv
 import multiprocessing
 import os
-import re
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from datetime import date, timedelta
-from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -28,12 +26,10 @@ from slurm_collectors.config import load
 from slurm_collectors.sources.cli.accounting import FIELDS, sacct_command
 from slurm_collectors.usage.days import Calendar
 from slurm_collectors.usage.sync import sync
+from tests.lab import history, mariadb, reference, roots
+from tests.lab.cluster import Cluster
 
-# The lab has no annotations.
-clusters, history, mariadb, reference, roots = (
-    import_module(f"tests.lab.{name}")
-    for name in ("cluster", "history", "mariadb", "reference", "roots")
-)
+from .measure import peak_mb
 
 DAYS = 1096
 ACCOUNTS, USERS_EACH = 40, 15
@@ -101,7 +97,7 @@ def race(cluster: Any, config_path: str, first: date, cpu_time: bool) -> None:
     context = multiprocessing.get_context("spawn")
     here, there = context.Pipe()
     process = context.Process(target=backfill, args=(config_path, first, there), daemon=True)
-    began, end, theirs, own, together = time.monotonic(), int(time.time()), 0.0, 0, 0
+    began, end, theirs, own, together = time.monotonic(), int(time.time()), 0.0, 0.0, 0.0
     process.start()
     children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
     while process.is_alive():
@@ -117,12 +113,11 @@ def race(cluster: Any, config_path: str, first: date, cpu_time: bool) -> None:
     ours = time.monotonic() - began - theirs
     print(f"sacct alone, a month at a time: {theirs:.1f} s")
     print(f"sync: {ours:.1f} s, {ours / theirs:.2f} times that")
-    print(f"peak memory: {own / 1e6:.0f} MB, and {together / 1e6:.0f} MB with sacct")
+    print(f"peak memory: {own:.0f} MB, and {together:.0f} MB with sacct")
 
 
-def _peak(pid: str) -> int:
-    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return int(found[1]) * 1024 if found else 0
+def _peak(pid: str) -> float:
+    return peak_mb(Path(f"/proc/{pid}/status").read_text())
 
 
 def time_command(*argv: str) -> tuple[float, str]:
@@ -165,7 +160,7 @@ def main(records: int, release: str, cpu_time: bool) -> None:
     print(f"{records:,} records over {DAYS:,} days, Slurm {release}", flush=True)
     with (
         mariadb.MariaDB() as database,
-        clusters.Cluster(roots.RELEASES[release], database, reference.LAYOUT) as cluster,
+        Cluster(roots.RELEASES[release], database, reference.LAYOUT) as cluster,
         tempfile.TemporaryDirectory() as folder,
     ):
         measure(cluster, Path(folder), records, cpu_time)

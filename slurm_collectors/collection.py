@@ -13,6 +13,7 @@ from . import hostlists, schemas
 from .config import Config
 from .gather import Gatherer
 from .memory import Memory
+from .metrics.outputs import OUTPUT
 from .metrics.view import View
 from .model.snapshot import Snapshot
 from .points import Point
@@ -52,7 +53,7 @@ class Collector:
         self._selection = Selection(config)
         if config.include or config.exclude:
             known = (schemas.load(name) for name in schemas.NAMES)
-            self._selection.check([each.measurement for s in known for each in s.metrics])
+            self._selection.check([OUTPUT, *(m.measurement for s in known for m in s.metrics)])
         needed = (section for schema in self._schemas.values() for section in schema.sections)
         self.sections = list(dict.fromkeys(config.sections or needed))
         self._more_kinds = more_kinds
@@ -61,7 +62,8 @@ class Collector:
             self._more_kinds = ()
         remembers = self.answers.remembers and self.sections
         self.memory = Memory(config.state_dir if remembers else None, _scope(config))
-        self.gatherer = Gatherer(config, self.answers, self.memory)
+        self._had_state = False
+        self._gatherer = Gatherer(config, self.answers, self.memory)
 
     @property
     def is_chosen_host(self) -> bool:
@@ -77,7 +79,7 @@ class Collector:
     def collect(self, timestamp: int | None = None) -> Collection:
         timestamp = int(time.time()) if timestamp is None else timestamp
         self.memory.load()
-        snapshot = self.gatherer.gather(self.sections, self._more_kinds)
+        snapshot = self._gatherer.gather(self.sections, self._more_kinds)
         view = View(snapshot, self.config)
         by_schema: dict[str, list[Point]] = {
             name: [
@@ -90,7 +92,11 @@ class Collector:
         self._report(snapshot)
         self.memory.save()
         if self.memory.problem:
-            log.debug("%s", self.memory.problem)
+            # Having no state file at all is allowed, and `doctor` reports it.
+            log.log(
+                logging.WARNING if self._had_state else logging.DEBUG, "%s", self.memory.problem
+            )
+        self._had_state = not self.memory.problem
         return Collection(snapshot, timestamp, by_schema)
 
     def _report(self, snapshot: Snapshot) -> None:

@@ -34,8 +34,10 @@ class _CachedSettings(Struct):
 class Gatherer:
     def __init__(self, config: Config, answers: Answers, memory: Memory) -> None:
         self._config, self._answers, self._memory = config, answers, memory
-        self.source_name = answers.manifest.source if isinstance(answers, Replay) else config.source
-        self._source: Source = open_source(self.source_name, config, answers, memory)
+        self._source_name = (
+            answers.manifest.source if isinstance(answers, Replay) else config.source
+        )
+        self._source: Source = open_source(self._source_name, config, answers, memory)
 
     def gather(self, sections: Sequence[str], more_kinds: Sequence[str] = ()) -> Snapshot:
         """`more_kinds` are read too, and have a health point under their own name."""
@@ -48,10 +50,11 @@ class Gatherer:
             kinds["partitions"] = None
         cached = self._memory.get("settings", _CachedSettings)
         is_fresh = cached and 0 <= now - cached.time < SETTINGS_KEPT_FOR
-        # A host that reports only on itself asks the controller for nothing else.
-        if set(kinds) - {"local_node"} and not is_fresh:
-            kinds["settings"] = None
         local = self._local_settings(deadline) if needs else Settings()
+        # A host that reports only on itself asks for nothing else, unless it needs the name.
+        is_unnamed = bool(kinds) and not (self._config.cluster or local.cluster or cached)
+        if is_unnamed or (set(kinds) - {"local_node"} and not is_fresh):
+            kinds["settings"] = None
         readings = self._read(list(kinds), deadline)
         asked = readings.pop("settings", Reading())
         if asked.records:
@@ -75,7 +78,7 @@ class Gatherer:
     def _read(self, kinds: list[str], deadline: float) -> dict[str, Reading]:
         readings = self._source.read(kinds, deadline) if kinds else {}
         missing = [kind for kind, reading in readings.items() if reading.unsupported]
-        if missing and self.source_name != "cli" and self._has_commands():
+        if missing and self._source_name != "cli" and self._has_commands():
             commands = open_source("cli", self._config, self._answers, self._memory)
             readings.update(commands.read(missing, deadline))
         return readings

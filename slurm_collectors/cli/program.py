@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import logging
 import os
@@ -20,6 +21,8 @@ def run_program(
 ) -> None:
     # collectd ignores SIGCHLD and its children inherit that, so every command would seem to work.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    # A collection makes many records and almost no cycles, so the default searches are wasted.
+    gc.set_threshold(100_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -32,10 +32,10 @@ def examine(config: Config, answers: Answers) -> Iterator[Finding]:
     yield from cluster.settings(config, snapshot)
     yield from host.queues(collection.points())
     if config.source == "rest":
-        from . import rest
+        from .rest import checks as rest_checks
 
-        yield from rest.checks(config, snapshot)
+        yield from rest_checks(config, snapshot)
     if answers.is_live and ("usage" in snapshot.health or config.usage.gpu_weights):
-        from . import usage
+        from .usage import checks as usage_checks
 
-        yield from usage.checks(config, snapshot)
+        yield from usage_checks(config, snapshot)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
-from ..model.jobs import JobGroup
+from ..model.jobs import STATES, JobGroup
 from ..model.reasons import CAUSES, ELIGIBLE_CAUSES
 from ..points import Fields
 from .declare import count, real, whole
@@ -37,6 +37,10 @@ DEMAND_FIELDS = (
     count("gpus", "GPUs that they ask for."),
     count("memory_bytes", "Memory that they ask for."),
 )
+_NAMES = {
+    state: (f"jobs_{state}", f"cpus_{state}", f"gpus_{state}", f"memory_{state}_bytes")
+    for state in ("running", "pending")
+}
 _ELIGIBLE = frozenset(reason for reason, cause in CAUSES.items() if cause in ELIGIBLE_CAUSES)
 
 
@@ -61,14 +65,14 @@ def eligible(groups: Iterable[JobGroup]) -> list[JobGroup]:
 
 
 def job_fields(groups: list[JobGroup], gpus_known: bool) -> Fields:
-    fields: Fields = {}
-    for state in ("running", "pending"):
-        jobs, cpus, gpus, memory = totals(in_state(groups, state))
-        fields[f"jobs_{state}"], fields[f"cpus_{state}"] = jobs, cpus
-        if gpus_known:
-            fields[f"gpus_{state}"] = gpus
-        fields[f"memory_{state}_bytes"] = memory
-    fields["jobs_suspended"] = totals(in_state(groups, "suspended"))[0]
+    by_state: dict[str, list[JobGroup]] = {state: [] for state in STATES}
+    for group in groups:
+        by_state[group.state].append(group)
+    fields: Fields = {"jobs_suspended": totals(by_state["suspended"])[0]}
+    for state, (jobs, cpus, gpus, memory) in _NAMES.items():
+        fields[jobs], fields[cpus], fields[gpus], fields[memory] = totals(by_state[state])
+        if not gpus_known:
+            del fields[gpus]
     return fields
 
 

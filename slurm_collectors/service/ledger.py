@@ -10,6 +10,7 @@ import threading
 import time
 
 from ..errors import CollectorError
+from ..sources.lines import lines_of
 from ..sources.process import stream
 
 SYNC_EVERY = 900
@@ -31,7 +32,9 @@ class LedgerSync:
         if time.monotonic() < self._due or (self._thread and self._thread.is_alive()):
             return
         options = [f"--config={config_path}"] if config_path else []
-        argv = [sys.executable, "-m", "slurm_collectors", "usage", "sync", *options]
+        # Its warnings, such as of days kept after a purge, belong in our log.
+        argv = ["/bin/sh", "-c", 'exec "$@" 2>&1', "sh"]
+        argv += [sys.executable, "-m", "slurm_collectors", "usage", "sync", *options]
         self._thread = threading.Thread(target=self._sync, args=(argv,), daemon=True)
         self._thread.start()
 
@@ -46,8 +49,9 @@ class LedgerSync:
         environment = {**os.environ, "PYTHONSAFEPATH": "1"}
         self._has_failed, self._due = True, time.monotonic() + RETRY_AFTER
         try:
-            for chunk in stream(argv, environment, time.monotonic() + LONGEST_SYNC):
-                log.debug("usage sync: %s", chunk.decode(errors="replace").strip())
+            chunks = stream(argv, environment, time.monotonic() + LONGEST_SYNC, name="it")
+            for line in lines_of(chunks):
+                log.warning("usage sync: %s", line.removeprefix("slurm-collectors: "))
             self._has_failed = False
         except CollectorError as error:
             log.error("usage sync failed: %s", error)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import select
 import shutil
@@ -14,6 +15,9 @@ from ..errors import SourceError
 
 MAX_ANSWER = 1 << 30
 MAX_STDERR = 4096
+PIPE_SIZE = 1 << 18
+# fcntl names it only from Python 3.10.
+_SET_PIPE_SIZE = 1031
 
 # Leads the command's process group, and kills the group when its input closes. So the command and
 # its descendants end even when this process is killed outright.
@@ -64,6 +68,9 @@ class _Child:
         with contextlib.ExitStack() as theirs:
             guard_input, _ = _pipe(theirs, stack)
             self._stdout, stdout = _pipe(stack, theirs)
+            # A larger pipe lets the command print on while its rows are being parsed.
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(stdout, _SET_PIPE_SIZE, PIPE_SIZE)
             self._stderr, stderr = _pipe(stack, theirs)
             null = os.open(os.devnull, os.O_RDWR)
             theirs.callback(os.close, null)
@@ -88,7 +95,7 @@ class _Child:
             if ended and not ready:
                 return
             for pipe, _ in ready:
-                chunk = os.read(pipe, 1 << 16)
+                chunk = os.read(pipe, PIPE_SIZE)
                 if not chunk:
                     poller.unregister(pipe)
                     pipes.remove(pipe)

@@ -34,6 +34,8 @@ def hosts(database, tmp_path_factory):
             _wait_for_all(hosts, 1)
             for name, uid in ODD_USERS.items():
                 cluster.queue_job(uid, f"-H -n{CPUS[name]}")
+            # A restart brings its node back into service before long.
+            cluster.run("scontrol hold name=downnode")
             cluster.daemons["slurmctld"].stop()
             _wait_for_all(hosts, 0)
             cluster.daemons["slurmctld"].start()

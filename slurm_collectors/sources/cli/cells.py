@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 _UNSET = frozenset(("", "N/A", "n/a", "n/s", "None", "NONE", "Unknown", "(null)", "UNLIMITED"))
 
@@ -26,6 +27,12 @@ def number(text: str) -> int:
     if len(text) > 20:
         raise ValueError(f"{text[:20]}... is not a number")
     return int(text)
+
+
+@lru_cache(maxsize=1024)
+def names(text: str) -> tuple[str, ...]:
+    """A list with commas, each name once."""
+    return tuple(dict.fromkeys(name for name in text.split(",") if name not in ("", "(null)")))
 
 
 def records_in(lines: Iterable[str], start: str, later: str) -> Iterator[str]:

@@ -26,13 +26,14 @@ _KEPT = (
     "TZ",
 )
 _FIXED = {"LC_ALL": "C", "SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
-_DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
+# With no TZ, glibc checks /etc/localtime again for each time that squeue prints.
+_DEFAULTS = {"PATH": "/usr/local/bin:/usr/bin:/bin", "TZ": ":/etc/localtime"}
 
 
 def environment(cli: Cli) -> dict[str, str]:
     kept = {name: os.environ[name] for name in _KEPT if name in os.environ}
     conf = {"SLURM_CONF": cli.slurm_conf} if cli.slurm_conf else {}
-    return {"PATH": _DEFAULT_PATH, **kept, **conf, **_FIXED}
+    return {**_DEFAULTS, **kept, **conf, **_FIXED}
 
 
 def find(cli: Cli, name: str) -> str | None:

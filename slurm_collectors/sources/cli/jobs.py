@@ -9,7 +9,7 @@ from ...model.jobs import JobGroup
 from ...model.snapshot import Reading
 from ..jobs import STATE_OF, array_tasks, reason_of, user_of
 from ..tres import resources
-from .cells import whole
+from .cells import names, whole
 
 # The ASCII unit separator, since an account or a reason may hold any printable character. A field
 # with a suffix and no width is never cut.
@@ -53,16 +53,21 @@ def parse_jobs(lines: Iterable[str], reading: Reading) -> list[JobGroup]:
             group = groups.get(key)
             if group is None:
                 group = groups[key] = _group(key)
-            count, is_whole = (1, True) if tasks == "N/A" else array_tasks(tasks)
+            count = 1
+            if tasks != "N/A":
+                count, is_whole = array_tasks(tasks)
+                if not is_whole and not reading.partial:
+                    reading.partial = "squeue cut an array's list of tasks short"
+            # Most of a large queue is pending, where only one time matters, and often none.
             if group.state == "running":
                 group.add(count, whole(submit), whole(eligible), whole(start))
+            elif eligible == "N/A":
+                group.count += count
             else:
                 group.add(count, None, whole(eligible), None)
         except ValueError as error:
             reading.reject(line, error)
             continue
-        if not is_whole and not reading.partial:
-            reading.partial = "squeue cut an array's list of tasks short"
         rows += 1
     reading.rows = rows
     return [group for group in groups.values() if group.count]
@@ -74,7 +79,7 @@ def _group(key: str) -> JobGroup:
     state = STATE_OF.get(word, "other")
     return JobGroup(
         state,
-        tuple(dict.fromkeys(intern(name) for name in partitions.split(",") if _name(name))),
+        names(partitions),
         intern(user_of(user, int(uid))),
         _name(account),
         _name(qos),

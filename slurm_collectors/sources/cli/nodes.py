@@ -11,7 +11,7 @@ from ...model.nodes import LocalNode, Node, Partition
 from ...model.snapshot import Reading
 from .. import gres
 from ..tres import MIB
-from .cells import number, real, records_in, whole
+from .cells import names, number, real, records_in, whole
 
 NODES = ("scontrol", "-a", "-F", "-d", "-o", "show", "node")
 PARTITIONS = ("scontrol", "-a", "-o", "show", "partition")
@@ -75,7 +75,7 @@ def parse_node(line: str) -> Node:
         name=line[len("NodeName=") : line.index(" ")],
         state=base,
         flags=flags,
-        partitions=_names(partitions[1] or ""),
+        partitions=names(partitions[1] or ""),
         cpus=int(cpus[2] or cpus[3]),
         cpus_allocated=int(cpus[1]),
         memory=max(0, int(memory) - int(set_aside or 0)) * MIB,
@@ -108,11 +108,6 @@ def split_state(text: str) -> tuple[str, frozenset[str]]:
     if base.endswith("*"):
         base, flags = base[:-1], [*flags, "NOT_RESPONDING"]
     return base, frozenset(flags)
-
-
-@lru_cache(maxsize=1024)
-def _names(text: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(filter(None, text.split(","))))
 
 
 def parse_partitions(lines: Iterable[str], reading: Reading) -> list[Partition]:

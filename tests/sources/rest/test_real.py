@@ -76,8 +76,7 @@ def test_the_points_are_those_of_the_commands(references, tmp_path, name, versio
 
 
 def test_the_local_node_is_that_of_the_commands(reference, tmp_path):
-    named = {**rest_keys(reference, tmp_path), "cluster": "lab"}
-    assert_agreement(reference, named, [], ["local_node"])
+    assert_agreement(reference, rest_keys(reference, tmp_path), [], ["local_node"])
     config = {**rest_keys(reference, tmp_path), "sections": ["local_node"], "node_name": "a/b c"}
     assert Collector(from_mapping(config)).collect().failures
     failures = Collector(from_mapping({**config, "node_name": "stranger"})).collect().failures
