@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import random
 import subprocess
 from collections.abc import Iterator
@@ -71,7 +70,7 @@ def _submit(cluster: Any, jobs: str) -> None:
     """Builds load.c on this machine, against the headers and library of the cluster's release."""
     system, program = cluster.root.path, cluster.folder / "load"
     (cluster.folder / "slurm").symlink_to(system / "usr/include/slurm")
-    library = next(system.glob(f"usr/lib/{os.uname().machine}-*/libslurm.so.*"))
+    library = max((system / "usr/lib").rglob("libslurm.so.*"), key=lambda path: path.name)
     source = Path(__file__).with_name("load.c")
     build = ["cc", f"-I{cluster.folder}", "-o", program, source, library]
     subprocess.run([*build, "-Wl,--allow-shlib-undefined"], check=True, stderr=subprocess.PIPE)
