@@ -31,8 +31,11 @@ def measure_hosts(config: Path) -> None:
 
 def _delay(host: Any, size: int) -> float:
     is_counted = isinstance(host.store, Counter)
-    stamps = (lambda: host.store.paths_at) if is_counted else lambda: up(host, "jobs", "big")
-    first = min(host.wait_for(lambda: list(stamps()), "a collection"))
+
+    def timestamps() -> list[Any]:
+        return list(host.store.paths_at if is_counted else up(host, "jobs", "big"))
+
+    first = min(host.wait_for(timestamps, "a collection"))
 
     def delivered() -> int:
         if is_counted:
