@@ -38,9 +38,9 @@ docs: .venv/tools
 .venv/installed: setup.cfg
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q --upgrade pip
-	$(BIN)/pip install -q -e .
+	$(BIN)/pip install -qq -e .
 	@touch $@
 
 .venv/tools: .venv/installed
-	$(BIN)/pip install -q -e ".[dev,postgres]"
+	$(BIN)/pip install -qq -e ".[dev,postgres]"
 	@touch $@

@@ -3,6 +3,9 @@
 import contextlib
 import json
 import math
+from types import SimpleNamespace
+
+from msgspec.structs import astuple
 
 from slurm_collectors import formats, hostlists, schemas
 from slurm_collectors.config import Config, from_mapping, legacy, yaml_file
@@ -13,8 +16,12 @@ from slurm_collectors.model.snapshot import Reading, Snapshot
 from slurm_collectors.sections import NEEDS
 from slurm_collectors.series import points_of
 from slurm_collectors.series.selection import Selection
-from slurm_collectors.sources.cli import READS, nodes
+from slurm_collectors.sources.cli import READS, accounting, nodes
 from slurm_collectors.sources.lines import lines_of
+from slurm_collectors.sources.rest import jobs as rest_jobs
+from slurm_collectors.sources.rest import nodes as rest_nodes
+from slurm_collectors.sources.rest.decode import envelope
+from slurm_collectors.usage import opening
 
 from ..support import RECORDINGS
 
@@ -34,14 +41,24 @@ usage: {timezone: Europe/London, gpu_weights: {a100: 209.1}}
 outputs:
   - {type: carbon, host: 127.0.0.1, port: 2004}
 """
+REST_JOB = b"""{"jobs": [{
+"job_state": ["RUNNING"], "partition": "p", "user_id": 1, "user_name": "a",
+"account": "b", "qos": "c", "resv_name": "", "tres_alloc_str": "cpu=2,mem=1G,gres/gpu=1",
+"tres_req_str": "", "state_reason": "None", "state_description": "", "array_task_string": "1-9:2",
+"submit_time": 5, "eligible_time": {"set": true, "number": 6}, "start_time": 9}], "errors": []}"""
+REST_NODE = b"""{"nodes": [{
+"name": "n", "state": ["MIXED", "DRAIN"], "partitions": ["p"], "cpus": 8,
+"alloc_cpus": 2, "real_memory": 100, "alloc_memory": 50, "gres": "gpu:a:4,shard:8", "cpu_load": 5,
+"gres_used": "gpu:a:1(IDX:0),shard:1(0/2,1/2)", "reason": "x", "reason_changed_at": 7}]}"""
+SACCT_ROW = b"7|100|7_[1-3]|100|110|200|90|00:00:00|01:02.500|COMPLETED|cpu=2,gres/gpu=1|p|q|1|u|a|"
 
 
-def answer(kind):
-    """Follows a command's text all the way to the formats."""
+def answer(kind, read):
+    """Follows an answer all the way to the formats."""
 
     def target(data):
         with contextlib.suppress(CollectorError):
-            records = PARSERS[kind](lines_of([data + b"\n"]), Reading())
+            records = read(data, Reading())
             health = {section: Reading() for section, kinds in NEEDS.items() if kind in kinds}
             view = View(Snapshot(1_800_000_000, "c", "h", health=health, **{kind: records}), CONFIG)
             selection, memory = Selection(CONFIG), Memory()
@@ -58,6 +75,27 @@ def _check(points):
             assert not isinstance(value, int) or abs(value) < 1 << 100, name
     assert "".join(formats.render("influx", points, CONFIG)).count("\n") == len(points)
     assert len(json.loads("".join(formats.render("json", points, CONFIG)))) == len(points)
+
+
+def text(parse):
+    return lambda data, reading: parse(lines_of([data + b"\n"]), reading)
+
+
+def rest_json(parse, *more):
+    return lambda data, reading: parse(envelope(bytearray(data)), reading, *more)
+
+
+def sacct(data):
+    with contextlib.suppress(CollectorError):
+        rows = accounting.job_rows(lines_of([data + b"\n"]), "|", len(accounting.FIELDS))
+        for run in accounting.parse_runs(rows):
+            assert all(abs(cell) < 1e30 for cell in astuple(run) if isinstance(cell, (int, float)))
+
+
+def old_totals(data):
+    with contextlib.suppress(CollectorError):
+        for amounts in opening.read_file(SimpleNamespace(read_bytes=lambda: data)).values():
+            assert all(0 <= amount < 1e30 for amount in amounts.values())
 
 
 def config(data):
@@ -77,5 +115,12 @@ def _seed(kind):
 
 
 # Each target, and an input to start from.
-TARGETS = {kind: (answer(kind), _seed(kind)) for kind in PARSERS}
-TARGETS.update(config=(config, CONFIG_SEED), hostlist=(hostlist, b"c[01-07,9],a[1-3]x[1-2],h1"))
+TARGETS = {
+    **{kind: (answer(kind, text(parse)), _seed(kind)) for kind, parse in PARSERS.items()},
+    "rest-jobs": (answer("jobs", rest_json(rest_jobs.parse_jobs)), REST_JOB),
+    "rest-nodes": (answer("nodes", rest_json(rest_nodes.parse_nodes, set())), REST_NODE),
+    "sacct": (sacct, SACCT_ROW),
+    "old-totals": (old_totals, b"name= alice , gpu_hours= 1.0, gpu_tres_hours= 209.1 \n"),
+    "config": (config, CONFIG_SEED),
+    "hostlist": (hostlist, b"c[01-07,9],a[1-3]x[1-2],h1"),
+}

@@ -196,6 +196,8 @@ def duration(text: str) -> float:
 def _run(row: list[str], resized: set[tuple[str, str]]) -> Run | None:
     number, submit, name, eligible, started, ended, elapsed, suspended = row[:8]
     cpu, state, tres, partition, qos, uid, user, account = row[8:16]
+    if max(map(len, (submit, eligible, started, ended, elapsed, cpu))) > 20:
+        raise ValueError("a number is too long")
     if not number.isdecimal():
         raise ValueError("it has no job id")
     state = state.partition(" ")[0]

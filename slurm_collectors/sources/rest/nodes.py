@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Optional
+from typing import Annotated, Optional
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from ...errors import SourceError
 from ...model.nodes import Node, Partition
@@ -13,6 +13,8 @@ from ...model.snapshot import Reading
 from .. import gres
 from ..tres import MIB, resources
 from .decode import Envelope, Number, Text, Words, rows, whole, words
+
+_Count = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
 
 
 class _Energy(Struct):
@@ -23,10 +25,10 @@ class _Node(Struct, gc=False):
     name: Text
     state: Words
     partitions: Words
-    cpus: int
-    alloc_cpus: int
-    real_memory: int
-    alloc_memory: int
+    cpus: _Count
+    alloc_cpus: _Count
+    real_memory: _Count
+    alloc_memory: _Count
     gres: Text
     gres_used: Text
     tres: Text = None
