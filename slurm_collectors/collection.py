@@ -56,6 +56,10 @@ class Collector:
             self._selection.check([OUTPUT, *(m.measurement for s in known for m in s.metrics)])
         needed = (section for schema in self._schemas.values() for section in schema.sections)
         self.sections = list(dict.fromkeys(config.sections or needed))
+        for name, schema in self._schemas.items():
+            if name != "native" and not set(schema.sections) & set(self.sections):
+                wanted = ", ".join(schema.sections)
+                log.warning("the schema %s has no values without the sections %s", name, wanted)
         self._more_kinds = more_kinds
         if not self.is_chosen_host:
             self.sections = [section for section in self.sections if section == "local_node"]

@@ -156,4 +156,4 @@ def _together(readings: list[Reading]) -> Reading:
         if reading.error:
             return replace(reading, partial="", rejected=rejected, duration=duration)
     partial = next((reading.partial for reading in readings if reading.partial), "")
-    return Reading(partial=partial, rows=readings[0].rows, rejected=rejected, duration=duration)
+    return replace(readings[0], records=None, partial=partial, rejected=rejected, duration=duration)

@@ -18,7 +18,7 @@ from ..config.ldap import Ldap
 from ..config.values import Secret
 from ..errors import SourceError
 from ..sources.lines import lines_of
-from ..sources.process import stream
+from ..sources.process import python_command, stream
 
 # Carries the settings to the child, since anyone can read a command line.
 VARIABLE = "SLURM_COLLECTORS_LDAP"
@@ -28,9 +28,7 @@ BATCH = 100
 def search(config: Ldap, users: Sequence[str], deadline: float) -> Iterator[tuple[str, str]]:
     """Each user, with the first value of the attribute or else the empty string."""
     settings = json.dumps(asdict(config), default=Secret.reveal)
-    # -I keeps the working folder off the child's import path.
-    start = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import _main; _main()"
-    argv = [sys.executable, "-I", "-c", start, *users]
+    argv = python_command(__name__, *users)
     chunks = stream(argv, {**os.environ, VARIABLE: settings}, deadline, name="the search")
     try:
         with contextlib.closing(chunks):
@@ -115,7 +113,7 @@ def _batch(ldap: Any, connection: Any, config: Ldap, users: Sequence[str]) -> li
     return [(user, found.get(user.lower(), "")) for user in users]
 
 
-def _main() -> None:
+def main() -> None:
     settings = json.loads(os.environ[VARIABLE])
     settings["password"] = settings["password"] and Secret(settings["password"])
     try:

@@ -79,7 +79,7 @@ def queues(points: Sequence[Point]) -> Iterator[Finding]:
         yield Finding(
             "warning",
             "series",
-            f"{text}, and {agent}'s default queue drops all past {default:,} {unit}",
-            f"with {agent}, set {setting} to {2 * size[unit]} or more;"
+            f"{text}, and {agent}'s default queue holds {default:,} {unit}",
+            f"with {agent}, set {setting} to {2 * size[unit]} or more to ride out a slow database;"
             " or send less with exclude or max_series_per_tag",
         )

@@ -44,7 +44,7 @@ def checks(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
 
 def _queue(snapshot: Snapshot) -> Iterator[Finding]:
     if snapshot.up("jobs"):
-        jobs = snapshot.health["jobs"].rows
+        jobs = snapshot.health["jobs"].rows + snapshot.health["jobs"].ended
     elif "jobs" in snapshot.health and snapshot.scheduler:
         # The queue may be the very reason why jobs failed.
         figures = snapshot.scheduler.figures

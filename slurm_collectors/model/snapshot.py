@@ -28,6 +28,8 @@ class Reading(Struct):
     rows: int = 0
     rejected: int = 0
     duration: float = 0.0
+    ended: int = 0
+    """Ended jobs that were in the answer, and are not among the rows."""
 
     def reject(self, row: str, why: object) -> None:
         """Counts a row that cannot be read, and keeps the first as an example."""

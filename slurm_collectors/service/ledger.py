@@ -5,13 +5,12 @@ from __future__ import annotations
 import logging
 import math
 import os
-import sys
 import threading
 import time
 
 from ..errors import CollectorError
 from ..sources.lines import lines_of
-from ..sources.process import stream
+from ..sources.process import python_command, stream
 
 SYNC_EVERY = 900
 RETRY_AFTER = 300
@@ -34,7 +33,7 @@ class LedgerSync:
         options = [f"--config={config_path}"] if config_path else []
         # Its warnings, such as of days kept after a purge, belong in our log.
         argv = ["/bin/sh", "-c", 'exec "$@" 2>&1', "sh"]
-        argv += [sys.executable, "-m", "slurm_collectors", "usage", "sync", *options]
+        argv += python_command("slurm_collectors.cli", "usage", "sync", *options)
         self._thread = threading.Thread(target=self._sync, args=(argv,), daemon=True)
         self._thread.start()
 
@@ -45,11 +44,9 @@ class LedgerSync:
         return not self._has_failed
 
     def _sync(self, argv: list[str]) -> None:
-        # `-m` would otherwise import from the current folder.
-        environment = {**os.environ, "PYTHONSAFEPATH": "1"}
         self._has_failed, self._due = True, time.monotonic() + RETRY_AFTER
         try:
-            chunks = stream(argv, environment, time.monotonic() + LONGEST_SYNC, name="it")
+            chunks = stream(argv, os.environ, time.monotonic() + LONGEST_SYNC, name="it")
             for line in lines_of(chunks):
                 log.warning("usage sync: %s", line.removeprefix("slurm-collectors: "))
             self._has_failed = False

@@ -13,7 +13,8 @@ _ABOUT = f"""\
 #   useradd --system --no-create-home --shell /usr/sbin/nologin {NAME}
 #   systemctl enable --now {NAME}.service
 # The service keeps the usage ledger in sync itself. Enable {NAME}-usage.timer
-# instead where collectd, Diamond or Telegraf collects the section `usage`.
+# instead where collectd, Diamond or Telegraf collects the section `usage`, and set
+# User= in {NAME}-usage.service to that agent's user, who then owns the state folder.
 """
 _ORDER = """\
 Wants=network-online.target

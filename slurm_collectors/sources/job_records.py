@@ -9,6 +9,12 @@ from ..model.snapshot import Reading
 from .jobs import STATE_OF, array_tasks, reason_of, user_of
 from .tres import resources
 
+# REVOKED is a federation's job that a sibling cluster has started.
+_ENDED = (
+    *("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL"),
+    *("DEADLINE", "OUT_OF_MEMORY", "REVOKED"),
+)
+
 
 class JobKey(NamedTuple):
     """What the jobs of a group share, in Slurm's own words."""
@@ -34,8 +40,11 @@ class Queue:
     ) -> None:
         """`tasks` are those of a pending array. Raises ValueError for a job that is unreadable."""
         # The controller keeps ended jobs for MinJobAge. squeue leaves them out.
-        if key.state not in STATE_OF:
+        if key.state in _ENDED:
+            self._reading.ended += 1
             return
+        if key.state not in STATE_OF:
+            raise ValueError(f"{key.state[:30]!r} is not a known state")
         group = self._groups.get(key)
         if group is None:
             group = self._groups[key] = _group(key)

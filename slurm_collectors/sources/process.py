@@ -8,6 +8,7 @@ import os
 import select
 import shutil
 import signal
+import sys
 import time
 from collections.abc import Generator, Mapping, Sequence
 
@@ -27,6 +28,12 @@ _DEFAULT_SIGNALS = (signal.SIGCHLD, signal.SIGPIPE, signal.SIGXFSZ)
 
 class CommandError(SourceError):
     """A command could not start, or failed."""
+
+
+def python_command(module: str, *argv: str) -> list[str]:
+    """Calls a module's `main` in a new Python. Unlike `-m`, it imports nothing from the cwd."""
+    start = f"import sys; sys.path[:] = filter(None, sys.path); from {module} import main; main()"
+    return [sys.executable, "-c", start, *argv]
 
 
 def stream(

@@ -13,7 +13,7 @@ from typing import NamedTuple, Union
 from ..config import Config
 from ..model.usage import HOURS, MEASURES, OUTCOMES, Amounts, hours
 from . import guards, ledger
-from .days import Calendar, days_from
+from .days import ONE_DAY, Calendar, days_from
 from .ledger import Day
 from .totals import all_time
 
@@ -53,7 +53,8 @@ def build(config: Config, by: Sequence[str], first: date | None, last: date | No
                 )
     calendar = guards.calendar_of(config, header, now)
     today = calendar.day_of(now)
-    first = first or (header.first_day if header else today)
+    starts = (header and header.first_day, opening and opening.through + ONE_DAY)
+    first = first or min((day for day in starts if day), default=today)
     last = min(last or today, today)
     notes += _gaps(days, first, last, today, calendar)
     unknown = [day for day, about in days.items() if first <= day <= last and not about.gpus_known]

@@ -13,7 +13,7 @@ from ..config import Config
 from ..config.values import DAY
 from ..errors import ConfigError, SourceError
 from ..model.usage import HOUR
-from ..sources.cli.accounting import Accounting
+from ..sources.cli.accounting import Accounting, TooWideError
 from . import guards
 from .days import ONE_DAY, Calendar, days_from, month_of
 from .ledger import Day, Header, Ledger, Rows, Weights, updating
@@ -147,7 +147,7 @@ class _Sync:
 
     def read(self, accounting: Accounting, due: list[date]) -> Iterator[date]:
         """Goes from the newest day back, so that a window's length is learnt on the busiest."""
-        length = FIRST_WINDOW
+        length, longest = FIRST_WINDOW, LONGEST_WINDOW
         aim = WINDOW_JOBS if self._config.cpu_time else WINDOW_JOBS_WITHOUT_STEPS
         stretches = groupby(enumerate(due), lambda pair: pair[1].toordinal() - pair[0])
         for days in reversed([[day for _, day in stretch] for _, stretch in stretches]):
@@ -155,16 +155,22 @@ class _Sync:
             end = tally.end
             while True:
                 start = max(tally.start, end - length)
-                jobs = (
-                    tally.read(accounting, start, end, self._config.cpu_time) if start < end else 0
-                )
+                try:
+                    with_steps = self._config.cpu_time
+                    jobs = tally.read(accounting, start, end, with_steps) if start < end else 0
+                except TooWideError:
+                    # It comes before any row, and a query by job id is exempt.
+                    if end - start <= SHORTEST_WINDOW:
+                        raise
+                    length = longest = (end - start) // 2
+                    continue
                 for day, rows, records in tally.take_days(start):
                     self._write(day, rows, records)
                     yield day
                 if start == tally.start:
                     break
                 fitting = length * aim // max(1, jobs)
-                length = max(SHORTEST_WINDOW, min(fitting, 3 * length, LONGEST_WINDOW))
+                length = max(SHORTEST_WINDOW, min(fitting, 3 * length, longest))
                 end = start
 
     def _write(self, day: date, rows: Rows, records: int) -> None:

@@ -89,7 +89,8 @@ class Tally:
 
     def _event(self, run: Run, moment: int) -> list[int]:
         period = bisect_right(self._edges, moment) - 1
-        self._records[period] += 1
+        # The start of a running job can still move, as when its node has booted.
+        self._records[period] += run.end is not None
         return self._main_row(run, period)
 
     def _main_row(self, run: Run, period: int) -> list[int]:

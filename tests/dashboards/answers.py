@@ -28,6 +28,7 @@ def _by(names, *values, times=1):
 
 
 _IDLE_STATES = (
+    "blocked "
     "future invalid rebooting failing not_responding maintenance unknown powering_up powering_down"
     " powered_down completing planned idle"
 )

@@ -206,3 +206,10 @@ def test_no_message_shows_the_password(postgres, feeder, caplog):
     with pytest.raises(ConfigError, match="dsn must look like") as raised:
         Feeder({"type": "monster", "dsn": "password=an unguessable"})
     assert "unguessable" not in str(raised.value)
+
+
+@pytest.mark.parametrize("password", ["un@guessable", "un/guessable"])
+def test_an_unescaped_password_in_a_uri_is_refused_unseen(password):
+    with pytest.raises(ConfigError, match="write @ as %40") as raised:
+        Feeder({"type": "monster", "dsn": f"postgresql://me:{password}@127.0.0.1/metrics"})
+    assert "guessable" not in str(raised.value)

@@ -84,3 +84,8 @@ def test_include_exclude_and_prefix():
 def test_a_pattern_that_matches_nothing_is_an_error():
     with pytest.raises(ConfigError, match=r"exclude: .*did you mean slurm_user\?"):
         replay("26.05", exclude="slurm_usr")
+
+
+def test_a_schema_without_its_sections_is_warned_of(caplog):
+    assert replay("26.05", schemas="sshare", sections="nodes") == []
+    assert caplog.messages == ["the schema sshare has no values without the sections fairshare"]

@@ -104,3 +104,9 @@ def test_the_first_sync_carries_on_from_the_balance(site):
     site.stage(job("2024-10-31 22:00", 5, gpus={"a100": 4}))
     site.sync("2025-02-01")
     assert fields(site.points(), "slurm_user_usage")["gpu_hours_total"] == 100 + 12
+
+
+def test_a_report_names_the_days_that_are_missing_after_the_balance(tmp_path):
+    site = Site(None, tmp_path)
+    import_balance(site.config(), write_files(tmp_path / "old"), date(2025, 1, 31))
+    assert "2025-02-01" in " ".join(site.build("user", last="2025-02-03").notes)

@@ -226,3 +226,29 @@ def test_a_user_from_whom_private_data_hides_jobs_cannot_sync(
         cluster.run("sacctmgr -i modify user user1 set AdminLevel=Operator")
         site.sync("2025-02-03")
         assert site.report("user", "cpu_hours") == {"user3": 3}
+
+
+def test_a_start_that_moves_past_midnight_is_charged_once(site):
+    """Slurm moves a job's start to the moment when its node has booted."""
+    site.stage(job("2025-01-31 23:57", None, gpus={"a100": 8}))
+    site.sync("2025-02-01 00:01")
+    start, end = at("2025-02-01 00:02"), at("2025-02-01 01:02")
+    table = f"{site.cluster.name}_job_table"
+    site.cluster.sql(f"UPDATE {table} SET time_start = {start}, time_end = {end}, state = 3")
+    site.sync("2025-02-01 02:00")
+    assert site.report("day", "gpu_hours") == {"2025-02-01": 8}
+
+
+def test_windows_shrink_to_max_query_time_range(database, tmp_path):
+    with accounting_cluster("24.11", database) as cluster:
+        with (cluster.folder / "slurmdbd.conf").open("a") as conf:
+            conf.write("MaxQueryTimeRange=2-0\n")
+        cluster.daemons["slurmdbd"].stop()
+        cluster.daemons["slurmdbd"].start()
+        sacct = cluster.bin_dir / "sacct"
+        sacct.write_text(sacct.read_text().replace("chroot ", "chroot --userspec=user1 "))
+        assert "Too wide" in subprocess.getoutput(f"{sacct} -a -S2025-01-01 -E2025-02-01")
+        site = Site(cluster, tmp_path)
+        site.stage(job("2025-01-02", 24 * 9), job("2025-01-20", 1))
+        site.sync("2025-02-01", since="2025-01-01")
+        assert site.report("user", "cpu_hours") == {"user1": 24 * 9 + 1}

@@ -37,6 +37,10 @@ class Monster:
             raise ConfigError(
                 "dsn must look like `host=db dbname=metrics` or postgresql://db/metrics"
             ) from None
+        # Part of a password would be taken for the host or port, which messages show.
+        host, port = str(given.get("host", "")), str(given.get("port", ""))
+        if ("@" in host[1:] and not host.startswith("/")) or port.strip("0123456789,"):
+            raise ConfigError("dsn has a bad host or port; in a URI, write @ as %40 and / as %2F")
         seconds = math.ceil(output.timeout)
         defaults: dict[str, str | int | None] = {
             "application_name": "slurm-collectors",

@@ -44,6 +44,10 @@ _ZERO = "00:00:00"
 _DURATION = re.compile(r"(?:(?:([0-9]+)-)?([0-9]+):)?([0-9]+):([0-9]+(?:\.[0-9]+)?)")
 
 
+class TooWideError(SourceError):
+    """slurmdbd's MaxQueryTimeRange, which binds all but operators, refused the span."""
+
+
 class Accounting:
     """One cluster's records. Every span includes its start and not its end."""
 
@@ -136,7 +140,8 @@ class Accounting:
             ) as chunks:
                 yield from lines_of(chunks)
         except SourceError as error:
-            raise SourceError(str(error).replace("raise timeout", "raise usage.timeout")) from None
+            kind = TooWideError if "Too wide" in str(error) else SourceError
+            raise kind(str(error).replace("raise timeout", "raise usage.timeout")) from None
 
 
 def sacct_command(

@@ -143,7 +143,10 @@ def partitions(pyslurm: Any) -> Iterator[Row]:
 def jobs(pyslurm: Any) -> Iterator[Row]:
     if hasattr(pyslurm.Job, "allocated_tres"):
         for job in pyslurm.Jobs.load().values():
-            tres = tres_text(job.allocated_tres or job.requested_tres)
+            try:
+                tres = tres_text(job.allocated_tres or job.requested_tres)
+            except ValueError:
+                raise UnsupportedError("pyslurm cannot read a TRES such as bb/lua=1G") from None
             yield {**values(job, JOB), "user_name": user_name(job.user_id), "tres": tres}
         return
     # Before 25.11, Job has no TRES, and so misses the GPUs of --gpus and --gpus-per-task.

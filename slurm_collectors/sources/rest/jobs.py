@@ -9,7 +9,7 @@ from ...model.snapshot import Reading
 from ..job_records import JobKey, Queue
 from .decode import Envelope, Number, Text, Words, rows, whole, words
 
-_ENDING = ("COMPLETING", "STAGE_OUT")
+_ENDING = ("COMPLETING", "STAGE_OUT", "REVOKED")
 
 
 class _Job(Struct, gc=False):

@@ -21,7 +21,7 @@ def warnings(snapshot=None, **rest):
 @pytest.mark.slow
 @pytest.mark.parametrize("count", [5000, 5001])
 def test_a_long_queue(server, tmp_path, count):
-    server.answers["jobs"] = reply({"jobs": [job()] * count})
+    server.answers["jobs"] = reply({"jobs": [job()] + [job(job_state="FAILED")] * (count - 1)})
     done = run_cli("doctor", "--config", write_config(tmp_path, **server.keys(["jobs"])))
     assert ("use source cli" in " ".join(done.stdout.split())) == (count > 5000)
 
