@@ -8,6 +8,7 @@ import pwd
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from ...config import Config
 from ...errors import SourceError
@@ -59,10 +60,16 @@ class Accounting:
     def runs(self, start: int, end: int) -> Iterator[Run]:
         """Every record that touches the span, once. `cpu_used` has only the steps that do."""
         options = () if self._config.usage.cpu_time else ("--allocations",)
-        yield from parse_runs(self._sacct(FIELDS, start, end, *options))
-        # That left out the jobs which ended before they were eligible, such as held ones.
+        # Each query costs slurmdbd a scan of the job table, so the two run side by side.
+        with ThreadPoolExecutor(1) as beside:
+            never_eligible = beside.submit(self._never_eligible, start, end)
+            yield from parse_runs(self._sacct(FIELDS, start, end, *options))
+            yield from never_eligible.result()
+
+    def _never_eligible(self, start: int, end: int) -> list[Run]:
+        """A query by time alone leaves out jobs that ended before they were eligible."""
         rows = self._sacct(FIELDS, start, end, "--allocations", "--state=CANCELLED,DEADLINE")
-        yield from parse_runs(row for row in rows if row[3] in _NO_TIME or int(row[3]) >= end)
+        return list(parse_runs(row for row in rows if row[3] in _NO_TIME or int(row[3]) >= end))
 
     def cpu_used(self, runs: Sequence[Run], start: int, end: int) -> list[float]:
         """For each run, the CPU time of its steps that touch the span."""
