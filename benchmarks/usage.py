@@ -99,11 +99,12 @@ def race(cluster: Any, config_path: str, first: date, cpu_time: bool) -> None:
     process = context.Process(target=backfill, args=(config_path, first, there), daemon=True)
     began, end, theirs, own, together = time.monotonic(), int(time.time()), 0.0, 0.0, 0.0
     process.start()
-    children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+    threads = Path(f"/proc/{process.pid}/task")
     while process.is_alive():
         with contextlib.suppress(OSError):
             own = max(own, _peak(str(process.pid)))
-            together = max(together, own + sum(map(_peak, children.read_text().split())))
+            children = " ".join(each.read_text() for each in threads.glob("*/children")).split()
+            together = max(together, own + sum(map(_peak, children)))
         if here.poll(0.02):
             start = Calendar("UTC").start(here.recv())
             theirs += time_sacct(cluster, start, end, cpu_time)
