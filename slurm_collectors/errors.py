@@ -19,3 +19,8 @@ class UnsupportedError(SourceError):
 
 class StateError(CollectorError):
     """The state file cannot be used."""
+
+
+def unexpected(error: Exception) -> str:
+    """The words for any other exception. Its own message is left out, as it may quote a secret."""
+    return f"unexpected {type(error).__name__}; --debug shows where"

@@ -104,7 +104,7 @@ class Gatherer:
         cluster = config.cluster or local.cluster or settings.cluster
         cluster = cluster or self._memory.get("cluster", str) or UNKNOWN_CLUSTER
         self._memory.put("cluster", cluster)
-        return Snapshot(now, cluster, config.node_name or answers.host.partition(".")[0], settings)
+        return Snapshot(now, cluster, answers.node_name(config.node_name), settings)
 
     def _usage(self, snapshot: Snapshot, reading: Reading) -> object:
         from .usage.section import read_usage

@@ -11,7 +11,7 @@ import sys
 
 import click
 
-from ..errors import CollectorError, ConfigError
+from ..errors import CollectorError, ConfigError, unexpected
 
 log = logging.getLogger("slurm_collectors")
 
@@ -46,4 +46,4 @@ def run_program(
 def _describe(error: Exception) -> str:
     if isinstance(error, (CollectorError, OSError)):
         return str(error)
-    return f"unexpected {type(error).__name__}; --debug shows where"
+    return unexpected(error)

@@ -8,7 +8,7 @@ import time
 from collections import deque
 
 from ..config.outputs import PushedOutput
-from ..errors import CollectorError
+from ..errors import CollectorError, unexpected
 from ..points import Fields
 from .sink import Batch, RefusedError, RejectedError, Sink, UnavailableError
 
@@ -132,7 +132,7 @@ class Queue:
             return error.with_traceback(None)
         except Exception as error:
             log.debug("%s failed", self.name, exc_info=True)
-            return RefusedError(f"unexpected {type(error).__name__}; --debug shows where")
+            return RefusedError(unexpected(error))
         return None
 
     def _settle(self, batch: Batch, error: CollectorError | None) -> bool:

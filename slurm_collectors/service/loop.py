@@ -12,7 +12,7 @@ from typing import Callable, TypeVar
 from ..collection import Collection
 from ..config import Config
 from ..config.outputs import PushedOutput
-from ..errors import CollectorError
+from ..errors import CollectorError, unexpected
 from ..outputs.running import Outputs
 from ..sources.answers import Answers
 from .clock import Boundaries
@@ -137,5 +137,5 @@ class Service:
 
 def _report(outcome: str, error: Exception) -> None:
     is_worded = isinstance(error, CollectorError)
-    cause = error if is_worded else f"unexpected {type(error).__name__}; --debug shows where"
+    cause = error if is_worded else unexpected(error)
     log.error("%s: %s", outcome, cause, exc_info=log.isEnabledFor(logging.DEBUG))

@@ -52,6 +52,10 @@ class Answers:
     def now(self) -> int:
         return int(time.time())
 
+    def node_name(self, configured: str | None) -> str:
+        """This host's name in Slurm."""
+        return configured or self.host.partition(".")[0]
+
     def open(self, name: str, ask: Callable[[], Chunks]) -> contextlib.closing[Chunks]:
         """The answer that a recording keeps in the file `name`. `ask` gets it from Slurm."""
         return contextlib.closing(self._chunks(name, ask))

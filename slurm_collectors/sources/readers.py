@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping
 from typing import Callable
 
-from ..errors import CollectorError, UnsupportedError
+from ..errors import CollectorError, UnsupportedError, unexpected
 from ..model.snapshot import Reading
 
 Reader = Callable[[Reading], object]
@@ -48,6 +48,6 @@ def read_one(reader: Reader) -> Reading:
         reading = Reading(error=str(error), unsupported=isinstance(error, UnsupportedError))
     except Exception as error:
         log.debug("a reader failed", exc_info=True)
-        reading = Reading(error=f"unexpected {type(error).__name__}; --debug shows where")
+        reading = Reading(error=unexpected(error))
     reading.duration = time.monotonic() - started
     return reading

@@ -47,7 +47,7 @@ class CliSource:
         if kind == "job_details":
             return job_details.read_job_details(partial(self._open, deadline=deadline), reading)
         if kind == "local_node":
-            name = self._config.node_name or self._answers.host.partition(".")[0]
+            name = self._answers.node_name(self._config.node_name)
             read: tuple[Sequence[str], Parser] = (
                 nodes.local_node_command(name),
                 nodes.parse_local_node,

@@ -59,7 +59,7 @@ class PyslurmSource:
         return self._dump(kind, [kind], _PARSERS[kind], deadline, reading)
 
     def _local_node(self, deadline: float, reading: Reading) -> LocalNode:
-        name = self._config.node_name or self._answers.host.partition(".")[0]
+        name = self._answers.node_name(self._config.node_name)
         nodes = self._dump("local_node", ["nodes", name], records.parse_nodes, deadline, reading)
         parse = records.parse_partitions
         partitions = self._dump("local_partitions", ["partitions"], parse, deadline, reading)

@@ -88,7 +88,7 @@ class RestSource:
             yield members
 
     def _local_node(self, session: Session, reading: Reading) -> LocalNode:
-        name = self._config.node_name or self._answers.host.partition(".")[0]
+        name = self._answers.node_name(self._config.node_name)
         try:
             with self._open(session, "local_node", f"node/{quote(name, safe='')}") as members:
                 found = nodes.parse_nodes(members, reading, set())
