@@ -75,6 +75,8 @@ def test_the_controllers_settings_are_cached_where_there_is_no_slurm_conf(cluste
 
 
 def test_local_node_asks_for_one_node(cluster, tmp_path):
+    # Slurm works out what is allocated only when somebody asks for all nodes.
+    cluster.run("scontrol show node")
     points = []
     keys = {"sections": "nodes,jobs,local_node", "run_on": "elsewhere", "node_name": "n1"}
     cost = rpcs_of(cluster, lambda: points.extend(collect(cluster, tmp_path, **keys)))
