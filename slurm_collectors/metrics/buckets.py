@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from functools import lru_cache
 
-from ..model.nodes import Node
+from ..config import Config
+from ..model.nodes import Node, Partition
+from ..model.snapshot import Snapshot
 
 BUCKETS = ("allocated", "unavailable", "reserved", "powered_down", "stranded", "planned", "free")
 
@@ -69,3 +71,14 @@ def bucket_of(node: Node, closed: Container[str], least_memory: int) -> str | No
     if node.cpus_allocated >= node.cpus or short:
         return "stranded"
     return "planned" if "PLANNED" in node.flags else "free"
+
+
+def place(
+    nodes: Iterable[Node], partitions: Iterable[Partition], snapshot: Snapshot, config: Config
+) -> list[tuple[Node, str]]:
+    """Each node that counts, with its bucket."""
+    closed = {partition.name for partition in partitions if not partition.up}
+    scheduled = snapshot.settings.memory_scheduled is not False
+    least_memory = config.stranded_memory if scheduled else 0
+    buckets = ((node, bucket_of(node, closed, least_memory)) for node in nodes)
+    return [(node, bucket) for node, bucket in buckets if bucket]

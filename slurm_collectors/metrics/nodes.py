@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from .buckets import STATES, has_problem, state_of
+from .buckets import STATES, has_problem, place, state_of
 from .capacity import CAPACITY_FIELDS, Capacity
 from .declare import Row, metric, present, real, text, whole
 from .view import View
@@ -74,7 +74,7 @@ def node_problem(view: View) -> Iterator[Row]:
 )
 def node(view: View) -> Iterator[Row]:
     local = view.snapshot.local_node
-    placed = view.place([local.node], local.partitions) if local else []
+    placed = place([local.node], local.partitions, view.snapshot, view.config) if local else []
     for each, bucket in view.placed if view.up("node_detail") else placed:
         capacity = Capacity()
         capacity.add(each, bucket)

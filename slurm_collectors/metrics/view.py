@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
 from functools import cached_property
 from operator import attrgetter
 
 from ..config import Config
 from ..model.jobs import JobGroup
-from ..model.nodes import Node, Partition
+from ..model.nodes import Node
 from ..model.snapshot import Snapshot
-from .buckets import bucket_of
+from .buckets import place
 from .capacity import Capacity
 
 
@@ -25,19 +24,9 @@ class View:
         """By section, how many series `max_series_per_tag` has folded so far."""
         self._jobs_by: dict[str, dict[str, list[JobGroup]]] = {}
 
-    def place(
-        self, nodes: Iterable[Node], partitions: Iterable[Partition]
-    ) -> list[tuple[Node, str]]:
-        """Each node that counts, with its bucket."""
-        closed = {partition.name for partition in partitions if not partition.up}
-        scheduled = self.snapshot.settings.memory_scheduled is not False
-        least_memory = self.config.stranded_memory if scheduled else 0
-        buckets = ((node, bucket_of(node, closed, least_memory)) for node in nodes)
-        return [(node, bucket) for node, bucket in buckets if bucket]
-
     @cached_property
     def placed(self) -> list[tuple[Node, str]]:
-        return self.place(self.nodes, self.snapshot.partitions or ())
+        return place(self.nodes, self.snapshot.partitions or (), self.snapshot, self.config)
 
     @cached_property
     def partition_names(self) -> list[str]:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 
 from ...errors import SourceError
 from ...model.nodes import LocalNode, Node, Partition
 from ...model.snapshot import Reading
 from .. import gres
+from ..node_states import split_state
 from ..tres import MIB
 from .cells import names, number, real, records_in, whole
 
@@ -100,14 +100,6 @@ def _reason(text: str) -> tuple[str, int | None]:
     if stamp:
         return text[: stamp.start()], int(stamp[1])
     return _AFTER_REASON.split(text)[0].strip(), None
-
-
-@lru_cache(maxsize=1024)
-def split_state(text: str) -> tuple[str, frozenset[str]]:
-    base, *flags = text.upper().split("+")
-    if base.endswith("*"):
-        base, flags = base[:-1], [*flags, "NOT_RESPONDING"]
-    return base, frozenset(flags)
 
 
 def parse_partitions(lines: Iterable[str], reading: Reading) -> list[Partition]:

@@ -14,8 +14,8 @@ from ...model.jobs import JobGroup
 from ...model.nodes import Node, Partition
 from ...model.snapshot import Reading
 from .. import gres
-from ..cli.nodes import split_state
 from ..job_records import JobKey, Queue
+from ..node_states import split_state
 from ..slurm_conf import settings_from
 from ..tres import MIB, amount, resources
 
