@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import socket
 import time
 from collections.abc import Generator, Iterator
@@ -13,6 +12,7 @@ from typing import Callable
 import msgspec
 
 from ..errors import ConfigError, SourceError, UnsupportedError
+from .identity import slurm_uid
 
 FORMAT_VERSION = 1
 MANIFEST = "recording.json"
@@ -46,7 +46,7 @@ class Answers:
     def __init__(self, remembers: bool = True) -> None:
         """Unless it `remembers`, a collection neither reads nor writes the state file's caches."""
         self.remembers = remembers
-        self.uid = os.geteuid()
+        self.uid = slurm_uid()
         self.host = socket.gethostname()
 
     def now(self) -> int:

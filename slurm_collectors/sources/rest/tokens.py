@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import base64
 import codecs
-import contextlib
 import logging
 import os
 import re
@@ -12,11 +10,10 @@ import shlex
 import time
 from typing import NamedTuple
 
-import msgspec
-
 from ...config import Config
 from ...config.values import Secret
 from ...errors import SourceError
+from ..identity import claims_of
 from ..process import stream
 
 MAX_BYTES = 1 << 20
@@ -36,12 +33,6 @@ class Token(NamedTuple):
     text: Secret
     user: str | None = None
     expires: float | None = None
-
-
-class _Claims(msgspec.Struct):
-    exp: float = 0
-    sun: str = ""
-    username: str = ""
 
 
 class Tokens:
@@ -110,12 +101,5 @@ def _token(content: bytes, origin: str) -> Token:
     found = _LINE.fullmatch(lines[0]) if len(lines) == 1 else None
     if not found or found[2] == "SLURM_JWT=":
         raise SourceError(f"{origin} is not one token; it should be what `scontrol token` prints")
-    # The claims are a hint alone: it is the controller that checks the signature.
-    claims = _Claims()
-    with contextlib.suppress(IndexError, ValueError, msgspec.MsgspecError):
-        payload = base64.urlsafe_b64decode(found[2].split(".")[1] + "==")
-        claims = msgspec.json.decode(payload, type=_Claims)
-    user = claims.sun or claims.username
-    return Token(
-        Secret(found[2]), user if user and user.isprintable() else None, claims.exp or None
-    )
+    claims = claims_of(found[2])
+    return Token(Secret(found[2]), claims.user, claims.exp or None)
