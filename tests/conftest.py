@@ -5,7 +5,7 @@ import pytest
 
 from .lab.mariadb import MariaDB
 from .lab.reference import reference_cluster
-from .lab.roots import RELEASES, why_unusable
+from .lab.roots import ALL_RELEASES, RELEASES, why_unusable
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -49,6 +49,12 @@ def release(request):
     return request.param
 
 
+@pytest.fixture(params=ALL_RELEASES)
+def any_release(request):
+    """Also 20.11, for a test that needs no slurmrestd, token or shard."""
+    return request.param
+
+
 @pytest.fixture(scope="session")
 def references(database):
     """Gives a release's reference cluster, started on first use. Tests leave it as they find it."""
@@ -57,7 +63,7 @@ def references(database):
 
         def cluster_of(release):
             if release not in started:
-                cluster = reference_cluster(RELEASES[release], database)
+                cluster = reference_cluster(ALL_RELEASES[release], database)
                 started[release] = stack.enter_context(cluster)
             return started[release]
 

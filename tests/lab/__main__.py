@@ -10,14 +10,14 @@ from .daemon import wait_for
 from .diamond import Diamond, DiamondNext
 from .mariadb import MariaDB
 from .reference import reference_cluster
-from .roots import RELEASES
+from .roots import ALL_RELEASES
 
 RECORDINGS = Path(__file__).parent.parent / "recordings"
 DEMO_RELEASE = "26.05"
 
 
 def install():
-    for release, root in RELEASES.items():
+    for release, root in ALL_RELEASES.items():
         print(f"Slurm {release}: {root.path}", flush=True)
         root.install()
     pythons.install("3.6")
@@ -29,7 +29,7 @@ def record():
     from slurm_collectors.sources.answers import DEMO
 
     with MariaDB() as database:
-        for release, root in RELEASES.items():
+        for release, root in ALL_RELEASES.items():
             with reference_cluster(root, database) as cluster:
                 _record(cluster, RECORDINGS / release)
             print(f"recorded {RECORDINGS / release}", flush=True)

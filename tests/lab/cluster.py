@@ -13,7 +13,7 @@ import signal
 import subprocess
 
 from .daemon import Daemon, free_port, listening, wait_for
-from .roots import ENVIRONMENT
+from .roots import BULLSEYE, ENVIRONMENT
 
 USERS = {f"user{n}": 3000 + n for n in range(1, 7)}
 CLIENTS = ("sacct", "sacctmgr", "scontrol", "sdiag", "sinfo", "squeue", "sreport", "sshare")
@@ -30,12 +30,15 @@ class Cluster:
     """`layout` has the node and partition lines; `settings` override slurm.conf (None removes).
 
     slurmd plays the first node. With `gres_conf`, in which {devices} stands for four device files,
-    that node has GPUs as real ones look to Slurm. Otherwise it must be a plain one.
+    that node has GPUs as real ones look to Slurm. Otherwise it must be a plain one. With
+    `sibling`, a running Cluster, it shares that one's munged and slurmdbd.
     """
 
-    def __init__(self, root, database, layout, name="lab", settings=None, gres_conf=None):
+    def __init__(
+        self, root, database, layout, name="lab", settings=None, gres_conf=None, sibling=None
+    ):
         self.root, self.database, self.layout, self.name = root, database, layout, name
-        self.settings, self.gres_conf = settings or {}, gres_conf
+        self.settings, self.gres_conf, self.sibling = settings or {}, gres_conf, sibling
         self.daemons = {}
 
     def __enter__(self):
@@ -43,6 +46,10 @@ class Cluster:
         self.bin_dir, self.conf = self.folder / "bin", self.folder / "slurm.conf"
         self.schema = self.folder.name.replace("-", "_")
         self.ports = {name: free_port() for name in ("slurmctld", "slurmdbd", "slurmd", "rest")}
+        self.munge_socket = self.folder / "munge.sock"
+        if self.sibling:
+            self.munge_socket, self.schema = self.sibling.munge_socket, self.sibling.schema
+            self.ports["slurmdbd"] = self.sibling.ports["slurmdbd"]
         self.env = {**ENVIRONMENT, "SLURM_CONF": str(self.conf)}
         try:
             self.root.add_users(USERS)
@@ -68,7 +75,8 @@ class Cluster:
         argv = shlex.split(command) if isinstance(command, str) else command
         if user is not None:
             uid = USERS.get(user, user)
-            argv = ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups", *argv]
+            # bullseye's setpriv needs /proc, which a client does not get.
+            argv = ["chroot", f"--userspec=+{uid}:+{uid}", "--groups=", "/", *argv]
         done = subprocess.run(
             self.root.command(*argv),
             env={**self.env, **(env or {})},
@@ -116,11 +124,13 @@ class Cluster:
 
     def _start(self):
         folder, ports = self.folder, self.ports
-        files = {"key-file": "key", "socket": "sock", "pid-file": "pid", "seed-file": "seed"}
-        options = [f"--{option}={folder}/munge.{end}" for option, end in files.items()]
-        self._launch("munged", ["munged", "-F", "-f", *options], (folder / "munge.sock").exists)
+        if not self.sibling:
+            files = {"key-file": "key", "socket": "sock", "pid-file": "pid", "seed-file": "seed"}
+            options = [f"--{option}={folder}/munge.{end}" for option, end in files.items()]
+            self._launch("munged", ["munged", "-F", "-f", *options], self.munge_socket.exists)
         if self.settings.get("AccountingStorageType", True):
-            self._launch("slurmdbd", ["slurmdbd", "-D"], lambda: listening(ports["slurmdbd"]))
+            if not self.sibling:
+                self._launch("slurmdbd", ["slurmdbd", "-D"], lambda: listening(ports["slurmdbd"]))
             self.run(["sacctmgr", "-i", "add", "cluster", self.name])
         first = self.layout[0].split()[0].partition("=")[2]
         self._launch("slurmd", ["slurmd", "-D", "-N", first])
@@ -138,12 +148,12 @@ class Cluster:
             (folder / name).mkdir()
         shared = {
             "AuthType": "auth/munge",
-            "AuthInfo": f"socket={folder}/munge.sock",
-            "AuthAltTypes": "auth/jwt",
-            "AuthAltParameters": f"jwt_key={folder}/jwt.key",
+            "AuthInfo": f"socket={self.munge_socket}",
             "SlurmUser": "root",
             "CommunicationParameters": "NoInAddrAny",
         }
+        if self.root != BULLSEYE:
+            shared.update(AuthAltTypes="auth/jwt", AuthAltParameters=f"jwt_key={folder}/jwt.key")
         accounting = {
             "DbdHost": "localhost",
             "DbdAddr": "127.0.0.1",
@@ -165,7 +175,7 @@ class Cluster:
             (folder / name).chmod(0o600)
         settings = {**shared, **self._controller_settings(), **self.settings}
         self.conf.write_text(_lines(settings) + "\n".join(self.layout) + "\n")
-        if " 22." not in self.run("slurmd -V"):
+        if self.run("slurmd -V").split()[-1] >= "23":
             (folder / "cgroup.conf").write_text("CgroupPlugin=disabled\n")
         if self.gres_conf:
             for number, device in enumerate(("null", "zero", "full", "random")):
@@ -178,7 +188,7 @@ class Cluster:
             (self.bin_dir / name).chmod(0o755)
 
     def _controller_settings(self):
-        folder = self.folder
+        folder, has_shards = self.folder, self.root != BULLSEYE
         return {
             "ClusterName": self.name,
             "CommunicationParameters": "NoInAddrAny,NoCtldInAddrAny",
@@ -202,7 +212,7 @@ class Cluster:
             "DefMemPerCPU": 1000,
             "MaxJobCount": 500000,
             "MaxArraySize": 100001,
-            "GresTypes": "gpu,shard",
+            "GresTypes": "gpu,shard" if has_shards else "gpu",
             "Licenses": "matlab:10,ansys:4",
             "PriorityType": "priority/multifactor",
             "PriorityCalcPeriod": 1,
@@ -210,8 +220,8 @@ class Cluster:
             "AccountingStorageType": "accounting_storage/slurmdbd",
             "AccountingStorageHost": "127.0.0.1",
             "AccountingStoragePort": self.ports["slurmdbd"],
-            "AccountingStoragePass": f"{folder}/munge.sock",
-            "AccountingStorageTRES": TRES,
+            "AccountingStoragePass": self.munge_socket,
+            "AccountingStorageTRES": TRES if has_shards else TRES.replace("gres/shard,", ""),
         }
 
 

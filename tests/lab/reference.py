@@ -4,6 +4,7 @@ import contextlib
 
 from .cluster import Cluster, node
 from .daemon import wait_for
+from .roots import BULLSEYE
 
 LAYOUT = [
     *(node(f"c0{n}") for n in range(1, 9)),
@@ -48,7 +49,7 @@ PENDING = [
     ("user1", "-p cpu -H --array=1-99:2%5 -n2 --mem=1G -J array"),
     ("user2", "-p cpu,all -w c01 -n4 --mem=2G -J twoparts"),
     ("user3", "-p gpu --gres=gpu:a100:4 -n1 --mem=4G -J wants4"),
-    ("user3", "-p cpu -d afterok:1 -n1 --mem=1G -J dep"),
+    ("user3", "-p cpu -d afterok:2 -n1 --mem=1G -J dep"),
     ("user1", "-p cpu --begin=now+30days -n1 --mem=1G -J later"),
     ("user2", "-p cpu -w c06 -n1 --mem=1G -J downnode"),
     ("user1", "-H -p cpu -n8 --mem=1G : -p gpu --gres=gpu:2 -n1 --mem=1G"),
@@ -62,6 +63,9 @@ def reference_cluster(root, database, name="lab", settings=None):
             cluster.run(f"sacctmgr -i add {entity}")
         wait_for(lambda: cluster.run("sshare -a -n").count("user4") == 2, "the associations")
         for user, options in RUNNING:
+            if root == BULLSEYE:
+                # For GPUs with no device files, 20.11 leaves an untyped request out of GresUsed.
+                options = options.replace("=gpu:1 ", "=gpu:a100:1 ")
             cluster.start_job(user, options)
         for change in TROUBLE:
             cluster.run(f"scontrol {change}")

@@ -10,16 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 LAB_DIR = Path(os.environ.get("SLURM_LAB_DIR", "/var/cache/slurm-collectors-lab"))
-SLURM = (
-    "slurmctld",
-    "slurmd",
-    "slurmdbd",
-    "slurmrestd",
-    "slurm-client",
-    "slurm-wlm-jwt-plugin",
-    "libslurm-dev",
-    "munge",
-)
+CLI_ONLY = ("slurmctld", "slurmd", "slurmdbd", "slurm-client", "munge")
+SLURM = (*CLI_ONLY, "slurmrestd", "slurm-wlm-jwt-plugin", "libslurm-dev")
 ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LANG": "C.UTF-8"}
 
 # The mounts belong to a private namespace, so they vanish with the program.
@@ -36,6 +28,7 @@ class Root:
     path: Path
     suite: str = ""
     services: tuple = ()
+    slurm: tuple = SLURM
 
     def command(self, *argv):
         """The command line that runs a client inside."""
@@ -60,7 +53,7 @@ class Root:
 
     def missing(self):
         """The packages that are still to be installed."""
-        wanted = SLURM + self.services
+        wanted = self.slurm + self.services
         marker = self.path / "installed"
         present = marker.read_text().split() if marker.exists() else []
         return [package for package in wanted if package not in present]
@@ -75,7 +68,7 @@ class Root:
             for argv in (["update"], install):
                 command = self.daemon_command("apt-get", "-qq", *argv)
                 subprocess.run(command, env=environment, check=True, stdin=subprocess.DEVNULL)
-            (self.path / "installed").write_text("\n".join(SLURM + self.services))
+            (self.path / "installed").write_text("\n".join(self.slurm + self.services))
 
     def link_to_itself(self):
         (self.path / "etc/hosts").write_text(f"127.0.0.1 localhost {socket.gethostname()}\n")
@@ -101,13 +94,13 @@ class Root:
         if self.path.exists():
             subprocess.run(["rm", "-rf", "--one-file-system", str(self.path)], check=True)
         # An older debootstrap has no script named after a newer suite; sid's serves them all.
-        options = ["--variant=minbase", "--include=" + ",".join(SLURM)]
+        options = ["--variant=minbase", "--include=" + ",".join(self.slurm)]
         debootstrap = ["debootstrap", *options, self.suite, str(self.path), "", "sid"]
         subprocess.run(["unshare", "--mount", *debootstrap], check=True, stdout=subprocess.DEVNULL)
         no_autostart = self.path / "usr/sbin/policy-rc.d"
         no_autostart.write_text("#!/bin/sh\nexit 101\n")
         no_autostart.chmod(0o755)
-        (self.path / "installed").write_text("\n".join(SLURM))
+        (self.path / "installed").write_text("\n".join(self.slurm))
 
 
 BOOKWORM = Root(
@@ -127,13 +120,16 @@ TRIXIE = Root(
     ),
 )
 FORKY = Root(LAB_DIR / "forky", "forky")
+BULLSEYE = Root(LAB_DIR / "bullseye", "bullseye", slurm=CLI_ONLY)
 RELEASES = {"22.05": BOOKWORM, "24.11": TRIXIE, "26.05": FORKY}
+# 20.11 has no shards, and here no slurmrestd or JWT, so a test asks for it by this name.
+ALL_RELEASES = {"20.11": BULLSEYE, **RELEASES}
 
 
 def why_unusable():
     """Why the daemon tests cannot run here, or None."""
     if os.geteuid() != 0:
         return "the daemon tests need root"
-    if any(root.missing() for root in RELEASES.values()):
+    if any(root.missing() for root in ALL_RELEASES.values()):
         return "the lab is not installed: run `make lab`"
     return None
