@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
@@ -13,13 +14,18 @@ from . import hostlists, schemas
 from .config import Config
 from .gather import Gatherer
 from .memory import Memory
+from .metrics.declare import Metric
 from .metrics.outputs import OUTPUT
 from .metrics.view import View
 from .model.snapshot import Snapshot
 from .points import Point
-from .series import points_of
+from .series import DeadlineError, points_of
 from .series.selection import Selection
 from .sources.answers import Answers
+from .sources.identity import token_user
+
+LEAST_TO_COMPUTE = 2.0
+TOO_SLOW = "its metrics were not computed by the deadline; raise timeout, or exclude some"
 
 log = logging.getLogger(__package__)
 
@@ -66,7 +72,7 @@ class Collector:
             self._more_kinds = ()
         remembers = self.answers.remembers and self.sections
         self.memory = Memory(config.state_dir if remembers else None, _scope(config))
-        self._had_state = False
+        self._state_problem = ""
         self._gatherer = Gatherer(config, self.answers, self.memory)
 
     @property
@@ -82,26 +88,58 @@ class Collector:
 
     def collect(self, timestamp: int | None = None) -> Collection:
         timestamp = int(time.time()) if timestamp is None else timestamp
+        deadline = time.monotonic() + self.config.timeout
         self.memory.load()
-        snapshot = self._gatherer.gather(self.sections, self._more_kinds)
-        view = View(snapshot, self.config)
-        by_schema: dict[str, list[Point]] = {
-            name: [
-                point
-                for metric in schema.metrics
-                for point in points_of(metric, view, self._selection, self.memory, timestamp)
-            ]
-            for name, schema in self._schemas.items()
-        }
+        snapshot = self._gatherer.gather(self.sections, self._more_kinds, deadline)
+        by_schema = self._compute(snapshot, timestamp, deadline)
         self._report(snapshot)
         self.memory.save()
         if self.memory.problem:
-            # Having no state file at all is allowed, and `doctor` reports it.
-            log.log(
-                logging.WARNING if self._had_state else logging.DEBUG, "%s", self.memory.problem
-            )
-        self._had_state = not self.memory.problem
+            # Having no state folder at all is allowed, and `doctor` reports it.
+            is_news = self.memory.problem != self._state_problem
+            is_wanted = os.path.lexists(self.config.state_dir)
+            level = logging.WARNING if is_news and is_wanted else logging.DEBUG
+            log.log(level, "collecting without the state file: %s", self.memory.problem)
+        self._state_problem = self.memory.problem
         return Collection(snapshot, timestamp, by_schema)
+
+    def _compute(
+        self, snapshot: Snapshot, timestamp: int, deadline: float
+    ) -> dict[str, list[Point]]:
+        """If the deadline passes, the costliest section fails and the rest are computed again."""
+        named = [(name, each) for name, schema in self._schemas.items() for each in schema.metrics]
+        while True:
+            # A command that hung has used the deadline up, which must not cost the other sections.
+            grace = max(LEAST_TO_COMPUTE, self.config.timeout / 10)
+            until, view = max(deadline, time.monotonic() + grace), View(snapshot, self.config)
+            by_schema: dict[str, list[Point]] = {name: [] for name in self._schemas}
+            spent: dict[str, float] = defaultdict(float)
+            try:
+                for name, metric in named:
+                    if metric.sections:
+                        by_schema[name] += self._points(metric, view, timestamp, until, spent)
+                break
+            except DeadlineError:
+                snapshot.fail(max(spent, key=spent.__getitem__), TOO_SLOW)
+        self._gatherer.note_successes(snapshot)
+        # The health point comes last, since it reports on computing the others.
+        for name, metric in named:
+            if not metric.sections:
+                by_schema[name] += points_of(metric, view, self._selection, self.memory, timestamp)
+        return by_schema
+
+    def _points(
+        self, metric: Metric, view: View, timestamp: int, deadline: float, spent: dict[str, float]
+    ) -> list[Point]:
+        """Charges the time to whichever of the metric's sections has the most rows."""
+        started, health = time.monotonic(), view.snapshot.health
+        owner = max(filter(view.up, metric.sections), key=lambda s: health[s].rows, default=None)
+        try:
+            return list(points_of(metric, view, self._selection, self.memory, timestamp, deadline))
+        finally:
+            if owner:
+                spent[owner] += (seconds := time.monotonic() - started)
+                health[owner].duration += seconds
 
     def _report(self, snapshot: Snapshot) -> None:
         """Logs each failure, and each lasting condition once."""
@@ -124,6 +162,15 @@ class Collector:
 
 def _scope(config: Config) -> str:
     """Tells apart the clusters and users that may share a state file."""
-    conf = config.cli.slurm_conf or os.environ.get("SLURM_CONF")
-    where = config.rest.url if config.source == "rest" else (config.cli.bin_dir, conf)
-    return ascii((config.source, where, os.geteuid()))
+    cli, rest = config.cli, config.rest
+    commands = (cli.bin_dir, cli.slurm_conf or os.environ.get("SLURM_CONF"))
+    scope = ascii((config.source, rest.url if config.source == "rest" else commands, os.geteuid()))
+    more = [os.environ.get("SLURM_CONF_SERVER"), token_user()]
+    if config.source == "rest":
+        more += [rest.user, rest.token_file, rest.token_command, *commands]
+    if not any(more):
+        return scope
+    import hashlib
+
+    # A token command's arguments may be secret.
+    return f"{scope} {hashlib.sha256(ascii(more).encode()).hexdigest()[:32]}"

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from .caveats import qualified
 from .config import Config
+from .errors import SourceError
+from .fallback import CachedSettings, Commands
 from .memory import Memory
 from .model.controller import Settings
 from .model.snapshot import Reading, Snapshot
@@ -20,15 +21,13 @@ from .sources.answers import Answers, Replay
 from .sources.readers import Reader, read_all
 from .sources.slurm_conf import local_settings
 
-SETTINGS_KEPT_FOR = 900
 # The ledger and the look-ups get this long even when Slurm has used up the deadline.
 AFTER_SLURM = 1.5
 UNKNOWN_CLUSTER = "unknown"
-
-
-class _CachedSettings(Struct):
-    time: int
-    settings: Settings
+UNNAMED = (
+    "slurmrestd does not name its cluster, so it is taken for {0}, which the commands on this"
+    " host serve; if that is right, set `cluster: {0}`"
+)
 
 
 class Gatherer:
@@ -39,77 +38,96 @@ class Gatherer:
         )
         self._source: Source = open_source(self._source_name, config, answers, memory)
 
-    def gather(self, sections: Sequence[str], more_kinds: Sequence[str] = ()) -> Snapshot:
+    def gather(
+        self, sections: Sequence[str], more_kinds: Sequence[str], deadline: float
+    ) -> Snapshot:
         """`more_kinds` are read too, and have a health point under their own name."""
-        deadline, now = time.monotonic() + self._config.timeout, self._answers.now()
+        now = self._answers.now()
         needs = {section: NEEDS[section] for section in sections}
         needs.update((kind, (kind,)) for kind in more_kinds)
         kinds = dict.fromkeys(kind for each in needs.values() for kind in each if kind != "usage")
         if "jobs" in kinds:
             # So that a partition with no jobs reads 0.
             kinds["partitions"] = None
-        cached = self._memory.get("settings", _CachedSettings)
-        is_fresh = cached and 0 <= now - cached.time < SETTINGS_KEPT_FOR
+        cached = self._memory.get("settings", CachedSettings)
         local = self._local_settings(deadline) if needs else Settings()
         # A host that reports only on itself asks for nothing else, unless it needs the name.
         is_unnamed = bool(kinds) and not (self._config.cluster or local.cluster or cached)
-        if is_unnamed or (set(kinds) - {"local_node"} and not is_fresh):
+        # The ledger comes from the commands, which may serve another cluster than slurmrestd.
+        checks_ledger = "usage" in needs and self._source_name == "rest"
+        is_due = not (cached and cached.is_fresh(now))
+        if is_unnamed or (is_due and (checks_ledger or set(kinds) - {"local_node"})):
             kinds["settings"] = None
-        readings = self._read(list(kinds), deadline)
+        readings = self._source.read(list(kinds), deadline) if kinds else {}
         asked = readings.pop("settings", Reading())
+        is_assumed = asked.unsupported and self._has_fallback()
+        if is_assumed:
+            asked = self._commands.settings(now, deadline)
         if asked.records:
-            self._memory.put("settings", _CachedSettings(now, asked.records))
-        settings = asked.records or (cached.settings if cached else None)
-        snapshot = self._identify(now, local, settings or local)
+            cached = CachedSettings(now, asked.records, is_assumed)
+            self._memory.put("settings", cached)
+        known = cached.settings if cached else None
+        settings = known or local
+        is_in_doubt = known is None and self._answers.uid and not asked.unsupported
+        doubt = asked.error if is_in_doubt else ""
+        missing = {kind: reading for kind, reading in readings.items() if reading.unsupported}
+        readings = {kind: qualified(kind, each, settings, doubt) for kind, each in readings.items()}
+        if missing and self._has_fallback():
+            filled = self._commands.fill_in(missing, settings.cluster, now, deadline)
+            readings.update(filled)
+        is_confirmed = (self._config.cluster or local.cluster or "").lower() == settings.cluster
+        if cached and cached.is_assumed and not is_confirmed:
+            for reading in readings.values():
+                if not reading.error and not reading.partial:
+                    reading.partial = UNNAMED.format(settings.cluster)
         deadline = max(deadline, time.monotonic() + AFTER_SLURM)
         if "usage" in needs:
-            readings.update(read_all({"usage": partial(self._usage, snapshot)}, deadline))
-        is_in_doubt = settings is None and self._answers.uid and not asked.unsupported
+            readings.update(read_all({"usage": partial(self._usage, now, settings)}, deadline))
+        usage = readings.get("usage", Reading()).records
+        cluster = self._name(local.cluster, settings.cluster, getattr(usage, "cluster", None))
+        snapshot = Snapshot(now, cluster, self._answers.node_name(self._config.node_name), settings)
         for kind, reading in readings.items():
-            doubt = asked.error if is_in_doubt else ""
-            readings[kind] = qualified(kind, reading, snapshot.settings, doubt)
-            setattr(snapshot, kind, readings[kind].records)
+            setattr(snapshot, kind, reading.records)
         for section, own in needs.items():
             snapshot.health[section] = _together([readings[kind] for kind in own])
         self._look_up(snapshot, deadline)
-        self._note_successes(snapshot)
         return snapshot
 
-    def _read(self, kinds: list[str], deadline: float) -> dict[str, Reading]:
-        readings = self._source.read(kinds, deadline) if kinds else {}
-        missing = [kind for kind, reading in readings.items() if reading.unsupported]
-        if missing and self._source_name != "cli" and self._has_commands():
-            commands = open_source("cli", self._config, self._answers, self._memory)
-            readings.update(commands.read(missing, deadline))
-        return readings
+    def _has_fallback(self) -> bool:
+        return self._source_name != "cli" and self._commands.exist()
 
-    def _has_commands(self) -> bool:
-        from .sources.cli.commands import find
-
-        if isinstance(self._answers, Replay):
-            manifest = self._answers.manifest
-            return any(name.endswith(".txt") for name in (*manifest.answers, *manifest.failures))
-        return bool(find(self._config.cli, "scontrol"))
+    @cached_property
+    def _commands(self) -> Commands:
+        return Commands(self._config, self._answers, self._memory)
 
     def _local_settings(self, deadline: float) -> Settings:
         if isinstance(self._answers, Replay):
             return Settings(cluster=self._answers.manifest.cluster)
+        if self._source_name == "rest":
+            # This host's slurm.conf may be another cluster's.
+            return Settings()
         # Under the deadline, since slurm.conf is often on NFS.
         (reading,) = read_all({"": lambda _: local_settings(self._config)}, deadline).values()
         return reading.records or Settings()
 
-    def _identify(self, now: int, local: Settings, settings: Settings) -> Snapshot:
-        """The name comes from the config, else slurm.conf, else Slurm, else the last run."""
-        config, answers = self._config, self._answers
-        cluster = config.cluster or local.cluster or settings.cluster
-        cluster = cluster or self._memory.get("cluster", str) or UNKNOWN_CLUSTER
+    def _name(self, *names: str | None) -> str:
+        """The config's name, else the first of these, else that of the last run."""
+        known = (self._config.cluster, *names, self._memory.get("cluster", str))
+        cluster = next(filter(None, known), UNKNOWN_CLUSTER)
         self._memory.put("cluster", cluster)
-        return Snapshot(now, cluster, answers.node_name(config.node_name), settings)
+        return cluster
 
-    def _usage(self, snapshot: Snapshot, reading: Reading) -> object:
+    def _usage(self, now: int, settings: Settings, reading: Reading) -> object:
         from .usage.section import read_usage
 
-        return read_usage(self._config, self._answers, snapshot.time, reading)
+        usage = read_usage(self._config, self._answers, now, reading)
+        name = getattr(usage, "cluster", None)
+        if name and settings.cluster and name != settings.cluster:
+            raise SourceError(
+                f"the ledger is that of cluster {name}, not {settings.cluster};"
+                " give each cluster a state_dir of its own"
+            )
+        return usage
 
     def _look_up(self, snapshot: Snapshot, deadline: float) -> None:
         """Maps the users who have jobs to Unix groups and to the directory's attribute."""
@@ -139,7 +157,7 @@ class Gatherer:
                 rejected=reading.rejected + jobs.rejected,
             )
 
-    def _note_successes(self, snapshot: Snapshot) -> None:
+    def note_successes(self, snapshot: Snapshot) -> None:
         for section, reading in snapshot.health.items():
             if not reading.error:
                 self._memory.put(f"success {section}", snapshot.time)

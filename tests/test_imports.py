@@ -11,7 +11,7 @@ LAYERS = [
     "caveats config state",
     "memory formats metrics screen",
     "sources schemas series",
-    "directory usage outputs",
+    "directory usage outputs fallback",
     "gather",
     "collection",
     "doctor service",

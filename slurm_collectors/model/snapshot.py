@@ -69,3 +69,13 @@ class Snapshot(Struct):
         """Whether the section has values. After an error, a cache may still give some of them."""
         reading = self.health.get(section)
         return reading is not None and (not reading.error or bool(reading.partial))
+
+    def fail(self, section: str, error: str) -> None:
+        """Withdraws a section that was read."""
+        self.health[section] = Reading(error=error, duration=self.health[section].duration)
+        if section == "jobs":
+            # They would otherwise be grouped again for the partitions' names, and by the look-ups.
+            self.jobs = None
+            for name in ("groups", "ldap"):
+                if self.up(name):
+                    self.fail(name, error)

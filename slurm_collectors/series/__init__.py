@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Iterator
 
 from ..memory import Memory
@@ -13,15 +15,29 @@ from .fold import fold
 from .selection import Selection
 
 
+class DeadlineError(Exception):
+    """A metric's rows were not all computed in time."""
+
+
 def points_of(
-    metric: Metric, view: View, selection: Selection, memory: Memory, timestamp: int
+    metric: Metric,
+    view: View,
+    selection: Selection,
+    memory: Memory,
+    timestamp: int,
+    deadline: float = math.inf,
 ) -> Iterator[Point]:
+    """`deadline` is on the monotonic clock."""
     measurement, config = metric.measurement, view.config
     chosen = selection.fields_of(measurement)
     if not chosen:
         return
     is_up = not metric.sections or any(map(view.up, metric.sections))
-    rows = list(metric.compute(view)) if is_up else []
+    rows = []
+    for row in metric.compute(view) if is_up else ():
+        if time.monotonic() > deadline:
+            raise DeadlineError
+        rows.append(row)
     if metric.ended:
         rows = with_ended(rows, metric, view, memory)
     if metric.fold:
