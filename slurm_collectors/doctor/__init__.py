@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ..collection import Collector
 from ..config import Config
 from ..sources.answers import Answers
-from . import cluster, host
+from . import accounting, cluster, host
 from .finding import Finding
 
 
@@ -29,6 +29,8 @@ def examine(config: Config, answers: Answers) -> Iterator[Finding]:
         yield from host.commands(config)
         yield from host.state_folder(config)
     yield from cluster.sections(config, snapshot)
+    if answers.is_live and any(map(snapshot.up, snapshot.health)):
+        yield from accounting.checks(config, snapshot)
     yield from cluster.settings(config, snapshot)
     yield from host.queues(collection.points())
     if config.source == "rest":

@@ -13,7 +13,7 @@ from ..model.snapshot import Snapshot
 from ..sections import LOOKUPS, NEEDS
 from .finding import Finding
 
-OLDEST, NEWEST = "22.05", "26.05"
+OLDEST, NEWEST = "20.11", "26.05"
 _REACH = {
     "cli": "check that `scontrol ping` and `squeue` work for this user, and set cli.bin_dir and"
     " cli.slurm_conf if they are not in the usual places",
@@ -29,7 +29,7 @@ def sections(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
         cause = snapshot.health[from_slurm[0]].error
         yield Finding("error", "controller", f"nothing can be read: {cause}", _REACH[config.source])
         return
-    if working:
+    if from_slurm and working:
         yield Finding("ok", "controller", f"{snapshot.cluster} gave {', '.join(working)}")
     for name, reading in snapshot.health.items():
         if reading.unsupported:
@@ -40,7 +40,9 @@ def sections(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
                 if name in from_slurm and "PrivateData" not in reading.error
                 else ""
             )
-            yield Finding("warning" if working else "error", name, reading.error, fix)
+            # doctor/usage.py judges the ledger, which may merely await its first sync.
+            if name != "usage":
+                yield Finding("warning" if working else "error", name, reading.error, fix)
         elif reading.rejected:
             fix = "report it, with the folder that `slurm-collectors record DIR --anonymize` makes"
             yield Finding("warning", name, f"{reading.rejected:,} rejected; {reading.partial}", fix)
@@ -50,9 +52,7 @@ def sections(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
 
 def settings(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
     yield from _version(snapshot.settings.version)
-    if snapshot.settings.accounting:
-        yield Finding("ok", "accounting", "through slurmdbd")
-    elif snapshot.settings.accounting is False:
+    if snapshot.settings.accounting is False:
         yield Finding(
             "warning",
             "accounting",
