@@ -1,9 +1,12 @@
 """The `ldap` block."""
 
+import logging
 import re
 from typing import Annotated, Optional
 
 from .values import Block, Secret, about, seconds
+
+log = logging.getLogger(__name__)
 
 
 class Ldap(Block, frozen=True):
@@ -25,3 +28,5 @@ class Ldap(Block, frozen=True):
                 raise ValueError(f"{name!r} is not the name of an LDAP attribute")
         if self.bind_dn and not (self.password or self.password_file):
             raise ValueError("bind_dn needs password or password_file")
+        if not self.bind_dn and (self.password or self.password_file):
+            log.warning("config: the LDAP password is not used without bind_dn")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 
 from ..errors import ConfigError
@@ -16,28 +17,30 @@ _LDAP = {
     "ldap_username_attrib": "user_attribute",
     "ldap_grouping_attrib": "attribute",
 }
-_KEYS = (
+KEYS = (
     *_INFLUXDB,
     *_LDAP,
     *("influxdb_host", "influxdb_port", "influxdb_database", "influxdb_ssl"),
     *("influxdb_verify_ssl", "user_lookup", "ldap_hostname", "ldap_userbase"),
 )
 
+log = logging.getLogger(__name__)
+
 
 def translate(settings: dict[str, object]) -> dict[str, object]:
     """Any of our own keys may stand beside the old ones. `groups` means the same in both."""
-    if not any(key in settings for key in _KEYS if key.startswith("influxdb_")):
+    if not any(key in settings for key in KEYS if key.startswith("influxdb_")):
         return settings
-    ours = {key: value for key, value in settings.items() if key not in _KEYS}
+    ours = {key: value for key, value in settings.items() if key not in KEYS}
     for key in ours:
         if key.startswith(("influxdb_", "ldap_")):
             # `influxdb_password:secret`, with no space, is one key to YAML.
             shown = re.split(r"[:=\s]", key)[0][:40]
-            raise ConfigError(f"{shown}: unknown key; {nearest(shown, _KEYS)}")
-    old = {key: settings[key] for key in _KEYS if settings.get(key) not in (None, "")}
+            raise ConfigError(f"{shown}: unknown key; {nearest(shown, KEYS)}")
+    old = {key: settings[key] for key in KEYS if settings.get(key) not in (None, "")}
     # Half a login is no login to the old tool, whose file must have every key.
-    if "influxdb_username" not in old:
-        old.pop("influxdb_password", None)
+    if "influxdb_username" not in old and old.pop("influxdb_password", None):
+        log.warning("config: influxdb_password is not used without influxdb_username")
     if "ldap_password" not in old:
         old.pop("ldap_username", None)
     others = ours.get("outputs") or []

@@ -12,10 +12,12 @@ import re
 import yaml
 
 from ..errors import ConfigError
+from . import unquoted
 
 MAX_BYTES = 256 << 10
 MAX_DEPTH = 20
 MAX_VALUES = 20_000
+_STANDARD_TAG = re.compile(r"!$|tag:yaml.org,2002:(str|int|float|bool|null|seq|map|merge)$")
 
 
 def read(path: str) -> dict[str, object]:
@@ -31,10 +33,11 @@ def parse(data: bytes) -> dict[str, object]:
         raise ConfigError(f"is larger than {MAX_BYTES >> 10} KiB; is it the right file?")
     text = _decode(data)
     try:
-        _check_depth(text)
-        documents = [_Flattener().plain(node) for node in yaml.compose_all(text, yaml.SafeLoader)]
+        aliases = _survey(text)
+        nodes = yaml.compose_all(text, yaml.SafeLoader)
+        documents = [_Flattener(text, aliases).plain(node) for node in nodes]
     except yaml.MarkedYAMLError as error:
-        raise ConfigError(_describe(error)) from None
+        raise ConfigError(_describe(error, text)) from None
     except (yaml.YAMLError, ValueError, OverflowError):
         raise ConfigError(
             "holds a control character or bad escape; save it as plain text"
@@ -62,29 +65,45 @@ def _decode(data: bytes) -> str:
     return text
 
 
-def _check_depth(text: str) -> None:
-    depth = 0
+def _survey(text: str) -> set[str]:
+    """Checks the depth and the tags, and returns the anchors that aliases use."""
+    depth, aliases = 0, set()
     for event in yaml.parse(text, yaml.SafeLoader):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_DEPTH:
             raise ConfigError(f"is nested more than {MAX_DEPTH} deep")
+        if isinstance(event, yaml.AliasEvent):
+            aliases.add(str(event.anchor))
+        elif (tag := getattr(event, "tag", None)) and not _STANDARD_TAG.match(tag):
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            raise ConfigError(
+                f"line {line}: YAML takes a leading ! for a tag; put the value in single quotes"
+            )
+    return aliases
 
 
-def _describe(error: yaml.MarkedYAMLError) -> str:
-    problem = error.problem or "not YAML"
-    if "'\\t'" in problem:
-        advice = "a tab is not allowed here; use spaces"
-    else:
-        unquoted = re.sub(r""" ?('[^']{2,}'|"[^"]{2,}")""", "", problem)
-        advice = f"{unquoted}; check the indentation, and quote a value with : # [ {{ or *"
-    return f"line {error.problem_mark.line + 1}: {advice}" if error.problem_mark else advice
+def _describe(error: yaml.MarkedYAMLError, text: str) -> str:
+    """PyYAML's own words quote the file."""
+    mark, start = error.problem_mark, error.context_mark
+    if not mark:
+        return "is not valid YAML"
+    if text[mark.index : mark.index + 1] == "\t":
+        return f"line {mark.line + 1}: a tab is not allowed here; use spaces"
+    within = (
+        f", in what starts on line {start.line + 1}" if start and start.line < mark.line else ""
+    )
+    return (
+        f"line {mark.line + 1}: not valid YAML{within}; check the indentation, brackets and quotes,"
+        " and put a value that has punctuation in single quotes"
+    )
 
 
 class _Flattener:
     """Follows aliases, within a budget: a few lines of them can stand for billions of values."""
 
-    def __init__(self) -> None:
+    def __init__(self, text: str, aliases: set[str]) -> None:
+        self._text, self._aliases = text, aliases
         self._values = 0
 
     def plain(self, node: yaml.Node, depth: int = 0) -> object:
@@ -97,9 +116,10 @@ class _Flattener:
             return [self.plain(item, depth + 1) for item in node.value]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, depth + 1)
-        return None if node.tag.endswith(":null") else node.value
+        return None if unquoted.is_null(node) else node.value
 
     def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, object]:
+        unquoted.check(node, self._text, self._aliases)
         merged: dict[str, object] = {}
         own: dict[str, object] = {}
         for key, value in node.value:
@@ -112,7 +132,8 @@ class _Flattener:
                         raise ConfigError(f"line {line}: `<<` must merge a mapping")
                     merged.update(block)
             elif key.value in own:
-                raise ConfigError(f"line {line}: {key.value[:40]} is given twice; keep one")
+                name = key.value if key.value in unquoted.key_names() else "a key"
+                raise ConfigError(f"line {line}: {name} is given twice; keep one")
             else:
                 own[key.value] = plain
         return {**merged, **own}
