@@ -16,9 +16,27 @@ from ..errors import CollectorError, ConfigError, unexpected
 log = logging.getLogger("slurm_collectors")
 
 
+class _ClosedStdout(io.TextIOBase):
+    """Fails only a command that has something to print."""
+
+    def write(self, text: str) -> int:
+        raise CollectorError("cannot print, as stdout is closed; to discard it, use >/dev/null")
+
+
+def replace_closed_streams() -> None:
+    """Call it before opening anything, which would otherwise get a closed stream's number."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    sys.stdin = sys.stdin or io.StringIO()
+    sys.stdout = sys.stdout or _ClosedStdout()
+    sys.stderr = sys.stderr or os.fdopen(2, "w", closefd=False)
+
+
 def run_program(
     command: click.Command, name: str, log_format: logging.Formatter | None = None
 ) -> None:
+    replace_closed_streams()
     # collectd ignores SIGCHLD and its children inherit that, so every command would seem to work.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     # A collection makes many records and almost no cycles, so the default searches are wasted.

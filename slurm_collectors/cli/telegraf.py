@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .hosted import LevelPrefix, collect_or_die
-from .program import log, run_program
+from .program import log, replace_closed_streams, run_program
 
 if TYPE_CHECKING:
     from .options import Options
@@ -23,6 +23,7 @@ STDIN = 0
 
 
 def main() -> None:
+    replace_closed_streams()
     # These signals kill by default, and Telegraf may send one at once: catch them before the
     # core's slow imports.
     signalled, wake = os.pipe()
@@ -57,6 +58,10 @@ def _command(signalled: int) -> click.Command:
         """
         collector = options.collector()
         config = collector.config
+        if sys.__stdin__ is None and not once:
+            log.warning(
+                "stdin is closed, which is how Telegraf says stop; use --once without execd"
+            )
         for _ in [None] if once else _turns(signalled, config.interval, mode == "none"):
             for line in influx.lines(collect_or_die(collector).points(), config):
                 # One write a line: if we are killed, Telegraf would store half a line's numbers.
