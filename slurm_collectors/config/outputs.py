@@ -25,7 +25,7 @@ class _Output(Block, frozen=True, kw_only=True, tag_field="type"):
 
 
 class PushedOutput(_Output, frozen=True, kw_only=True):
-    timeout: Annotated[float, seconds("How long to wait for the server.", le=3600)] = 30
+    timeout: Annotated[float, seconds("The deadline of each try to send a batch.", le=3600)] = 30
     queue_size: Annotated[
         int, size("Memory for compressed collections that wait. Past it, the oldest are dropped.")
     ] = 64 << 20

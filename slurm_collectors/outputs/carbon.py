@@ -13,6 +13,7 @@ from ..config.outputs import CarbonOutput
 from ..formats import graphite
 from ..model.snapshot import Snapshot
 from ..points import Point
+from ..watchdog import Watchdog
 from .sink import Batch, UnavailableError, batches_of
 
 # carbon closes the connection at a message of over 1 MiB. A value's pickle is at most three times
@@ -32,12 +33,14 @@ class Carbon:
         once it has read to the end of ours, so each batch gets a connection of its own.
         """
         text, (host, port) = gzip.decompress(batch.payload), self._output.address
+        address, timeout = (host, port), self._output.timeout
         try:
-            with socket.create_connection((host, port), self._output.timeout) as connection:
+            with Watchdog(timeout) as watchdog, socket.create_connection(address, timeout) as peer:
+                watchdog.watch(peer.fileno())
                 for message in _pickles(text) if self._output.protocol == "pickle" else [text]:
-                    connection.sendall(message)
-                connection.shutdown(socket.SHUT_WR)
-                answer = connection.recv(1)
+                    peer.sendall(message)
+                peer.shutdown(socket.SHUT_WR)
+                answer = peer.recv(1)
         except (OSError, UnicodeError) as error:
             cause = getattr(error, "strerror", None) or error
             raise UnavailableError(

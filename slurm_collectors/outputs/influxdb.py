@@ -17,6 +17,7 @@ from ..errors import ConfigError
 from ..formats import influx
 from ..model.snapshot import Snapshot
 from ..points import Point
+from ..watchdog import Watchdog
 from .sink import Batch, RefusedError, RejectedError, UnavailableError, batches_of
 
 _ERRORS = {
@@ -66,22 +67,25 @@ class InfluxDB:
         secrets, authorization = self._credentials()
         if authorization:
             headers["Authorization"] = authorization
+        timeout = self._output.timeout
+        client = httpx.Client(timeout=timeout, verify=self._tls, trust_env=False)
         try:
-            with httpx.stream(
-                "POST",
-                self._url,
-                params=self._query,
-                content=payload,
-                headers=headers,
-                timeout=self._output.timeout,
-                verify=self._tls,
-                trust_env=False,
-            ) as answer:
-                words = next(answer.iter_raw(4096), b"").decode(errors="replace")
-        except (httpx.HTTPError, UnicodeError) as error:
+            with client, Watchdog(timeout) as watchdog:
+                request = client.build_request(
+                    "POST",
+                    self._url,
+                    params=self._query,
+                    content=payload,
+                    headers=headers,
+                    extensions={"trace": watchdog.trace},
+                )
+                answer = client.send(request, stream=True)
+                body = b"" if answer.is_success else next(answer.iter_raw(4096), b"")
+        except (httpx.HTTPError, UnicodeError, TimeoutError) as error:
             is_untrusted = "CERTIFICATE_VERIFY_FAILED" in str(error)
             advice = "set ca_file" if is_untrusted else "check that InfluxDB listens there"
             raise UnavailableError(f"cannot send to {self._url} ({error}); {advice}") from None
+        words = body.decode(errors="replace")
         # A proxy's error page may quote the request.
         for secret in filter(None, secrets):
             words = words.replace(secret, "<secret>")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gzip
 import logging
 import re
@@ -10,6 +11,7 @@ import socketserver
 import ssl
 import threading
 import time
+from collections import Counter
 from collections.abc import Sequence
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
@@ -85,29 +87,62 @@ class Listener:
         self.page = Page(text, gzip.compress(text, 3), time.monotonic() + fresh_for)
 
 
+class _Client(NamedTuple):
+    host: str
+    deadline: float
+
+
 class _Server(socketserver.ThreadingTCPServer):
+    """A new connection is never refused, or slow clients could hold every place."""
+
     allow_reuse_address = daemon_threads = True
     request_queue_size = MAX_CONNECTIONS
 
     def __init__(self, listener: Listener) -> None:
         self.listener = listener
-        self._places = threading.Semaphore(MAX_CONNECTIONS)
+        self._lock = threading.Lock()
+        self._clients: dict[socket.socket, _Client] = {}
+        """Oldest first."""
         address = listener.output.address
         self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
         super().__init__(address, _Handler)
 
-    def verify_request(self, request: Any, client_address: Any) -> bool:
-        return self._places.acquire(blocking=False)
+    def get_request(self) -> tuple[socket.socket, Any]:
+        connection, address = super().get_request()
+        if tls := self.listener.tls:
+            connection = tls.wrap_socket(connection, True, do_handshake_on_connect=False)
+        with self._lock:
+            if len(self._clients) >= MAX_CONNECTIONS:
+                # So a host that floods us displaces only itself.
+                ((busiest, _),) = Counter(c.host for c in self._clients.values()).most_common(1)
+                self._cut(next(each for each, c in self._clients.items() if c.host == busiest))
+            self._clients[connection] = _Client(address[0], time.monotonic() + CLIENT_TIMEOUT)
+        return connection, address
 
     def finish_request(self, request: Any, client_address: Any) -> None:
         """Runs in the connection's own thread, so a slow handshake holds up no other."""
-        try:
-            request.settimeout(CLIENT_TIMEOUT)
-            tls = self.listener.tls
-            with tls.wrap_socket(request, server_side=True) if tls else request as connection:
-                _Handler(connection, client_address, self)
-        finally:
-            self._places.release()
+        # For a connection that outlives the server, whose loop keeps the deadlines.
+        request.settimeout(CLIENT_TIMEOUT)
+        if isinstance(request, ssl.SSLSocket):
+            request.do_handshake()
+        super().finish_request(request, client_address)
+
+    def shutdown_request(self, request: Any) -> None:
+        with self._lock:
+            self._clients.pop(request, None)
+        super().shutdown_request(request)
+
+    def service_actions(self) -> None:
+        now = time.monotonic()
+        with self._lock:
+            for connection in [each for each, c in self._clients.items() if c.deadline < now]:
+                self._cut(connection)
+
+    def _cut(self, connection: socket.socket) -> None:
+        del self._clients[connection]
+        with contextlib.suppress(OSError):
+            # SSLSocket's own method would take TLS away from under the connection's thread.
+            socket.socket.shutdown(connection, socket.SHUT_RDWR)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         log.debug("a scrape from %s failed", client_address[0], exc_info=True)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import logging
 import math
+import re
+import time
 import zlib
 from collections.abc import Sequence
 
@@ -13,6 +15,7 @@ from ...config.outputs import MonsterOutput
 from ...errors import ConfigError
 from ...model.snapshot import Snapshot
 from ...points import Point
+from ...watchdog import Watchdog
 from ..sink import Batch, RefusedError, RejectedError, UnavailableError
 from .rows import Rows, rows_of
 
@@ -23,6 +26,9 @@ except ImportError:
 
 from .tables import Tables
 
+# PostgreSQL's own statement_timeout gets this long to speak first, as it knows the cause.
+GRACE = 1
+
 log = logging.getLogger(__name__)
 
 
@@ -30,17 +36,7 @@ class Monster:
     def __init__(self, output: MonsterOutput) -> None:
         self._output = output
         self._unknown_nodes: set[str] = set()
-        try:
-            given = psycopg.conninfo.conninfo_to_dict(output.dsn.reveal())
-        except psycopg.Error:
-            # libpq's message quotes the text.
-            raise ConfigError(
-                "dsn must look like `host=db dbname=metrics` or postgresql://db/metrics"
-            ) from None
-        # Part of a password would be taken for the host or port, which messages show.
-        host, port = str(given.get("host", "")), str(given.get("port", ""))
-        if ("@" in host[1:] and not host.startswith("/")) or port.strip("0123456789,"):
-            raise ConfigError("dsn has a bad host or port; in a URI, write @ as %40 and / as %2F")
+        given = _parameters(output.dsn.reveal())
         seconds = math.ceil(output.timeout)
         defaults: dict[str, str | int | None] = {
             "application_name": "slurm-collectors",
@@ -60,9 +56,18 @@ class Monster:
 
     def send(self, batch: Batch) -> None:
         rows = msgspec.msgpack.decode(zlib.decompress(batch.payload), type=Rows)
+        deadline = time.monotonic() + self._output.timeout + GRACE
         try:
-            with psycopg.connect(self._dsn) as connection:
+            connection = psycopg.connect(self._dsn)
+            # The commit, at the end of the connection's block, is watched too.
+            with Watchdog(max(GRACE, deadline - time.monotonic())) as watchdog, connection:
+                watchdog.watch(connection.fileno())
                 unknown = Tables(connection, self._output).write(rows)
+        except TimeoutError:
+            # It may be too large ever to finish. A server that is away fails to connect next time.
+            raise RefusedError(
+                "writing a collection timed out; check PostgreSQL and the network, or raise timeout"
+            ) from None
         except psycopg.Error as error:
             raise _explain(error) from None
         if unknown - self._unknown_nodes:
@@ -73,6 +78,30 @@ class Monster:
                 min(unknown),
             )
             self._unknown_nodes |= unknown
+
+
+def _parameters(dsn: str) -> dict[str, str]:
+    """Refuses a dsn in which part of a password would land in a parameter that messages show."""
+    malformed = ConfigError(
+        "dsn must look like `host=db dbname=metrics` or postgresql://db/metrics"
+    )
+    try:
+        given = {key: str(text) for key, text in psycopg.conninfo.conninfo_to_dict(dsn).items()}
+    except (psycopg.Error, UnicodeError):
+        # libpq's message quotes the text.
+        raise malformed from None
+    host, port = given.get("host", ""), given.get("port", "")
+    if (
+        ("@" in host[1:] and not host.startswith("/"))
+        or port.strip("0123456789,")
+        or re.match(r"\w+://[^/]*:[^/]*/[^?]*@", dsn)
+    ):
+        raise ConfigError("dsn has a bad host or port; in a URI, write @ as %40 and / as %2F")
+    # As in `host=db;password=x`, which libpq takes for one host name.
+    shown = (given.get(key, "") for key in ("host", "hostaddr", "user", "dbname", "sslmode"))
+    if any(re.search(r"(?i)(password|pwd)[=:]|://", text) for text in shown):
+        raise malformed
+    return given
 
 
 def _explain(error: psycopg.Error) -> Exception:

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-import socket
 import ssl
-import threading
 import time
 from collections.abc import Mapping
-from typing import Any
 
 import httpx
 
 from ...config.rest import Rest
 from ...errors import SourceError
+from ...watchdog import Watchdog
 from ..answers import Chunks
 
-MAX_ERROR_BODY = 1 << 16
+# Room for thousands of partitions, which may come with an error status.
+MAX_ERROR_BODY = 16 << 20
 
 
 class StatusError(SourceError):
@@ -43,7 +42,7 @@ class Transport:
             raise late
         transport = httpx.HTTPTransport(self._verify, trust_env=False, uds=self._rest.socket_path)
         try:
-            with transport, contextlib.closing(_Watchdog(left)) as watchdog:
+            with transport, Watchdog(left) as watchdog:
                 extensions = {"timeout": httpx.Timeout(left).as_dict(), "trace": watchdog.trace}
                 sent = [(b"Accept", b"application/json"), (b"Accept-Encoding", b"identity")]
                 sent += [(name.encode(), value) for name, value in headers.items()]
@@ -56,9 +55,6 @@ class Transport:
             if isinstance(error, httpx.TimeoutException) or time.monotonic() >= deadline:
                 raise late from None
             raise SourceError(_explain(error, url)) from None
-        # An answer with no Content-Length simply ends when the watchdog cuts it.
-        if time.monotonic() >= deadline:
-            raise late
 
     def _body(self, response: httpx.Response) -> Chunks:
         if 300 <= response.status_code < 400:
@@ -67,13 +63,13 @@ class Transport:
                 " never followed; set rest.url to the final address"
             )
         if response.status_code != 200:
-            body = b""
+            body = bytearray()
             with contextlib.suppress(httpx.TransportError):
                 for chunk in response.iter_raw():
                     body += chunk
-                    if len(body) > MAX_ERROR_BODY:
+                    if len(body) > min(MAX_ERROR_BODY, self._rest.max_answer):
                         break
-            raise StatusError(response.status_code, body)
+            raise StatusError(response.status_code, bytes(body))
         self._check_size(int(response.headers.get("Content-Length", 0)))
         for chunk in response.iter_raw():
             self._check_size(response.num_bytes_downloaded)
@@ -85,34 +81,6 @@ class Transport:
                 f"the answer is larger than rest.max_answer ({self._rest.max_answer:,} bytes);"
                 " raise that, or use source cli, which suits a large cluster better"
             )
-
-
-class _Watchdog:
-    """Cuts the connection on time. httpx times each read alone, which a trickle outlasts."""
-
-    def __init__(self, seconds: float) -> None:
-        self._socket: socket.socket | None = None
-        self._timer = threading.Timer(seconds, self._cut)
-        self._timer.daemon = True
-        self._timer.start()
-
-    def trace(self, event: str, details: Mapping[str, Any]) -> None:
-        if event.endswith((".connect_tcp.complete", ".connect_unix_socket.complete")):
-            # A copy, since TLS takes the original over.
-            self._socket = details["return_value"].get_extra_info("socket").dup()
-            if self._timer.finished.is_set():
-                self._cut()
-
-    def _cut(self) -> None:
-        if self._socket:
-            with contextlib.suppress(OSError):
-                self._socket.shutdown(socket.SHUT_RDWR)
-
-    def close(self) -> None:
-        self._timer.cancel()
-        self._timer.join()
-        if self._socket:
-            self._socket.close()
 
 
 def _trust(ca_file: str | None) -> ssl.SSLContext:
