@@ -42,12 +42,12 @@ def _ask_sacctmgr(config: Config, deadline: float) -> bool:
 
 
 def _ask_slurmrestd(config: Config, deadline: float) -> bool:
-    from ..sources.rest.session import Session, _NotFoundError
+    from ..sources.rest.session import NotFoundError, Session
     from ..sources.rest.tokens import Tokens
 
     session = Session(config, Tokens(config), Memory(), deadline)
     try:
         with session.decoded(session.get(lambda version: f"/slurmdb/v0.0.{version}/tres")):
             return True
-    except _NotFoundError:
+    except NotFoundError:
         return False

@@ -23,7 +23,8 @@ Envelope = dict[str, Raw]
 class Wrapped(Struct, gc=False):
     set: bool = False
     infinite: bool = False
-    number: Union[int, float] = 0
+    number: Union[int, float, dict[str, int]] = 0
+    """Empty braces stand for a number that is not finite."""
 
 
 Number = Union[int, float, Wrapped, None]
@@ -34,18 +35,22 @@ Words = Union[str, list[str], None]
 class _Error(Struct):
     description: Text = None
     error: Text = None
+    source: Text = None
 
 
 # NO_VAL and INFINITE. Their 64-bit kin come as they are, rounded, or wrapped round to negative.
 _UNSET = (0xFFFFFFFE, 0xFFFFFFFF)
-# slurmrestd prints these bare, though JSON has no such values.
-_NOT_FINITE = re.compile(rb'": ?(-?Infinity|-?NaN)(?=\s*[,}])')
+# slurmrestd prints these bare, though JSON has no such values. json-c or libc picks the spelling.
+_NOT_FINITE = re.compile(rb"(?i)[:,\[]\s*([+-]?(?:inf|infinity|nan|nan\(\w*\)))(?=\s*[,}\]])")
+_ESCAPE = re.compile(rb'\\[\\"]')
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 
 
 def real(value: Number) -> float | None:
     if isinstance(value, Wrapped):
-        value = value.number if value.set and not value.infinite else None
+        if not value.set or value.infinite or isinstance(value.number, dict):
+            return None
+        value = value.number
     return None if value is None or value in _UNSET or not 0 <= value < 1 << 63 else value
 
 
@@ -65,9 +70,17 @@ def envelope(body: bytearray) -> Envelope:
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise SourceError(_why_not_json(body, error)) from None
     causes = _causes(members)
-    if causes:
+    if causes and not _lacks_only_slurmdbd(members):
         raise SourceError(f"slurmrestd reports: {redact(causes)}")
     return members
+
+
+def is_usable(body: bytes) -> bool:
+    """Whether the body of an error status has all that we read, in spite of its errors."""
+    try:
+        return _lacks_only_slurmdbd(_members(bytearray(body)))
+    except (ValueError, msgspec.DecodeError, RecursionError, SourceError):
+        return False
 
 
 def cause_in(body: bytes) -> str:
@@ -106,9 +119,21 @@ def _members(body: bytearray) -> Envelope:
         return msgspec.json.decode(body, type=Envelope)
     except msgspec.DecodeError:
         # In place, since the answer may be large. An empty Wrapped is a number that is not set.
-        for start, end in [found.span(1) for found in _NOT_FINITE.finditer(body)]:
+        for start, end in list(_not_finite(body)):
             body[start:end] = b"{}".ljust(end - start)
         return msgspec.json.decode(body, type=Envelope)
+
+
+def _not_finite(body: bytearray) -> Iterator[tuple[int, int]]:
+    """Where such numbers are. After an odd count of quotes, the same letters are a user's text."""
+    quotes = counted = 0
+    for found in _NOT_FINITE.finditer(body):
+        start = found.start()
+        escaped = sum(each[0] == b'\\"' for each in _ESCAPE.finditer(body, counted, start))
+        quotes += body.count(b'"', counted, start) - escaped
+        counted = start
+        if quotes % 2 == 0:
+            yield found.span(1)
 
 
 def _decode(decoder: msgspec.json.Decoder[T], raw: Raw) -> T:
@@ -120,11 +145,28 @@ def _decode(decoder: msgspec.json.Decoder[T], raw: Raw) -> T:
         return decoder.decode(_STRAY_BYTE.sub(lambda m: rf"\\x{ord(m[0]) & 0xFF:x}", text))
 
 
+def _errors(members: Envelope) -> list[_Error]:
+    return member(members, "errors", list[_Error]) if "errors" in members else []
+
+
+def _lacks_only_slurmdbd(members: Envelope) -> bool:
+    """`/partitions` asks slurmdbd for the names of TRES, and lists every partition without them.
+
+    No other answer that we read needs slurmdbd, and an empty list proves nothing.
+    """
+    errors = _errors(members)
+    return (
+        bool(errors)
+        and all((each.source or "").startswith("slurmdb_") for each in errors)
+        and "partitions" in members
+        and bool(member(members, "partitions", list[Raw]))
+    )
+
+
 def _causes(members: Envelope) -> str:
-    errors = member(members, "errors", list[_Error]) if "errors" in members else []
     causes = (
         ": ".join(part for part in (each.description, each.error) if part and part != "No error")
-        for each in errors
+        for each in _errors(members)
     )
     return " ".join("; ".join(dict.fromkeys(c or "an unnamed error" for c in causes)).split())[:400]
 

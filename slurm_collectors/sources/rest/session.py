@@ -18,7 +18,7 @@ from ...config.rest import NEWEST_API, OLDEST_API
 from ...errors import SourceError
 from ...memory import Memory
 from ..answers import Chunks
-from .decode import Envelope, cause_in, envelope, member
+from .decode import Envelope, cause_in, envelope, is_usable, member
 from .tokens import Token, Tokens, redact
 from .transport import StatusError, Transport
 
@@ -57,8 +57,8 @@ class _Once(Generic[T]):
         return self._outcome[0]
 
 
-class _NotFoundError(SourceError):
-    pass
+class NotFoundError(SourceError):
+    """slurmrestd does not serve that path."""
 
 
 class Session:
@@ -80,7 +80,7 @@ class Session:
         version = self.version()
         try:
             yield from self._get(path_of(version))
-        except _NotFoundError:
+        except NotFoundError:
             # Slurm may have been upgraded since the version was found.
             if self._rest.pinned_version or self._discovered() == version:
                 raise
@@ -130,13 +130,18 @@ class Session:
             user = self._rest.user or token.user
             if user:
                 headers["X-SLURM-USER-NAME"] = user.encode()
-        return self._transport().get(path, headers, self._deadline)
+        try:
+            yield from self._transport().get(path, headers, self._deadline)
+        except StatusError as error:
+            if error.status < 500 or not is_usable(error.body):
+                raise
+            yield error.body
 
     def _failure(self, path: str, refusal: StatusError, token: Token | None) -> SourceError:
         cause = redact(cause_in(refusal.body), token)[:200]
         message = f"{refusal} to {path}" + (f" ({cause})" if cause else "")
         if refusal.status == 404:
-            return _NotFoundError(f"{message}; check rest.url and rest.api_version")
+            return NotFoundError(f"{message}; check rest.url and rest.api_version")
         if refusal.status not in _REFUSALS:
             return SourceError(message)
         if token and token.expires and token.expires < time.time():
