@@ -101,8 +101,7 @@ class SlurmCollector(Collector):  # type: ignore[misc]
             int(number) if is_whole else float(number),
             timestamp=when,
             precision=0 if is_whole else max(0, -int(decimal.Decimal(number).as_tuple().exponent)),
-            # Handlers that take a path apart look for the host in it. Ours has the cluster there.
-            host=path.split(".")[1],
+            host=host_in(path),
             metric_type="GAUGE",
             ttl=float(self.config["interval"]) * float(self.config["ttl_multiplier"]),
         )
@@ -143,6 +142,17 @@ class SlurmCollector(Collector):  # type: ignore[misc]
         if not batch.endswith(b"\nend\n"):
             raise NoBatch(argv[0] + " " + problem)
         return batch
+
+
+def host_in(path):
+    # type: (str) -> str | None
+    """Handlers that take a path apart look for the host in it. Ours has the cluster there.
+
+    Metric takes the first match as text, which for a cluster `slurm` is in the prefix. With no
+    host it counts dots instead. A subclass would not unpickle in Diamond's queue process.
+    """
+    prefix, host = path.split(".")[:2]
+    return None if host in prefix else host
 
 
 def find_core():
