@@ -2,7 +2,7 @@
 
 Each interval this runs `slurm-collectors feed`, whose module describes the lines read here.
 """
-# mypy: disable-error-code="import-not-found"
+# mypy: disable-error-code="import-not-found, import-untyped"
 
 import decimal
 import os
