@@ -34,9 +34,11 @@ class Transport:
 
     def get(self, path: str, headers: Mapping[str, bytes], deadline: float) -> Chunks:
         url, left = self._rest.url, deadline - time.monotonic()
+        # slurmrestd waits for slurmdbd before it lists partitions.
+        daemons = "it, slurmctld and slurmdbd" if "/partitions" in path else "it and slurmctld"
         late = SourceError(
             f"slurmrestd at {url} did not finish its answer by the deadline;"
-            " check it and slurmctld, or raise timeout"
+            f" check {daemons}, or raise timeout"
         )
         if left <= 0:
             raise late

@@ -2,10 +2,13 @@
 
 import json
 import random
+import signal
 
 import pytest
 
 from slurm_collectors import collect
+from slurm_collectors.collection import Collector
+from slurm_collectors.config import from_mapping
 from slurm_collectors.sources.rest.decode import envelope
 
 from ...lab.cluster import Cluster, node
@@ -42,6 +45,10 @@ def test_no_section_is_lost_while_slurmdbd_is_stopped(database, name, tmp_path):
         cluster.start_job("user1", "-p p0 -n 8")
         sections = ["nodes", "jobs", "fairshare", "scheduler", "licenses", "reservations"]
         keys = {**rest_keys(cluster, tmp_path), "sections": [*sections, "local_node"]}
+        cluster.daemons["slurmdbd"].send(signal.SIGSTOP)
+        hung = Collector(from_mapping({**keys, "timeout": 5, "sections": ["nodes"]})).collect()
+        cluster.daemons["slurmdbd"].send(signal.SIGCONT)
+        assert "and slurmdbd" in hung.failures["nodes"]
         cluster.daemons["slurmdbd"].stop()
         run_cli("record", tmp_path / "recording", "--config", write_config(tmp_path, **keys))
         points = collect(keys)
