@@ -5,7 +5,7 @@ import os
 import pytest
 
 from ..service.running import http_server
-from ..support import run_cli, write_config
+from ..support import fields, replay, run_cli, write_config
 
 PRINTING = [
     "slurm-collectors collect --demo",
@@ -39,6 +39,11 @@ def test_with_stderr_closed_the_output_and_the_status_are_as_usual(tmp_path):
     assert run_without([2], "slurm-collectors collect --nonsense", status=2).stdout == ""
 
 
+def test_record_needs_no_stream(tmp_path):
+    run_without([0, 1, 2], "slurm-collectors record --demo --anonymize", tmp_path / "made")
+    assert fields(replay(tmp_path / "made"), "slurm_cluster")["cpus_free"] == 229
+
+
 def test_run_needs_no_stream(tmp_path):
     with http_server(lambda: (204, "")) as (url, requests):
         config = write_config(tmp_path, outputs=[{"type": "influxdb", "url": url, "database": "d"}])
@@ -50,3 +55,12 @@ def test_run_needs_no_stream(tmp_path):
 def test_execd_ends_at_once_with_stdin_closed(mode):
     done = run_without([0], "slurm-telegraf --demo --signal", mode)
     assert done.stderr.startswith("W! stdin is closed")
+
+
+@pytest.mark.lab
+def test_sync_needs_no_stream_and_report_needs_stdout(references, tmp_path):
+    config = write_config(tmp_path, **references("24.11").config)
+    run_without([0, 1, 2], "slurm-collectors usage sync --config", config)
+    report = "slurm-collectors usage report --format csv --config"
+    assert run_without([0, 2], report, config).stdout.startswith("account,")
+    assert "stdout is closed" in run_without([1], report, config, status=1).stderr

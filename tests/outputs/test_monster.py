@@ -198,6 +198,27 @@ def test_a_collection_is_one_transaction(postgres, snapshot, change, error):
     assert postgres.query(database, "SELECT count(*) FROM slurm.state") == [(12,)]
 
 
+def test_a_slow_commit_is_given_up_and_the_next_try_stores_it_once(postgres, snapshot):
+    database = postgres.new_database()
+    write(postgres, database, snapshot)
+    # statement_timeout does not cover a commit.
+    slow = """
+        CREATE TABLE gate AS SELECT 1;
+        CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            FOR n IN 1..600 LOOP EXIT WHEN NOT EXISTS (TABLE gate); PERFORM pg_sleep(0.1); END LOOP;
+            RETURN NULL;
+        END $$;
+        CREATE CONSTRAINT TRIGGER stall AFTER INSERT ON slurm.state INITIALLY DEFERRED
+            FOR EACH ROW WHEN (NEW.nodeid = 1) EXECUTE FUNCTION stall()
+    """
+    postgres.query(database, slow)
+    with pytest.raises(RefusedError, match="timed out"):
+        write(postgres, database, snapshot, TIMES[1], timeout=3)
+    postgres.query(database, "DELETE FROM gate")
+    write(postgres, database, snapshot, TIMES[1])
+    assert postgres.query(database, "SELECT count(*) FROM slurm.state") == [(24,)]
+
+
 def test_no_message_shows_the_password(postgres, feeder, caplog):
     with feeder("postgres", "nobody") as each:
         each.feed(TIMES[0])
