@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
 from .model.controller import Settings
@@ -29,3 +31,23 @@ def qualified(kind: str, reading: Reading, settings: Settings, doubt: str = "") 
     if doubt and kind in PRIVATE_DATA and not reading.error:
         return replace(reading, partial=f"cannot tell whether PrivateData hides some: {doubt}")
     return reading
+
+
+def flag_own_view(readings: Mapping[str, Reading], viewer: str) -> None:
+    """Where PrivateData cannot be read, only another user's row shows that it hides nothing."""
+    scheduler = readings.get("scheduler", Reading()).records
+    for kind in ("jobs", "job_details", "shares"):
+        reading = readings.get(kind)
+        if reading is None or reading.error or reading.partial:
+            continue
+        if any(row.user not in ("", viewer) for row in reading.records):
+            continue
+        if kind != "shares" and scheduler:
+            # sdiag counts everyone's jobs, whoever asks.
+            counts = [scheduler.figures.get(name, 0) for name in ("jobs_pending", "jobs_running")]
+            if sum(counts) <= reading.rows:
+                continue
+        reading.partial = (
+            f"it shows no user but {viewer}, and this slurmrestd cannot tell whether PrivateData"
+            " hides the others; use the token of root or of an operator"
+        )

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 
 from msgspec.structs import replace
 
-from .caveats import qualified
+from .caveats import flag_own_view, qualified
 from .config import Config
 from .errors import SourceError
 from .fallback import CachedSettings, Commands
@@ -72,6 +72,8 @@ class Gatherer:
         doubt = asked.error if is_in_doubt else ""
         missing = {kind: reading for kind, reading in readings.items() if reading.unsupported}
         readings = {kind: qualified(kind, each, settings, doubt) for kind, each in readings.items()}
+        if settings.viewer:
+            flag_own_view(readings, settings.viewer)
         if missing and self._has_fallback():
             filled = self._commands.fill_in(missing, settings.cluster, now, deadline)
             readings.update(filled)

@@ -6,9 +6,13 @@ import time
 import pytest
 
 from slurm_collectors import collection
+from slurm_collectors.caveats import flag_own_view
 from slurm_collectors.collection import Collector
 from slurm_collectors.config import from_mapping
 from slurm_collectors.metrics import workload
+from slurm_collectors.model.controller import Scheduler
+from slurm_collectors.model.jobs import JobGroup, Resources
+from slurm_collectors.model.snapshot import Reading
 from slurm_collectors.sources.answers import Answers
 
 from .sources.rest.server import Server, jwt, reply
@@ -172,3 +176,24 @@ def test_a_state_folder_that_cannot_be_used_is_logged_once(tmp_path, caplog):
     collector.collect()
     (warning,) = [each.getMessage() for each in caplog.records if each.levelno >= logging.WARNING]
     assert "collecting without the state file" in warning
+
+
+@pytest.mark.parametrize(
+    ("users", "counted", "partial"),
+    [
+        (["ann"], None, True),
+        ([], None, True),
+        (["ann", "bob"], None, False),
+        (["ann"], 1, False),
+        ([], 0, False),
+        (["ann"], 2, True),
+    ],
+)
+def test_a_view_with_no_other_users_job_is_in_doubt_unless_sdiag_agrees(users, counted, partial):
+    groups = [JobGroup("running", ("p",), user, "", "", "", Resources()) for user in users]
+    readings = {"jobs": Reading(groups, rows=len(groups))}
+    if counted is not None:
+        figures = {"jobs_running": min(counted, 1), "jobs_pending": max(counted - 1, 0)}
+        readings["scheduler"] = Reading(Scheduler(figures, [], []))
+    flag_own_view(readings, "ann")
+    assert bool(readings["jobs"].partial) == partial

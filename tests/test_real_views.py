@@ -17,7 +17,7 @@ def private(request, database):
         yield cluster
 
 
-@pytest.mark.parametrize("source", ["cli"])
+@pytest.mark.parametrize("source", ["cli", "rest"])
 @pytest.mark.parametrize(
     ("user", "cpus", "partial"), [("root", 6, 0), (OPERATOR, 6, 0), (ORDINARY, 2, 1)]
 )

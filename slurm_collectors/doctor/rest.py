@@ -37,9 +37,13 @@ def checks(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
     if snapshot.cluster == UNKNOWN_CLUSTER:
         text = "this slurmrestd does not name its cluster"
         yield Finding("warning", "slurmrestd", text, "set cluster in the config")
-    if snapshot.settings.memory_scheduled is None:
-        text = "this slurmrestd cannot show it: if it is set, use an operator's token"
-        yield Finding("ok", "PrivateData", text)
+    if snapshot.settings.viewer:
+        yield Finding(
+            "warning",
+            "PrivateData",
+            f"this slurmrestd cannot show whether it hides data from {snapshot.settings.viewer}",
+            "if it is set, use the token of root, SlurmUser or an operator",
+        )
 
 
 def _queue(snapshot: Snapshot) -> Iterator[Finding]:

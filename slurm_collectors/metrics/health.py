@@ -17,7 +17,7 @@ from .view import View
     fields=(
         whole("up", "1 if the section was read. If 0, its values are absent."),
         whole("last_success_timestamp_seconds", "When it was last read."),
-        real("duration_seconds", "How long the read took."),
+        real("duration_seconds", "How long it took to read the section and compute its metrics."),
         whole("rows", "Rows read."),
         whole("rows_rejected", "Rows that could not be read."),
         whole("partial", "1 if the values are not the whole: rejected rows, PrivateData, a cache."),

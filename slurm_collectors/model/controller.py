@@ -21,6 +21,8 @@ class Settings(Struct):
     fair_tree: bool = True
     hidden: list[str] = []
     """The words of PrivateData that bind the user who collects."""
+    viewer: Optional[str] = None
+    """The user who collects, if PrivateData is not known and would bind them."""
 
 
 class Share(Struct, gc=False):

@@ -64,7 +64,9 @@ def fetch_settings(session: Session) -> Settings:
     slurm = meta.slurm or meta.old_slurm
     # slurmrestd's own slurm.conf may be a short one, so its silence proves nothing.
     accounting = "slurmdbd" in (meta.plugin.accounting_storage or "") or None
-    return Settings(slurm.cluster or _only_cluster(session), slurm.release, accounting=accounting)
+    cluster, user = slurm.cluster or _only_cluster(session), session.user() or _own_name()
+    viewer = None if user == "root" or _is_operator(session, user) else user
+    return Settings(cluster, slurm.release, accounting=accounting, viewer=viewer)
 
 
 def _get(session: Session, api: str, path: str) -> contextlib.AbstractContextManager[Envelope]:
