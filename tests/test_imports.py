@@ -7,7 +7,7 @@ from .support import PROJECT
 
 # Each part may import only those on the lines above it.
 LAYERS = [
-    "errors points sections hostlists model watchdog",
+    "errors permissions points sections hostlists model watchdog",
     "caveats config state",
     "memory formats metrics screen",
     "sources schemas series",

@@ -28,7 +28,7 @@ def command(options: Options, folder: Path, anonymize: bool) -> None:
     if options.replay and not anonymize:
         raise ConfigError("that is a recording already; copy it, or add --anonymize")
     if not anonymize:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o700, parents=True, exist_ok=True)
         sys.exit(_record(options, folder))
     from ..sources.cli.anonymize import anonymize_recording, check_source
 

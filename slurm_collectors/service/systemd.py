@@ -26,6 +26,7 @@ _SANDBOX = f"""\
 User={NAME}
 # With another state_dir, add it as ReadWritePaths=.
 StateDirectory={NAME}
+StateDirectoryMode=0750
 UMask=0027
 NoNewPrivileges=yes
 CapabilityBoundingSet=

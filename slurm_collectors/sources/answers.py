@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import socket
 import time
 from collections.abc import Generator, Iterator
@@ -74,7 +75,7 @@ class Recorder(Answers):
     def _chunks(self, name: str, ask: Callable[[], Chunks]) -> Chunks:
         path = self.folder / name
         try:
-            with contextlib.closing(ask()) as chunks, path.open("wb") as file:
+            with contextlib.closing(ask()) as chunks, open(path, "wb", opener=_private) as file:
                 file.writelines(chunks)
         except SourceError as error:
             self._failures[name] = Failure(str(error), isinstance(error, UnsupportedError))
@@ -90,6 +91,7 @@ class Recorder(Answers):
         manifest = Manifest(
             FORMAT_VERSION, source, cluster, when, self.host, self.uid, answers, self._failures
         )
+        (self.folder / MANIFEST).touch(0o600)
         write_manifest(self.folder, manifest)
 
 
@@ -123,6 +125,11 @@ def file_chunks(path: Path) -> Iterator[bytes]:
             yield from iter(lambda: file.read(1 << 18), b"")
     except OSError as error:
         raise SourceError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _private(path: str, flags: int) -> int:
+    """Raw answers hold what PrivateData may hide from other users."""
+    return os.open(path, flags, 0o600)
 
 
 def _read_manifest(path: Path) -> Manifest:
