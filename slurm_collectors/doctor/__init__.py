@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ..collection import Collector
 from ..config import Config
 from ..sources.answers import Answers
-from . import accounting, cluster, host
+from . import accounting, cluster, host, shared_gpus
 from .finding import Finding
 
 
@@ -32,6 +32,7 @@ def examine(config: Config, answers: Answers) -> Iterator[Finding]:
     if answers.is_live and any(map(snapshot.up, snapshot.health)):
         yield from accounting.checks(config, snapshot)
     yield from cluster.settings(config, snapshot)
+    yield from shared_gpus.tracking(snapshot)
     yield from host.queues(collection.points())
     if config.source == "rest":
         from .rest import checks as rest_checks
