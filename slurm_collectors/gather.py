@@ -86,7 +86,7 @@ class Gatherer:
         if "usage" in needs:
             readings.update(read_all({"usage": partial(self._usage, now, settings)}, deadline))
         usage = readings.get("usage", Reading()).records
-        cluster = self._name(local.cluster, settings.cluster, getattr(usage, "cluster", None))
+        cluster = self._name(local.cluster, settings.cluster, usage and usage.cluster)
         snapshot = Snapshot(now, cluster, self._answers.node_name(self._config.node_name), settings)
         for kind, reading in readings.items():
             setattr(snapshot, kind, reading.records)
@@ -123,7 +123,7 @@ class Gatherer:
         from .usage.section import read_usage
 
         usage = read_usage(self._config, self._answers, now, reading)
-        name = getattr(usage, "cluster", None)
+        name = usage.cluster
         if name and settings.cluster and name != settings.cluster:
             raise SourceError(
                 f"the ledger is that of cluster {name}, not {settings.cluster};"

@@ -46,7 +46,7 @@ def command() -> None:
 @command.command("sync")
 @click.option("--since", type=DAY, help="Read every day from this one on, even if read before.")
 @click.option("--rebuild", is_flag=True, help="Apply the present weights to all days.")
-@click.option("--force", is_flag=True, help="Replace days even where Slurm now has fewer records.")
+@click.option("--force", is_flag=True, help="Drop what Slurm no longer has from the days read.")
 @config_option
 @debug_option
 def sync_command(since: date | None, rebuild: bool, force: bool, config_path: str | None) -> None:
@@ -87,7 +87,7 @@ def report_command(
     config_path: str | None,
 ) -> None:
     """Prints hours, jobs, waits and CPU efficiency: for a month, a range of days, or all time."""
-    from ..usage.report import FORMATS, build
+    from ..usage.report import STREAMS, streamed
 
     if month and (first or last):
         raise click.UsageError("give --month, or --since and --until, not both")
@@ -95,8 +95,8 @@ def report_command(
         first, last = month_of(month)
     if first and last and first > last:
         raise click.UsageError(f"--since {first} is after --until {last}")
-    report = build(load(config_path), _keys(by), first, last)
-    sys.stdout.write(FORMATS[form](report))
+    with streamed(load(config_path), _keys(by), first, last) as report:
+        sys.stdout.writelines(STREAMS[form](report))
     sys.stdout.flush()
     for note in report.notes:
         log.warning("%s", note)

@@ -13,10 +13,11 @@ from ..model.nodes import UNTYPED
 from ..model.snapshot import Snapshot
 from ..model.usage import HOUR, Usage
 from ..sources.cli.accounting import Accounting
-from ..usage import guards, ledger
+from ..usage import clock, guards, ledger
 from ..usage.days import Calendar
 from ..usage.ledger import Header
 from ..usage.section import STALE_AFTER
+from . import shared_gpus
 from .finding import Finding
 
 TOPIC = "usage"
@@ -31,6 +32,8 @@ def checks(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
             header, usage = book.header(), book.published()
         guards.check_cluster(config, header, snapshot.settings.cluster)
         guards.calendar_of(config, header, snapshot.time)
+    except ledger.NeverSyncedError:
+        yield _age(None, snapshot.time)
     except CollectorError as error:
         # With the section off, collection works whatever the ledger's state.
         yield Finding("error" if TOPIC in snapshot.health else "warning", TOPIC, str(error))
@@ -40,12 +43,15 @@ def checks(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
         fix = "add gres/gpu, and gres/gpu:TYPE for each type, to AccountingStorageTRES"
         yield Finding("warning", TOPIC, "GPU-hours are unknown: accounting tracks no GPUs", fix)
     yield from _weights(config, snapshot, header, usage)
+    yield from shared_gpus.charging(snapshot)
     yield from _visibility(config, snapshot)
 
 
 def _age(header: Header | None, now: int) -> Finding:
     if not header or not header.synced:
         return Finding("warning", TOPIC, "no sync of the ledger has finished", _SYNC)
+    if clock.is_ahead(header.synced, now):
+        return Finding("warning", TOPIC, clock.RAN_AHEAD)
     age = max(0, now - header.synced)
     text = f"the ledger starts on {header.first_day} and was synced {age / HOUR:.1f} h ago"
     return (
@@ -80,8 +86,8 @@ def _weights(
 
 def _visibility(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
     brief = replace(config, usage=replace(config.usage, timeout=config.timeout))
+    cluster = snapshot.settings.cluster or snapshot.cluster
     try:
-        if Accounting(brief, snapshot.cluster).hides_jobs():
-            yield Finding("warning", TOPIC, f"{guards.HIDDEN}, so it cannot sync", guards.UNHIDE)
+        guards.check_accounting(Accounting(brief, cluster), cluster)
     except CollectorError as error:
         yield Finding("warning", TOPIC, f"this host cannot sync the ledger: {error}")

@@ -65,7 +65,7 @@ class Usage(Struct):
     """What the last sync or import left for collections to read."""
 
     totals: Totals = {}
-    """Over all time. No amount is ever lower than it was before."""
+    """Over all time. An amount falls only at a rebuild, or after a clock that ran ahead."""
     day: Optional[str] = None
     """The last day that is whole."""
     of_day: Totals = {}
@@ -74,6 +74,8 @@ class Usage(Struct):
     synced: Optional[int] = None
     is_yesterday: bool = False
     """Whether `day` is yesterday, at the time of the collection."""
+    cluster: Optional[str] = None
+    """Whose ledger it is, filled in at the collection."""
 
 
 def hours(amounts: Amounts, gpus_known: bool) -> dict[str, float]:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import sqlite3
+import zlib
 from collections.abc import Iterator, Sequence
 from datetime import date
 from typing import Any, NamedTuple, Optional, TypeVar
@@ -16,13 +16,14 @@ from msgspec import Struct
 from .. import state
 from ..errors import StateError
 from ..model.usage import KEYS, MEASURES, Totals, Usage
+from . import lock
 from .days import ONE_DAY, month_of
 
 T = TypeVar("T")
 Rows = dict[tuple[str, ...], list[int]]
 """From the values of KEYS to those of MEASURES."""
 
-LOCK_NAME = "usage.lock"
+LOCK_NAME = lock.LOCK_NAME
 PATIENCE = 30
 GROUPINGS = {**{key: f'"{key}"' for key in KEYS}, "day": "period", "month": "substr(period, 1, 7)"}
 
@@ -41,6 +42,8 @@ _TABLES = {
     " whole INTEGER, gpus_known INTEGER)",
     "usage_documents": "(name TEXT PRIMARY KEY, json TEXT)",
 }
+# A file may lack this table, and a release that does not know it may have read a day again.
+_CHARGES = "usage_charges (day TEXT PRIMARY KEY, read_at INTEGER, charges BLOB)"
 _VALUES = f"VALUES ({', '.join('?' * (1 + len(KEYS) + len(MEASURES)))})"
 _ROW = "period = ?" + "".join(f' AND "{key}" = ?' for key in KEYS)
 _ADD = ", ".join(f"{measure} = {measure} + excluded.{measure}" for measure in MEASURES)
@@ -63,6 +66,8 @@ class Header(Struct):
     first_day: date
     weights: list[Weights]
     synced: Optional[int] = None
+    last_event: int = 0
+    """The latest start or end of a job that has been read."""
 
 
 class Opening(Struct):
@@ -71,6 +76,28 @@ class Opening(Struct):
     through: date
     totals: Totals
     of_day: Totals
+    cluster: Optional[str] = None
+
+
+class Charge(Struct, array_like=True, gc=False):
+    """What one accounting record adds to one day, or to its part under one set of weights."""
+
+    id: str
+    submit: str
+    since: int
+    """When that day or part begins."""
+    owner: tuple[str, str, str, str]
+    cpus: int
+    gpus: tuple[tuple[str, int], ...]
+    """By type. The CPUs and the counts go with the first."""
+    is_running: bool
+    seconds: int = 0
+    wait: Optional[int] = None
+    """None unless the job started here."""
+    outcome: str = ""
+    ended: int = 0
+    cpu_used: int = 0
+    cpu_measured: int = 0
 
 
 class Day(NamedTuple):
@@ -121,30 +148,42 @@ class Ledger:
             for day, read_at, final_after, records, whole, known in rows
         }
 
-    def put_day(self, day: date, about: Day, rows: Rows | None) -> None:
+    def charges(self, day: date) -> list[Charge] | None:
+        """None if the day has only its totals."""
+        query = (
+            "SELECT charges FROM usage_charges JOIN usage_days USING (day, read_at) WHERE day = ?"
+        )
+        row = self._sql.execute(query, (day.isoformat(),)).fetchone()
+        try:
+            return msgspec.json.decode(zlib.decompress(row[0]), type=list[Charge]) if row else None
+        except (TypeError, zlib.error, msgspec.DecodeError):
+            raise sqlite3.DatabaseError(f"the ledger's charges of {day} are malformed") from None
+
+    def rows(self, day: date) -> Rows:
+        query = f"SELECT {_KEYS}, {_MEASURES} FROM usage_daily WHERE period = ?"
+        rows = self._sql.execute(query, (day.isoformat(),))
+        return {row[: len(KEYS)]: list(row[len(KEYS) :]) for row in rows}
+
+    def put_day(
+        self, day: date, about: Day, rows: Rows | None, charges: list[Charge] | None = None
+    ) -> None:
         """With no rows, the day keeps those that it has."""
-        period, changed = day.isoformat(), {}
-        if rows is not None:
-            old = self._rows_of(period)
-            pairs = ((key, rows.get(key, _ZEROS), old.get(key, _ZEROS)) for key in {**old, **rows})
-            changed = {
-                key: [a - b for a, b in zip(new, was)] for key, new, was in pairs if new != was
-            }
-        empty = " AND ".join(f"{measure} = 0" for measure in MEASURES)
+        period = day.isoformat()
+        packed = None if charges is None else zlib.compress(msgspec.json.encode(charges), 3)
         with self.writing():
-            for table, when in (("usage_daily", period), ("usage_monthly", period[:7])):
-                self._sql.executemany(
-                    f"INSERT INTO {table} {_VALUES}"
-                    f" ON CONFLICT (period, {_KEYS}) DO UPDATE SET {_ADD}",
-                    ((when, *key, *change) for key, change in changed.items()),
-                )
-                self._sql.executemany(
-                    f"DELETE FROM {table} WHERE {_ROW} AND {empty}",
-                    ((when, *key) for key, change in changed.items() if min(change) < 0),
-                )
+            if rows is not None:
+                self._replace_rows(day, rows)
             self._sql.execute(
                 "INSERT OR REPLACE INTO usage_days VALUES (?, ?, ?, ?, ?, ?)", (period, *about)
             )
+            if packed:
+                row = (period, about.read_at, packed)
+                self._sql.execute("INSERT OR REPLACE INTO usage_charges VALUES (?, ?, ?)", row)
+
+    def drop_day(self, day: date) -> None:
+        self._replace_rows(day, {})
+        for table in ("usage_days", "usage_charges"):
+            self._sql.execute(f"DELETE FROM {table} WHERE day = ?", (day.isoformat(),))
 
     def reweigh(self, weights: Weights) -> None:
         self._sql.create_function("weigh", 2, weights.apply)
@@ -160,21 +199,37 @@ class Ledger:
 
     def sums(self, by: Sequence[str], first: date | None = None, last: date | None = None) -> Rows:
         """The measures for each value of `by`, which are GROUPINGS, from one day to another."""
+        return dict(self.sorted_sums(by, first, last))
+
+    def sorted_sums(
+        self, by: Sequence[str], first: date | None, last: date | None
+    ) -> Iterator[tuple[tuple[str, ...], list[int]]]:
+        """The same in order, one at a time. SQLite sorts on disk what outgrows its cache."""
         names = ", ".join(GROUPINGS[name] for name in by)
         sums = ", ".join(f"sum({measure})" for measure in MEASURES)
-        totals: Rows = {}
-        for table, *bounds in _spans(first, last, with_months="day" not in by):
-            query = f"SELECT {names}, {sums} FROM {table} WHERE period BETWEEN ? AND ?"
-            for row in self._sql.execute(f"{query} GROUP BY {names}", bounds):
-                key, values = row[: len(by)], list(row[len(by) :])
-                so_far = totals.get(key)
-                totals[key] = [a + b for a, b in zip(so_far, values)] if so_far else values
-        return totals
+        spans = _spans(first, last, with_months="day" not in by)
+        needed = ", ".join(["period", *(f'"{key}"' for key in KEYS if key in by), _MEASURES])
+        parts = " UNION ALL ".join(
+            f"SELECT {needed} FROM {table} WHERE period BETWEEN ? AND ?" for table, *_ in spans
+        )
+        query = f"SELECT {names}, {sums} FROM ({parts}) GROUP BY {names} ORDER BY {names}"
+        for row in self._sql.execute(query, [bound for _, *bounds in spans for bound in bounds]):
+            yield row[: len(by)], list(row[len(by) :])
 
-    def _rows_of(self, period: str) -> Rows:
-        query = f"SELECT {_KEYS}, {_MEASURES} FROM usage_daily WHERE period = ?"
-        rows = self._sql.execute(query, (period,))
-        return {row[: len(KEYS)]: list(row[len(KEYS) :]) for row in rows}
+    def _replace_rows(self, day: date, rows: Rows) -> None:
+        period, old = day.isoformat(), self.rows(day)
+        pairs = ((key, rows.get(key, _ZEROS), old.get(key, _ZEROS)) for key in {**old, **rows})
+        changed = {key: [a - b for a, b in zip(new, was)] for key, new, was in pairs if new != was}
+        empty = " AND ".join(f"{measure} = 0" for measure in MEASURES)
+        for table, when in (("usage_daily", period), ("usage_monthly", period[:7])):
+            self._sql.executemany(
+                f"INSERT INTO {table} {_VALUES} ON CONFLICT (period, {_KEYS}) DO UPDATE SET {_ADD}",
+                ((when, *key, *change) for key, change in changed.items()),
+            )
+            self._sql.executemany(
+                f"DELETE FROM {table} WHERE {_ROW} AND {empty}",
+                ((when, *key) for key, change in changed.items() if min(change) < 0),
+            )
 
     def _document(self, kind: type[T]) -> T | None:
         query, name = "SELECT json FROM usage_documents WHERE name = ?", kind.__name__.lower()
@@ -185,8 +240,12 @@ class Ledger:
             raise sqlite3.DatabaseError(f"the ledger's {name} is malformed") from None
 
 
+class NeverSyncedError(StateError):
+    """There is no ledger yet, which is no fault."""
+
+
 def never_synced(state_dir: str) -> StateError:
-    return StateError(
+    return NeverSyncedError(
         f"{state.path_in(state_dir)} has no usage ledger yet; run `slurm-collectors usage sync`"
     )
 
@@ -198,10 +257,12 @@ def reading(state_dir: str) -> Iterator[Ledger]:
         os.stat(state.path_in(state_dir))
     except FileNotFoundError:
         raise never_synced(state_dir) from None
-    except OSError as error:
-        raise state.explain(state_dir, error) from None
-    with _connected(state_dir, 2) as connection:
-        connection.execute("BEGIN")
+    except OSError:
+        pass  # Opening it says what is wrong.
+    with (
+        _explained(state_dir),
+        contextlib.closing(state.connect_to_read(state_dir, 2)) as connection,
+    ):
         if not _has_tables(connection):
             raise never_synced(state_dir)
         yield Ledger(connection)
@@ -210,32 +271,35 @@ def reading(state_dir: str) -> Iterator[Ledger]:
 @contextlib.contextmanager
 def updating(state_dir: str, wait: bool) -> Iterator[Ledger | None]:
     """The ledger, checked, for this process alone. None if another has it and `wait` is false."""
-    with contextlib.ExitStack() as stack:
+    with _explained(state_dir), contextlib.ExitStack() as stack:
+        connection = state.connect(state_dir, PATIENCE, is_cache=False)
+        stack.callback(connection.close)
+        ledger = Ledger(connection)
         try:
-            os.makedirs(state_dir, exist_ok=True)
-            lock = os.open(os.path.join(state_dir, LOCK_NAME), os.O_RDONLY | os.O_CREAT, 0o644)
-            stack.callback(os.close, lock)
-            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        except BlockingIOError:
-            yield None
-            return
+            if lock.is_exposed(state_dir):
+                # In turn, so that no sync discards the lock that another has just made.
+                with ledger.writing():
+                    if lock.is_exposed(state_dir):
+                        lock.discard(state_dir)
+            is_ours = stack.enter_context(lock.holding(state_dir, wait))
         except OSError as error:
             raise state.explain(state_dir, error) from None
-        connection = stack.enter_context(_connected(state_dir, PATIENCE))
-        ledger = Ledger(connection)
+        if not is_ours:
+            yield None
+            return
         ledger.check()
         if not _has_tables(connection):
             with ledger.writing():
                 for name, columns in _TABLES.items():
                     connection.execute(f"CREATE TABLE {name} {columns}")
+        connection.execute(f"CREATE TABLE IF NOT EXISTS {_CHARGES}")
         yield ledger
 
 
 @contextlib.contextmanager
-def _connected(state_dir: str, patience: float) -> Iterator[sqlite3.Connection]:
+def _explained(state_dir: str) -> Iterator[None]:
     try:
-        with contextlib.closing(state.connect(state_dir, patience)) as connection:
-            yield connection
+        yield
     except sqlite3.Error as error:
         raise state.explain(state_dir, error) from None
 

@@ -10,6 +10,8 @@ import time
 from datetime import date
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ..config import Config
 from ..errors import ConfigError
 from ..model.usage import HOUR, Amounts
@@ -41,14 +43,17 @@ def import_balance(config: Config, folder: Path, through: date) -> tuple[Opening
                 f"{folder / word}_dictionary_sum.csv has no rows, so nothing was imported;"
                 " copy it again while the old tool is not writing it"
             )
-    opening, now = Opening(through, totals, of_day), int(time.time())
+    cluster, now = guards.own_cluster(config), int(time.time())
+    opening = Opening(through, totals, of_day, cluster)
     with updating(config.state_dir, wait=True) as ledger:
         assert ledger
-        header = ledger.header()
+        header, before = ledger.header(), ledger.opening()
+        guards.check_cluster(config, header or before, cluster)
         if through >= guards.calendar_of(config, header, now).day_of(now):
             raise ConfigError(f"{through} has not ended; give the last whole day in the files")
-        before = ledger.opening()
-        if before != opening:
+        if before and replace(opening, cluster=before.cluster) == before:
+            opening = before
+        else:
             with ledger.writing():
                 ledger.put(opening)
                 ledger.put(publish(ledger, header.synced if header else None))

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import io
 import json
+import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
-from typing import NamedTuple, Union
+from itertools import chain, islice
+from typing import IO, NamedTuple, Union
+
+import msgspec
 
 from ..config import Config
+from ..errors import StateError
 from ..model.usage import HOURS, MEASURES, OUTCOMES, Amounts, hours
-from . import guards, ledger
+from . import clock, guards, ledger
 from .days import ONE_DAY, Calendar, days_from
 from .ledger import Day
 from .totals import all_time
+
+BATCH_ROWS = 1000
+SPOOL_IN_MEMORY = 4 << 20
 
 Cell = Union[str, int, float, None]
 _JOBS = ("jobs_started", *(f"jobs_{outcome}" for outcome in OUTCOMES))
@@ -24,37 +33,98 @@ FIGURES = (*HOURS, *_JOBS, "wait_mean_seconds", "cpu_efficiency")
 
 class Report(NamedTuple):
     by: Sequence[str]
-    rows: list[list[Cell]]
-    """The values of `by`, then FIGURES. None is not known."""
+    rows: Iterable[list[Cell]]
+    """The values of `by`, then FIGURES. None is not known. They can be gone through again."""
     total: list[Cell]
     notes: list[str]
     """Why the figures may not be what the reader takes them for."""
+    heading: str = ""
+    """The cluster and the period."""
+
+
+class _Spool:
+    """Rows in a file, so that a slow reader of the report holds neither memory nor the ledger."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def fill(self, rows: Iterator[list[Cell]]) -> None:
+        try:
+            for batch in _batches(rows):
+                self._file.write(msgspec.json.encode(batch) + b"\n")
+        except OSError as error:
+            raise StateError(
+                f"cannot keep the report's rows in a temporary file ({error.strerror});"
+                " set TMPDIR to a folder with room"
+            ) from None
+
+    def __iter__(self) -> Iterator[list[Cell]]:
+        self._file.seek(0)
+        return chain.from_iterable(map(msgspec.json.decode, self._file))
 
 
 def build(config: Config, by: Sequence[str], first: date | None, last: date | None) -> Report:
+    """As `streamed`, with the rows in a list."""
+    with streamed(config, by, first, last) as report:
+        return report._replace(rows=list(report.rows))
+
+
+@contextlib.contextmanager
+def streamed(
+    config: Config, by: Sequence[str], first: date | None, last: date | None
+) -> Iterator[Report]:
     """With no first day, that is all time, with the opening balance where it has the key."""
+    with tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY) as file:
+        with ledger.reading(config.state_dir) as book:
+            report = _read(config, book, by, first, last, _Spool(file))
+        yield report
+
+
+def _read(
+    config: Config,
+    book: ledger.Ledger,
+    by: Sequence[str],
+    first: date | None,
+    last: date | None,
+    spool: _Spool,
+) -> Report:
     now, notes = int(time.time()), []
-    with ledger.reading(config.state_dir) as book:
-        header, opening, days = book.header(), book.opening(), book.days()
-        if not (days or opening):
-            raise ledger.never_synced(config.state_dir)
-        is_reached = opening and (first is None or first <= opening.through)
-        amounts: dict[tuple[str, ...], Amounts]
-        if opening and not (first or last) and len(by) == 1 and by[0] in opening.totals:
-            amounts = {(name,): each for name, each in all_time(book, by[0], opening).items()}
-            notes.append(f"the hours include the opening balance through {opening.through}")
-        else:
-            sums = book.sums(by, first, last)
-            amounts = {key: dict(zip(MEASURES, values)) for key, values in sums.items()}
-            if is_reached:
-                notes.append(
-                    "the opening balance is left out: it is only in a report of all time by one"
-                    " of user, account and partition"
-                )
+    header, opening, days = book.header(), book.opening(), book.days()
+    owner = header or opening
+    if not (owner and (days or opening)):
+        raise ledger.never_synced(config.state_dir)
+    own = guards.own_cluster(config)
+    guards.check_cluster(config, owner, own)
+    # The config's name may be a mere label, so it counts only where Slurm may not have given one.
+    is_unsure = not own or config.source == "rest"
+    if is_unsure and owner.cluster and (config.cluster or owner.cluster).lower() != owner.cluster:
+        notes.append(f"this is the ledger of cluster {owner.cluster}, not of {config.cluster}")
     calendar = guards.calendar_of(config, header, now)
+    amounts: Iterable[tuple[tuple[str, ...], Amounts]]
+    balance = ""
+    if opening and not (first or last) and len(by) == 1 and by[0] in opening.totals:
+        totals = all_time(book, by[0], opening)
+        amounts = (((name,), totals[name]) for name in sorted(totals))
+        balance = f"the opening balance through {opening.through}"
+        notes.append(f"the hours include {balance}")
+    else:
+        sums = book.sorted_sums(by, first, last)
+        amounts = ((key, dict(zip(MEASURES, values))) for key, values in sums)
+        if opening and (first is None or first <= opening.through):
+            notes.append(
+                "the opening balance is left out: it is only in a report of all time by one"
+                " of user, account and partition"
+            )
     today = calendar.day_of(now)
     starts = (header and header.first_day, opening and opening.through + ONE_DAY)
-    first = first or min((day for day in starts if day), default=today)
+    first = first or min((day for day in starts if day), default=min(last or today, today))
+    until = last or max([first, *days])
+    heading = (
+        f"Usage of cluster {owner.cluster or own or 'unknown'}"
+        f" from {min(first, until)} to {until} ({calendar.name}){balance and ', with '}{balance}"
+    )
+    if any(clock.is_ahead(days[day].read_at, now) for day in days if first <= day <= until):
+        notes.append(clock.RAN_AHEAD)
     last = min(last or today, today)
     notes += _gaps(days, first, last, today, calendar)
     unknown = [day for day, about in days.items() if first <= day <= last and not about.gpus_known]
@@ -63,50 +133,90 @@ def build(config: Config, by: Sequence[str], first: date | None, last: date | No
             f"GPU-hours are not known from {unknown[0]} to {unknown[-1]}, when"
             " AccountingStorageTRES did not have gres/gpu"
         )
-    rows = [[*key, *_figures(amounts[key], not unknown)] for key in sorted(amounts)]
-    total = {name: sum(each.get(name, 0) for each in amounts.values()) for name in MEASURES}
-    return Report(by, rows, _figures(total, not unknown), notes)
+    total: Amounts = dict.fromkeys(MEASURES, 0)
+
+    def rows() -> Iterator[list[Cell]]:
+        for key, each in amounts:
+            for name, amount in each.items():
+                total[name] += amount
+            yield [*key, *_figures(each, not unknown)]
+
+    spool.fill(rows())
+    return Report(by, spool, _figures(total, not unknown), notes, heading)
+
+
+def csv_text(report: Report) -> Iterator[str]:
+    width = len(report.by)
+    rows = ([*map(_inert, row[:width]), *row[width:]] for row in report.rows)
+    for batch in _batches(chain([[*report.by, *FIGURES]], rows)):
+        text = io.StringIO()
+        csv.writer(text).writerows(batch)
+        yield text.getvalue()
+
+
+def json_text(report: Report) -> Iterator[str]:
+    columns = (*report.by, *FIGURES)
+    yield "["
+    for at, row in enumerate(report.rows):
+        yield f"{',' if at else ''}\n{json.dumps(dict(zip(columns, row)))}"
+    yield "\n]\n"
+
+
+def table_text(report: Report) -> Iterator[str]:
+    """Leaves out the outcomes that no job had, to fit a terminal."""
+    width = len(report.by)
+    total: list[Cell] = ["total", *[" "] * (width - 1), *report.total]
+    columns = [
+        (at, name)
+        for at, name in enumerate((*report.by, *FIGURES))
+        if name not in _JOBS[1:] or total[at]
+    ]
+
+    def lines() -> Iterator[list[str]]:
+        yield [name.removeprefix("jobs_") for _, name in columns]
+        for row in chain(report.rows, [total]):
+            yield [_shown(name, row[at]) for at, name in columns]
+
+    sizes = [0] * len(columns)
+    for line in lines():
+        sizes = list(map(max, sizes, map(len, line)))
+    form = "  ".join(f"{{:{'<' if at < width else '>'}{size}}}" for at, size in enumerate(sizes))
+    if report.heading:
+        yield f"{_shown('', report.heading)}\n"
+    for line in lines():
+        yield form.format(*line) + "\n"
 
 
 def as_csv(report: Report) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow((*report.by, *FIGURES))
-    writer.writerows([_inert(cell) for cell in row] for row in report.rows)
-    return text.getvalue()
+    return "".join(csv_text(report))
 
 
 def as_json(report: Report) -> str:
-    columns = (*report.by, *FIGURES)
-    rows = ",".join(f"\n{json.dumps(dict(zip(columns, row)))}" for row in report.rows)
-    return f"[{rows}\n]\n"
+    return "".join(json_text(report))
 
 
 def as_table(report: Report) -> str:
-    """Leaves out the outcomes that no job had, to fit a terminal."""
-    width = len(report.by)
-    rows = [*report.rows, ["total", *[" "] * (width - 1), *report.total]]
-    columns = []
-    for place, (name, *cells) in enumerate(zip((*report.by, *FIGURES), *rows)):
-        if name in _JOBS[1:] and not cells[-1]:
-            continue
-        texts = [name.removeprefix("jobs_"), *(_shown(name, cell) for cell in cells)]
-        size, align = max(map(len, texts)), str.ljust if place < width else str.rjust
-        columns.append([align(text, size) for text in texts])
-    return "".join("  ".join(line) + "\n" for line in zip(*columns))
+    return "".join(table_text(report))
 
 
+STREAMS = {"table": table_text, "csv": csv_text, "json": json_text}
 FORMATS = {"table": as_table, "csv": as_csv, "json": as_json}
+
+
+def _batches(rows: Iterator[list[Cell]]) -> Iterator[list[list[Cell]]]:
+    return iter(lambda: list(islice(rows, BATCH_ROWS)), [])
 
 
 def _figures(amounts: Amounts, gpus_known: bool) -> list[Cell]:
     held, get = hours(amounts, gpus_known), amounts.get
     started, measured = get("jobs_started"), get("cpu_measured_seconds")
+    used = get("cpu_used_seconds", 0)
     return [
         *map(held.get, HOURS),
         *(get(name, 0) for name in _JOBS),
         round(amounts["wait_seconds"] / started, 1) if started else None,
-        round(amounts["cpu_used_seconds"] / measured, 4) if measured else None,
+        # A day that has only totals may hold the CPU time of a broken counter.
+        round(used / measured, 4) if measured and used <= measured else None,
     ]
 
 

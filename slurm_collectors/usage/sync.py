@@ -11,12 +11,13 @@ from typing import Callable
 
 from ..config import Config
 from ..config.values import DAY
-from ..errors import ConfigError, SourceError
+from ..errors import ConfigError
 from ..model.usage import HOUR
 from ..sources.cli.accounting import Accounting, TooWideError
-from . import guards
+from . import charges, guards
+from .clock import check_not_behind, is_ahead
 from .days import ONE_DAY, Calendar, days_from, month_of
-from .ledger import Day, Header, Ledger, Rows, Weights, updating
+from .ledger import Charge, Day, Header, Ledger, Weights, updating
 from .tally import Tally
 from .totals import publish
 
@@ -45,38 +46,46 @@ def sync(
     """Returns how many days were read, or None if another sync is doing the work.
 
     `since` reads every day from then on, anew. `rebuild` gives all days the present weights.
-    `force` takes Slurm's word for a day even where it has fewer records than before.
+    `force` takes Slurm's word even where it has lost records, and the clock's for the time.
     """
     with updating(config.state_dir, wait=bool(since or rebuild or force)) as ledger:
         if ledger is None:
             return None
         now = int(clock())
         cluster, gpus_known = guards.ask_controller(config)
-        guards.check_cluster(config, ledger.header(), cluster)
+        guards.check_cluster(config, ledger.header() or ledger.opening(), cluster)
         calendar = guards.calendar_of(config, ledger.header(), now)
-        if since and since > calendar.day_of(now):
+        today = calendar.day_of(now)
+        if since and since > today:
             raise ConfigError(f"--since {since} is in the future")
+        if not force:
+            check_not_behind(ledger, ledger.header(), now, today)
         accounting = Accounting(config, cluster)
-        if accounting.hides_jobs():
-            raise SourceError(f"{guards.HIDDEN}, so nothing was synced; {guards.UNHIDE}")
-        header = _header(ledger, cluster, calendar, now, since)
+        guards.check_accounting(accounting, cluster)
+        header, days = _header(ledger, cluster, calendar, now, since), ledger.days()
+        last_read = max([header.synced or 0, *(about.read_at for about in days.values())])
         _set_weights(ledger, header, config.usage.weights, now, rebuild)
         job = _Sync(config, ledger, header, calendar, now, gpus_known, force)
         due = job.due(since)
-        for count, day in enumerate(job.read(accounting, due), 1):
-            if progress:
-                progress(day, count, len(due))
-        if job.kept:
-            log.warning(
-                "Slurm has fewer records than before for %d of the days from %s to %s, as after a"
-                " purge, so those were kept as they were; --force replaces them",
-                *(len(job.kept), min(job.kept), max(job.kept)),
-            )
-        header.synced = now
-        usage = publish(ledger, now)
+        try:
+            for count, day in enumerate(job.read(accounting, due), 1):
+                if progress:
+                    progress(day, count, len(due))
+        finally:
+            job.tell()
+        header.synced, future = now, [day for day in days if day > today]
+        # Last and all at once, so that a sync that is cut short leaves the signs for the next.
         with ledger.writing():
+            for day in future:
+                ledger.drop_day(day)
             ledger.put(header)
-            ledger.put(usage)
+            ledger.put(publish(ledger, now, anew=rebuild or is_ahead(last_read, now)))
+        if is_ahead(last_read, now):
+            log.warning(
+                "an earlier sync ran with the clock at %s, so its %d days in the future were"
+                " dropped, and the counters were set back to the ledger's totals",
+                *(calendar.day_of(last_read), len(future)),
+            )
         return len(due)
 
 
@@ -85,10 +94,11 @@ def _header(
 ) -> Header:
     header, opening = ledger.header(), ledger.opening()
     starts = [since, header and header.first_day, opening and opening.through + ONE_DAY]
-    last_month = month_of(month_of(calendar.day_of(now))[0] - ONE_DAY)[0]
-    first_day = min((day for day in starts if day), default=last_month)
+    today = calendar.day_of(now)
+    last_month = month_of(month_of(today)[0] - ONE_DAY)[0]
+    first_day = min((day for day in starts if day and day <= today), default=last_month)
     header = header or Header(cluster, calendar.name, first_day, [])
-    header.first_day = first_day
+    header.first_day, header.last_event = first_day, min(header.last_event, now)
     return header
 
 
@@ -96,10 +106,11 @@ def _set_weights(
     ledger: Ledger, header: Header, wanted: dict[str, float], now: int, rebuild: bool
 ) -> None:
     """Stores the header too, so that a backfill that is cut short is taken up again."""
+    header.weights = [each for each in header.weights if each.since <= now]
     if rebuild or not ledger.days():
         header.weights = [Weights(0, wanted)]
     elif header.weights[-1].by_type != wanted:
-        header.weights.append(Weights(max(now, header.weights[-1].since), wanted))
+        header.weights.append(Weights(now, wanted))
         log.info(
             "the new weights apply from now on; `usage sync --rebuild` applies them to all days"
         )
@@ -127,6 +138,23 @@ class _Sync:
         self._gpus_known, self._force = gpus_known, force
         self._days = ledger.days()
         self.kept: list[date] = []
+        self.revised: list[date] = []
+
+    def tell(self) -> None:
+        """A bill never changes, or parts from Slurm's records, without a word."""
+        if self.kept:
+            log.warning(
+                "Slurm no longer has all the usage of %d of the days from %s to %s, as after a"
+                " purge, so the ledger kept what is missing and added what is new; --force takes"
+                " only what Slurm has",
+                *(len(self.kept), min(self.kept), max(self.kept)),
+            )
+        if self.revised:
+            log.warning(
+                "Slurm's records have changed the hours of %d of the days from %s to %s, so"
+                " earlier reports of those days are out of date",
+                *(len(self.revised), min(self.revised), max(self.revised)),
+            )
 
     def due(self, since: date | None) -> list[date]:
         calendar = self._calendar
@@ -164,8 +192,9 @@ class _Sync:
                         raise
                     length = longest = (end - start) // 2
                     continue
-                for day, rows, records in tally.take_days(start):
-                    self._write(day, rows, records)
+                self._header.last_event = max(self._header.last_event, tally.last_event)
+                for day, found, records in tally.take_charges(start):
+                    self._write(day, self._merge(accounting, day, found), records)
                     yield day
                 if start == tally.start:
                     break
@@ -173,10 +202,36 @@ class _Sync:
                 length = max(SHORTEST_WINDOW, min(fitting, 3 * length, longest))
                 end = start
 
-    def _write(self, day: date, rows: Rows, records: int) -> None:
+    def _merge(self, accounting: Accounting, day: date, new: list[Charge]) -> charges.Merged:
+        about, weights = self._days.get(day), self._header.weights
+        if about is None:
+            return charges.Merged(charges.rows_of(new, weights), new)
+
+        def still_recorded(running: list[Charge]) -> set[str]:
+            since = min(int(each.submit) if each.submit.isdecimal() else 1 for each in running)
+            return accounting.recorded({each.id for each in running}, since, self._now)
+
+        rows, was_read_ahead = self._ledger.rows(day), about.read_at > self._now
+        if self._force:
+            merged = charges.Merged(charges.rows_of(new, weights), new)
+        elif (old := self._ledger.charges(day)) is None:
+            merged = charges.merge_totals(rows, new, weights, was_read_ahead)
+        else:
+            merged = charges.merge(rows, old, new, weights, still_recorded)
+        if merged.has_kept:
+            self.kept.append(day)
+        # While a day is open to late records, it is expected to grow.
+        was, now = charges.hours_of(rows), charges.hours_of(merged.rows)
+        was_final = about.read_at >= about.final_after and not was_read_ahead
+        has_fallen = about.whole and not was_read_ahead and charges.falls(was, now)
+        if merged.is_revised or has_fallen or (was_final and was != now):
+            self.revised.append(day)
+        return merged
+
+    def _write(self, day: date, merged: charges.Merged, records: int) -> None:
         old, now, end = self._days.get(day), self._now, self._calendar.end(day)
         late, synced = self._config.late_days * DAY, self._header.synced
-        final_after = max(end + late, old.final_after if old else 0)
+        final_after = max(end + late, old.final_after if old and old.read_at <= now else 0)
         # After a long outage, the controller may still be handing its backlog to slurmdbd.
         if synced and now - synced > 2 * DAY and end + late > synced:
             final_after = max(final_after, now + DAY)
@@ -184,9 +239,6 @@ class _Sync:
         if old and not self._force:
             # Records show the GPUs that were tracked when they were made.
             known = old.gpus_known and (old.whole or known)
-            if records < old.records:
-                self.kept.append(day)
-                kept = Day(now, final_after, old.records, now >= end, known)
-                self._ledger.put_day(day, kept, None)
-                return
-        self._ledger.put_day(day, Day(now, final_after, records, now >= end, known), rows)
+            records = max(records, old.records)
+        about = Day(now, final_after, records, now >= end, known)
+        self._ledger.put_day(day, about, merged.rows, merged.charges)

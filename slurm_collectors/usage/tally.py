@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date
 from functools import lru_cache
 
 from ..model.jobs import ANY_GPU
 from ..model.nodes import UNTYPED
-from ..model.usage import MEASURES, OUTCOMES, Run
+from ..model.usage import Run
 from ..sources.cli.accounting import Accounting
+from .charges import rows_of
 from .days import Calendar
-from .ledger import Rows, Weights
+from .ledger import Charge, Rows, Weights
 
-_CPU, _GPU, _WEIGHTED, _STARTED, _WAIT = range(5)
-_USED, _MEASURED = MEASURES.index("cpu_used_seconds"), MEASURES.index("cpu_measured_seconds")
-_ENDED = {outcome: MEASURES.index(f"jobs_{outcome}") for outcome in OUTCOMES}
+# A job that is not confined to its CPUs can use more than it holds. Far more is a broken counter.
+MOST_CPU_USED = 2
 
 
 class Tally:
@@ -34,8 +33,10 @@ class Tally:
         self._midnights = {calendar.start(day) for day in days}
         changes = (each.since for each in weights if self.start < each.since < self.end)
         self._edges = [*sorted({*self._midnights, *changes}), self.end]
-        self._rows: list[Rows] = [defaultdict(_zeros) for _ in self._edges[1:]]
-        self._records = [0] * len(self._rows)
+        self._charges: list[dict[tuple[str, str], Charge]] = [{} for _ in self._edges[1:]]
+        self._records = [0] * len(self._charges)
+        self._owners: dict[tuple[str, str, str, str], tuple[str, str, str, str]] = {}
+        self.last_event = 0
 
     def read(self, accounting: Accounting, start: int, end: int, with_cpu_time: bool) -> int:
         """Adds a window. Returns how many jobs ended in it."""
@@ -45,15 +46,14 @@ class Tally:
         for run in accounting.runs(start, end):
             if run.start is not None and run.start < end:
                 if run.wait is not None and run.start >= start:
-                    row = self._event(run, run.start)
-                    row[_STARTED] += 1
-                    row[_WAIT] += run.wait
+                    self._event(run, run.start).wait = run.wait
                 if not self._hold_through(run, run.start, start, end):
                     paused.append(run)
             if run.end is not None and start <= run.end < end:
                 ended += 1
                 if run.outcome:
-                    self._event(run, run.end)[_ENDED[run.outcome]] += run.jobs
+                    charge = self._event(run, run.end)
+                    charge.outcome, charge.ended = run.outcome, run.jobs
                 if with_cpu_time and run.start is not None and run.start < start:
                     older.append(run)
                 else:
@@ -67,40 +67,46 @@ class Tally:
         return ended
 
     def take_days(self, since: int) -> Iterator[tuple[date, Rows, int]]:
-        """Gives up the days that begin at `since` or later, each with its count of records.
+        """As `take_charges`, with each day's charges summed."""
+        for day, charges, records in self.take_charges(since):
+            yield day, rows_of(charges, self._weights), records
 
-        That count can only grow, until Slurm purges the records.
-        """
-        while self._rows:
-            day = self._calendar.day_of(self._edges[len(self._rows) - 1])
+    def take_charges(self, since: int) -> Iterator[tuple[date, list[Charge], int]]:
+        """Gives up the days that begin at `since` or later, each with its count of records."""
+        while self._charges:
+            day = self._calendar.day_of(self._edges[len(self._charges) - 1])
             midnight = self._calendar.start(day)
             if midnight < since:
                 return
-            rows: Rows = {}
+            charges: list[Charge] = []
             records = 0
-            while self._rows and self._edges[len(self._rows) - 1] >= midnight:
-                moment = self._edges[len(self._rows) - 1]
-                weights = [each for each in self._weights if each.since <= moment][-1]
+            while self._charges and self._edges[len(self._charges) - 1] >= midnight:
                 records += self._records.pop()
-                for key, row in self._rows.pop().items():
-                    row[_WEIGHTED] = weights.apply(key[-1], row[_GPU])
-                    rows[key] = [a + b for a, b in zip(rows[key], row)] if key in rows else row
-            yield day, rows, records
+                charges += self._charges.pop().values()
+            yield day, charges, records
 
-    def _event(self, run: Run, moment: int) -> list[int]:
+    def _event(self, run: Run, moment: int) -> Charge:
         period = bisect_right(self._edges, moment) - 1
         # The start of a running job can still move, as when its node has booted.
         self._records[period] += run.end is not None
-        return self._main_row(run, period)
+        self.last_event = max(self.last_event, moment)
+        return self._charge(run, period)
 
-    def _main_row(self, run: Run, period: int) -> list[int]:
-        return self._rows[period][(*run.owner, _gpus(run.held.gpu_types)[0][0])]
+    def _charge(self, run: Run, period: int) -> Charge:
+        charges, key = self._charges[period], (run.id, run.submit)
+        charge = charges.get(key)
+        if charge is None:
+            # A busy day's charges share one copy of each owner.
+            owner = self._owners.setdefault(run.owner, run.owner)
+            held = run.held.cpus, _gpus(run.held.gpu_types)
+            charge = charges[key] = Charge(*key, self._edges[period], owner, *held, run.end is None)
+        return charge
 
     def _measure(self, run: Run, used: float) -> None:
-        if used and run.elapsed and run.end is not None:
-            row = self._main_row(run, bisect_right(self._edges, run.end) - 1)
-            row[_USED] += round(used)
-            row[_MEASURED] += run.held.cpus * run.elapsed
+        held = run.held.cpus * run.elapsed
+        if 0 < used <= MOST_CPU_USED * held and run.end is not None:
+            charge = self._charge(run, bisect_right(self._edges, run.end) - 1)
+            charge.cpu_used, charge.cpu_measured = min(round(used), held), held
 
     def _hold_through(self, run: Run, began: int, start: int, end: int) -> bool:
         """Charges a run's share of the window, unless it must be asked when it was suspended."""
@@ -114,6 +120,9 @@ class Tally:
             elif (since, until) == (began, run.end):
                 self._hold(run, period, run.elapsed)
                 is_placed = True
+            else:
+                # Even with no hours here, the record must not seem to be lost.
+                self._charge(run, period)
         return is_placed
 
     def _hold_paused(self, accounting: Accounting, runs: list[Run], start: int, end: int) -> None:
@@ -140,24 +149,15 @@ class Tally:
 
     def _hold(self, run: Run, period: int, seconds: int) -> None:
         if seconds > 0:
-            cpus = run.held.cpus
-            for kind, count in _gpus(run.held.gpu_types):
-                row = self._rows[period][(*run.owner, kind)]
-                row[_CPU] += cpus * seconds
-                row[_GPU] += count * seconds
-                cpus = 0
+            self._charge(run, period).seconds += seconds
 
 
 @lru_cache(maxsize=4096)
-def _gpus(types: tuple[tuple[str, int], ...]) -> list[tuple[str, int]]:
+def _gpus(types: tuple[tuple[str, int], ...]) -> tuple[tuple[str, int], ...]:
     """A job's GPUs by type. Its CPUs and its counts go with the first, of which it has most."""
     named = ((UNTYPED if kind == ANY_GPU else kind, count) for kind, count in types)
-    return sorted(named, key=lambda pair: -pair[1]) or [("", 0)]
+    return tuple(sorted(named, key=lambda pair: -pair[1])) or (("", 0),)
 
 
 def _first_start(runs: list[Run]) -> int:
     return min(run.start for run in runs if run.start)
-
-
-def _zeros() -> list[int]:
-    return [0] * len(MEASURES)

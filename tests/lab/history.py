@@ -59,12 +59,16 @@ class Job:
     steps: tuple = ()
     """For each step its start, its end and the CPU-seconds that it used."""
 
+    @property
+    def submit(self):
+        return (self.start or self.end) - self.wait
+
 
 def stage(cluster, jobs):
     tres, qos, associations = identifiers(cluster)
     tables = {"job": [], "step": [], "suspend": []}
     for job in jobs:
-        index, submit = next(_numbers), (job.start or job.end) - job.wait
+        index, submit = next(_numbers), job.submit
         association = associations.get((job.user, job.account), 0)
         held = {"cpu": job.cpus, "node": 1, "gres/gpu": sum(job.gpus.values())}
         held.update((f"gres/gpu:{kind}", count) for kind, count in job.gpus.items() if kind)
@@ -105,6 +109,16 @@ def forget(cluster):
     """Removes every job record, as a purge would."""
     tables = ("job", "step", "suspend")
     cluster.sql("".join(f"DELETE FROM {cluster.name}_{table}_table;" for table in tables))
+
+
+def purge(cluster, job_id):
+    cluster.sql(f"DELETE FROM {cluster.name}_job_table WHERE id_job = {job_id}")
+
+
+def finish(cluster, job_id, end):
+    """Gives a job its end, as a late record or the fix of a runaway job does."""
+    change = f"state = {STATES['COMPLETED']}, time_end = {end}"
+    cluster.sql(f"UPDATE {cluster.name}_job_table SET {change} WHERE id_job = {job_id}")
 
 
 def roll_up(cluster, start, end):

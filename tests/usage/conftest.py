@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from ..lab import history
-from .site import Site, accounting_cluster
+from ..lab.roots import ALL_RELEASES
+from .site import Site, StandInSite, accounting_cluster
+from .stand_in import StandIn
 
 
 @pytest.fixture(scope="session")
@@ -24,8 +26,21 @@ def accounting(database):
 
 
 @pytest.fixture
-def each_site(accounting, release, tmp_path):
-    return Site(accounting(release), tmp_path)
+def each_site(accounting, any_release, tmp_path):
+    return Site(accounting(any_release), tmp_path)
+
+
+@pytest.fixture
+def stand_in(tmp_path, monkeypatch):
+    return StandInSite(StandIn(monkeypatch), tmp_path)
+
+
+@pytest.fixture(params=[None, *(pytest.param(x, marks=pytest.mark.lab) for x in ALL_RELEASES)])
+def any_site(request, tmp_path):
+    """The stand-in, and then each real release, which keeps the stand-in honest."""
+    if request.param is None:
+        return request.getfixturevalue("stand_in")
+    return Site(request.getfixturevalue("accounting")(request.param), tmp_path)
 
 
 @pytest.fixture

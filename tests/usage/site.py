@@ -17,8 +17,8 @@ from ..lab.cluster import Cluster
 from ..lab.daemon import wait_for
 from ..lab.history import Job
 from ..lab.reference import LAYOUT
-from ..lab.roots import RELEASES
-from ..support import isolated, write_config
+from ..lab.roots import ALL_RELEASES
+from ..support import fields, isolated, write_config
 
 HOUR, DAY = 3600, 86400
 MEMBERS = [("user1", "physics"), ("user2", "physics"), ("user2", "arts"), ("user3", "arts")]
@@ -58,7 +58,7 @@ def seconds_run(each, start, end):
 
 @contextlib.contextmanager
 def accounting_cluster(release, database, **options):
-    with Cluster(RELEASES[release], database, LAYOUT, **options) as cluster:
+    with Cluster(ALL_RELEASES[release], database, LAYOUT, **options) as cluster:
         cluster.run("sacctmgr -i add qos high")
         cluster.run("sacctmgr -i add account physics,arts")
         for user, account in MEMBERS:
@@ -92,6 +92,12 @@ class Site:
     def stage(self, *jobs):
         history.stage(self.cluster, jobs)
 
+    def purge(self, job_id):
+        history.purge(self.cluster, job_id)
+
+    def finish(self, job_id, end):
+        history.finish(self.cluster, job_id, at(end))
+
     def sync(self, now=None, since=None, **options):
         """`now` is the time at which the sync is taken to run."""
         if now:
@@ -123,3 +129,20 @@ class Site:
 
     def tables(self):
         return [self.sql(f"SELECT * FROM usage_{name}") for name in ("daily", "monthly")]
+
+    def counter(self, field="cpu_hours_total"):
+        return fields(self.points(), "slurm_user_usage", user="user1")[field]
+
+
+class StandInSite(Site):
+    """Its `cluster` is a StandIn."""
+
+    def stage(self, *jobs):
+        self.cluster.jobs += jobs
+
+    def purge(self, job_id):
+        self.cluster.jobs = [each for each in self.cluster.jobs if each.id != job_id]
+
+    def finish(self, job_id, end):
+        (each,) = (each for each in self.cluster.jobs if each.id == job_id)
+        each.end, each.state = at(end), "COMPLETED"

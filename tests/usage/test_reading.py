@@ -14,6 +14,8 @@ is 100 a100-hours for user1, physics and gpu. Its jobs:
 import csv
 import json
 import random
+import re
+import tracemalloc
 from datetime import date, timedelta
 
 import pytest
@@ -24,7 +26,8 @@ from slurm_collectors.errors import StateError
 from slurm_collectors.formats import prometheus
 from slurm_collectors.model.usage import MEASURES
 from slurm_collectors.sources.answers import DEMO, Replay
-from slurm_collectors.usage.ledger import Day, updating
+from slurm_collectors.usage import report as reports
+from slurm_collectors.usage.ledger import Day, Header, updating
 
 from ..support import column, fields, run_cli, select
 from .site import Site
@@ -114,6 +117,7 @@ def test_a_range_as_json_and_as_a_table(ledger):
     assert done.stderr == ""
     table = report(ledger, "--since 2025-02-02 --until 2025-02-02 --by partition").stdout
     assert [" ".join(line.split()) for line in table.splitlines()] == [
+        "Usage of cluster lab from 2025-02-02 to 2025-02-02 (Europe/London)",
         "partition cpu_hours gpu_hours gpu_weighted_hours started completed failed timed_out"
         " wait_mean_seconds cpu_efficiency",
         "cpu 10.00 0.00 0.00 1 0 0 1 60 -",
@@ -153,6 +157,48 @@ def test_any_range_is_the_sum_of_its_days(tmp_path):
         for first, last in ((a, b) for a in ends for b in ends if a <= b):
             total = sum(amount for day, amount in days.items() if first <= day <= last)
             assert book.sums(["user"], first, last) == {("u",): [total] * len(MEASURES)}
+
+
+@pytest.mark.parametrize("form", reports.STREAMS)
+def test_a_long_report_is_not_held_in_memory(tmp_path, monkeypatch, form):
+    monkeypatch.setattr(reports, "SPOOL_IN_MEMORY", 1000)
+    monkeypatch.setattr(reports, "BATCH_ROWS", 7)
+    site, users, days = Site(None, tmp_path), [f"u{n}é" for n in range(300)], range(1, 11)
+    with updating(site.config().state_dir, wait=False) as book:
+        book.put(Header("lab", "UTC", date(2025, 2, 1), []))
+        for day in days:
+            rows = {("p", "a", user, "q", ""): [3600] * len(MEASURES) for user in users}
+            book.put_day(date(2025, 2, day), Day(0, 0, 0, True, True), rows)
+    site.build("month")
+    tracemalloc.start()
+    with (
+        (tmp_path / "out").open("w", encoding="utf-8") as file,
+        reports.streamed(site.config(), ["user", "day"], None, None) as made,
+    ):
+        file.writelines(reports.STREAMS[form](made))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    # As lists of 17 cells, the rows alone would take over 200 bytes each.
+    assert peak < 200 * len(users) * len(days)
+    shown = re.findall(r"(u\d+)\D.*2025-02-(\d+)", (tmp_path / "out").read_text("utf-8"))
+    assert shown == [(user[:-1], f"{day:02}") for user in sorted(users) for day in days]
+    assert made.total[0] == len(users) * len(days)
+
+
+def test_the_ledger_names_its_cluster_and_is_no_other_clusters_bill(ledger):
+    shown = run_cli("collect", "--only", "usage", *ledger.options()).stdout
+    assert set(re.findall(r",cluster=(\w+)", shown)) == {"lab"}
+    (ledger.folder / "no-slurm.conf").write_text("ClusterName=other\n")
+    done = report(ledger, "--format csv", status=1)
+    assert done.stdout == ""
+    assert "is that of cluster lab, not other" in done.stderr
+
+
+def test_doctor_takes_a_ledger_that_is_not_synced_yet_for_no_fault(tmp_path):
+    site = Site(None, tmp_path)
+    finding = next(checks(site.config(), site.collect().snapshot))
+    assert (finding.level, finding.text) == ("warning", "no sync of the ledger has finished")
+    assert finding.text in run_cli("doctor", "--only", "usage", *site.options(), status=0).stdout
 
 
 def overwrite(ledger, offset, data):

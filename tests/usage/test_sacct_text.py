@@ -44,11 +44,17 @@ def test_durations(shown, seconds):
 
 
 @pytest.mark.parametrize(
-    "row", [text(End="soon"), text(AllocTRES="cpu"), text(TotalCPU="1h"), text() + "x", "7|8|9"]
+    "row", [text(End="soon"), text(AllocTRES="cpu"), text(ElapsedRaw="1h"), text() + "x", "7|8|9"]
 )
 def test_a_row_that_cannot_be_read_stops_the_sync(row):
     with pytest.raises(SourceError, match="a row that cannot be read"):
         runs(text(), row)
+
+
+@pytest.mark.parametrize("shown", ["INVALID", "213503982334601-07:00:15", "-1:00"])
+def test_a_cpu_time_that_cannot_be_read_costs_no_hours(shown):
+    (run,) = runs(text(TotalCPU=shown))
+    assert (run.elapsed, run.cpu_used) == (250, 0)
 
 
 def test_no_account_name_sets_another_field():

@@ -42,13 +42,6 @@ def test_a_backlog_that_arrives_after_a_long_outage_is_picked_up(site):
     assert site.sync("2025-02-21 14:00") == 8
 
 
-def test_a_clock_that_once_ran_ahead_closes_no_day(site):
-    site.sync("2025-06-01", since="2025-02-01")
-    site.stage(job("2025-02-02", 3))
-    site.sync("2025-02-03 01:00")
-    assert fields(site.points("2025-02-03 02:00"), "slurm_user_usage")["cpu_hours_yesterday"] == 3
-
-
 def test_busy_days_are_searched_for_late_records_less_often(site, monkeypatch):
     monkeypatch.setattr(syncing, "BUSY_RECORDS", 1)
     site.stage(job("2025-02-01", 1), job("2025-02-02", 1))
@@ -67,21 +60,6 @@ def test_a_purge_takes_nothing_from_the_ledger(site, caplog):
     assert "3 of the days from 2025-02-01 to 2025-02-03" in caplog.text
     site.sync("2025-02-04 02:00", force=True)
     assert site.tables() == [[], []]
-
-
-def test_counters_hold_while_the_ledger_is_corrected_downwards(site):
-    def counter():
-        return fields(site.points(), "slurm_user_usage", user="user1")["gpu_hours_total"]
-
-    site.stage(job("2025-02-01", None, gpus=A100, state="RUNNING"))
-    site.sync("2025-02-03", since="2025-02-01")
-    assert counter() == 48
-    site.cluster.sql(f"UPDATE lab_job_table SET state = 3, time_end = {at('2025-02-01 10:00')}")
-    site.sync("2025-02-03 01:00")
-    assert (counter(), site.report("day", "gpu_hours")) == (48, {"2025-02-01": 10})
-    site.stage(job("2025-02-03", 10, gpus={"a100": 4}))
-    site.sync("2025-02-04")
-    assert counter() == 50
 
 
 def test_a_changed_weight_applies_from_then_on_unless_rebuilt(site):

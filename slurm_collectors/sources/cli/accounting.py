@@ -7,12 +7,13 @@ import os
 import pwd
 import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from ...config import Config
 from ...errors import SourceError
 from ...model.usage import Run
+from ..identity import slurm_uid, token_user
 from ..jobs import array_tasks, user_of
 from ..lines import lines_of
 from ..tres import resources
@@ -79,9 +80,23 @@ class Accounting:
         """For each run, its seconds suspended in the span, but for a suspension that goes on."""
         return self._durations("Suspended", runs, start, end, "--allocations", "--truncate")
 
+    def recorded(self, ids: Collection[str], start: int, end: int) -> set[str]:
+        """Those of the job ids that have a record in the span."""
+        return {row[0] for row in self._by_id(ids, ("JobIDRaw",), start, end, "--allocations")}
+
+    def knows_cluster(self) -> bool:
+        """Whether slurmdbd lists the cluster, or at least has a job of it."""
+        listed = self._lines("sacctmgr", "-nP", "show", "cluster", "format=Cluster")
+        if self._cluster.lower() in [name.strip().lower() for name in listed]:
+            return True
+        # Some releases refuse the name, and others answer with no rows.
+        with contextlib.suppress(SourceError):
+            return bool(self._cluster) and any(self._ever_further_back(("JobIDRaw",)))
+        return False
+
     def hides_jobs(self) -> bool:
         """Whether slurmdbd's own PrivateData, which is not slurm.conf's, binds this user."""
-        uid = os.geteuid()
+        uid = slurm_uid()
         if not uid:
             return False
         pairs = (line.partition("=") for line in self._lines("sacctmgr", "show", "config"))
@@ -97,12 +112,12 @@ class Accounting:
         level, coordinated = self._rights(uid)
         if level in ("Operator", "Administrator"):
             return False
-        return is_told or not self._shows_a_stranger(uid, coordinated)
+        return is_told or uid < 0 or not self._shows_a_stranger(uid, coordinated)
 
     def _rights(self, uid: int) -> tuple[str, list[str]]:
         """A user's AdminLevel, and the accounts that they coordinate."""
         try:
-            name = pwd.getpwuid(uid).pw_name
+            name = token_user() or pwd.getpwuid(uid).pw_name
         except KeyError:
             return "", []
         asked = (f"name={name}", "withcoord", "format=AdminLevel,Coordinators")
@@ -111,27 +126,34 @@ class Accounting:
         return level, [account for account in accounts.split(",") if account]
 
     def _shows_a_stranger(self, uid: int, coordinated: list[str]) -> bool:
-        """Looks ever further back for one job that PrivateData would hide."""
+        """Looks for one job that PrivateData would hide."""
+        rows = self._ever_further_back(("UID", "Account"))
+        return any(owner != str(uid) and account not in coordinated for owner, account, _ in rows)
+
+    def _ever_further_back(self, fields: Sequence[str]) -> Iterator[list[str]]:
         now = int(time.time())
         for days in (0.01, 1, 32, 366, 10_000):
-            start, fields = now - int(days * 86400), ("UID", "Account")
-            for owner, account, _ in self._sacct(fields, start, now, "--allocations"):
-                if owner != str(uid) and account not in coordinated:
-                    return True
-        return False
+            yield from self._sacct(fields, now - int(days * 86400), now, "--allocations")
 
     def _durations(
         self, field: str, runs: Sequence[Run], start: int, end: int, *options: str
     ) -> list[float]:
-        ids, found = sorted({run.id for run in runs}), {}
-        for at in range(0, len(ids), IDS_PER_CALL):
-            jobs = f"--jobs={','.join(ids[at : at + IDS_PER_CALL])}"
-            for row in self._sacct(("JobIDRaw", "Submit", field), start, end, jobs, *options):
-                try:
-                    found[row[0], row[1]] = duration(row[2])
-                except ValueError as error:
-                    raise _unreadable(row, error) from None
+        fields, found = ("JobIDRaw", "Submit", field), {}
+        parse = cpu_time if field == "TotalCPU" else duration
+        for row in self._by_id({run.id for run in runs}, fields, start, end, *options):
+            try:
+                found[row[0], row[1]] = parse(row[2])
+            except ValueError as error:
+                raise _unreadable(row, error) from None
         return [found.get((run.id, run.submit), 0) for run in runs]
+
+    def _by_id(
+        self, ids: Collection[str], fields: Sequence[str], start: int, end: int, *options: str
+    ) -> Iterator[list[str]]:
+        ordered = sorted(ids)
+        for at in range(0, len(ordered), IDS_PER_CALL):
+            jobs = f"--jobs={','.join(ordered[at : at + IDS_PER_CALL])}"
+            yield from self._sacct(fields, start, end, jobs, *options)
 
     def _sacct(
         self, fields: Sequence[str], start: int, end: int, *options: str
@@ -205,10 +227,18 @@ def duration(text: str) -> float:
     return ((int(days) * 24 + int(hours)) * 60 + int(minutes)) * 60 + float(seconds)
 
 
+def cpu_time(text: str) -> float:
+    """0, as when it was not measured, for what a broken counter prints. No hours depend on it."""
+    try:
+        return duration(text) if len(text) <= 20 else 0
+    except ValueError:
+        return 0
+
+
 def _run(row: list[str], resized: set[tuple[str, str]]) -> Run | None:
     number, submit, name, eligible, started, ended, elapsed, suspended = row[:8]
     cpu, state, tres, partition, qos, uid, user, account = row[8:16]
-    if max(map(len, (submit, eligible, started, ended, elapsed, cpu))) > 20:
+    if max(map(len, (submit, eligible, started, ended, elapsed))) > 20:
         raise ValueError("a number is too long")
     if not number.isdecimal():
         raise ValueError("it has no job id")
@@ -246,7 +276,7 @@ def _run(row: list[str], resized: set[tuple[str, str]]) -> Run | None:
         jobs,
         seconds,
         suspended != _ZERO or state == "SUSPENDED",
-        duration(cpu),
+        cpu_time(cpu),
     )
 
 
