@@ -38,6 +38,16 @@ def stand_in(tmp_path, monkeypatch):
 @pytest.fixture(params=[None, *(pytest.param(x, marks=pytest.mark.lab) for x in ALL_RELEASES)])
 def any_site(request, tmp_path):
     """The stand-in, and then each real release, which keeps the stand-in honest."""
+    return _site(request, tmp_path)
+
+
+@pytest.fixture(params=[None, pytest.param("24.11", marks=pytest.mark.lab)])
+def either_site(request, tmp_path):
+    """The stand-in, and then one real release."""
+    return _site(request, tmp_path)
+
+
+def _site(request, tmp_path):
     if request.param is None:
         return request.getfixturevalue("stand_in")
     return Site(request.getfixturevalue("accounting")(request.param), tmp_path)

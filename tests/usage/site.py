@@ -92,6 +92,9 @@ class Site:
     def stage(self, *jobs):
         history.stage(self.cluster, jobs)
 
+    def forget(self):
+        history.forget(self.cluster)
+
     def purge(self, job_id):
         history.purge(self.cluster, job_id)
 
@@ -138,7 +141,12 @@ class StandInSite(Site):
     """Its `cluster` is a StandIn."""
 
     def stage(self, *jobs):
-        self.cluster.jobs += jobs
+        for each in jobs:
+            each.id = each.id or 1_000_000 + len(self.cluster.jobs)
+            self.cluster.jobs.append(each)
+
+    def forget(self):
+        self.cluster.jobs = []
 
     def purge(self, job_id):
         self.cluster.jobs = [each for each in self.cluster.jobs if each.id != job_id]

@@ -41,25 +41,35 @@ class StandIn:
         for job in self.jobs:
             is_wanted = "jobs" not in asked or str(job.id) in asked["jobs"].split(",")
             if is_wanted and job.submit < end and (job.end or end) >= start:
-                cells = _cells(job)
+                cells = _cells(job, start, end, asked)
                 yield "".join(f"{cells[x]}{asked['delimiter']}" for x in asked["format"].split(","))
 
 
-def _cells(job):
-    gpus = "".join(f",gres/gpu:{kind}={count}" for kind, count in job.gpus.items())
+def _cells(job, start, end, asked):
+    gpus = "".join(f",gres/gpu:{kind}={count}" for kind, count in job.gpus.items() if kind)
+    gpus += f",gres/gpu={sum(job.gpus.values())}" if job.gpus else ""
+    closed = [(since, until) for since, until in job.suspended if until]
+    stop = next((since for since, until in job.suspended if not until), job.end or int(time.time()))
+    paused = sum(until - since for since, until in closed)
+    in_span = sum(max(0, min(until, end) - max(since, start)) for since, until in closed)
+    steps = [] if "allocations" in asked else job.steps
     return {
         **dict.fromkeys(("JobIDRaw", "JobID"), job.id),
         **dict.fromkeys(("Submit", "Eligible"), job.submit),
-        "Start": job.start,
+        "Start": job.start or "None",
         "End": job.end or "Unknown",
-        "ElapsedRaw": (job.end or int(time.time())) - job.start,
-        "Suspended": "00:00:00",
-        "TotalCPU": "{}:{:02}".format(*divmod(sum(step[2] for step in job.steps), 60)),
+        "ElapsedRaw": stop - job.start - paused if job.start else 0,
+        "Suspended": _duration(in_span if "truncate" in asked else paused),
+        "TotalCPU": _duration(sum(used for a, b, used in steps if a < end and b >= start)),
         "State": job.state,
-        "AllocTRES": f"cpu={job.cpus}{gpus}",
+        "AllocTRES": f"cpu={job.cpus}{gpus}" if job.start else "",
         "Partition": job.partition,
         "QOS": job.qos,
         "UID": USERS.get(job.user, job.user),
         "User": job.user,
         "Account": job.account,
     }
+
+
+def _duration(seconds):
+    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"

@@ -16,8 +16,8 @@ from .site import DAY, HOUR, at, job, random_jobs, seconds_run
 A100 = {"a100": 1}
 
 
-def test_jobs_that_span_days_are_requeued_or_still_run(each_site):
-    each_site.stage(
+def test_jobs_that_span_days_are_requeued_or_still_run(any_site):
+    any_site.stage(
         job("2025-01-31 22:00", 5, gpus={"a100": 4}, partition="months"),
         job("2025-02-01 01:00", 3, gpus={"a100": 2}, id=7, state="REQUEUED", partition="requeued"),
         job("2025-02-01 06:00", 1, gpus={"a100": 2}, id=7, partition="requeued"),
@@ -26,8 +26,8 @@ def test_jobs_that_span_days_are_requeued_or_still_run(each_site):
         job("2025-02-01 00:00", 24, gpus=A100, partition="midnights"),
     )
     for _ in range(2):
-        each_site.sync("2025-02-03 06:00", since="2025-01-31")
-        assert each_site.report("partition,day", "gpu_hours") == {
+        any_site.sync("2025-02-03 06:00", since="2025-01-31")
+        assert any_site.report("partition,day", "gpu_hours") == {
             "months,2025-01-31": 8,
             "months,2025-02-01": 12,
             "requeued,2025-02-01": 8,
@@ -38,8 +38,8 @@ def test_jobs_that_span_days_are_requeued_or_still_run(each_site):
             "midnights,2025-02-01": 24,
             "midnights,2025-02-02": 0,
         }
-    assert each_site.report("month", "gpu_hours") == {"2025-01": 8, "2025-02": 80}
-    rows = each_site.report("partition")
+    assert any_site.report("month", "gpu_hours") == {"2025-01": 8, "2025-02": 80}
+    rows = any_site.report("partition")
     counts = {
         name: (row["jobs_started"], row["jobs_completed"], row["jobs_requeued"])
         for name, row in rows.items()
@@ -48,21 +48,19 @@ def test_jobs_that_span_days_are_requeued_or_still_run(each_site):
     assert counts == {**once, "requeued": (2, 1, 1), "running": (1, 0, 0)}
 
 
-def test_suspended_time_comes_off_the_day_that_it_fell_on(each_site):
+def test_suspended_time_comes_off_the_day_that_it_fell_on(any_site):
     def paused(name, start, hours, *pauses, **more):
         spans = [tuple(at(start) + n * HOUR if n else 0 for n in pause) for pause in pauses]
         return job(start, hours, gpus=A100, partition=name, suspended=spans, **more)
 
-    each_site.stage(paused("purged", "2025-02-01 20:00", 8, (1, 3)))
-    each_site.cluster.sql("DELETE FROM lab_suspend_table")
-    each_site.stage(
+    any_site.stage(
         paused("within", "2025-02-01 08:00", 5, (1, 4)),
         paused("across", "2025-02-01 20:00", 10, (1, 2), (3, 7)),
         paused("still", "2025-02-01 20:00", None, (1, 2), (6, 0), state="SUSPENDED"),
         paused("resumed", "2025-02-02 20:00", None, (1, 6), state="RUNNING"),
     )
-    each_site.sync("2025-02-03 06:00", since="2025-02-01")
-    assert each_site.report("partition,day", "gpu_hours") == {
+    any_site.sync("2025-02-03 06:00", since="2025-02-01")
+    assert any_site.report("partition,day", "gpu_hours") == {
         "within,2025-02-01": 2,
         "across,2025-02-01": 2,
         "across,2025-02-02": 3,
@@ -70,9 +68,15 @@ def test_suspended_time_comes_off_the_day_that_it_fell_on(each_site):
         "still,2025-02-02": 2,
         "resumed,2025-02-02": 1,
         "resumed,2025-02-03": 4,
-        "purged,2025-02-01": 4,
-        "purged,2025-02-02": 2,
     }
+
+
+def test_a_suspension_that_was_purged_comes_off_the_end(each_site):
+    pause = at("2025-02-01 21:00"), at("2025-02-01 23:00")
+    each_site.stage(job("2025-02-01 20:00", 8, gpus=A100, suspended=[pause]))
+    each_site.cluster.sql("DELETE FROM lab_suspend_table")
+    each_site.sync("2025-02-03 06:00", since="2025-02-01")
+    assert each_site.report("day", "gpu_hours") == {"2025-02-01": 4, "2025-02-02": 2}
 
 
 @pytest.mark.parametrize(
@@ -84,7 +88,8 @@ def test_suspended_time_comes_off_the_day_that_it_fell_on(each_site):
         ("Australia/Lord_Howe", "2025-04-06", 24.5),
     ],
 )
-def test_a_day_on_which_the_clocks_change(site, zone, day, hours):
+def test_a_day_on_which_the_clocks_change(either_site, zone, day, hours):
+    site = either_site
     site.usage["timezone"] = zone
     site.stage(job(at(day) - 3 * DAY, 7 * 24, gpus=A100))
     site.sync(history.stamp(at(day) + 3 * DAY), since=day)
@@ -92,27 +97,27 @@ def test_a_day_on_which_the_clocks_change(site, zone, day, hours):
     assert (first, second[1]) == ((day, hours), 24)
 
 
-def test_late_records_count_once_on_the_days_when_they_ran(each_site):
-    each_site.stage(job("2025-02-01 10:00", 1, gpus=A100))
-    each_site.sync("2025-02-05 12:00", since="2025-02-01")
-    each_site.stage(job("2025-02-01 23:00", 3, gpus=A100))
+def test_late_records_count_once_on_the_days_when_they_ran(any_site):
+    any_site.stage(job("2025-02-01 10:00", 1, gpus=A100))
+    any_site.sync("2025-02-05 12:00", since="2025-02-01")
+    any_site.stage(job("2025-02-01 23:00", 3, gpus=A100))
     for now in ("2025-02-06 12:00", "2025-02-06 13:00"):
-        each_site.sync(now)
-        assert each_site.report("day", "gpu_hours") == {"2025-02-01": 2, "2025-02-02": 2}
+        any_site.sync(now)
+        assert any_site.report("day", "gpu_hours") == {"2025-02-01": 2, "2025-02-02": 2}
 
 
-def test_outcomes_waits_and_cpu_time(each_site):
+def test_outcomes_waits_and_cpu_time(any_site):
     start = at("2025-02-01 12:00")
     steps = [(start, start + HOUR, 4 * HOUR), (start + 2 * DAY, start + 2 * DAY + 60, 92 * HOUR)]
     states = ("FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "OUT_OF_MEMORY", "BOOT_FAIL")
-    each_site.stage(
+    any_site.stage(
         job(start, 50, cpus=4, steps=steps, wait=800),
         *(job(start, 1, state=state, wait=100) for state in states),
         Job("user1", "physics", 0, start, state="CANCELLED", wait=5000),
         job(start, 1, "user2", "arts", qos="high"),
     )
-    each_site.sync("2025-02-04 00:30", since="2025-02-01")
-    rows = each_site.report("user,account,qos")
+    any_site.sync("2025-02-04 00:30", since="2025-02-01")
+    rows = any_site.report("user,account,qos")
     assert rows["user2,arts,high"]["cpu_efficiency"] is None
     assert rows["user1,physics,normal"] == {
         **{"user": "user1", "account": "physics", "qos": "normal"},
@@ -194,7 +199,8 @@ def test_a_month_of_10000_jobs_agrees_with_sreport(each_site):
     assert len(ours) == 12
 
 
-def test_the_totals_do_not_depend_on_the_windows(site, monkeypatch):
+def test_the_totals_do_not_depend_on_the_windows(either_site, monkeypatch):
+    site = either_site
     start, end = at("2025-02-01"), at("2025-02-04")
     jobs = random_jobs(400, start - DAY, end, seed=2)
     for each in jobs:

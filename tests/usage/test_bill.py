@@ -297,7 +297,9 @@ def test_a_report_through_slurmrestd_is_of_the_cluster_that_it_serves(references
     token = ledger.folder / "token"
     token.write_text(cluster.token())
     token.chmod(0o600)
-    config = ledger.config(source="rest", rest={"url": cluster.rest_url(), "token_file": str(token)})
+    config = ledger.config(
+        source="rest", rest={"url": cluster.rest_url(), "token_file": str(token)}
+    )
     with pytest.raises(StateError, match=f"is that of cluster local, not {cluster.name}"):
         report.build(config, ["user"], None, None)
 

@@ -73,7 +73,8 @@ def test_syncs_at_once(site, history):
     assert round(total * HOUR) == sum(row[6] for row in expected[0])
 
 
-def test_a_running_sync_holds_up_no_sync_and_no_reader(site):
+def test_a_running_sync_holds_up_no_sync_and_no_reader(either_site):
+    site = either_site
     site.sync("2025-02-02", since="2025-02-01")
     with updating(site.config().state_dir, wait=False) as ledger, ledger.writing():
         assert site.sync() is None

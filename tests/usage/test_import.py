@@ -98,7 +98,8 @@ def test_the_balance_stands_in_for_the_days_that_it_covers(ledger, cell, cpu_hou
     assert ledger.report("user", "gpu_hours", "2025-01-01", "2025-01-31") == {"user1": 8}
 
 
-def test_the_first_sync_carries_on_from_the_balance(site):
+def test_the_first_sync_carries_on_from_the_balance(either_site):
+    site = either_site
     row = "name= user1 , gpu_hours= 100, gpu_tres_hours= 100\n"
     import_balance(site.config(), write_files(site.folder / "old", row), date(2024, 10, 31))
     site.stage(job("2024-10-31 22:00", 5, gpus={"a100": 4}))

@@ -14,7 +14,6 @@ from slurm_collectors.doctor.usage import checks
 from slurm_collectors.errors import ConfigError, SourceError, StateError
 from slurm_collectors.usage import sync as syncing
 
-from ..lab import history
 from ..lab.cluster import USERS
 from ..support import BIN, column, fields, run_cli, select
 from .site import DAY, HOUR, Site, accounting_cluster, at, job
@@ -22,7 +21,8 @@ from .site import DAY, HOUR, Site, accounting_cluster, at, job
 A100 = {"a100": 1}
 
 
-def test_the_first_sync_starts_last_month_and_later_ones_fill_the_gap(site):
+def test_the_first_sync_starts_last_month_and_later_ones_fill_the_gap(either_site):
+    site = either_site
     site.stage(*(job(day, 1) for day in ("2024-12-31", "2025-01-01", "2025-03-15")))
     assert site.sync("2025-02-10 12:00") == 31 + 10
     assert site.sync("2025-02-10 13:00") == 7 + 1
@@ -32,7 +32,8 @@ def test_the_first_sync_starts_last_month_and_later_ones_fill_the_gap(site):
     assert list(site.report("day")) == ["2024-12-31", "2025-01-01", "2025-03-15"]
 
 
-def test_a_backlog_that_arrives_after_a_long_outage_is_picked_up(site):
+def test_a_backlog_that_arrives_after_a_long_outage_is_picked_up(either_site):
+    site = either_site
     site.sync("2025-02-01 12:00", since="2025-02-01")
     site.sync("2025-02-20 12:00")
     site.stage(job("2025-02-02", 3))
@@ -42,7 +43,8 @@ def test_a_backlog_that_arrives_after_a_long_outage_is_picked_up(site):
     assert site.sync("2025-02-21 14:00") == 8
 
 
-def test_busy_days_are_searched_for_late_records_less_often(site, monkeypatch):
+def test_busy_days_are_searched_for_late_records_less_often(either_site, monkeypatch):
+    site = either_site
     monkeypatch.setattr(syncing, "BUSY_RECORDS", 1)
     site.stage(job("2025-02-01", 1), job("2025-02-02", 1))
     assert site.sync("2025-02-03 00:30", since="2025-02-01") == 3
@@ -51,10 +53,11 @@ def test_busy_days_are_searched_for_late_records_less_often(site, monkeypatch):
     assert site.sync("2025-02-03 08:00") == 3
 
 
-def test_a_purge_takes_nothing_from_the_ledger(site, caplog):
+def test_a_purge_takes_nothing_from_the_ledger(either_site, caplog):
+    site = either_site
     site.stage(job("2025-02-01 12:00", 48))
     site.sync("2025-02-04", since="2025-02-01")
-    history.forget(site.cluster)
+    site.forget()
     site.sync("2025-02-04 01:00", since="2025-02-01")
     assert list(site.report("day", "cpu_hours").values()) == [12, 24, 12]
     assert "3 of the days from 2025-02-01 to 2025-02-03" in caplog.text
@@ -62,7 +65,9 @@ def test_a_purge_takes_nothing_from_the_ledger(site, caplog):
     assert site.tables() == [[], []]
 
 
-def test_a_changed_weight_applies_from_then_on_unless_rebuilt(site):
+def test_a_changed_weight_applies_from_then_on_unless_rebuilt(either_site):
+    site = either_site
+
     def weighted():
         return column(site.points(), "slurm_gpu_type_usage", "type", "gpu_weighted_hours_total")
 
@@ -75,13 +80,14 @@ def test_a_changed_weight_applies_from_then_on_unless_rebuilt(site):
     site.sync("2025-02-04", since="2025-02-01")
     assert weighted() == {"a100": 30 * 10 + 18 * 2, "h100": 3, "untyped": 6}
     site.sync("2025-03-20")
-    history.forget(site.cluster)
+    site.forget()
     site.sync("2025-03-20 01:00", rebuild=True)
     assert weighted() == {"a100": 96, "h100": 15, "untyped": 6}
     assert site.report("day", "gpu_weighted_hours")["2025-02-01"] == 48 + 15 + 6
 
 
-def test_without_cpu_time_the_hours_are_the_same(site):
+def test_without_cpu_time_the_hours_are_the_same(either_site):
+    site = either_site
     site.usage["cpu_time"] = False
     site.stage(job("2025-02-01", 30, steps=[(at("2025-02-01"), at("2025-02-02"), HOUR)]))
     site.sync("2025-02-03", since="2025-02-01")
@@ -89,7 +95,8 @@ def test_without_cpu_time_the_hours_are_the_same(site):
     assert (row["cpu_hours"], row["cpu_efficiency"]) == (30, None)
 
 
-def test_the_ledger_keeps_its_time_zone(site, monkeypatch):
+def test_the_ledger_keeps_its_time_zone(either_site, monkeypatch):
+    site = either_site
     del site.usage["timezone"]
     site.stage(job("2025-02-01 20:00", 1))
     monkeypatch.setenv("TZ", "Asia/Tokyo")
