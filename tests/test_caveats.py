@@ -37,6 +37,7 @@ def partial_for(uid, folder, slurm_conf=None, **scripts):
 )
 def test_private_data_as_slurm_conf_may_spell_it(tmp_path, slurm_conf, partial):
     slurm_conf += "\nAccountingStorageType=accounting_storage/slurmdbd"
+    slurm_conf += "\nPriorityType=priority/multifactor SelectTypeParameters=CR_Core"
     assert partial_for(pwd.getpwnam("daemon").pw_uid, tmp_path, slurm_conf) == partial
 
 
@@ -50,6 +51,13 @@ def test_priority_basic_has_no_fair_share(tmp_path):
     assert [point.fields for point in replay(recording, sections="fairshare")] == [
         {"unsupported": 1}
     ]
+
+
+@pytest.mark.parametrize("given", ["PriorityType=priority/multifactor", "SelectTypeParameters=x"])
+def test_the_controller_is_asked_for_a_default_that_differs_by_release(tmp_path, given):
+    (tmp_path / "no-slurm.conf").write_text(f"ClusterName=c\n{given}\nPartitionName=p\n")
+    keys = isolated(tmp_path, sections="scheduler", **fake_commands(tmp_path))
+    assert Collector(from_mapping(keys), Answers()).collect().snapshot.settings.version == "26.05.5"
 
 
 @pytest.mark.slow

@@ -25,7 +25,9 @@ _DEFAULTS = {
     "privatedata": "",
     "slurmuser": "root",
 }
-_KEYS = (*_DEFAULTS, "clustername", "selecttypeparameters", "prioritytype", "priorityflags")
+# These two have defaults that differ between releases, and the file does not name its release.
+_BY_RELEASE = ("prioritytype", "selecttypeparameters")
+_KEYS = (*_DEFAULTS, *_BY_RELEASE, "clustername", "priorityflags")
 _SETTING = re.compile(rf'(?:^|\s)({"|".join(_KEYS)})\s*=\s*"?([^\s"]+)', re.IGNORECASE)
 MAX_BYTES = 64 << 20
 MAX_FILES = 100
@@ -51,6 +53,11 @@ def settings_from(values: Mapping[str, str]) -> Settings:
         fairshare=None if priority is None else "basic" not in priority,
         fair_tree=not flags & {"no_fair_tree", "depth_oblivious"},
     )
+
+
+def says_all(values: Mapping[str, str]) -> bool:
+    """Whether `local_values` gave every setting, so that the controller need not be asked."""
+    return all(key in values for key in (*_DEFAULTS, *_BY_RELEASE))
 
 
 def local_settings(config: Config) -> Settings:

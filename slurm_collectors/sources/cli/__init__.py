@@ -17,7 +17,7 @@ from ...model.snapshot import Reading
 from ..answers import Answers, Chunks
 from ..lines import lines_of
 from ..readers import read_all
-from ..slurm_conf import local_values, settings_from
+from ..slurm_conf import local_values, says_all, settings_from
 from . import commands, controller, job_details, jobs, limits, nodes, scheduler, shares
 
 Parser = Callable[[Iterable[str], Reading], object]
@@ -65,7 +65,7 @@ class CliSource:
         # `scontrol show config` costs two RPCs, so slurm.conf answers where it can. A recording
         # and `doctor` want the controller's own word.
         values = local_values(self._config) if self._answers.remembers else {}
-        if "privatedata" not in values:
+        if not says_all(values):
             with self._answers.open("settings.txt", partial(self._show_config, deadline)) as chunks:
                 values = controller.parse_config(lines_of(chunks), reading)
         settings, uid = settings_from(values), self._answers.uid

@@ -47,7 +47,8 @@ def parse_config(lines: Iterable[str], reading: Reading) -> dict[str, str]:
     values = {key.strip().lower(): value.strip() for key, _, value in pairs}
     if "clustername" not in values:
         raise SourceError("scontrol show config printed no ClusterName")
-    return values
+    # scontrol leaves the line out where there are none, as with select/linear.
+    return {"selecttypeparameters": "", **values}
 
 
 def hidden_from(uid: int, values: Mapping[str, str]) -> list[str]:
