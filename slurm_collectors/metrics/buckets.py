@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
-from functools import lru_cache
+from collections.abc import Container, Iterable, Sequence
+from functools import cache, lru_cache
+
+from msgspec.structs import replace
 
 from ..config import Config
 from ..model.nodes import Node, Partition
@@ -28,7 +30,7 @@ STATES = (
     ("powering_down", "POWERING_DOWN", "powered_down"),
     ("powered_down", "POWERED_DOWN", "powered_down"),
     ("blocked", "BLOCKED", "stranded"),
-    ("completing", "COMPLETING", "free"),
+    ("completing", "COMPLETING", "stranded"),
     ("allocated", "ALLOCATED", "free"),
     ("mixed", "MIXED", "free"),
     ("planned", "PLANNED", "free"),
@@ -59,26 +61,78 @@ def has_problem(node: Node) -> bool:
     return _BUCKET_OF[state_of(node)] == "unavailable"
 
 
-def bucket_of(node: Node, closed: Container[str], least_memory: int) -> str | None:
-    """None for a FUTURE node. `closed` are the partitions that are not up."""
+def bucket_of(
+    node: Node, closed: Container[str], least_memory: int, partitions: Sequence[Partition] = ()
+) -> str | None:
+    """None for a FUTURE node.
+
+    `closed` are the partitions that are not up. `partitions` are the node's own, for their
+    policies; without them Slurm's defaults apply.
+    """
     bucket = _BUCKET_OF[state_of(node)]
-    if bucket and all(name in closed for name in node.partitions):
+    if bucket is None:
+        return None
+    if bucket == "unavailable" or all(name in closed for name in node.partitions):
         return "unavailable"
+    usable = [each for each in partitions if _is_open(each, node)]
+    if node.owned or (partitions and not usable):
+        return "reserved"
     if bucket != "free":
         return bucket
     # Memory strands only a node where jobs took it: some sites leave RealMemory at 1 MiB.
     short = node.memory_allocated and max(0, node.memory - node.memory_allocated) < least_memory
-    if node.cpus_allocated >= node.cpus or short:
+    # Jobs share CPUs only within a partition, and a node does not say whose jobs it runs.
+    shares = usable and all(each.oversubscribed for each in usable)
+    if short or (node.cpus_allocated >= _cpu_limit(node, partitions) and not shares):
         return "stranded"
     return "planned" if "PLANNED" in node.flags else "free"
+
+
+def _is_open(partition: Partition, node: Node) -> bool:
+    """Whether the partition lets a user who has no job on the node start one."""
+    is_taken = partition.one_user and node.cpus_allocated
+    return partition.up and not partition.restricted and not is_taken
+
+
+def _cpu_limit(node: Node, partitions: Sequence[Partition]) -> int:
+    """How many of the node's CPUs jobs may hold in all. Each partition's limit counts apart."""
+    limits = (_limit_in(each, node) for each in partitions if _is_open(each, node))
+    return min(node.cpus, sum(limits)) if partitions else node.cpus
+
+
+def _limit_in(partition: Partition, node: Node) -> int:
+    limit = node.cpus
+    if partition.oversubscribed:
+        # The limits hold for each layer of jobs apart, and the layers may take different CPUs.
+        return limit
+    if partition.max_cpus_per_node is not None:
+        limit = min(limit, partition.max_cpus_per_node)
+    if partition.max_cpus_per_socket is not None:
+        limit = min(limit, partition.max_cpus_per_socket * node.sockets)
+    return 0 if partition.whole_nodes and (node.cpus_allocated or limit < node.cpus) else limit
 
 
 def place(
     nodes: Iterable[Node], partitions: Iterable[Partition], snapshot: Snapshot, config: Config
 ) -> list[tuple[Node, str]]:
     """Each node that counts, with its bucket."""
-    closed = {partition.name for partition in partitions if not partition.up}
-    scheduled = snapshot.settings.memory_scheduled is not False
-    least_memory = config.stranded_memory if scheduled else 0
-    buckets = ((node, bucket_of(node, closed, least_memory)) for node in nodes)
-    return [(node, bucket) for node, bucket in buckets if bucket]
+    by_name = {partition.name: partition for partition in partitions}
+    closed = {name for name, partition in by_name.items() if not partition.up}
+
+    @cache
+    def policies(names: tuple[str, ...]) -> tuple[list[Partition], int]:
+        own = [by_name.get(name) or Partition(name, True) for name in names]
+        scheduled = snapshot.settings.memory_scheduled is not False
+        strands = scheduled or any(each.schedules_memory for each in own)
+        return own, config.stranded_memory if strands else 0
+
+    placed = []
+    for node in nodes:
+        own, least_memory = policies(node.partitions)
+        bucket = bucket_of(node, closed, least_memory, own)
+        if bucket in ("free", "planned"):
+            over = node.cpus - max(node.cpus_allocated, _cpu_limit(node, own))
+            placed.append((replace(node, cpus_over_limit=over) if over > 0 else node, bucket))
+        elif bucket:
+            placed.append((node, bucket))
+    return placed

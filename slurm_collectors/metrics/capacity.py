@@ -15,9 +15,9 @@ _MEANINGS = {
     "configured": "in all, and the sum of the seven buckets",
     "allocated": "held by jobs",
     "unavailable": "left on nodes that cannot work",
-    "reserved": "left on nodes in an active reservation",
+    "reserved": "left on nodes kept for a reservation, root, one user or one MCS label",
     "powered_down": "on nodes that power saving has off, or is switching",
-    "stranded": "left on nodes that are out of CPUs or memory",
+    "stranded": "left on nodes that are out of CPUs or memory, completing, or at a limit",
     "planned": "left on nodes that backfill keeps for a waiting job",
     "free": "that a job could take now",
 }
@@ -36,7 +36,7 @@ def _capacity_fields() -> Iterator[Field]:
             f"{noun} allocated, of configured less unavailable.",
         )
     yield whole("nodes_configured", "Nodes, without those in state FUTURE.")
-    yield whole("nodes_idle", "Nodes that are wholly free.")
+    yield whole("nodes_idle", "Free nodes on which no job holds anything.")
     yield whole("gpus_mig_configured", "How many of the configured GPUs are MIG slices.")
     yield whole("gpus_mig_allocated", "How many of the allocated GPUs are MIG slices.")
 
@@ -101,8 +101,13 @@ class Capacity:
 
     def add(self, node: Node, bucket: str) -> None:
         self._nodes += 1
-        self._idle += bucket == "free" and not node.cpus_allocated
-        self._cpus.add(node.cpus, node.cpus_allocated, bucket)
+        # A suspended job gives up its CPUs, but keeps its memory and GPUs.
+        held = node.cpus_allocated or node.memory_allocated or any(g.allocated for g in node.gpus)
+        self._idle += bucket == "free" and not held
+        over = 0 if bucket == "unavailable" else node.cpus_over_limit
+        self._cpus.add(node.cpus - over, node.cpus_allocated, bucket)
+        if over:
+            self._cpus.add(over, 0, "stranded")
         self._memory.add(node.memory, node.memory_allocated, bucket)
         for gpus in node.gpus:
             self.gpu_types[gpus.type].add(gpus, bucket)

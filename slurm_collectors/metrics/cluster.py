@@ -28,7 +28,8 @@ def cluster(view: View) -> Iterator[Row]:
 @metric(
     "slurm_partition",
     "The capacity of a partition's nodes, whoever uses them, and the jobs submitted to it. A job"
-    " that is pending in two partitions counts in each.",
+    " that is pending in two partitions counts in each. While the partition is not UP, all that"
+    " jobs do not hold is unavailable in it.",
     tags=("partition",),
     sections=("nodes", "jobs"),
     fields=(*_SUMMARY, whole("up", "1 if the partition's state is UP.")),

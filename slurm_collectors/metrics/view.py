@@ -43,9 +43,10 @@ class View:
     @cached_property
     def capacity_by_partition(self) -> dict[str, Capacity]:
         capacities: dict[str, Capacity] = defaultdict(Capacity)
+        closed = {each.name for each in self.snapshot.partitions or () if not each.up}
         for node, bucket in self.placed:
             for name in node.partitions:
-                capacities[name].add(node, bucket)
+                capacities[name].add(node, "unavailable" if name in closed else bucket)
         return capacities
 
     @cached_property

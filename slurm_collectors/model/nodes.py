@@ -39,13 +39,45 @@ class Node(Struct, gc=False):
     watts: int | None = None
     reason: str = ""
     reason_time: int | None = None
+    owned: bool = False
+    """Its jobs keep it for their user or their MCS label."""
+    sockets: int = 1
+    may_be_reserved: bool = False
+    """It is busy, and so its state in Slurm 20.11 would not say that it is in a reservation."""
+    cpus_over_limit: int = 0
+    """Idle CPUs that its partitions' limits keep from jobs. Set when the node is placed."""
 
 
 class Partition(Struct, frozen=True):
     name: str
     up: bool
+    restricted: bool = False
+    """RootOnly or ReqResv."""
+    whole_nodes: bool = False
+    """OverSubscribe=EXCLUSIVE."""
+    one_user: bool = False
+    """ExclusiveUser."""
+    oversubscribed: bool = False
+    """OverSubscribe=FORCE, with more than one job to a CPU."""
+    max_cpus_per_node: int | None = None
+    max_cpus_per_socket: int | None = None
+    schedules_memory: bool = False
+    """By SelectTypeParameters of its own, whatever the cluster's."""
+    nodes: int | None = None
+    """TotalNodes, which also counts those that Slurm hides."""
 
 
 class LocalNode(Struct):
     node: Node
     partitions: list[Partition]
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the allocated CPUs, which Slurm works out only now and then, belie the state."""
+        node = self.node
+        if "COMPLETING" in node.flags:
+            return False
+        if node.cpus_allocated:
+            return node.state == "IDLE"
+        # The memory of a suspended job is enough to make a node MIXED.
+        return node.state == "ALLOCATED" or (node.state == "MIXED" and not node.memory_allocated)

@@ -81,7 +81,7 @@ def test_shards_and_mig_are_reported_apart(tmp_path):
         ("MIXED+PLANNED", "mixed", "planned"),
         ("IDLE+PLANNED", "planned", "planned"),
         ("IDLE+BLOCKED", "blocked", "stranded"),
-        ("MIXED+COMPLETING", "completing", "free"),
+        ("MIXED+COMPLETING", "completing", "stranded"),
         ("MIXED+NEVER_MET", "mixed", "free"),
         ("NEVER_MET", "unknown", "unavailable"),
     ],
@@ -124,6 +124,9 @@ def test_partitions(tmp_path):
         "shut": 16,
         "bare": 0,
     }
+    assert column(points, "slurm_partition", "partition", "cpus_free")["p"] == 8
+    shut = fields(points, "slurm_partition", partition="shut")
+    assert (shut["cpus_free"], shut["cpus_unavailable"], shut["nodes_idle"]) == (0, 16, 0)
     assert column(points, "slurm_partition", "partition", "up") == {"p": 1, "shut": 0, "bare": 1}
 
 

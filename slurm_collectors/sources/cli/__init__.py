@@ -8,11 +8,12 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Callable
+from typing import Callable, cast
 
 from ...config import Config
-from ...errors import SourceError
+from ...errors import SourceError, UnsupportedError
 from ...model.controller import Settings
+from ...model.nodes import LocalNode, Node
 from ...model.snapshot import Reading
 from ..answers import Answers, Chunks
 from ..lines import lines_of
@@ -47,15 +48,36 @@ class CliSource:
         if kind == "job_details":
             return job_details.read_job_details(partial(self._open, deadline=deadline), reading)
         if kind == "local_node":
-            name = self._answers.node_name(self._config.node_name)
-            read: tuple[Sequence[str], Parser] = (
-                nodes.local_node_command(name),
-                nodes.parse_local_node,
-            )
-        else:
-            read = READS[kind]
-        with self._open(kind, read[0], deadline) as chunks:
-            return read[1](lines_of(chunks), reading)
+            return self._local_node(deadline, reading)
+        argv, parse = READS[kind]
+        with self._open(kind, argv, deadline) as chunks:
+            records = parse(lines_of(chunks), reading)
+        if kind == "nodes":
+            found = cast(list[Node], records)
+            self._mark_reserved(found, "reserved_nodes", nodes.RESERVED_NODES, deadline, reading)
+        return records
+
+    def _local_node(self, deadline: float, reading: Reading) -> LocalNode:
+        name = self._answers.node_name(self._config.node_name)
+        with self._open("local_node", nodes.local_node_command(name), deadline) as chunks:
+            local = nodes.parse_local_node(lines_of(chunks), reading)
+        argv = (*nodes.RESERVED_NODES, f"--nodes={name}")
+        self._mark_reserved([local.node], "local_reserved", argv, deadline, reading)
+        return local
+
+    def _mark_reserved(
+        self, found: list[Node], name: str, argv: Sequence[str], deadline: float, reading: Reading
+    ) -> None:
+        if not any(node.may_be_reserved for node in found):
+            return
+        try:
+            with self._open(name, argv, deadline) as chunks:
+                nodes.mark_reserved(found, lines_of(chunks))
+        except UnsupportedError:
+            # A recording that lacks this answer.
+            pass
+        except SourceError as error:
+            reading.partial = f"cannot tell which busy nodes are reserved: {error}"
 
     def _open(self, name: str, argv: Sequence[str], deadline: float) -> contextlib.closing[Chunks]:
         ask = partial(commands.run, self._config.cli, argv, deadline)

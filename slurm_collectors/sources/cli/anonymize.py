@@ -109,7 +109,8 @@ def _nodes(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
         reason = f" Reason={names.of('reason', node.reason)}{stamp}" if node.reason else ""
         yield (
             f"NodeName={names.of('node', node.name)}{cpus[0]}Gres={gres[1]}"
-            f" GresUsed={gres[2] or ''}{state[0]}1{partitions[0]}None"
+            f" GresUsed={gres[2] or ''}{state[0]}1 TmpDisk=0 Weight=1"
+            f" Owner={'someone' if node.owned else 'N/A'} MCS_label=N/A{partitions[0]}None"
             f" CurrentWatts={node.watts or 0} AveWatts=0{reason}"
         )
 
@@ -118,7 +119,8 @@ def _partitions(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
     for line in lines:
         row = nodes.PARTITION_ROW.match(line)
         if row:
-            yield f"PartitionName={row[1]} Nodes=(null) State={row[2]} TotalCPUs=0"
+            policies = "".join(policy[0] for policy in nodes.POLICY.finditer(line))
+            yield f"PartitionName={row[1]} Nodes=(null) State={row[2]} TotalCPUs=0{policies}"
         elif _is_rejected(nodes.parse_partitions, line):
             yield _shape(line)
 
@@ -126,6 +128,10 @@ def _partitions(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
 def _local_node(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
     for name, _, rest in (line.partition("|") for line in lines):
         yield f"{names.of('node', name)}|{rest}"
+
+
+def _node_names(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
+    return (names.of("node", name) for name in lines)
 
 
 def _shares(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
@@ -203,9 +209,11 @@ _REWRITERS: dict[str, Callable[[Iterable[str], _StandIns], Iterator[str]]] = {
     "licenses": _licenses,
     "limits": _limits,
     "local_node": _local_node,
+    "local_reserved": _node_names,
     "nodes": _nodes,
     "partitions": _partitions,
     "reservations": _reservations,
+    "reserved_nodes": _node_names,
     "scheduler": _scheduler,
     "settings": _settings,
     "shares": _shares,

@@ -10,11 +10,13 @@ from ...model.nodes import LocalNode, Node, Partition
 from ...model.snapshot import Reading
 from .. import gres
 from ..node_states import split_state
+from ..partitions import POLICY_KEYS, partition_from
 from ..tres import MIB
 from .cells import names, number, real, records_in, whole
 
 NODES = ("scontrol", "-a", "-F", "-d", "-o", "show", "node")
 PARTITIONS = ("scontrol", "-a", "-o", "show", "partition")
+RESERVED_NODES = ("sinfo", "--local", "-a", "-h", "-N", "--states=resv", "-o", "%N")
 
 # Features, OS, Reason and Comment are free text, and may hold `State=DOWN` too. So each field is
 # matched in order, together with the fixed neighbours that scontrol prints around it.
@@ -29,6 +31,9 @@ _STATE = re.compile(
     r" RealMemory=(\d{1,20}) AllocMem=(\d{1,20}) FreeMem=(\S+) Sockets=\d+ Boards=\d+ +"
     r"(?:(?:MemSpecLimit=(\d{1,20})|(?!State=)\w+=\S*) +)*State=(\S+) ThreadsPerCore="
 )
+_BUSY = ("MIXED", "ALLOCATED")
+_SOCKETS = re.compile(r" Sockets=(\d{1,9}) ")
+_OWNER = re.compile(r"\d+ TmpDisk=\d+ Weight=\d+ Owner=(?!N/A MCS_label=N/A )")
 _PARTITIONS = re.compile(r"(?: Partitions=(\S*))? +BootTime=")
 _WATTS = re.compile(r" CurrentWatts=(\S+) AveWatts=\S+(?: ExtSensors\w+=\S+)*(?: +(Reason=))?")
 _REASON_STAMP = re.compile(r" \[[^\[\]@]*(?:@[^\[\]@]*)?@(\d{1,20})\]")
@@ -36,6 +41,7 @@ _AFTER_REASON = re.compile(
     r" (?:Comment|Extra|InstanceId|ReservationName|TLSCertTokenSet|Topology)="
 )
 PARTITION_ROW = re.compile(r"PartitionName=(\S+) .* State=(\w+) TotalCPUs=")
+POLICY = re.compile(rf" ({'|'.join(POLICY_KEYS)})=([\w:,]*)")
 
 
 def parse_nodes(lines: Iterable[str], reading: Reading) -> list[Node]:
@@ -70,7 +76,7 @@ def parse_node(line: str) -> Node:
     cpus, hardware, state, partitions = node_parts(line)
     memory, allocated, free, set_aside, state_text = state.groups()
     base, flags = split_state(state_text)
-    free_mib = whole(free)
+    free_mib, sockets = whole(free), _SOCKETS.search(state[0])
     node = Node(
         name=line[len("NodeName=") : line.index(" ")],
         state=base,
@@ -85,6 +91,10 @@ def parse_node(line: str) -> Node:
         memory_installed=int(memory) * MIB,
         os_memory_free=None if free_mib is None else free_mib * MIB,
         load=real(cpus[4]),
+        owned=bool(_OWNER.match(line, state.end())),
+        sockets=int(sockets[1]) if sockets else 1,
+        # LastBusyTime came with 21.08, as did the whole list of flags.
+        may_be_reserved=base in _BUSY and " LastBusyTime=" not in line,
     )
     power = _WATTS.search(line, partitions.end())
     if power:
@@ -93,6 +103,14 @@ def parse_node(line: str) -> Node:
         if power[2]:
             node.reason, node.reason_time = _reason(line[power.end() :])
     return node
+
+
+def mark_reserved(nodes: Iterable[Node], lines: Iterable[str]) -> None:
+    """`lines` are the answer to RESERVED_NODES."""
+    reserved = set(lines)
+    for node in nodes:
+        if node.name in reserved:
+            node.flags |= {"RESERVED"}
 
 
 def _reason(text: str) -> tuple[str, int | None]:
@@ -107,7 +125,7 @@ def parse_partitions(lines: Iterable[str], reading: Reading) -> list[Partition]:
     for line in lines:
         row = PARTITION_ROW.match(line)
         if row:
-            partitions.append(Partition(row[1], row[2] == "UP"))
+            partitions.append(partition_from(row[1], row[2], dict(POLICY.findall(line))))
         elif line.strip() and not line.startswith("No partitions in the system"):
             reading.reject(line, "not a whole partition")
     reading.rows = len(partitions)
@@ -118,12 +136,20 @@ _LOCAL_FIELDS = (
     "NodeList,PartitionName,Available,StateComplete,CPUsState,Memory,AllocMem,FreeMem,CPUsLoad,"
     "Gres,GresUsed"
 )
+# sinfo's names for the policies that it shows, and scontrol's. Older recordings have none.
+_LOCAL_POLICIES = {
+    "OverSubscribe": "OverSubscribe",
+    "MaxCPUsPerNode": "MaxCPUsPerNode",
+    "Root": "RootOnly",
+}
 
 
 def local_node_command(name: str) -> tuple[str, ...]:
     """`scontrol show node NAME` fetches every node and then filters; sinfo asks for the one."""
-    fields = ",".join(f"{field}:|" for field in _LOCAL_FIELDS.split(","))
-    return ("sinfo", "-a", "-h", "-N", f"--nodes={name}", "-O", fields)
+    wanted = (*_LOCAL_FIELDS.split(","), *_LOCAL_POLICIES, "StateLong")
+    fields = ",".join(f"{field}:|" for field in wanted)
+    # In a federation, sinfo would also give a sibling's node of that name, and no GresUsed.
+    return ("sinfo", "--local", "-a", "-h", "-N", f"--nodes={name}", "-O", fields)
 
 
 def parse_local_node(lines: Iterable[str], reading: Reading) -> LocalNode:
@@ -133,8 +159,12 @@ def parse_local_node(lines: Iterable[str], reading: Reading) -> LocalNode:
         try:
             name, partition, available, *cells = line.split("|")
             if name:
-                node = _local_node(name, *cells[:-1])
-                partitions.append(Partition(partition, available == "up"))
+                state, *figures = cells[:-1][:8]
+                # 20.11 has no StateComplete, and prints an empty cell for it.
+                node = _local_node(name, state or cells[-2], *figures)
+                node.may_be_reserved = not state and node.state in _BUSY
+                policies = dict(zip(_LOCAL_POLICIES.values(), cells[8:]))
+                partitions.append(partition_from(partition, available, policies))
         except (TypeError, ValueError) as error:
             reading.reject(line, error)
     if node is None:

@@ -34,7 +34,11 @@ INSTALL = (
 NODE = (
     "name state partitions total_cpus effective_cpus allocated_cpus real_memory allocated_memory"
     " memory_reserved_for_system free_memory cpu_load current_watts reason reason_time"
-    " allocated_gres"
+    " allocated_gres mcs_label sockets"
+)
+PARTITION = (
+    "name state is_root_only requires_reservation is_user_exclusive oversubscribe total_nodes"
+    " max_cpus_per_node max_cpus_per_socket select_type_parameters"
 )
 JOB = (
     "state state_reason partition user_id account qos reservation array_tasks_waiting submit_time"
@@ -132,12 +136,21 @@ def nodes(pyslurm: Any, name: str | None = None) -> Iterator[Row]:
         # pyslurm takes what is in use from TRES, and so sees only the GRES that are tracked.
         kinds = {*gres, *(each.partition(":")[0] for each in gres)}
         seen = sorted(kind for kind in kinds if f"gres/{kind}".lower() in (tracked or ()))
-        yield {**values(node, NODE), "configured_gres": gres, "tracked_gres": seen}
+        row = values(node, NODE)
+        yield {**row, "configured_gres": gres, "tracked_gres": seen, "has_owner": has_owner(node)}
+
+
+def has_owner(node: Any) -> bool:
+    try:
+        return node.owner is not None
+    except (KeyError, UnicodeDecodeError):
+        # pyslurm looks the owner's name up, and a uid may have none.
+        return True
 
 
 def partitions(pyslurm: Any) -> Iterator[Row]:
     for partition in pyslurm.Partitions.load().values():
-        yield values(partition, "name state")
+        yield values(partition, PARTITION)
 
 
 def jobs(pyslurm: Any) -> Iterator[Row]:

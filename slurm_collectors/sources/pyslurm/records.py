@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Callable, Optional, TypeVar
+from typing import Callable, Optional, TypeVar, Union
 
 import msgspec
 from msgspec import Raw, Struct
@@ -16,6 +16,7 @@ from ...model.snapshot import Reading
 from .. import gres
 from ..job_records import JobKey, Queue
 from ..node_states import split_state
+from ..partitions import partition_from
 from ..slurm_conf import settings_from
 from ..tres import MIB, amount, resources
 
@@ -54,11 +55,23 @@ class _Node(Struct):
     configured_gres: dict[str, int]
     allocated_gres: dict[str, object]
     tracked_gres: list[str]
+    # Older recordings lack these, and a partition's policies.
+    has_owner: bool = False
+    mcs_label: Optional[str] = None
+    sockets: Optional[int] = None
 
 
 class _Partition(Struct):
     name: str
     state: str
+    is_root_only: bool = False
+    requires_reservation: bool = False
+    is_user_exclusive: bool = False
+    oversubscribe: Optional[str] = None
+    total_nodes: Optional[int] = None
+    max_cpus_per_node: Union[int, str, None] = None
+    max_cpus_per_socket: Union[int, str, None] = None
+    select_type_parameters: list[str] = []
 
 
 class _Job(Struct, gc=False):
@@ -162,6 +175,8 @@ def _node(row: _Node) -> Node:
         watts=row.current_watts or None,
         reason=row.reason or "",
         reason_time=row.reason_time if row.reason else None,
+        owned=row.has_owner or bool(row.mcs_label),
+        sockets=row.sockets or 1,
     )
 
 
@@ -188,7 +203,17 @@ def _gres_used(row: _Node) -> Iterator[str]:
 
 def parse_partitions(rows: Iterable[Raw], reading: Reading) -> list[Partition]:
     def build(row: _Partition) -> Partition:
-        return Partition(row.name, row.state == "UP")
+        policies = {
+            "RootOnly": row.is_root_only,
+            "ReqResv": row.requires_reservation,
+            "ExclusiveUser": row.is_user_exclusive,
+            "OverSubscribe": row.oversubscribe,
+            "MaxCPUsPerNode": row.max_cpus_per_node,
+            "MaxCPUsPerSocket": row.max_cpus_per_socket,
+            "SelectTypeParameters": ",".join(row.select_type_parameters),
+            "TotalNodes": row.total_nodes,
+        }
+        return partition_from(row.name, row.state, policies)
 
     return _counted(built(rows, _Partition, build, reading), reading)
 

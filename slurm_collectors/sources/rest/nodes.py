@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Annotated, Optional
+from typing import Annotated, Optional, Union
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from ...errors import SourceError
 from ...model.nodes import Node, Partition
 from ...model.snapshot import Reading
 from .. import gres
+from ..partitions import partition_from
 from ..tres import MIB, resources
 from .decode import Envelope, Number, Text, Words, rows, whole, words
 
 _Count = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
+_SHARED_FORCE = 0x8000
 
 
 class _Energy(Struct):
@@ -35,6 +37,9 @@ class _Node(Struct, gc=False):
     cpu_load: Number = None
     reason: Text = None
     reason_changed_at: Number = None
+    owner: Text = None
+    mcs_label: Text = None
+    sockets: Number = None
     # Only in v0.0.38.
     state_flags: Words = None
     free_memory: Number = None
@@ -47,13 +52,33 @@ class _Node(Struct, gc=False):
 
 class _State(Struct):
     state: Words
+    # From v0.0.45.
+    exclusive: Words = None
+    oversubscribe: Words = None
+
+
+class _Maximums(Struct):
+    cpus_per_node: Number = None
+    cpus_per_socket: Number = None
+    shares: Number = None
+
+
+class _Nodes(Struct):
+    total: Number = None
 
 
 class _Partition(Struct):
     name: str
-    # The first is v0.0.38's.
-    state: Words = None
     partition: Optional[_State] = None
+    maximums: _Maximums = field(default_factory=_Maximums)
+    nodes: Union[_Nodes, str, None] = None
+    select_type: Words = None
+    # Not in v0.0.40 to 44.
+    flags: Words = None
+    # Only in v0.0.38.
+    state: Words = None
+    maximum_cpus_per_node: Number = None
+    total_nodes: Number = None
 
 
 def parse_nodes(members: Envelope, reading: Reading, tracked: set[str]) -> list[Node]:
@@ -91,6 +116,8 @@ def _node(tracked: set[str], row: _Node) -> Node | None:
         watts=(whole(row.energy.current_watts) or None) if row.energy else None,
         reason=row.reason or "",
         reason_time=(whole(row.reason_changed_at) or None) if row.reason else None,
+        owned=bool(row.owner or row.mcs_label),
+        sockets=whole(row.sockets) or 1,
     )
 
 
@@ -104,4 +131,26 @@ def _partition(row: _Partition) -> Partition:
     state = words(row.partition.state if row.partition else row.state)
     if not state:
         raise ValueError("a partition with no state")
-    return Partition(row.name, state == ["UP"])
+    flags, most = {word.upper() for word in words(row.flags)}, row.maximums
+    policies = {
+        "RootOnly": "ROOT_ONLY" in flags,
+        "ReqResv": bool(flags & {"REQ_RESV", "RESERVATION_REQUIRED"}),
+        "ExclusiveUser": "EXCLUSIVE_USER" in flags,
+        "Exclusive": "".join(words(row.partition.exclusive)) if row.partition else None,
+        "OverSubscribe": _oversubscribe(row),
+        "MaxCPUsPerNode": whole(most.cpus_per_node or row.maximum_cpus_per_node),
+        "MaxCPUsPerSocket": whole(most.cpus_per_socket),
+        "SelectTypeParameters": ",".join(words(row.select_type)),
+        "TotalNodes": whole(row.nodes.total if isinstance(row.nodes, _Nodes) else row.total_nodes),
+    }
+    return partition_from(row.name, ",".join(state), policies)
+
+
+def _oversubscribe(row: _Partition) -> str | None:
+    # v0.0.45 has the word, and leaves `shares` at 0 whatever it is.
+    if row.partition and row.partition.oversubscribe:
+        return "".join(words(row.partition.oversubscribe))
+    shares = whole(row.maximums.shares)
+    if shares and shares & _SHARED_FORCE:
+        return f"FORCE:{shares - _SHARED_FORCE}"
+    return "EXCLUSIVE" if shares == 0 else None
