@@ -10,6 +10,11 @@ from .model.controller import Settings
 from .model.snapshot import Reading
 from .sections import PRIVATE_DATA
 
+STALE = (
+    "Slurm's figures for this node's allocated CPUs and memory are out of date;"
+    " keep one host collecting `nodes`, which refreshes them"
+)
+
 
 def hiding(kind: str, settings: Settings) -> list[str]:
     """The words of PrivateData that keep some of this kind from the collecting user."""
@@ -23,6 +28,8 @@ def qualified(kind: str, reading: Reading, settings: Settings, doubt: str = "") 
     if kind == "shares" and settings.fairshare is False:
         # sshare still prints every association, with a fair-share of 0.
         return Reading(error="priority/basic computes no fair-share", unsupported=True)
+    if kind == "local_node" and reading.records and reading.records.is_stale:
+        return replace(reading, partial=STALE)
     words = ",".join(hiding(kind, settings))
     if words and reading.error:
         return replace(reading, error=f"{reading.error}; PrivateData={words} binds this user")

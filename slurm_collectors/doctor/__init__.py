@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ..collection import Collector
 from ..config import Config
 from ..sources.answers import Answers
-from . import accounting, cluster, host, shared_gpus
+from . import accounting, cluster, host, nodes, shared_gpus
 from .finding import Finding
 
 
@@ -33,6 +33,8 @@ def examine(config: Config, answers: Answers) -> Iterator[Finding]:
         yield from accounting.checks(config, snapshot)
     yield from cluster.settings(config, snapshot)
     yield from shared_gpus.tracking(snapshot)
+    yield from nodes.hidden(snapshot)
+    yield from nodes.local_node(as_configured.sections)
     yield from host.queues(collection.points())
     if config.source == "rest":
         from .rest import checks as rest_checks
