@@ -4,17 +4,22 @@ import pytest
 
 import slurm_collectors
 
+from .lab.roots import ALL_RELEASES
 from .support import MIB, column, fields, isolated, replay, select
 
 SECTIONS = ["nodes", "jobs", "fairshare", "licenses", "reservations", "limits", "node_detail"]
 BUCKETS = ("configured", "allocated", "free", "stranded", "reserved", "unavailable")
+# `make recordings` leaves format-1 alone: it is what the first release wrote.
+RECORDED = [f"recorded-{name}" for name in (*ALL_RELEASES, "format-1")]
+LIVE = [pytest.param(f"live-{name}", marks=pytest.mark.lab) for name in ALL_RELEASES]
 
 
-@pytest.fixture(params=["recorded", pytest.param("live", marks=pytest.mark.lab)])
-def points(request, release, tmp_path):
-    if request.param == "recorded":
-        return replay(release, sections=SECTIONS)
-    cluster = request.getfixturevalue("references")(release)
+@pytest.fixture(params=RECORDED + LIVE)
+def points(request, tmp_path):
+    kind, _, name = request.param.partition("-")
+    if kind == "recorded":
+        return replay(name, sections=SECTIONS)
+    cluster = request.getfixturevalue("references")(name)
     return slurm_collectors.collect(isolated(tmp_path, sections=SECTIONS, **cluster.config))
 
 

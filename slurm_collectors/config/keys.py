@@ -47,7 +47,7 @@ class Config(Block, frozen=True):
     ] = ()
     exclude: Annotated[tuple[str, ...], about("Leave these out. Written like `include`.")] = ()
     max_series_per_tag: Annotated[
-        int, about("Users or accounts past this many are summed as `_other`.", ge=1)
+        int, about("Users, accounts or QOS past this many are summed as `_other`.", ge=1)
     ] = 5000
     graphite_tags: Annotated[bool, about("Emit Graphite tags instead of long paths.")] = False
     stranded_memory: Annotated[int, size("A node with less memory left is stranded.")] = 512 << 20

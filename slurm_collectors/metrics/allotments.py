@@ -34,7 +34,9 @@ _USE = ("jobs_running", "jobs_pending", "cpus_running", "gpus_running")
 
 @metric(
     "slurm_reservation",
-    "Reservations, active or yet to start. Their use needs the section `jobs` too.",
+    "Reservations, active or yet to start. Their use needs the section `jobs` too. A pending job"
+    " counts in each one that it names. While a running job names several, Slurm does not say which"
+    " it uses, and their running fields are absent.",
     tags=("reservation",),
     sections=("reservations",),
     fields=(
@@ -49,6 +51,8 @@ _USE = ("jobs_running", "jobs_pending", "cpus_running", "gpus_running")
 )
 def reservation(view: View) -> Iterator[Row]:
     now = view.snapshot.time
+    lists = {group.reservation for group in view.jobs if group.state == "running"}
+    in_doubt = {name for names in lists if "," in names for name in names.split(",")}
     for each in view.snapshot.reservations or ():
         fields = present(
             active=int((each.start or 0) <= now < (each.end or now + 1)),
@@ -58,8 +62,9 @@ def reservation(view: View) -> Iterator[Row]:
             end_timestamp_seconds=each.end,
         )
         if view.up("jobs"):
-            use = job_fields(view.jobs_by("reservation").get(each.name, []), view.gpus_known)
-            fields.update((name, use[name]) for name in _USE if name in use)
+            use = job_fields(view.sums_by_reservation.get(each.name, []), view.gpus_known)
+            known = ("jobs_pending",) if each.name in in_doubt else _USE
+            fields.update((name, use[name]) for name in known if name in use)
         yield (each.name,), fields
 
 

@@ -37,7 +37,7 @@ def cluster(view: View) -> Iterator[Row]:
 def partition(view: View) -> Iterator[Row]:
     states = {each.name: each.up for each in view.snapshot.partitions or ()}
     for name in view.partition_names:
-        jobs = view.jobs_by_partition.get(name, [])
+        jobs = view.sums_by_partition.get(name, [])
         fields = _summary(view, view.capacity_by_partition[name], jobs)
         if name in states:
             fields["up"] = int(states[name])
@@ -66,7 +66,7 @@ def gpu_type(view: View) -> Iterator[Row]:
 )
 def partition_gpu_type(view: View) -> Iterator[Row]:
     for name in view.partition_names:
-        jobs = view.jobs_by_partition.get(name, [])
+        jobs = view.sums_by_partition.get(name, [])
         for kind, fields in _gpu_types(view, view.capacity_by_partition[name], jobs):
             yield (name, kind), fields
 
@@ -74,7 +74,7 @@ def partition_gpu_type(view: View) -> Iterator[Row]:
 def _summary(view: View, capacity: Capacity, jobs: list[JobGroup]) -> Fields:
     fields = capacity.fields() if view.up("nodes") else {}
     if view.up("jobs"):
-        fields.update(workload.job_fields(jobs, view.gpus_known))
+        fields.update(workload.job_fields(jobs, view.gpus_known, view.shared_gres))
         fields.update(workload.wait_fields(jobs, view.gpus_known, view.snapshot.time))
     return fields
 
@@ -87,6 +87,10 @@ def _gpu_types(view: View, capacity: Capacity, jobs: list[JobGroup]) -> list[tup
         eligible = workload.gpus_by_type(workload.eligible(jobs))
         tres = view.snapshot.settings.tres
         tracked = [kind for kind in hardware if tres is None or f"gres/gpu:{kind}" in tres]
+        for kind in [k for k in pending if k != ANY_GPU and k not in hardware]:
+            if tres is not None and f"gres/gpu:{kind}" not in tres:
+                pending[ANY_GPU] += pending.pop(kind)
+                eligible[ANY_GPU] += eligible.pop(kind, 0)
         for kind in {*tracked, *pending, *([ANY_GPU] if hardware else [])} - {UNTYPED}:
             rows.setdefault(kind, {}).update(pending=pending[kind], pending_eligible=eligible[kind])
     return sorted(rows.items())

@@ -22,16 +22,17 @@ from .workload import (
 
 
 def _no_jobs(view: View) -> Fields:
-    return job_fields([], view.gpus_known)
+    return job_fields([], view.gpus_known, view.shared_gres)
 
 
 def _jobs_and_waits(view: View, groups: list[JobGroup]) -> Fields:
     waits = wait_fields(groups, view.gpus_known, view.snapshot.time)
-    return {**job_fields(groups, view.gpus_known), **waits}
+    return {**job_fields(groups, view.gpus_known, view.shared_gres), **waits}
 
 
 def _rows(view: View, groups: dict[str, list[JobGroup]]) -> Iterator[Row]:
-    return (((name,), job_fields(jobs, view.gpus_known)) for name, jobs in groups.items())
+    for name, jobs in groups.items():
+        yield (name,), job_fields(jobs, view.gpus_known, view.shared_gres)
 
 
 @metric(
@@ -62,14 +63,15 @@ def account(view: View) -> Iterator[Row]:
 
 @metric(
     "slurm_qos",
-    "Jobs by QOS.",
+    "Jobs by QOS, in lower case. A job that is pending in two counts in each.",
     tags=("qos",),
     sections=("jobs",),
     fields=(*JOB_FIELDS, *WAIT_FIELDS),
     ended=lambda view: _jobs_and_waits(view, []),
+    fold=("qos", "cpus_running"),
 )
 def qos(view: View) -> Iterator[Row]:
-    for name, groups in view.jobs_by("qos").items():
+    for name, groups in view.sums_by_qos.items():
         yield (name,), _jobs_and_waits(view, groups)
 
 
@@ -133,7 +135,7 @@ def pending(view: View) -> Iterator[Row]:
 def partition_pending(view: View) -> Iterator[Row]:
     for name in view.partition_names:
         by_cause = defaultdict(list)
-        for each in view.jobs_by_partition.get(name, ()):
+        for each in view.sums_by_partition.get(name, ()):
             by_cause[CAUSES.get(each.reason)].append(each)
         for cause in NAMED_REASONS:
             yield (name, cause), demand_fields(by_cause[cause], view.gpus_known)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Container
 from functools import cached_property
 from operator import attrgetter
+from typing import Callable
 
 from ..config import Config
 from ..model.jobs import JobGroup
@@ -12,6 +14,9 @@ from ..model.nodes import Node
 from ..model.snapshot import Snapshot
 from .buckets import place
 from .capacity import Capacity
+from .spread import Names, spread
+
+_SHARED_GRES = {"shards": "shard", "mps": "mps"}
 
 
 class View:
@@ -31,7 +36,7 @@ class View:
     @cached_property
     def partition_names(self) -> list[str]:
         declared = (partition.name for partition in self.snapshot.partitions or ())
-        return sorted({*declared, *self.jobs_by_partition})
+        return sorted({*declared, *self.sums_by_partition})
 
     @cached_property
     def capacity(self) -> Capacity:
@@ -56,6 +61,31 @@ class View:
             for name in group.partitions:
                 groups[name].append(group)
         return dict(groups)
+
+    @cached_property
+    def sums_by_partition(self) -> dict[str, list[JobGroup]]:
+        """Groups with the sums and waits of `jobs_by_partition`, but far fewer, and no owners."""
+        declared = {partition.name for partition in self.snapshot.partitions or ()}
+        return self._spread(attrgetter("partitions"), declared)
+
+    @cached_property
+    def sums_by_qos(self) -> dict[str, list[JobGroup]]:
+        """The same for each QOS that a job names."""
+        return self._spread(_split("qos"))
+
+    @cached_property
+    def sums_by_reservation(self) -> dict[str, list[JobGroup]]:
+        """The same for each reservation that a job names."""
+        declared = {reservation.name for reservation in self.snapshot.reservations or ()}
+        # Only those that exist get a series, so folding the others leaves none out.
+        return spread(self.jobs, _split("reservation"), 0, declared)[0]
+
+    def _spread(
+        self, names_of: Callable[[JobGroup], Names], known: Container[str] = ()
+    ) -> dict[str, list[JobGroup]]:
+        groups, folded = spread(self.jobs, names_of, self.config.max_series_per_tag, known)
+        self.folded["jobs"] += folded
+        return groups
 
     def jobs_by(self, attribute: str) -> dict[str, list[JobGroup]]:
         """The jobs by the value of one of JobGroup's attributes, in order of that value."""
@@ -94,3 +124,23 @@ class View:
         if self.snapshot.nodes is None:
             return False
         return all(f"gres/gpu:{kind}" in settings.tres for kind in kinds)
+
+    @cached_property
+    def shared_gres(self) -> tuple[str, ...]:
+        """Which of `shards` and `mps` the cluster has, and jobs show."""
+        return tuple(name for name, gres in _SHARED_GRES.items() if self._shows(name, gres))
+
+    def _shows(self, name: str, gres: str) -> bool:
+        settings, configured = self.snapshot.settings, attrgetter(f"{name}_configured")
+        if settings.tres is None:
+            return any(getattr(group.each, name) for group in self.jobs)
+        if self.snapshot.nodes is None:
+            return f"gres/{gres}" in settings.tres and gres in (settings.gres_types or ())
+        kinds = {gpus.type for node in self.nodes for gpus in node.gpus if configured(gpus)}
+        if f"gres/{gres}" in settings.tres:
+            return bool(kinds)
+        return bool(kinds) and all(f"gres/{gres}:{kind}" in settings.tres for kind in kinds)
+
+
+def _split(attribute: str) -> Callable[[JobGroup], Names]:
+    return lambda group: tuple(getattr(group, attribute).split(","))

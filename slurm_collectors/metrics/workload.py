@@ -20,6 +20,10 @@ JOB_FIELDS = (
     count("cpus_pending", "CPUs that pending jobs ask for."),
     count("gpus_pending", "GPUs that pending jobs ask for."),
     count("memory_pending_bytes", "Memory that pending jobs ask for."),
+    count("shards_running", "GPU shards that running jobs hold, where Slurm tracks `gres/shard`."),
+    count("shards_pending", "GPU shards that pending jobs ask for, likewise."),
+    count("mps_running", "MPS units that running jobs hold, where Slurm tracks `gres/mps`."),
+    count("mps_pending", "MPS units that pending jobs ask for, likewise."),
 )
 WAIT_FIELDS = (
     count("jobs_pending_eligible", "Pending jobs whose cause is `resources` or `priority`."),
@@ -37,6 +41,8 @@ DEMAND_FIELDS = (
     count("gpus", "GPUs that they ask for."),
     count("memory_bytes", "Memory that they ask for."),
 )
+# No store takes more, and a user's arrays can ask for more.
+MAX_SUM = (1 << 63) - 1
 _NAMES = {
     state: (f"jobs_{state}", f"cpus_{state}", f"gpus_{state}", f"memory_{state}_bytes")
     for state in ("running", "pending")
@@ -53,6 +59,8 @@ def totals(groups: Iterable[JobGroup]) -> tuple[int, int, int, int]:
         cpus += number * each.cpus
         gpus += number * each.gpus
         memory += number * each.memory
+    if cpus | gpus | memory > MAX_SUM:
+        return jobs, min(cpus, MAX_SUM), min(gpus, MAX_SUM), min(memory, MAX_SUM)
     return jobs, cpus, gpus, memory
 
 
@@ -64,7 +72,7 @@ def eligible(groups: Iterable[JobGroup]) -> list[JobGroup]:
     return [group for group in groups if group.reason in _ELIGIBLE]
 
 
-def job_fields(groups: list[JobGroup], gpus_known: bool) -> Fields:
+def job_fields(groups: list[JobGroup], gpus_known: bool, shared_gres: Iterable[str] = ()) -> Fields:
     by_state: dict[str, list[JobGroup]] = {state: [] for state in STATES}
     for group in groups:
         by_state[group.state].append(group)
@@ -73,6 +81,9 @@ def job_fields(groups: list[JobGroup], gpus_known: bool) -> Fields:
         fields[jobs], fields[cpus], fields[gpus], fields[memory] = totals(by_state[state])
         if not gpus_known:
             del fields[gpus]
+        for name in shared_gres:
+            total = sum(group.count * getattr(group.each, name) for group in by_state[state])
+            fields[f"{name}_{state}"] = min(total, MAX_SUM)
     return fields
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from msgspec import Struct
 
 ANY_GPU = "any"
+# Stands for the names beyond a limit on their number.
+OTHER_NAME = "_other"
 STATES = ("pending", "running", "suspended", "completing", "other")
 
 
@@ -16,6 +18,8 @@ class Resources(Struct, frozen=True, gc=False):
     gpus: int = 0
     gpu_types: tuple[tuple[str, int], ...] = ()
     """Sums to `gpus`. Those that name no type are under ANY_GPU."""
+    shards: int = 0
+    mps: int = 0
 
 
 class JobGroup(Struct, gc=False):
@@ -27,6 +31,7 @@ class JobGroup(Struct, gc=False):
     user: str
     account: str
     qos: str
+    """Several, with commas, for a job that may start in any of them. So is `reservation`."""
     reservation: str
     each: Resources
     reason: str = ""

@@ -56,7 +56,7 @@ def _partition_nodes(view: View) -> dict[str, list[Node]]:
 
 
 def _partition_jobs(view: View) -> dict[str, Jobs]:
-    jobs = {name: view.jobs_by_partition.get(name, []) for name in view.partition_names}
+    jobs = {name: view.sums_by_partition.get(name, []) for name in view.partition_names}
     return {**jobs, WHOLE_CLUSTER: view.jobs}
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct
 from ..memory import Memory
 from ..metrics.declare import Metric, Row
 from ..metrics.view import View
+from .fold import fold
 
 ZEROS_FOR = 600
 
@@ -32,9 +33,14 @@ def with_ended(rows: list[Row], metric: Metric, view: View, memory: Memory) -> l
         memory.put(key, _Seen(None, seen.live, seen.ended))
         return rows
     elapsed = 0 if seen.time is None else max(0, now - seen.time)
-    live = dict.fromkeys(tags for tags, _ in rows)
+    # Users can make names up, so only the series that are sent are kept, and only as many zeros.
+    limit = view.config.max_series_per_tag
+    live = [tags for tags, _ in fold(rows, metric, limit)[0]]
+    present = {*live, *(tags for tags, _ in rows)}
     ages = [*((tags, age + elapsed) for tags, age in seen.ended), *((t, 0) for t in seen.live)]
-    ended = [(tags, age) for tags, age in ages if age < ZEROS_FOR and tags not in live]
-    memory.put(key, _Seen(now, list(live), ended))
+    ended = [(tags, age) for tags, age in ages if age < ZEROS_FOR and tags not in present]
+    if metric.fold:
+        ended = ended[-limit - 1 :]
+    memory.put(key, _Seen(now, live, ended))
     zeros = metric.ended(view)
     return rows + [(tags, dict(zeros)) for tags, _ in ended]

@@ -1,4 +1,4 @@
-"""Bounds the number of users or accounts in a measurement."""
+"""Bounds the number of users, accounts or QOS in a measurement."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ from collections import defaultdict
 from typing import cast
 
 from ..metrics.declare import Metric, Row
+from ..metrics.workload import MAX_SUM
+from ..model.jobs import OTHER_NAME
 
-OTHER = "_other"
+OTHER = OTHER_NAME
 
 
 def fold(rows: list[Row], metric: Metric, limit: int) -> tuple[list[Row], int]:
@@ -23,10 +25,11 @@ def fold(rows: list[Row], metric: Metric, limit: int) -> tuple[list[Row], int]:
         size[1] += cast(float, fields.get("jobs_pending", 0))
     # A row without the tag is nobody's, and stays.
     sizes.pop("", None)
+    # A row that has the reserved name already can only be part of the sum.
+    sizes.pop(OTHER, None)
     if len(sizes) <= limit:
         return rows, 0
-    # A real name that equals the reserved one can only be part of the sum.
-    ranked = sorted(sorted(sizes.keys() - {OTHER}), key=sizes.__getitem__, reverse=True)
+    ranked = sorted(sorted(sizes), key=sizes.__getitem__, reverse=True)
     largest = {"", *ranked[:limit]}
     kept: list[Row] = []
     sums: dict[str, float] = defaultdict(int)
@@ -37,5 +40,6 @@ def fold(rows: list[Row], metric: Metric, limit: int) -> tuple[list[Row], int]:
         for name, value in fields.items():
             if declared[name].summable:
                 sums[name] += cast(float, value)
+    sums.update({name: MAX_SUM for name, n in sums.items() if isinstance(n, int) and n > MAX_SUM})
     other = tuple(OTHER if each == tag else "" for each in metric.measurement.tags)
     return ([*kept, (other, {**sums})] if sums else kept), len(rows) - len(kept)

@@ -15,7 +15,8 @@ import msgspec
 from ..errors import ConfigError, SourceError, UnsupportedError
 from .identity import slurm_uid
 
-FORMAT_VERSION = 1
+# Format 2 has marks in squeue's rows. The parser still reads rows without them.
+FORMAT_VERSION = 2
 MANIFEST = "recording.json"
 DEMO = Path(__file__).parent.parent / "demo"
 

@@ -1,19 +1,17 @@
-"""Groups jobs that arrive as records, as they do from slurmrestd and pyslurm."""
+"""Makes groups of jobs from Slurm's words, in the same way for every source."""
 
 from __future__ import annotations
 
+from sys import intern
 from typing import NamedTuple
 
 from ..model.jobs import JobGroup
 from ..model.snapshot import Reading
-from .jobs import STATE_OF, array_tasks, reason_of, user_of
-from .tres import resources
+from .jobs import ENDED, STATE_OF, array_tasks, name_of, names_of, qos_of, reason_of, user_of
+from .tres import requested, resources
 
-# REVOKED is a federation's job that a sibling cluster has started.
-_ENDED = (
-    *("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL"),
-    *("DEADLINE", "OUT_OF_MEMORY", "REVOKED"),
-)
+Words = tuple[str, str, int, str, str, str, str, str, str]
+"""A JobKey, or a plain tuple in its order."""
 
 
 class JobKey(NamedTuple):
@@ -31,6 +29,8 @@ class JobKey(NamedTuple):
 
 
 class Queue:
+    """Jobs that arrive as records, as they do from slurmrestd and pyslurm."""
+
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
         self._groups: dict[JobKey, JobGroup] = {}
@@ -40,14 +40,12 @@ class Queue:
     ) -> None:
         """`tasks` are those of a pending array. Raises ValueError for a job that is unreadable."""
         # The controller keeps ended jobs for MinJobAge. squeue leaves them out.
-        if key.state in _ENDED:
+        if key.state in ENDED:
             self._reading.ended += 1
             return
-        if key.state not in STATE_OF:
-            raise ValueError(f"{key.state[:30]!r} is not a known state")
         group = self._groups.get(key)
         if group is None:
-            group = self._groups[key] = _group(key)
+            group = self._groups[key] = group_of(key, self._reading)
         count, is_whole = array_tasks(tasks) if tasks else (1, True)
         group.add(count, submit, eligible, start)
         self._reading.rows += 1
@@ -61,15 +59,24 @@ class Queue:
         return [group for group in self._groups.values() if group.count]
 
 
-def _group(key: JobKey) -> JobGroup:
-    state = STATE_OF[key.state]
-    return JobGroup(
+def group_of(key: Words, reading: Reading) -> JobGroup:
+    """An empty group. Raises ValueError for words that are unreadable."""
+    word, partitions, uid, user, account, qos, reservation, tres, reason = key
+    state = STATE_OF.get(word, "other")
+    is_pending = state == "pending"
+    group = JobGroup(
         state,
-        tuple(dict.fromkeys(filter(None, key.partitions.split(",")))),
-        user_of(key.user, key.uid),
-        key.account,
-        key.qos,
-        key.reservation,
-        resources(key.tres),
-        reason_of(key.reason) if state == "pending" else "",
+        names_of(partitions),
+        intern(user_of(user, uid)),
+        name_of(account),
+        qos_of(qos),
+        reservation and intern(",".join(names_of(reservation))),
+        requested(tres) if is_pending else resources(tres),
+        reason_of(reason) if is_pending else "",
     )
+    if state == "other" and not reading.partial:
+        reading.partial = (
+            f"jobs in the state {word[:30]!r} count only as `other`, though they may be running or"
+            " pending; a later slurm-collectors may know that state"
+        )
+    return group

@@ -4,20 +4,31 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
+from sys import intern
 
+from ..model.jobs import OTHER_NAME
 from ..model.reasons import CAUSES, OTHER
 
 # Slurm's own ceiling on MaxArraySize.
 MAX_ARRAY_TASKS = 4_000_001
+# Without AccountingStorageEnforce, an account or a QOS is any text of up to 1,024 bytes.
+MAX_NAME = 128
+MAX_QOS_PER_JOB = 8
 
 # squeue prints a flag, where one is set, in place of the base state.
 _STATES = {
     "running": "RUNNING CONFIGURING SIGNALING RESIZING STOPPED",
-    "pending": "PENDING REQUEUED REQUEUE_FED REQUEUE_HOLD SPECIAL_EXIT RESV_DEL_HOLD EXPEDITING",
+    "pending": "PENDING REQUEUED REQUEUE_FED REQUEUE_HOLD SPECIAL_EXIT RESV_DEL_HOLD EXPEDITING"
+    " REQUEUED_CRON",
     "suspended": "SUSPENDED",
     "completing": "COMPLETING STAGE_OUT",
 }
 STATE_OF = {word: state for state, words in _STATES.items() for word in words.split()}
+# REVOKED is a federation's job that a sibling cluster has started.
+ENDED = frozenset(
+    {"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL"}
+    | {"DEADLINE", "OUT_OF_MEMORY", "REVOKED"}
+)
 
 # Where the controller has a description, squeue prints that in place of the reason's name.
 _SENTENCES = [
@@ -68,3 +79,28 @@ def array_tasks(text: str) -> tuple[int, bool]:
 def user_of(name: str, uid: int) -> str:
     """A user with no passwd entry is known by uid. Slurm 22.05 calls them all `nobody`."""
     return str(uid) if not name or (name == "nobody" and uid not in _NOBODY_UIDS) else name
+
+
+@lru_cache(maxsize=8192)
+def name_of(text: str) -> str:
+    """A name that a user typed. A long one keeps its start and ends in a hash."""
+    if len(text) > MAX_NAME:
+        from hashlib import sha256
+
+        digest = sha256(text.encode(errors="replace")).hexdigest()[:16]
+        text = f"{text[: MAX_NAME - len(digest) - 1]}~{digest}"
+    return intern(text)
+
+
+@lru_cache(maxsize=1024)
+def names_of(text: str) -> tuple[str, ...]:
+    """A list with commas, which Slurm gives as it was typed: `a,,b,a`."""
+    return tuple(dict.fromkeys(map(intern, filter(None, text.split(",")))))
+
+
+@lru_cache(maxsize=1024)
+def qos_of(text: str) -> str:
+    """From 24.11, a pending job's QOS is as it was typed. Slurm's own names are in lower case."""
+    names = names_of(text.lower())
+    more = [OTHER_NAME] if len(names) > MAX_QOS_PER_JOB else []
+    return intern(",".join(dict.fromkeys([*map(name_of, names[:MAX_QOS_PER_JOB]), *more])))

@@ -9,42 +9,76 @@ from ..model.jobs import ANY_GPU, Resources
 
 MIB = 1 << 20
 MAX_AMOUNT = 1 << 62
-_AMOUNT = re.compile(r"([0-9]{1,19})(?:\.([0-9]{1,9}))?([KMGTP]?)")
+_AMOUNT = re.compile(r"([0-9]{1,20})(?:\.([0-9]{1,9}))?([KMGTP]?)")
+# Several times what the largest clusters have.
+_MOST = {
+    "cpu": 1 << 26,
+    "mem": 1 << 55,
+    "gres/gpu": 1 << 22,
+    "gres/shard": 1 << 30,
+    "gres/mps": 1 << 30,
+}
 
 
 def amount(text: str, unit: int = 1) -> int:
     """A count with an optional binary suffix. `unit` is what a bare number counts."""
+    value = _any_amount(text, unit)
+    if value > MAX_AMOUNT:
+        raise ValueError(f"{text!r} is too large")
+    return value
+
+
+def _any_amount(text: str, unit: int) -> int:
     parts = _AMOUNT.fullmatch(text)
     if not parts:
         raise ValueError(f"{text[:30]!r} is not an amount")
     whole, fraction, suffix = parts.groups("")
     scale = 1 << 10 * ("KMGTP".index(suffix) + 1) if suffix else unit
     value: int = int(whole + fraction) * scale // 10 ** len(fraction)
-    if value > MAX_AMOUNT:
-        raise ValueError(f"{text!r} is too large")
     return value
 
 
 @lru_cache(maxsize=8192)
 def resources(tres: str) -> Resources:
-    """Raises ValueError for a string that is not TRES."""
+    """What is allocated. Raises ValueError for a string that is not TRES."""
+    return _resources(tres, is_request=False)
+
+
+@lru_cache(maxsize=8192)
+def requested(tres: str) -> Resources:
+    """What a pending job asks for, without any amount that no cluster has.
+
+    Slurm queues `sbatch -H --mem=9000000T`, which would drown every sum that it is part of.
+    """
+    return _resources(tres, is_request=True)
+
+
+def _resources(tres: str, is_request: bool) -> Resources:
     if tres in ("", "N/A", "(null)"):
         return Resources()
-    cpus = memory = gpus = 0
-    typed: dict[str, int] = {}
+    totals = dict.fromkeys(_MOST, 0)
+    typed: dict[str, dict[str, int]] = {}
     for item in tres.split(","):
-        name, value = item.rsplit("=", 1)
-        if name == "cpu":
-            cpus = amount(value)
-        elif name == "mem":
-            memory = amount(value, MIB)
-        elif name == "gres/gpu":
-            gpus = amount(value)
-        elif name.startswith("gres/gpu:"):
-            typed[name[len("gres/gpu:") :].lower()] = amount(value)
+        key, text = item.rsplit("=", 1)
+        name, _, kind = key.partition(":")
+        if name not in totals:
+            continue
+        unit = MIB if name == "mem" else 1
+        # Slurm's suffix for anything past P is a question mark.
+        if is_request and (text.endswith("?") or _any_amount(text, unit) > _MOST[name]):
+            continue
+        value = amount(text, unit)
+        if kind:
+            typed.setdefault(name, {})[kind.lower()] = value
+        else:
+            totals[name] = value
     # The total includes the typed ones, and is missing where only types are tracked.
-    untyped = gpus - sum(typed.values())
-    if untyped > 0:
-        typed[ANY_GPU] = typed.get(ANY_GPU, 0) + untyped
-    by_type = tuple(sorted(pair for pair in typed.items() if pair[1]))
-    return Resources(cpus, memory, sum(typed.values()), by_type)
+    for name, kinds in typed.items():
+        totals[name] = max(totals[name], sum(kinds.values()))
+    cpus, memory, gpus, shards, mps = totals.values()
+    if not gpus:
+        return Resources(cpus, memory, 0, (), shards, mps)
+    kinds = typed.get("gres/gpu", {})
+    kinds[ANY_GPU] = kinds.get(ANY_GPU, 0) + gpus - sum(kinds.values())
+    by_type = tuple(sorted(pair for pair in kinds.items() if pair[1]))
+    return Resources(cpus, memory, gpus, by_type, shards, mps)

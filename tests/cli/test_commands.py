@@ -64,7 +64,7 @@ def test_a_recording_replays_its_answers_and_its_failures(tmp_path):
 
 
 def test_a_recording_from_a_newer_release_is_refused(tmp_path):
-    (tmp_path / "recording.json").write_text('{"format": 2}')
+    (tmp_path / "recording.json").write_text('{"format": 99}')
     assert "upgrade" in run_cli("collect", "--replay", tmp_path, status=2).stderr
 
 

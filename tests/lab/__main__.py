@@ -25,12 +25,12 @@ def install():
     DiamondNext.install()
 
 
-def record():
+def record(releases):
     from slurm_collectors.sources.answers import DEMO
 
     with MariaDB() as database:
-        for release, root in ALL_RELEASES.items():
-            with reference_cluster(root, database) as cluster:
+        for release in releases:
+            with reference_cluster(ALL_RELEASES[release], database) as cluster:
                 _record(cluster, RECORDINGS / release)
             print(f"recorded {RECORDINGS / release}", flush=True)
     shutil.rmtree(DEMO, ignore_errors=True)
@@ -53,7 +53,11 @@ def _record(cluster, folder):
 
 
 if __name__ == "__main__":
-    actions = {"install": install, "record": record}
     parser = argparse.ArgumentParser(prog="python -m tests.lab", description=__doc__)
-    parser.add_argument("action", choices=actions)
-    actions[parser.parse_args().action]()
+    parser.add_argument("action", choices=("install", "record"))
+    parser.add_argument("--release", action="append", choices=ALL_RELEASES, help="record only this")
+    args = parser.parse_args()
+    if args.action == "install":
+        install()
+    else:
+        record(args.release or ALL_RELEASES)

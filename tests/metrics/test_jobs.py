@@ -159,3 +159,57 @@ def test_nothing_but_bad_rows_is_a_failure_not_an_idle_cluster(tmp_path):
     points = points_of(tmp_path, "garbage")
     assert fields(points, "slurm_collector", section="jobs")["up"] == 0
     assert "jobs_running" not in fields(points, "slurm_cluster")
+
+
+@pytest.mark.parametrize("ages", [(300, 20), (20, 300), (20, None, 300, 100)])
+def test_among_like_jobs_the_oldest_sets_the_wait(tmp_path, ages):
+    alike = [job("PENDING", eligible=NOW - age if age else "N/A") for age in ages]
+    assert fields(points_of(tmp_path, *alike), "slurm_cluster")["pending_oldest_seconds"] == 300
+
+
+def test_a_job_that_a_sibling_runs_is_no_job_here(tmp_path):
+    points = points_of(tmp_path, job("REVOKED"))
+    assert set(column(points, "slurm_job_state", "state", "jobs").values()) == {0}
+    health = fields(points, "slurm_collector", section="jobs")
+    assert (health["up"], health["partial"]) == (1, 0)
+
+
+def test_an_unknown_state_is_flagged(tmp_path, caplog):
+    points = points_of(tmp_path, job("A_NEW_STATE"))
+    health = fields(points, "slurm_collector", section="jobs")
+    assert (health["up"], health["partial"], health["rows_rejected"]) == (1, 1, 0)
+    assert "A_NEW_STATE" in caplog.text
+
+
+@pytest.mark.parametrize(("name", "gres"), [("shards", "shard"), ("mps", "mps")])
+@pytest.mark.parametrize(
+    ("tracked", "hardware", "shown"),
+    [
+        ("gres/{}", "gpu:a100:2,{}:a100:200", True),
+        ("gres/{}:a100", "gpu:a100:2,{}:a100:200", True),
+        ("gres/{}:h100", "gpu:a100:2,{}:a100:200", False),
+        ("gres/{}", "gpu:a100:2", False),
+        ("cpu", "gpu:a100:2", False),
+        ("gres/{}", None, True),
+        ("cpu", None, False),
+    ],
+)
+def test_shards_and_mps_where_there_are_some_and_slurm_tracks_them(
+    tmp_path, name, gres, tracked, hardware, shown
+):
+    tres = f"cpu=1,{tracked.format(gres)}=3"
+    points = points_of(
+        tmp_path,
+        job(tres=tres),
+        job("PENDING", tres, tasks="1-2"),
+        nodes=[node(gres=hardware.format(gres)) if hardware else "garbage"],
+        settings=settings(
+            AccountingStorageTRES=f"gres/gpu,{tracked.format(gres)}", GresTypes=f"gpu,{gres}"
+        ),
+    )
+    for level in ("cluster", "partition", "user", "account", "qos"):
+        values = fields(points, f"slurm_{level}")
+        ours = {k: n for k, n in values.items() if k.split("_")[0] in ("shards", "mps")}
+        ours = {k: n for k, n in ours.items() if k.endswith(("_running", "_pending"))}
+        assert ours == ({f"{name}_running": 3, f"{name}_pending": 6} if shown else {})
+        assert values["gpus_running"] == 0

@@ -47,8 +47,8 @@ def test_the_lines_have_no_cluster_tag_and_no_integers():
     assert all(type(value) is float for point in points for value in point.fields.values())
 
 
-def test_the_reference_cluster(release):
-    points = replay(release, schemas=["slurm-influxdb"])
+def test_the_reference_cluster(any_release):
+    points = replay(any_release, schemas=["slurm-influxdb"])
     whole = readings(points, "partition", "ALL")
     del whole["queue_time"]
     assert whole == pytest.approx(

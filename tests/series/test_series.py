@@ -1,3 +1,6 @@
+import contextlib
+import sqlite3
+
 import pytest
 
 from slurm_collectors.collection import Collector
@@ -13,10 +16,10 @@ from ..support import column, fields, isolated, replay, select
 def collect_at(tmp_path):
     """Each call is a new run of the core, with only the state file in common."""
 
-    def collect(seconds, **answers):
+    def collect(seconds, limit=5000, **answers):
         recording = Replay(stage(tmp_path, NOW + seconds, **answers))
         recording.remembers = True
-        config = from_mapping(isolated(tmp_path, sections="nodes,jobs"))
+        config = from_mapping(isolated(tmp_path, sections="nodes,jobs", max_series_per_tag=limit))
         return Collector(config, recording).collect().points()
 
     return collect
@@ -89,3 +92,20 @@ def test_a_pattern_that_matches_nothing_is_an_error():
 def test_a_schema_without_its_sections_is_warned_of(caplog):
     assert replay("26.05", schemas="sshare", sections="nodes") == []
     assert caplog.messages == ["the schema sshare has no values without the sections fairshare"]
+
+
+def test_an_absurd_request_stops_no_zero(collect_at):
+    collect_at(0, jobs=[job(user="bob")])
+    assert running(collect_at(60, jobs=[job("PENDING", "mem=9000000T")])) == {"ann": 0, "bob": 0}
+
+
+def test_names_that_keep_changing_do_not_fill_the_state_file(collect_at, tmp_path):
+    for turn in range(5):
+        jobs = [job(account=f"made-up-{turn}-{n}") for n in range(50)]
+        points = collect_at(turn, limit=2, jobs=jobs)
+    accounts = column(points, "slurm_account", "account", "jobs_running")
+    assert accounts == {"made-up-4-0": 1, "made-up-4-1": 1, "_other": 48}
+    with contextlib.closing(sqlite3.connect(tmp_path / "state/state.db")) as state:
+        dump = "".join(state.iterdump())
+    # Two that are sent, and three that have ended.
+    assert dump.count("made-up") + dump.count(b"made-up".hex().upper()) == 5

@@ -49,7 +49,7 @@ class CliSource:
             return job_details.read_job_details(partial(self._open, deadline=deadline), reading)
         if kind == "local_node":
             return self._local_node(deadline, reading)
-        argv, parse = READS[kind]
+        argv, parse = (jobs.command(), jobs.parse_jobs) if kind == "jobs" else READS[kind]
         with self._open(kind, argv, deadline) as chunks:
             records = parse(lines_of(chunks), reading)
         if kind == "nodes":

@@ -92,7 +92,7 @@ def _jobs(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
             UserName=names.of("user", user_of(row["UserName"], int(row["UserID"]))),
             UserID=str(names.uid(row["UserID"])),
             Account=names.of("account", row["Account"]),
-            Reservation=names.of("reservation", row["Reservation"]),
+            Reservation=",".join(names.of("reservation", x) for x in row["Reservation"].split(",")),
             Reason=reason_of(row["Reason"]),
         )
         yield "".join(cell + jobs.SEPARATOR for cell in row.values())

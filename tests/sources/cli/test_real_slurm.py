@@ -12,7 +12,7 @@ from slurm_collectors.model.reasons import CAUSES
 
 from ...lab.cluster import Cluster, node
 from ...lab.daemon import wait_for
-from ...lab.roots import RELEASES
+from ...lab.roots import ALL_RELEASES, BULLSEYE
 from ...support import BIN, MIB, column, fields, isolated, run_cli, select, write_config
 
 LAYOUT = [
@@ -25,9 +25,14 @@ LAYOUT = [
 ENFORCED = {"AccountingStorageEnforce": "limits,qos", "PrivateData": "jobs,usage"}
 
 
-@pytest.fixture(scope="module", params=RELEASES)
+def layout_of(root):
+    return [line.replace(",shard:8", "") for line in LAYOUT] if root == BULLSEYE else LAYOUT
+
+
+@pytest.fixture(scope="module", params=ALL_RELEASES)
 def cluster(request, database):
-    with Cluster(RELEASES[request.param], database, LAYOUT, "small", ENFORCED) as cluster:
+    root = ALL_RELEASES[request.param]
+    with Cluster(root, database, layout_of(root), "small", ENFORCED) as cluster:
         for entity in (
             "qos capped GrpJobs=1 GrpWall=10",
             "account team GrpTRES=cpu=12,mem=20G GrpTRESRunMins=cpu=1000",
@@ -39,7 +44,8 @@ def cluster(request, database):
             "scontrol create reservation reservationname=mine nodes=n2"
             " starttime=now duration=600 users=user2"
         )
-        cluster.start_job("user1", "-w n1 -n4 --mem=2G -t 10 -q capped --gres=shard:2")
+        gres = "gpu:a100:1" if root == BULLSEYE else "shard:2"
+        cluster.start_job("user1", f"-w n1 -n4 --mem=2G -t 10 -q capped --gres={gres}")
         cluster.start_job("user2", "--reservation=mine -n6 --mem=3G -t 20")
         cluster.queue_job("user1", "-n8 --mem=1G -t 5")
         wait_for(lambda: "AssocGrpCpuLimit" in cluster.run("squeue -h -o %r"), "the job's reason")
@@ -108,7 +114,8 @@ def test_limits_reservations_shards_and_set_asides(cluster, tmp_path):
     mine = fields(points, "slurm_reservation")
     assert (mine["jobs_running"], mine["cpus_running"]) == (1, 6)
     a100 = fields(points, "slurm_gpu_type", type="a100")
-    assert [a100[x] for x in ("allocated", "shards_configured", "shards_allocated")] == [1, 8, 2]
+    shards = [a100.get(x) for x in ("shards_configured", "shards_allocated")]
+    assert (a100["allocated"], shards) == (1, [None, None] if cluster.root == BULLSEYE else [8, 2])
     whole = fields(points, "slurm_cluster")
     assert (whole["nodes_configured"], whole["cpus_configured"]) == (3, 94)
     assert whole["memory_configured_bytes"] == 383_000 * MIB
@@ -207,13 +214,14 @@ def test_every_reason_of_the_release_has_a_cause(cluster):
     assert {name for name in names if CAUSES.get(name) != "limit"} == set()
 
 
-@pytest.mark.parametrize("release", ["22.05", "26.05"])
+@pytest.mark.parametrize("release", ["20.11", "22.05", "26.05"])
 def test_a_cluster_without_accounting_is_no_outage(database, release, tmp_path):
     bare = dict.fromkeys(("AccountingStorageType", "AccountingStorageTRES", "Licenses"))
+    root = ALL_RELEASES[release]
     with Cluster(
-        RELEASES[release], database, LAYOUT, "bare", {**bare, "PriorityType": "priority/basic"}
+        root, database, layout_of(root), "bare", {**bare, "PriorityType": "priority/basic"}
     ) as cluster:
-        cluster.start_job(7001, "-w n1 -n1 --gres=gpu:1")
+        cluster.start_job(7001, "-w n1 -n1 --gres=gpu:a100:1")
         config = write_config(tmp_path, **cluster.config)
         first, second = (run_cli("collect", "--config", config) for _ in range(2))
         points = collect(cluster, tmp_path)

@@ -113,10 +113,10 @@ def test_sdiag(tmp_path):
     assert fields(points, "slurm_collector")["partial"] == 0
 
 
-def test_every_figure_of_a_real_sdiag_becomes_a_declared_field(release):
-    text = (RECORDINGS / release / "scheduler.txt").read_text().partition("Remote Procedure")[0]
+def test_every_figure_of_a_real_sdiag_becomes_a_declared_field(any_release):
+    text = (RECORDINGS / any_release / "scheduler.txt").read_text().partition("Remote Procedure")[0]
     figures = [line for line in text.splitlines() if re.search(r"\d(\)| microseconds)?$", line)]
-    (point,) = select(replay(release, sections=["scheduler"]), "slurm_scheduler")
+    (point,) = select(replay(any_release, sections=["scheduler"]), "slurm_scheduler")
     # The time of the output is left out, and `backfill_active` comes from a heading.
     assert len(point.fields) == len(figures)
     assert (point.fields["jobs_pending"], point.fields["jobs_running"]) == (57, 8)

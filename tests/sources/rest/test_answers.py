@@ -53,6 +53,7 @@ def points_of(server, sections, **answers):
         (["PENDING", "REVOKED"], None),
         ("CONFIGURING", "running"),
         ("TIMEOUT", None),
+        (["A_NEW_STATE"], "other"),
     ],
 )
 def test_a_job_counts_as_in_squeue(server, state, counted_as):
@@ -63,11 +64,10 @@ def test_a_job_counts_as_in_squeue(server, state, counted_as):
 
 def test_a_bad_row_costs_only_itself(server):
     bad = [job(tres_alloc_str="cpu=many"), job(user_id=None), job(job_state=[]), 7, {}]
-    bad.append(job(job_state=["A_NEW_STATE"]))
     points = points_of(server, ["jobs"], jobs=[job(), *bad, job()])
     assert fields(points, "slurm_cluster")["cpus_running"] == 8
     health = fields(points, "slurm_collector")
-    assert (health["rows"], health["rows_rejected"], health["partial"]) == (2, 6, 1)
+    assert (health["rows"], health["rows_rejected"], health["partial"]) == (2, 5, 1)
 
 
 @pytest.mark.parametrize(
