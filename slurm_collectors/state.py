@@ -12,7 +12,8 @@ from . import permissions
 from .errors import StateError
 
 FILE_NAME = "state.db"
-FORMAT_VERSION = 1
+# Format 2 adds the ledger's table of charges. usage/ledger.py migrates a file when it first writes.
+FORMAT_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"SLCO", "big")
 # SQLite keeps these beside the file while any process has it open.
 _SIDE_FILES = ("-wal", "-shm")

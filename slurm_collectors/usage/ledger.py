@@ -42,7 +42,7 @@ _TABLES = {
     " whole INTEGER, gpus_known INTEGER)",
     "usage_documents": "(name TEXT PRIMARY KEY, json TEXT)",
 }
-# A file may lack this table, and a release that does not know it may have read a day again.
+# From format 2.
 _CHARGES = "usage_charges (day TEXT PRIMARY KEY, read_at INTEGER, charges BLOB)"
 _VALUES = f"VALUES ({', '.join('?' * (1 + len(KEYS) + len(MEASURES)))})"
 _ROW = "period = ?" + "".join(f' AND "{key}" = ?' for key in KEYS)
@@ -288,12 +288,19 @@ def updating(state_dir: str, wait: bool) -> Iterator[Ledger | None]:
             yield None
             return
         ledger.check()
-        if not _has_tables(connection):
-            with ledger.writing():
-                for name, columns in _TABLES.items():
-                    connection.execute(f"CREATE TABLE {name} {columns}")
-        connection.execute(f"CREATE TABLE IF NOT EXISTS {_CHARGES}")
+        with ledger.writing():
+            _migrate(connection)
         yield ledger
+
+
+def _migrate(connection: sqlite3.Connection) -> None:
+    """Creates what the file lacks. A day that was read in format 1 has totals, but no charges."""
+    if not _has_tables(connection):
+        for name, columns in _TABLES.items():
+            connection.execute(f"CREATE TABLE {name} {columns}")
+    connection.execute(f"CREATE TABLE IF NOT EXISTS {_CHARGES}")
+    if connection.execute("PRAGMA user_version").fetchone()[0] < state.FORMAT_VERSION:
+        connection.execute(f"PRAGMA user_version = {state.FORMAT_VERSION}")
 
 
 @contextlib.contextmanager

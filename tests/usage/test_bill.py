@@ -35,8 +35,9 @@ def running(start, **more):
 
 
 def keep_only_totals(site):
-    """As in a file that has no table of charges."""
+    """As in a file of format 1."""
     site.sql("DROP TABLE usage_charges")
+    site.sql("PRAGMA user_version = 1")
 
 
 def test_a_purged_job_keeps_its_hours_while_others_end_or_arrive(any_site, caplog):

@@ -259,3 +259,17 @@ def test_with_no_ledger_there_are_no_zeros(tmp_path):
 def test_a_recording_has_no_usage(ledger):
     points = Collector(ledger.config(sections=["usage"]), Replay(DEMO)).collect().points()
     assert fields(points, "slurm_collector") == {"unsupported": 1}
+
+
+def test_the_first_write_migrates_format_1_and_changes_no_figure(ledger):
+    def contents():
+        documents = ledger.sql("SELECT * FROM usage_documents")
+        return ledger.tables(), documents, ledger.report("user"), ledger.counter()
+
+    before = contents()
+    assert ledger.sql("PRAGMA user_version") == [(1,)]
+    with updating(str(ledger.file.parent), wait=True):
+        pass
+    assert ledger.sql("PRAGMA user_version") == [(2,)]
+    assert ledger.sql("SELECT count(*) FROM usage_charges") == [(0,)]
+    assert contents() == before
