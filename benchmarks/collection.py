@@ -11,8 +11,8 @@ from tests.lab.mariadb import MariaDB
 from tests.lab.roots import RELEASES
 from tests.support import write_config
 
+from .agents import measure_agents
 from .big_cluster import big_cluster
-from .hosts import measure_hosts
 from .measure import core, in_turns
 from .others import bare_commands, exporter, metrics_endpoint
 from .replay import measure_demo, measure_replays
@@ -36,7 +36,7 @@ def measure_cluster(cluster: Any, folder: Path, exporters: list[str], rounds: in
         print(f"\nOur CPU is {costs['slurm-collectors'].cpu / cheapest:.0%} of the cheapest's.")
     core("record", folder / "recording", "--config", config)()
     measure_replays(folder / "recording", config, rounds)
-    measure_hosts(config)
+    measure_agents(config)
 
 
 def main() -> None:

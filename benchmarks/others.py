@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from slurm_collectors.config.keys import Cli
-from slurm_collectors.sections import DEFAULT, NEEDS
-from slurm_collectors.sources.cli import READS
+from slurm_collectors.sources.cli import controller, jobs, nodes, scheduler, shares
 from slurm_collectors.sources.cli.commands import environment
 from tests.lab.daemon import free_port, listening, wait_for
 
@@ -21,8 +20,15 @@ _ENDPOINTS = ("jobs", "jobs-users-accts", "nodes", "partitions", "scheduler")
 
 def bare_commands(cluster: Any) -> Work:
     """The commands of a default collection, all started at once, with their output thrown away."""
-    kinds = dict.fromkeys(kind for section in DEFAULT for kind in NEEDS[section])
-    commands = [[cluster.bin_dir / READS[kind][0][0], *READS[kind][0][1:]] for kind in kinds]
+    argvs: tuple[tuple[str, ...], ...] = (
+        nodes.NODES,
+        nodes.PARTITIONS,
+        jobs.command(),
+        shares.SHARES,
+        scheduler.SCHEDULER,
+    )
+    argvs += (controller.LICENSES, controller.RESERVATIONS)
+    commands = [[cluster.bin_dir / argv[0], *argv[1:]] for argv in argvs]
 
     def work() -> float:
         env = environment(Cli())

@@ -1,6 +1,6 @@
-"""2,000 collections in a row through each host, with users coming and going.
+"""2,000 collections in a row through each agent, with users coming and going.
 
-`python -m benchmarks.soak` needs root and the lab, and takes 35 minutes: all hosts run side by
+`python -m benchmarks.soak` needs root and the lab, and takes 35 minutes: all agents run side by
 side, every second (Diamond twice a second). Slurm's commands print a staged queue, in which a user
 leaves for good and a new one arrives every few seconds. Ended series read 0 for ten minutes, so the
 number of series grows for that long and is level from then on.
@@ -25,15 +25,15 @@ from typing import Any, NamedTuple
 
 import click
 
+from tests.agents.agents import DIAMONDS, PLUGINS, script, up
 from tests.faults.service import Service
-from tests.hosts.agents import DIAMONDS, PLUGINS, script, up
 from tests.lab.roots import why_unusable
 from tests.lab.telegraf import Telegraf
 from tests.service.running import get
 from tests.staging import fake_commands, job
 from tests.support import BIN, write_config
 
-HOSTS = {kind.__name__: kind for kind in (Service, *PLUGINS, Telegraf)}
+AGENTS = {kind.__name__: kind for kind in (Service, *PLUGINS, Telegraf)}
 USERS, SECONDS_PER_USER = 20, 5
 REAL_EVERY = 20
 SAMPLE_EVERY = 10
@@ -54,7 +54,7 @@ class Sample(NamedTuple):
 
 
 class CountingStore:
-    """Takes carbon's place, which would spend more CPU on these values than all the hosts do."""
+    """Takes carbon's place, which would spend more CPU on these values than all the agents do."""
 
     _UP = re.compile(rb"collector[.~]jobs\S*\bup 1\b")
 
@@ -87,35 +87,35 @@ def write_queue(path: Path, first: int) -> None:
     draft.replace(path)
 
 
-def make_host(kind: Any, folder: Path, queue: Path) -> Any:
+def make_agent(kind: Any, folder: Path, queue: Path) -> Any:
     folder.mkdir()
     commands = fake_commands(folder, squeue=f"exec cat '{queue}'")
     # Diamond spends far more CPU on a value than the others do, so it gets one for each user.
     include, interval = (["slurm_user.jobs_running"], 0.5) if kind in DIAMONDS else ([], 1)
     config = write_config(folder, cluster="lab", sections=["jobs"], include=include, **commands)
-    host = kind(config, interval)
+    agent = kind(config, interval)
     if kind in PLUGINS:
         (folder / "count").write_text("0\n")
         text = STAND_IN.format(folder=folder, every=REAL_EVERY, core=BIN / "slurm-collectors")
-        host.command = script(folder / "stand-in", text)
+        agent.command = script(folder / "stand-in", text)
     if kind is not Telegraf:
-        host.Store = CountingStore
-    return host
+        agent.Store = CountingStore
+    return agent
 
 
-def lasting_processes(host: Any) -> dict[str, list[int]]:
+def lasting_processes(agent: Any) -> dict[str, list[int]]:
     """Diamond is several processes. What a collection starts and ends is left out."""
-    name = type(host).__name__
-    if isinstance(host, Service):
-        return {"run": [host.pid]}
-    if isinstance(host, Telegraf):
-        return {name: [host.pid], "slurm-telegraf": host.descendants()[:1]}
-    if not isinstance(host, DIAMONDS):
-        return {name: [host.pid]}
+    name = type(agent).__name__
+    if isinstance(agent, Service):
+        return {"run": [agent.pid]}
+    if isinstance(agent, Telegraf):
+        return {name: [agent.pid], "slurm-telegraf": agent.descendants()[:1]}
+    if not isinstance(agent, DIAMONDS):
+        return {name: [agent.pid]}
     own = []
-    for pid in [host.pid, *host.descendants()]:
+    for pid in [agent.pid, *agent.descendants()]:
         with contextlib.suppress(OSError):
-            if os.getsid(pid) == host.pid:
+            if os.getsid(pid) == agent.pid:
                 own.append(pid)
     return {name: own}
 
@@ -136,12 +136,12 @@ def usage(pids: list[int]) -> Iterator[int]:
     return map(min, zip(*readings))
 
 
-def sample(host: Any, pids: list[int]) -> Sample:
-    if isinstance(host, Service):
-        get(host.port)
-    done = len(up(host, "jobs")) if isinstance(host, Telegraf) else host.store.collections
+def sample(agent: Any, pids: list[int]) -> Sample:
+    if isinstance(agent, Service):
+        get(agent.port)
+    done = len(up(agent, "jobs")) if isinstance(agent, Telegraf) else agent.store.collections
     memory, descriptors, threads = usage(pids)
-    state = (host.config.parent / "state/state.db").stat().st_size >> 10
+    state = (agent.config.parent / "state/state.db").stat().st_size >> 10
     return Sample(done, memory, descriptors, threads, state)
 
 
@@ -165,33 +165,33 @@ def report(samples: dict[str, list[Sample]], collections: int) -> None:
 
 
 @click.command(help=__doc__)
-@click.option("--collections", default=2000, show_default=True, help="For each host.")
-@click.option("--host", "names", type=click.Choice(list(HOSTS)), multiple=True, help="Else all.")
+@click.option("--collections", default=2000, show_default=True, help="For each agent.")
+@click.option("--host", "names", type=click.Choice(list(AGENTS)), multiple=True, help="Else all.")
 def main(collections: int, names: tuple[str, ...]) -> None:
     if reason := why_unusable():
         raise click.ClickException(reason)
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="soak-")))
-        queue, stop, hosts = folder / "jobs.txt", threading.Event(), []
+        queue, stop, agents = folder / "jobs.txt", threading.Event(), []
         write_queue(queue, 0)
         threading.Thread(target=change_users, args=(queue, stop), daemon=True).start()
         stack.callback(stop.set)
-        for kind in (HOSTS[name] for name in names or HOSTS):
+        for kind in (AGENTS[name] for name in names or AGENTS):
             if reason := kind.why_unusable():
                 print(f"{kind.__name__} is left out: {reason}")
             else:
-                hosts.append(stack.enter_context(make_host(kind, folder / kind.__name__, queue)))
-        for host in hosts:
-            host.wait_for((host.config.parent / "state/state.db").exists, "a first collection")
+                agents.append(stack.enter_context(make_agent(kind, folder / kind.__name__, queue)))
+        for agent in agents:
+            agent.wait_for((agent.config.parent / "state/state.db").exists, "a first collection")
         # Fixed here, so that a process that is replaced ends the run instead of looking flat.
-        watched = [(host, *each) for host in hosts for each in lasting_processes(host).items()]
+        watched = [(agent, *each) for agent in agents for each in lasting_processes(agent).items()]
         samples: dict[str, list[Sample]] = {name: [] for _, name, _ in watched}
         while not all(each and each[-1].collections >= collections for each in samples.values()):
             time.sleep(SAMPLE_EVERY - len(watched))
-            for host, name, pids in watched:
+            for agent, name, pids in watched:
                 if not all(os.path.exists(f"/proc/{pid}/fd/2") for pid in pids):
-                    raise click.ClickException(f"{name} has ended:\n{host.log()[-2000:]}")
-                samples[name].append(sample(host, pids))
+                    raise click.ClickException(f"{name} has ended:\n{agent.log()[-2000:]}")
+                samples[name].append(sample(agent, pids))
                 click.echo(f"{name} {samples[name][-1]}", err=True)
         report(samples, collections)
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from slurm_collectors import schemas
 from slurm_collectors.points import Measurement
-from slurm_collectors.schemas import native
 
 # Grafana's variables, by the tag whose value each one chooses.
 VARIABLES = {"cluster": "cluster", "partition": "partition", "type": "gpu_type"}
 # The interval of every sample config. With a finer step, most steps would be gaps.
 INTERVAL = "1m"
-_DECLARED = {each.measurement.name: each.measurement for each in native.METRICS}
+_DECLARED = {each.measurement.name: each.measurement for each in schemas.load("native").metrics}
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from msgspec import NODEFAULT
+from msgspec import NODEFAULT, Struct
 from msgspec import inspect as types
 from rich.console import Console, Group
 
@@ -15,12 +15,12 @@ from slurm_collectors.collection import Collector
 from slurm_collectors.config import Config
 from slurm_collectors.metrics import buckets
 from slurm_collectors.metrics.capacity import CAPACITY_FIELDS
-from slurm_collectors.metrics.outputs import OUTPUT
+from slurm_collectors.metrics.health import OUTPUT
 from slurm_collectors.metrics.workload import JOB_FIELDS, WAIT_FIELDS
 from slurm_collectors.model.reasons import NAMED_REASONS
 from slurm_collectors.points import Field, Measurement
 from slurm_collectors.screen import screen
-from slurm_collectors.sources.answers import DEMO, Replay
+from slurm_collectors.sources.io import DEMO, ReplayIO
 
 DOCS = Path(__file__).parent
 MARKER = "<!-- `make docs` writes everything below this line. -->\n"
@@ -141,7 +141,7 @@ def _default(field: types.Field) -> str:
     value = field.default
     if field.required:
         return "required"
-    if value in (NODEFAULT, None, ()):
+    if value in (NODEFAULT, None, ()) or isinstance(value, Struct):
         return ""
     if isinstance(value, bool):
         return _code([str(value).lower()])
@@ -152,7 +152,7 @@ def _default(field: types.Field) -> str:
 
 def picture() -> str:
     """What `make demo` shows."""
-    collection = Collector(Config(), Replay(DEMO)).collect()
+    collection = Collector(Config(), ReplayIO(DEMO)).collect()
     console = Console(file=io.StringIO(), width=80, record=True, highlight=False)
     console.print(Group(*screen(collection.snapshot.cluster, collection.points())))
     return console.export_svg(title="slurm-collectors show --demo", code_format=_SVG, unique_id="s")

@@ -1,22 +1,39 @@
-"""Slurm utilization, fair-share and usage statistics."""
+"""Slurm utilization, fair-share and usage statistics. docs/api.md lists what is stable."""
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    import os
-    from collections.abc import Mapping
+    from collections.abc import Sequence
+    from datetime import date
 
-    from .config import Config
+    from .config import Config, ConfigLike
+    from .errors import ConfigError
+    from .model.snapshot import Snapshot
     from .points import Point
+    from .usage.report import Cell
 
 __version__ = "1.0.0"
+__all__ = ["Config", "ConfigError", "Point", "Snapshot", "collect", "snapshot", "usage_report"]
+
+_HOMES = {
+    "Config": "config",
+    "ConfigError": "errors",
+    "Point": "points",
+    "Snapshot": "model.snapshot",
+}
+
+if not TYPE_CHECKING:  # mypy would take any misspelt name for one of these.
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
 
 
-def collect(
-    config: Config | Mapping[str, object] | str | os.PathLike[str] | None = None,
-) -> list[Point]:
+def collect(config: ConfigLike = None) -> list[Point]:
     """Collects once and returns the points.
 
     `config` is a Config, a mapping with the config file's keys, the path of such a file, or None
@@ -27,3 +44,35 @@ def collect(
     from .config import resolve
 
     return Collector(resolve(config)).collect().points()
+
+
+def snapshot(config: ConfigLike = None) -> Snapshot:
+    """Collects once and returns the typed records, with each section's status in `health`.
+
+    It leaves the state file's caches alone, so it can run beside an agent, as any user.
+    """
+    from .collection import Collector
+    from .config import resolve
+    from .sources.io import LiveIO
+
+    return Collector(resolve(config), LiveIO(uses_cache=False)).collect().snapshot
+
+
+def usage_report(
+    config: ConfigLike = None,
+    *,
+    by: str | Sequence[str] = "account",
+    month: str | date | None = None,
+    since: str | date | None = None,
+    until: str | date | None = None,
+) -> list[dict[str, Cell]]:
+    """The rows of `usage report --format json`. Its notes go to the logger, as warnings.
+
+    Raises ConfigError for a wrong argument, and StateError if the ledger cannot be read.
+    """
+    from .config import resolve
+    from .usage import report
+
+    period = report.period_of(month, since, until)
+    with report.streamed(resolve(config), report.keys_of(by), *period) as made:
+        return [dict(zip((*made.by, *report.FIGURES), row)) for row in made.rows]

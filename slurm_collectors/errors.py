@@ -9,8 +9,12 @@ class ConfigError(CollectorError):
     """Bad usage or configuration. Commands exit 2."""
 
 
+class InvalidValueError(ConfigError, ValueError):
+    """A config block was given a wrong value."""
+
+
 class SourceError(CollectorError):
-    """One kind of data could not be read."""
+    """A dataset could not be read."""
 
 
 class UnsupportedError(SourceError):
@@ -21,6 +25,6 @@ class StateError(CollectorError):
     """The state file cannot be used."""
 
 
-def unexpected(error: Exception) -> str:
+def unexpected(error: BaseException) -> str:
     """The words for any other exception. Its own message is left out, as it may quote a secret."""
     return f"unexpected {type(error).__name__}; --debug shows where"

@@ -9,6 +9,8 @@ from msgspec import Struct
 
 Value = Union[int, float, str]
 Fields = dict[str, Value]
+# No store takes more, and a user's arrays can ask for more.
+MAX_INTEGER = (1 << 63) - 1
 
 
 class Field(Struct, frozen=True):
@@ -46,3 +48,30 @@ class Point(Struct, gc=False):
 
     def __repr__(self) -> str:
         return f"Point({self.measurement!r}, {self.tags!r}, {self.fields!r}, {self.timestamp})"
+
+
+def count_field(name: str, help: str, unit: str = "") -> Field:
+    """An integer that `max_series_per_tag` may sum into `_other`."""
+    return Field(name, int, "bytes" if name.endswith("_bytes") else unit, help, summable=True)
+
+
+def int_field(name: str, help: str, unit: str = "") -> Field:
+    """An integer that is never summed."""
+    return Field(name, int, _unit(name, unit), help)
+
+
+def float_field(name: str, help: str, unit: str = "") -> Field:
+    return Field(name, float, _unit(name, unit), help)
+
+
+def text_field(name: str, help: str) -> Field:
+    return Field(name, str, "", help)
+
+
+def present(**values: int | float | str | None) -> Fields:
+    """The fields that have a value."""
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _unit(name: str, unit: str) -> str:
+    return next((known for known in ("bytes", "seconds", "ratio") if known in name), unit)

@@ -33,14 +33,14 @@ def screen(cluster: str, points: Sequence[Point]) -> Iterator[RenderableType]:
     rows: dict[str, list[_Row]] = defaultdict(list)
     for point in points:
         rows[point.measurement].append({**point.tags, **point.fields})
-    (whole,) = rows["slurm_cluster"] or [{}]
-    yield Text(_headline(cluster, whole), style="bold")
+    (summary,) = rows["slurm_cluster"] or [{}]
+    yield Text(_headline(cluster, summary), style="bold")
     for health in rows["slurm_collector"]:
         if health.get("up") == 0 or health.get("partial"):
             state = "is partial" if health["up"] else "could not be read, and is missing below"
             yield Text(f"! {health['section']} {state}", style="bold red")
-    if "cpus_configured" in whole:
-        yield from _capacity(whole, rows["slurm_partition"], rows["slurm_gpu_type"])
+    if "cpus_configured" in summary:
+        yield from _capacity(summary, rows["slurm_partition"], rows["slurm_gpu_type"])
     for table in (
         _waiting(rows["slurm_pending"]),
         _problems(rows["slurm_node_problem"]),
@@ -59,17 +59,17 @@ def bar(amounts: Mapping[str, int], width: int = BAR_WIDTH) -> Text:
     return Text.assemble(*((_MARKS[b][0] * n, _MARKS[b][1]) for b, n in cells.items()))
 
 
-def _headline(cluster: str, whole: _Row) -> str:
-    parts = [f"{whole['nodes_configured']:,} nodes"] if "nodes_configured" in whole else []
-    if "jobs_running" in whole:
+def _headline(cluster: str, summary: _Row) -> str:
+    parts = [f"{summary['nodes_configured']:,} nodes"] if "nodes_configured" in summary else []
+    if "jobs_running" in summary:
         parts.append(
-            f"{whole['jobs_running']:,} jobs running, {whole['jobs_pending']:,} pending"
-            f" ({whole['jobs_pending_eligible']:,} eligible)"
+            f"{summary['jobs_running']:,} jobs running, {summary['jobs_pending']:,} pending"
+            f" ({summary['jobs_pending_eligible']:,} eligible)"
         )
     return f"Cluster {_plain(cluster)}: {', '.join(parts)}".removesuffix(": ")
 
 
-def _capacity(whole: _Row, partitions: list[_Row], gpus: list[_Row]) -> Iterator[RenderableType]:
+def _capacity(summary: _Row, partitions: list[_Row], gpus: list[_Row]) -> Iterator[RenderableType]:
     table = _table("CPUs", "", ">in use", ">free", ">total", ">wanted")
 
     def add(name: str, row: _Row, prefix: str) -> None:
@@ -77,12 +77,12 @@ def _capacity(whole: _Row, partitions: list[_Row], gpus: list[_Row]) -> Iterator
         figures = ("allocated", "free", "configured", "pending_eligible")
         _add(table, name, bar(amounts), *(row.get(prefix + figure) for figure in figures))
 
-    add("(cluster)", whole, "cpus_")
+    add("(cluster)", summary, "cpus_")
     for row in partitions:
         add(row["partition"] + ("" if row.get("up", 1) else " (closed)"), row, "cpus_")
-    if whole["gpus_configured"]:
+    if summary["gpus_configured"]:
         table.add_row("GPUs", style="bold")
-        add("(cluster)", whole, "gpus_")
+        add("(cluster)", summary, "gpus_")
     for row in gpus:
         if "configured" in row:
             add(row["type"], row, "")

@@ -1,29 +1,107 @@
-"""The sections that an administrator switches on, and the kinds of data that each one reads."""
+"""The one table of sections. The config's choices, the docs, `doctor` and `record` follow it."""
 
-NEEDS: dict[str, tuple[str, ...]] = {
-    "nodes": ("nodes", "partitions"),
-    "jobs": ("jobs",),
-    "fairshare": ("shares",),
-    "scheduler": ("scheduler",),
-    "licenses": ("licenses",),
-    "reservations": ("reservations",),
-    "node_detail": ("nodes", "partitions"),
-    "local_node": ("local_node",),
-    "limits": ("limits",),
-    "usage": ("usage",),
-}
-DEFAULT = ("nodes", "jobs", "fairshare", "scheduler", "licenses", "reservations")
+from __future__ import annotations
 
-# Look-ups that follow `jobs` when they are configured. Each has a health point of its own.
-LOOKUPS = ("groups", "ldap")
+from collections.abc import Iterable
+from typing import Any, Callable, Literal, NamedTuple
 
-# The words in Slurm's PrivateData that hide some or all of a kind from an ordinary user.
-PRIVATE_DATA = {
-    "jobs": ("jobs",),
-    "job_details": ("jobs",),
-    "shares": ("usage",),
-    "limits": ("usage", "users"),
-    "nodes": ("nodes", "partitions"),
-    "partitions": ("partitions",),
-    "reservations": ("reservations",),
-}
+from .errors import InvalidValueError
+from .model.controller import Settings
+from .model.snapshot import Snapshot
+
+
+class Section(NamedTuple):
+    """Modules are given by name, and imported only where they are needed."""
+
+    name: str
+    help: str
+    metrics: tuple[str, ...] = ()
+    """The modules that declare its metrics."""
+    datasets: tuple[str, ...] = ()
+    """What it needs from the source. The first gives its rows."""
+    also_reads: tuple[str, ...] = ()
+    """Datasets that it uses, but can do without."""
+    reader: str | Callable[[Any], object] | None = None
+    """In place of datasets: a module with `read(context)`, or such a function."""
+    follows: str = ""
+    """A section whose records the reader needs, and whose failure it shares."""
+    option: str = ""
+    """The config key that it needs, and that turns it on beside the section that it follows."""
+    scope: Literal["cluster", "node"] = "cluster"
+    """A node's section runs on every host, whatever `run_on` says."""
+    default_for: tuple[Literal["collect", "record", "show"], ...] = ()
+    is_recorded: bool = True
+    needs_sync: bool = False
+    """`run` keeps the usage ledger in sync for it."""
+    private_data: tuple[str, ...] = ()
+    """The words of PrivateData that hide some or all of it from an ordinary user."""
+    unsupported: Callable[[Settings], str] | None = None
+    """Why a cluster with these settings has no such data, if so."""
+    checks: str = ""
+    """A module with `checks(examination)`, for `doctor`."""
+
+
+def _needs_slurmdbd(settings: Settings) -> str:
+    return "this cluster has no slurmdbd" if settings.accounting is False else ""
+
+
+def _needs_fairshare(settings: Settings) -> str:
+    # sshare still prints every association, with a fair-share of 0.
+    is_basic = settings.fairshare is False
+    return _needs_slurmdbd(settings) or is_basic * "priority/basic computes no fair-share"
+
+
+_NODES, _HIDE_NODES = (Snapshot.nodes, Snapshot.partitions), ("nodes", "partitions")
+# fmt: off
+_TABLE = (
+    Section("nodes", "Capacity by bucket, node states and problem nodes.",
+            ("metrics.cluster", "metrics.nodes"), _NODES, private_data=_HIDE_NODES,
+            default_for=("collect", "record", "show"), checks="doctor.nodes"),
+    # With the partitions, one that has no jobs reads 0.
+    Section("jobs", "Jobs by partition, user, account, QOS and pending reason.",
+            ("metrics.cluster", "metrics.jobs"), (Snapshot.jobs,), (Snapshot.partitions,),
+            default_for=("collect", "record", "show"), private_data=("jobs",)),
+    Section("fairshare", "Fair-share, as sshare gives it.", ("metrics.fairshare",),
+            (Snapshot.shares,), default_for=("collect", "record", "show"),
+            private_data=("usage",), unsupported=_needs_fairshare),
+    Section("scheduler", "The scheduler's and RPC statistics, as sdiag gives them.",
+            ("metrics.scheduler",), (Snapshot.scheduler,), default_for=("collect", "record")),
+    Section("licenses", "Licenses and their use.", ("metrics.licenses",), (Snapshot.licenses,),
+            default_for=("collect", "record")),
+    Section("reservations", "Reservations and their use.", ("metrics.reservations",),
+            (Snapshot.reservations,), default_for=("collect", "record"),
+            private_data=("reservations",)),
+    Section("node_detail", "The capacity and load of each node.", ("metrics.nodes",), _NODES,
+            private_data=_HIDE_NODES),
+    Section("local_node", "The capacity and load of this host.", ("metrics.nodes",),
+            (Snapshot.local_node,), scope="node"),
+    Section("limits", "Group limits of associations and QOS.", ("metrics.limits",),
+            (Snapshot.limits,), default_for=("record",), private_data=("usage", "users"),
+            unsupported=_needs_slurmdbd),
+    Section("usage", "CPU-hours and GPU-hours, from the ledger.", ("metrics.usage",),
+            reader="usage.totals", is_recorded=False, needs_sync=True, checks="doctor.usage"),
+    Section("job_details", "Single jobs, for the `monster` output. It has no metrics.", (),
+            (Snapshot.job_details,), is_recorded=False, private_data=("jobs",)),
+    Section("groups", "Jobs by Unix group.", ("metrics.jobs",), reader="directory.unix_groups",
+            follows="jobs", option="groups", is_recorded=False),
+    Section("ldap", "Jobs by an LDAP attribute.", ("metrics.jobs",),
+            reader="directory.ldap", follows="jobs", option="ldap", is_recorded=False),
+)
+# fmt: on
+SECTIONS = {section.name: section for section in _TABLE}
+PRIVATE_DATA = tuple(dict.fromkeys(word for each in _TABLE for word in each.private_data))
+DECLARED = set(SECTIONS)
+"""The names that a metric may give. A plugin's sections join them when it is imported."""
+
+
+def defaults(command: Literal["collect", "record", "show"]) -> tuple[str, ...]:
+    return tuple(each.name for each in _TABLE if command in each.default_for)
+
+
+def check_declared(names: Iterable[str]) -> None:
+    """A misspelt name would leave a metric absent for ever, without a word."""
+    for name in names:
+        if name not in DECLARED:
+            raise InvalidValueError(
+                f"no section {name!r} is declared; there are {', '.join(SECTIONS)}"
+            )

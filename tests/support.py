@@ -8,12 +8,15 @@ import yaml
 
 from slurm_collectors.collection import Collector
 from slurm_collectors.config import from_mapping
-from slurm_collectors.sources.answers import Replay
+from slurm_collectors.model.snapshot import ReadResult, SectionStatus, Snapshot
+from slurm_collectors.sections import SECTIONS
+from slurm_collectors.sources.io import ReplayIO
 
 PROJECT = Path(__file__).parent.parent
 RECORDINGS = PROJECT / "tests/recordings"
 BIN = Path(sys.executable).parent
 MIB = 1 << 20
+SLURM_SECTIONS = [name for name, each in SECTIONS.items() if each.datasets and each.metrics]
 
 
 def isolated(folder, **keys):
@@ -39,7 +42,14 @@ def run_cli(*argv, status=0, program="slurm-collectors", **options):
 
 def replay(folder, **keys):
     """The points of a recording: a release's name, or a path."""
-    return Collector(from_mapping(keys), Replay(RECORDINGS / folder)).collect().points()
+    return Collector(from_mapping(keys), ReplayIO(RECORDINGS / folder)).collect().points()
+
+
+def snapshot_of(time=0, cluster="lab", health=None, **records):
+    snapshot = Snapshot(time, cluster, "h")
+    snapshot.health = health or {}
+    snapshot.results.update((name, ReadResult(SectionStatus(), r)) for name, r in records.items())
+    return snapshot
 
 
 def select(points, measurement, **tags):

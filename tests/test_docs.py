@@ -7,7 +7,7 @@ from docs import generate
 from slurm_collectors.collection import Collector
 from slurm_collectors.config import Config, load
 from slurm_collectors.metrics.view import View
-from slurm_collectors.sources.answers import Replay
+from slurm_collectors.sources.io import ReplayIO
 
 from .staging import job, stage
 from .support import PROJECT
@@ -38,7 +38,7 @@ def test_each_config_sample_loads(tmp_path, name):
     (tmp_path / "sample.yaml").write_text(SAMPLES[name])
     config = load(str(tmp_path / "sample.yaml"))
     assert config != Config(path=config.path)
-    Collector(config, Replay(generate.DEMO))
+    Collector(config, ReplayIO(generate.DEMO))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(PROJECT)))
@@ -54,6 +54,6 @@ def test_links_lead_somewhere(page):
 def test_the_worked_example_computes_what_it_says(tmp_path):
     names = dict(vars(slurm_collectors.metrics.jobs))
     exec(*blocks(PROJECT / "docs/architecture.md", "python"), names)
-    recording = Replay(stage(tmp_path, jobs=[job("SUSPENDED", "cpu=6"), job()]))
+    recording = ReplayIO(stage(tmp_path, jobs=[job("SUSPENDED", "cpu=6"), job()]))
     view = View(Collector(Config(), recording).collect().snapshot, Config())
     assert list(names["user_suspended"].compute(view)) == [(("ann",), {"cpus": 6})]

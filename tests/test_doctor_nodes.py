@@ -2,7 +2,7 @@ import pytest
 
 from slurm_collectors.config import from_mapping
 from slurm_collectors.doctor import examine
-from slurm_collectors.sources.answers import Answers, Replay
+from slurm_collectors.sources.io import LiveIO, ReplayIO
 
 from .staging import fake_commands, node, partition, stage
 from .support import isolated
@@ -19,7 +19,7 @@ def warnings(answers, **keys):
 )
 def test_nodes_that_a_partition_counts_and_slurm_does_not_list(tmp_path, nodes, is_said):
     rows = [partition().replace("TotalNodes=1", "TotalNodes=2")]
-    found = warnings(Replay(stage(tmp_path, nodes=nodes, partitions=rows)), sections="nodes")
+    found = warnings(ReplayIO(stage(tmp_path, nodes=nodes, partitions=rows)), sections="nodes")
     assert found.get("hidden nodes", "").endswith("1 of 2 in p") == is_said
 
 
@@ -35,4 +35,4 @@ def test_nodes_that_a_partition_counts_and_slurm_does_not_list(tmp_path, nodes, 
 )
 def test_local_node_needs_somebody_to_read_all_nodes(tmp_path, keys, is_said):
     keys = isolated(tmp_path, **fake_commands(tmp_path), **keys)
-    assert ("local_node" in warnings(Answers(remembers=False), **keys)) == is_said
+    assert ("local_node" in warnings(LiveIO(uses_cache=False), **keys)) == is_said

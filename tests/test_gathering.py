@@ -5,22 +5,22 @@ import time
 
 import pytest
 
-from slurm_collectors import collection
-from slurm_collectors.caveats import flag_own_view
 from slurm_collectors.collection import Collector
+from slurm_collectors.collection.collector import TOO_SLOW
+from slurm_collectors.collection.visibility import flag_own_view
 from slurm_collectors.config import from_mapping
 from slurm_collectors.metrics import workload
 from slurm_collectors.model.controller import Scheduler
 from slurm_collectors.model.jobs import JobGroup, Resources
-from slurm_collectors.model.snapshot import Reading
-from slurm_collectors.sources.answers import Answers
+from slurm_collectors.model.snapshot import ReadResult, Results, SectionStatus
+from slurm_collectors.sources.io import LiveIO
 
 from .sources.rest.server import Server, jwt, reply
 from .staging import NOW, fake_commands, job, settings
 from .support import column, fields, isolated, select
 
 
-class At(Answers):
+class At(LiveIO):
     def __init__(self, moment):
         super().__init__()
         self.now = lambda: moment
@@ -159,7 +159,7 @@ def test_the_duration_covers_computing_the_metrics(tmp_path, slow_job_fields):
 def test_a_section_too_slow_to_compute_fails_and_the_rest_arrive(tmp_path, slow_job_fields):
     done = collect(tmp_path, NOW, many_jobs(tmp_path), timeout=22, groups=["root"])
     assert slow_job_fields[0] <= 24
-    assert done.failures == dict.fromkeys(("jobs", "groups"), collection.TOO_SLOW)
+    assert done.failures == dict.fromkeys(("jobs", "groups"), TOO_SLOW)
     health = fields(done.points(), "slurm_collector", section="jobs")
     assert health["duration_seconds"] >= 4
     assert "last_success_timestamp_seconds" not in health
@@ -191,9 +191,9 @@ def test_a_state_folder_that_cannot_be_used_is_logged_once(tmp_path, caplog):
 )
 def test_a_view_with_no_other_users_job_is_in_doubt_unless_sdiag_agrees(users, counted, partial):
     groups = [JobGroup("running", ("p",), user, "", "", "", Resources()) for user in users]
-    readings = {"jobs": Reading(groups, rows=len(groups))}
+    results = Results(jobs=ReadResult(SectionStatus(rows=len(groups)), groups))
     if counted is not None:
         figures = {"jobs_running": min(counted, 1), "jobs_pending": max(counted - 1, 0)}
-        readings["scheduler"] = Reading(Scheduler(figures, [], []))
-    flag_own_view(readings, "ann")
-    assert bool(readings["jobs"].partial) == partial
+        results["scheduler"] = ReadResult(SectionStatus(), Scheduler(figures, [], []))
+    flag_own_view(results, "ann")
+    assert bool(results["jobs"].status.partial) == partial

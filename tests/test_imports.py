@@ -7,12 +7,12 @@ from .support import PROJECT
 
 # Each part may import only those on the lines above it.
 LAYERS = [
-    "errors permissions points sections hostlists model watchdog",
-    "caveats config state",
-    "memory formats metrics screen",
-    "sources schemas series",
-    "directory usage outputs fallback",
-    "gather",
+    "errors points hostlists model watchdog",
+    "sections files state",
+    "config",
+    "formats metrics screen",
+    "sources schemas",
+    "directory usage outputs plugin",
     "collection",
     "doctor service",
     "cli",

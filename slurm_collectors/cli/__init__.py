@@ -1,4 +1,4 @@
-"""The `slurm-collectors` command. Each subcommand is a module, imported only when it is used."""
+"""The `slurm-collectors` command. A subcommand's module is imported only when it is used."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from .. import __version__
 from .program import run_program
 
 COMMANDS = ("collect", "show", "setup", "doctor", "record", "run", "usage", "feed")
+COLLECTING = ("collect", "show", "doctor", "run")
 
 
 class _Commands(click.Group):
@@ -19,7 +20,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = import_module(f".{cmd_name}", __name__).command
+        module, name = ("collecting", cmd_name) if cmd_name in COLLECTING else (cmd_name, "command")
+        command: click.Command = getattr(import_module(f".{module}", __name__), name)
         return command
 
 

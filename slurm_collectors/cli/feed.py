@@ -14,37 +14,41 @@ does not know, and the cells of a kind never change.
 
 from __future__ import annotations
 
-import sys
+import os
+import threading
 from collections.abc import Iterable, Iterator
 
 import click
 from msgspec.structs import replace
 
-from ..collection import Collection
+from ..collection import Collection, Collector
 from ..config import Config
 from ..formats import graphite, putval
 from ..points import Point
-from .hosted import LevelPrefix, collect_or_die
 from .options import Options, reads_slurm
-from .program import log
+from .program import LevelPrefix, claim_stdout, collect_or_die, log
 
 
 @click.command("feed", hidden=True)
-@click.argument("host", type=click.Choice(["collectd", "diamond"]))
+@click.argument("agent", type=click.Choice(["collectd", "diamond"]))
 @reads_slurm
-def command(options: Options, host: str) -> None:
-    """Collect once, for the plugin file of HOST."""
+def command(options: Options, agent: str) -> None:
+    """Collect once, for the plugin file of AGENT."""
     for handler in log.handlers:
         handler.setFormatter(LevelPrefix())
-    collector = options.collector()
-    print(f"timeout\t{collector.config.timeout}", flush=True)
-    rows = _rows(host, collect_or_die(collector), collector.config)
-    sys.stdout.writelines("\t".join(map(str, row)) + "\n" for row in rows)
+    config = options.config()
+    with claim_stdout() as output:
+        print(f"timeout\t{config.timeout}", file=output, flush=True)
+        rows = _rows(agent, collect_or_die(Collector(config, options.io())), config)
+        output.writelines("\t".join(map(str, row)) + "\n" for row in rows)
+    if threading.active_count() > 1:
+        # A plugin's thread may hold up the exit, which the agent waits for.
+        os._exit(0)
 
 
-def _rows(host: str, collection: Collection, config: Config) -> Iterator[tuple[object, ...]]:
+def _rows(agent: str, collection: Collection, config: Config) -> Iterator[tuple[object, ...]]:
     def series(points: Iterable[Point]) -> Iterator[tuple[object, ...]]:
-        return putval.series(points) if host == "collectd" else graphite.series(points, config)
+        return putval.series(points) if agent == "collectd" else graphite.series(points, config)
 
     points = collection.points()
     yield from (("value", *cells) for cells in series(points))
@@ -55,5 +59,5 @@ def _rows(host: str, collection: Collection, config: Config) -> Iterator[tuple[o
     )
     yield from (("health", *cells[:-2]) for cells in series(health))
     for section, cause in collection.failures.items():
-        yield "failed", section, " ".join(cause.split())
+        yield "failed", " ".join(section.split()), " ".join(cause.split())
     yield ("end",)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ..collection import Collector
 from ..config import Config, load
-from ..sources.answers import DEMO, Answers, Replay
+from ..sources.io import DEMO, LiveIO, ReplayIO
 from .program import log
 
 Command = Callable[..., None]
@@ -27,11 +27,11 @@ class Options(NamedTuple):
         """Reads the file, each time anew, and lays the command line over it."""
         return replace(load(self.config_path), **self.overrides)
 
-    def answers(self, remembers: bool = True) -> Answers:
-        return Replay(self.replay) if self.replay else Answers(remembers)
+    def io(self, uses_cache: bool = True) -> LiveIO:
+        return ReplayIO(self.replay) if self.replay else LiveIO(uses_cache)
 
     def collector(self) -> Collector:
-        return Collector(self.config(), self.answers())
+        return Collector(self.config(), self.io())
 
 
 def _debug(context: click.Context, parameter: click.Parameter, is_on: bool) -> None:

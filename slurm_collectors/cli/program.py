@@ -5,13 +5,21 @@ from __future__ import annotations
 import gc
 import io
 import logging
+import math
 import os
 import signal
 import sys
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, TextIO
 
 import click
 
 from ..errors import CollectorError, ConfigError, unexpected
+
+if TYPE_CHECKING:
+    from ..collection import Collection, Collector
+
+OVERTIME = 30
 
 log = logging.getLogger("slurm_collectors")
 
@@ -21,6 +29,36 @@ class _ClosedStdout(io.TextIOBase):
 
     def write(self, text: str) -> int:
         raise CollectorError("cannot print, as stdout is closed; to discard it, use >/dev/null")
+
+
+class LevelPrefix(logging.Formatter):
+    """Starts each line with `E! `, `W! `, `I! ` or `D! `: its level in an agent's log."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        prefix = f"{record.levelname[0]}! "
+        return "\n".join(prefix + line for line in super().format(record).splitlines())
+
+
+def collect_or_die(collector: Collector) -> Collection:
+    """Ends the process if it is stuck far past the deadline, as on a dead file system.
+
+    Telegraf then starts a new one, and an agent that has stopped leaves none behind.
+    """
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(math.ceil(collector.config.timeout) + OVERTIME)
+    try:
+        return collector.collect()
+    finally:
+        signal.alarm(0)
+
+
+def claim_stdout() -> AbstractContextManager[TextIO]:
+    """Stdout, for the values alone. Whatever a plugin prints goes to stderr from now on."""
+    if sys.stdout is not sys.__stdout__:
+        return nullcontext(sys.stdout)
+    descriptor = os.dup(1)
+    os.dup2(2, 1)
+    return open(descriptor, "w", encoding="utf-8", errors="backslashreplace")
 
 
 def replace_closed_streams() -> None:

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from ..collection import Collector
 from ..errors import ConfigError
-from ..sections import DEFAULT
-from ..sources.answers import Recorder, Replay
+from ..sections import SECTIONS, defaults
+from ..sources.io import RecordingIO, ReplayIO
 from .options import Options, reads_slurm
 from .program import log
 
@@ -36,16 +36,18 @@ def command(options: Options, folder: Path, anonymize: bool) -> None:
         check_source(options.config().source)
     with tempfile.TemporaryDirectory() as private:
         status = 0 if options.replay else _record(options, Path(private))
-        anonymize_recording(Replay(options.replay or Path(private)), folder)
+        anonymize_recording(ReplayIO(options.replay or Path(private)), folder)
     sys.exit(status)
 
 
 def _record(options: Options, folder: Path) -> int:
     config = options.config()
-    # The ledger and the directory are not Slurm's answers.
-    sections = [name for name in config.sections or (*DEFAULT, "limits") if name != "usage"]
-    config = replace(config, sections=tuple(sections) or None, run_on=None, groups=(), ldap=None)
-    recorder = Recorder(folder)
+    names = config.sections or defaults("record")
+    sections = [name for name in names if name in SECTIONS and SECTIONS[name].is_recorded]
+    config = replace(
+        config, sections=tuple(sections) or None, run_on=None, groups=(), ldap=None, plugins=()
+    )
+    recorder = RecordingIO(folder)
     recorder.host = config.node_name or recorder.host
     collection = Collector(config, recorder).collect()
     recorder.finish(config.source, collection.snapshot.cluster, collection.snapshot.time)

@@ -17,33 +17,33 @@ from .options import config_option, debug_option
 SHARE = "share/slurm-collectors"
 # The samples are written for an installation here.
 SAMPLE_PREFIX = "/opt/slurm-collectors"
-# Each of these is syntax even inside quotes, to env or to a host; Diamond has no way to escape.
+# Each of these is syntax even inside quotes, to env or to an agent; Diamond has no way to escape.
 _UNQUOTABLE = re.compile(r"""["'\\$=\x00-\x1f]|%\(""")
 
 
 @click.command("setup")
-@click.argument("host", type=click.Choice(["collectd", "diamond", "telegraf", "systemd"]))
+@click.argument("agent", type=click.Choice(["collectd", "diamond", "telegraf", "systemd"]))
 @click.option("--exec", "is_exec", is_flag=True, help="For Telegraf: the exec input, not execd.")
 @config_option
 @debug_option
-def command(host: str, is_exec: bool, config_path: str | None) -> None:
-    """Print a host's config, with this installation's paths."""
-    if is_exec and host != "telegraf":
+def command(agent: str, is_exec: bool, config_path: str | None) -> None:
+    """Print an agent's config, with this installation's paths."""
+    if is_exec and agent != "telegraf":
         raise click.UsageError("--exec goes with telegraf only")
     found = config.load(config_path).path
     config_file = os.path.abspath(found) if found else None
-    if host == "systemd":
+    if agent == "systemd":
         from ..service.systemd import units
 
         click.echo(units(str(_bin_folder() / "slurm-collectors"), config_file), nl=False)
     else:
         sample = "sample-exec.conf" if is_exec else "sample.conf"
-        click.echo(_localize(host, sample, config_file), nl=False)
+        click.echo(_localize(agent, sample, config_file), nl=False)
 
 
-def _localize(host: str, sample: str, config_file: str | None) -> str:
+def _localize(agent: str, sample: str, config_file: str | None) -> str:
     adapters = _adapters_folder()
-    text = (adapters / host / sample).read_text(encoding="utf-8")
+    text = (adapters / agent / sample).read_text(encoding="utf-8")
     paths = {f"{SAMPLE_PREFIX}/{SHARE}": str(adapters), f"{SAMPLE_PREFIX}/bin": str(_bin_folder())}
     if config_file:
         paths[config.DEFAULT_PATH] = config_file
@@ -52,7 +52,7 @@ def _localize(host: str, sample: str, config_file: str | None) -> str:
     for path in paths.values():
         if odd := _UNQUOTABLE.search(path):
             raise ConfigError(
-                f"{path!r} cannot stand in {host}'s config because of {odd[0]!r};"
+                f"{path!r} cannot stand in {agent}'s config because of {odd[0]!r};"
                 " move it to a plainer path"
             )
     return re.sub("|".join(map(re.escape, paths)), lambda match: paths[match[0]], text)

@@ -8,14 +8,21 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 import click
 
-from .hosted import LevelPrefix, collect_or_die
-from .program import log, replace_closed_streams, run_program
+from .program import (
+    LevelPrefix,
+    claim_stdout,
+    collect_or_die,
+    log,
+    replace_closed_streams,
+    run_program,
+)
 
 if TYPE_CHECKING:
+    from ..collection import Collector
     from .options import Options
 
 SIGNALS = ("SIGHUP", "SIGUSR1", "SIGUSR2")
@@ -56,7 +63,10 @@ def _command(signalled: int) -> click.Command:
 
         A failed section still exits 0, or Telegraf would discard the points that report it.
         """
-        collector = options.collector()
+        with claim_stdout() as output:
+            serve(options.collector(), once, mode, output)
+
+    def serve(collector: Collector, once: bool, mode: str, output: TextIO) -> None:
         config = collector.config
         if sys.__stdin__ is None and not once:
             log.warning(
@@ -65,8 +75,8 @@ def _command(signalled: int) -> click.Command:
         for _ in [None] if once else _turns(signalled, config.interval, mode == "none"):
             for line in influx.lines(collect_or_die(collector).points(), config):
                 # One write a line: if we are killed, Telegraf would store half a line's numbers.
-                sys.stdout.write(line)
-                sys.stdout.flush()
+                output.write(line)
+                output.flush()
 
     return command
 
@@ -75,8 +85,8 @@ def _turns(signalled: int, interval: float, own_clock: bool) -> Iterator[None]:
     """Yields when a collection is due. All that fall due during one are answered by the next."""
     due: float | None = time.monotonic() + (0 if own_clock else 2 * interval)
     while True:
-        patience = None if due is None else max(0, due - time.monotonic())
-        ready = select.select([STDIN, signalled], [], [], patience)[0]
+        timeout = None if due is None else max(0, due - time.monotonic())
+        ready = select.select([STDIN, signalled], [], [], timeout)[0]
         if not all(os.read(pipe, 1 << 16) for pipe in ready):
             return
         if own_clock and due is not None:

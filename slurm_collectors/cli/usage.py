@@ -5,14 +5,15 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Iterator
-from datetime import date, datetime
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from ..config import load
-from ..usage.days import month_of
+from ..errors import ConfigError
+from ..usage.days import parse_date
 from ..usage.ledger import GROUPINGS
 from .options import config_option, debug_option
 from .program import log
@@ -20,22 +21,19 @@ from .program import log
 if TYPE_CHECKING:
     from ..usage.sync import Progress
 
-YEARS = range(2000, 3000)
-
 
 class _Date(click.ParamType):  # type: ignore[type-arg, unused-ignore]
-    def __init__(self, name: str, form: str) -> None:
-        self.name, self._form = name, form
+    def __init__(self, name: str) -> None:
+        self.name = name
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> date:
-        with contextlib.suppress(ValueError):
-            day = datetime.strptime(value.strip(), self._form).date()
-            if day.year in YEARS:
-                return day
-        self.fail(f"{value!r} is not a date from the year 2000 on, written {self.name}", param, ctx)
+        try:
+            return parse_date(value, self.name)
+        except ConfigError as error:
+            self.fail(str(error), param, ctx)
 
 
-DAY, MONTH = _Date("YYYY-MM-DD", "%Y-%m-%d"), _Date("YYYY-MM", "%Y-%m")
+DAY, MONTH = _Date("YYYY-MM-DD"), _Date("YYYY-MM")
 
 
 @click.group()
@@ -87,19 +85,11 @@ def report_command(
     config_path: str | None,
 ) -> None:
     """Prints hours, jobs, waits and CPU efficiency: for a month, a range of days, or all time."""
-    from ..usage.report import STREAMS, streamed
+    from ..usage.report import STREAMS, keys_of, period_of, streamed
 
-    if month and (first or last):
-        raise click.UsageError("give --month, or --since and --until, not both")
-    if month:
-        first, last = month_of(month)
-    if first and last and first > last:
-        raise click.UsageError(f"--since {first} is after --until {last}")
-    with streamed(load(config_path), _keys(by), first, last) as report:
+    with streamed(load(config_path), keys_of(by), *period_of(month, first, last)) as report:
         sys.stdout.writelines(STREAMS[form](report))
-    sys.stdout.flush()
-    for note in report.notes:
-        log.warning("%s", note)
+        sys.stdout.flush()
 
 
 @command.command("import")
@@ -121,17 +111,6 @@ def import_command(folder: Path, until: date, config_path: str | None) -> None:
     log.info("imported the balance through %s (%s)", until, counts)
     if before:
         log.info("it replaces the last one; exported totals fall only at `usage sync --rebuild`")
-
-
-def _keys(by: tuple[str, ...]) -> list[str]:
-    from ..config.convert import nearest
-
-    words = " ".join(by).lower().replace(",", " ").replace("-", "_").split()
-    keys = ["gpu_type" if word == "type" else word for word in words]
-    for key in keys:
-        if key not in GROUPINGS:
-            raise click.UsageError(f"--by: {key!r} is not known; {nearest(key, GROUPINGS)}")
-    return list(dict.fromkeys(keys)) or ["account"]
 
 
 @contextlib.contextmanager

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from typing import Union
 
 from msgspec.structs import replace
 
 from ..errors import ConfigError
 from .keys import Config
 
-__all__ = ["Config", "find", "from_mapping", "load", "resolve"]
+__all__ = ["Config", "ConfigLike", "find", "from_mapping", "load", "resolve"]
 
+ConfigLike = Union[Config, Mapping[str, object], str, "os.PathLike[str]", None]
 DEFAULT_PATH = "/etc/slurm-collectors/config.yaml"
 VARIABLE = "SLURM_COLLECTORS_CONFIG"
 
@@ -41,7 +43,7 @@ def from_mapping(settings: Mapping[str, object]) -> Config:
     return convert(settings, Config)
 
 
-def resolve(config: Config | Mapping[str, object] | str | os.PathLike[str] | None) -> Config:
+def resolve(config: ConfigLike) -> Config:
     if isinstance(config, Config):
         return config
     if isinstance(config, Mapping):

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, Callable, TypeVar, cast
 
+from msgspec import NODEFAULT
 from msgspec import inspect as types
 
 from ..errors import ConfigError
 from .values import DAY, Secret
 
 T = TypeVar("T")
+_type_info: Callable[[Any], types.Type] = functools.cache(types.type_info)
 
 _UNITS: dict[str, dict[str, float]] = {
     "": {"": 1},
@@ -39,7 +42,15 @@ _BOOLEANS = {
 
 def convert(value: object, kind: type[T] | Any, key: str = "") -> T:
     """Raises a ConfigError that names the key and the fix."""
-    return cast(T, _convert(value, types.type_info(kind), key))
+    return cast(T, _convert(value, _type_info(kind), key))
+
+
+def convert_field(block: Any, name: str, value: object) -> object:
+    """As in a file, a key that has no value has its default."""
+    field = next(f for f in cast(types.StructType, _type_info(block)).fields if f.name == name)
+    if value in (None, "") and not field.required:
+        return {} if field.default is NODEFAULT else field.default
+    return _convert(value, field.type, name) if isinstance(field.type, types.Metadata) else value
 
 
 def nearest(word: str, known: Iterable[str], otherwise: str = "") -> str:
@@ -93,7 +104,7 @@ def _scalar(text: str, kind: types.Type, key: str, units: str) -> object:
         return words[text.lower()]
     if text.startswith(("\u201c", "\u2018")):
         raise _fail(key, 'has curly quotes; type plain ones (")')
-    return text
+    return text.lower() if units == "name" else text
 
 
 def _text(value: object, key: str) -> str:
@@ -130,7 +141,7 @@ def _items(value: object, item: types.Type) -> list[object]:
         return [each for each in value if each is not None]
     if not isinstance(value, str):
         return [value]
-    if isinstance(item, types.LiteralType):
+    if isinstance(item, (types.LiteralType, types.Metadata)):
         return list(value.replace(",", " ").split())
     # Commas inside brackets belong to a hostlist.
     parts = re.findall(r"(?:\[[^\[\]]*\]|[^,\n])+", value)
@@ -144,6 +155,8 @@ def _mapping(value: object, key: str) -> dict[str, object]:
 
 
 def _block(value: object, choices: list[types.StructType], key: str) -> object:
+    if any(type(value) is choice.cls for choice in choices):
+        return value
     given, kind = _mapping(value, key), choices[0]
     within = f"{key}." if key else ""
     if kind.tag_field:

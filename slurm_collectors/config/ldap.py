@@ -4,23 +4,23 @@ import logging
 import re
 from typing import Annotated, Optional
 
-from .values import Block, Secret, about, seconds
+from .values import Block, Secret, option, seconds
 
 log = logging.getLogger(__name__)
 
 
 class Ldap(Block, frozen=True):
-    url: Annotated[str, about("`ldaps://host`, or `ldap://host`, which uses StartTLS.")]
-    base: Annotated[str, about("The DN under which the users are.")]
-    attribute: Annotated[str, about("The attribute to group by.")] = "department"
-    user_attribute: Annotated[str, about("The attribute that holds the login name.")] = "uid"
-    bind_dn: Annotated[Optional[str], about("Whom to bind as. Anonymous if unset.")] = None
-    password: Annotated[Optional[Secret], about("The password of `bind_dn`.")] = None
-    password_file: Annotated[Optional[str], about("A file that holds it instead.")] = None
-    ca_file: Annotated[Optional[str], about("CA certificates to trust. Else the system's.")] = None
+    url: Annotated[str, option("`ldaps://host`, or `ldap://host`, which uses StartTLS.")]
+    base: Annotated[str, option("The DN under which the users are.")]
+    attribute: Annotated[str, option("The attribute to group by.")] = "department"
+    user_attribute: Annotated[str, option("The attribute that holds the login name.")] = "uid"
+    bind_dn: Annotated[Optional[str], option("Whom to bind as. Anonymous if unset.")] = None
+    password: Annotated[Optional[Secret], option("The password of `bind_dn`.")] = None
+    password_file: Annotated[Optional[str], option("A file that holds it instead.")] = None
+    ca_file: Annotated[Optional[str], option("CA certificates to trust. Else the system's.")] = None
     refresh: Annotated[float, seconds("How long a user's value is cached.", ge=0)] = 86400
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         if not re.fullmatch(r"ldaps?://[^@\s]+", self.url):
             raise ValueError("url must look like ldaps://host, with no credentials in it")
         for name in (self.attribute, self.user_attribute):

@@ -3,14 +3,13 @@
 import re
 from typing import Annotated, Literal, Optional, Union
 
-from .values import Block, Secret, about, seconds, size
-from .words import SchemaName
+from .values import Block, SchemaName, Secret, option, seconds, size
 
 _HOST = r"\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_.-]+"
 _CARBON_PORTS = {"pickle": 2004, "plaintext": 2003}
 
 Schemas = Annotated[
-    Optional[tuple[SchemaName, ...]], about("This output's sets of names. Else `schemas`.")
+    Optional[tuple[SchemaName, ...]], option("This output's sets of names. Else `schemas`.")
 ]
 
 
@@ -19,7 +18,7 @@ class _Output(Block, frozen=True, kw_only=True, tag_field="type"):
     def type(self) -> str:
         return str(self.__struct_config__.tag)
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         if getattr(self, "schemas", None) == ():
             raise ValueError("schemas: name at least one, or remove the key")
 
@@ -33,11 +32,11 @@ class PushedOutput(_Output, frozen=True, kw_only=True):
 
 class PrometheusOutput(_Output, frozen=True, kw_only=True, tag="prometheus"):
     listen: Annotated[
-        str, about("`address:port`. `0.0.0.0:9341` or `[::]:9341` serves other hosts too.")
+        str, option("`address:port`. `0.0.0.0:9341` or `[::]:9341` serves other hosts too.")
     ] = "127.0.0.1:9341"
     schemas: Schemas = None
-    cert_file: Annotated[Optional[str], about("A PEM certificate chain, to serve HTTPS.")] = None
-    key_file: Annotated[Optional[str], about("Its key, unless `cert_file` holds that too.")] = None
+    cert_file: Annotated[Optional[str], option("A PEM certificate chain, to serve HTTPS.")] = None
+    key_file: Annotated[Optional[str], option("Its key, unless `cert_file` holds that too.")] = None
     stale_after: Annotated[
         float, seconds("Older values are withdrawn. 0 is twice `interval`, plus `timeout`.", ge=0)
     ] = 0
@@ -51,17 +50,19 @@ class PrometheusOutput(_Output, frozen=True, kw_only=True, tag="prometheus"):
         host = parts[1] or ("0.0.0.0" if parts[2] else "127.0.0.1")
         return host.strip("[]"), int(parts[3])
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check(self) -> None:
+        super().check()
         if self.address and self.key_file and not self.cert_file:
             raise ValueError("key_file needs cert_file")
 
 
 class CarbonOutput(PushedOutput, frozen=True, kw_only=True, tag="carbon"):
-    host: Annotated[str, about("The name or address of carbon, or of a relay.")] = "127.0.0.1"
-    port: Annotated[int, about("0 is 2004 for pickle, and 2003 for plaintext.", ge=0, le=65535)] = 0
+    host: Annotated[str, option("The name or address of carbon, or of a relay.")] = "127.0.0.1"
+    port: Annotated[
+        int, option("0 is 2004 for pickle, and 2003 for plaintext.", ge=0, le=65535)
+    ] = 0
     protocol: Annotated[
-        Literal["pickle", "plaintext"], about("Which of carbon's listeners `port` is.")
+        Literal["pickle", "plaintext"], option("Which of carbon's listeners `port` is.")
     ] = "pickle"
     schemas: Schemas = None
 
@@ -69,8 +70,8 @@ class CarbonOutput(PushedOutput, frozen=True, kw_only=True, tag="carbon"):
     def address(self) -> tuple[str, int]:
         return self.host.strip("[]"), self.port or _CARBON_PORTS[self.protocol]
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check(self) -> None:
+        super().check()
         if not re.fullmatch(rf"{_HOST}|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*", self.host):
             raise ValueError("host must be a name or an address alone; the port goes in `port`")
         if self.port in _CARBON_PORTS.values() and self.port != _CARBON_PORTS[self.protocol]:
@@ -80,24 +81,24 @@ class CarbonOutput(PushedOutput, frozen=True, kw_only=True, tag="carbon"):
 
 
 class InfluxOutput(PushedOutput, frozen=True, kw_only=True, tag="influxdb"):
-    url: Annotated[str, about("`http://host:port` or `https://host:port`.")] = (
+    url: Annotated[str, option("`http://host:port` or `https://host:port`.")] = (
         "http://127.0.0.1:8086"
     )
-    database: Annotated[Optional[str], about("The database, for the 1.x API.")] = None
-    retention_policy: Annotated[Optional[str], about("Else the database's default.")] = None
-    username: Annotated[Optional[str], about("The user, for the 1.x API.")] = None
-    password: Annotated[Optional[Secret], about("That user's password.")] = None
-    password_file: Annotated[Optional[str], about("A file that holds it instead.")] = None
-    bucket: Annotated[Optional[str], about("The bucket, for the 2.x API.")] = None
-    org: Annotated[Optional[str], about("The organization that owns it.")] = None
-    token: Annotated[Optional[Secret], about("An API token.")] = None
-    token_file: Annotated[Optional[str], about("A file that holds it instead.")] = None
-    ca_file: Annotated[Optional[str], about("CA certificates to trust. Else the system's.")] = None
-    verify_tls: Annotated[bool, about("Whether to check the server's certificate.")] = True
+    database: Annotated[Optional[str], option("The database, for the 1.x API.")] = None
+    retention_policy: Annotated[Optional[str], option("Else the database's default.")] = None
+    username: Annotated[Optional[str], option("The user, for the 1.x API.")] = None
+    password: Annotated[Optional[Secret], option("That user's password.")] = None
+    password_file: Annotated[Optional[str], option("A file that holds it instead.")] = None
+    bucket: Annotated[Optional[str], option("The bucket, for the 2.x API.")] = None
+    org: Annotated[Optional[str], option("The organization that owns it.")] = None
+    token: Annotated[Optional[Secret], option("An API token.")] = None
+    token_file: Annotated[Optional[str], option("A file that holds it instead.")] = None
+    ca_file: Annotated[Optional[str], option("CA certificates to trust. Else the system's.")] = None
+    verify_tls: Annotated[bool, option("Whether to check the server's certificate.")] = True
     schemas: Schemas = None
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check(self) -> None:
+        super().check()
         parts = re.fullmatch(rf"(?i:https?)://(?:{_HOST})(?::([0-9]+))?(/[^@\s?#]*)?", self.url)
         if not parts or int((parts[1] or "0")[:6]) > 65535:
             raise ValueError("url must look like http://host:8086, with no credentials in it")
@@ -115,17 +116,18 @@ class InfluxOutput(PushedOutput, frozen=True, kw_only=True, tag="influxdb"):
 
 
 class MonsterOutput(PushedOutput, frozen=True, kw_only=True, tag="monster"):
-    dsn: Annotated[Secret, about("A libpq connection string or URI. `~/.pgpass` works too.")]
+    dsn: Annotated[Secret, option("A libpq connection string or URI. `~/.pgpass` works too.")]
     layout: Annotated[
         Literal["omnia", "monster"],
-        about("How new tables hold states: as Omnia's do, or as arrays, like later MonSter's."),
+        option("How new tables hold states: as Omnia's do, or as arrays, like later MonSter's."),
     ] = "omnia"
     hostnames: Annotated[
         dict[str, str],
-        about("Slurm's name of a node, to its name or address in the table `nodes`."),
+        option("Slurm's name of a node, to its name or address in the table `nodes`."),
     ] = {}
     add_nodes: Annotated[
-        bool, about("Add missing nodes to a site's own `nodes` table, instead of leaving them out.")
+        bool,
+        option("Add missing nodes to a site's own `nodes` table, instead of leaving them out."),
     ] = False
 
 

@@ -5,29 +5,29 @@ import shlex
 from typing import Annotated, Optional
 from urllib.parse import urlsplit
 
-from .values import Block, about, size
+from .values import Block, option, size
 
 OLDEST_API, NEWEST_API = 38, 45
 
 
 class Rest(Block, frozen=True):
     url: Annotated[
-        str, about("`https://host:6820`, `http://host:6820` or `unix:///path/to/socket`.")
+        str, option("`https://host:6820`, `http://host:6820` or `unix:///path/to/socket`.")
     ] = "http://localhost:6820"
-    user: Annotated[Optional[str], about("Whom to ask as. Else the token's user.")] = None
+    user: Annotated[Optional[str], option("Whom to ask as. Else the token's user.")] = None
     token_file: Annotated[
-        Optional[str], about("A file that holds the token. Else `$SLURM_JWT` is used.")
+        Optional[str], option("A file that holds the token. Else `$SLURM_JWT` is used.")
     ] = None
     token_command: Annotated[
-        Optional[str], about("A command that prints one, such as `scontrol token`. No shell.")
+        Optional[str], option("A command that prints one, such as `scontrol token`. No shell.")
     ] = None
-    ca_file: Annotated[Optional[str], about("CA certificates to trust. Else the system's.")] = None
+    ca_file: Annotated[Optional[str], option("CA certificates to trust. Else the system's.")] = None
     api_version: Annotated[
-        Optional[str], about("Such as `v0.0.42`. Else the newest that both sides know.")
+        Optional[str], option("Such as `v0.0.42`. Else the newest that both sides know.")
     ] = None
     max_answer: Annotated[int, size("A larger answer is refused.")] = 256 << 20
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         if not (self.socket_path or _is_web_address(self.url)):
             raise ValueError(
                 "url must look like https://host:6820 or unix:///run/slurmrestd.socket,"
@@ -63,7 +63,7 @@ class Rest(Block, frozen=True):
 def _is_web_address(url: str) -> bool:
     try:
         parts = urlsplit(url)
-        is_whole = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+        is_complete = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         return False
-    return is_whole and url.isprintable() and not re.search(r"[@?#\s]", url)
+    return is_complete and url.isprintable() and not re.search(r"[@?#\s]", url)

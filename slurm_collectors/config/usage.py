@@ -2,7 +2,7 @@
 
 from typing import Annotated, Optional
 
-from .values import DAY, Block, about, seconds
+from .values import DAY, Block, option, seconds
 
 MAX_WEIGHT = 1e6
 
@@ -10,20 +10,20 @@ MAX_WEIGHT = 1e6
 class UsageConfig(Block, frozen=True):
     timezone: Annotated[
         Optional[str],
-        about("Where days begin, such as `Europe/London`. Else this host's at the first sync."),
+        option("Where days begin, such as `Europe/London`. Else this host's at the first sync."),
     ] = None
     gpu_weights: Annotated[
-        dict[str, float], about("What an hour of each GPU type counts for. Other types count 1.")
+        dict[str, float], option("What an hour of each GPU type counts for. Other types count 1.")
     ] = {}
     late_days: Annotated[
-        int, about("For how many days a day is read again, for late records.", ge=1, le=366)
+        int, option("For how many days a day is read again, for late records.", ge=1, le=366)
     ] = 7
     cpu_time: Annotated[
-        bool, about("Read job steps, for CPU efficiency. Without them sacct is much faster.")
+        bool, option("Read job steps, for CPU efficiency. Without them sacct is much faster.")
     ] = True
     timeout: Annotated[float, seconds("The deadline of each call to sacct.", le=DAY)] = 900
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         for kind, weight in self.gpu_weights.items():
             if not 0 <= weight <= MAX_WEIGHT:
                 raise ValueError(f"gpu_weights.{kind}: must be from 0 to {MAX_WEIGHT:,.0f}")

@@ -2,13 +2,36 @@
 
 from __future__ import annotations
 
+from typing import Annotated, Literal
+
 from msgspec import Meta, Struct
+from msgspec.structs import force_setattr
+
+from ..errors import ConfigError, InvalidValueError
 
 DAY = 86400
+SchemaName = Literal["native", "slurm-influxdb", "cluster-util", "sshare", "gpu-hours"]
+SectionName = Annotated[str, Meta(extra={"units": "name"})]
 
 
 class Block(Struct, frozen=True, kw_only=True):
-    """A mapping in the file. A ValueError from __post_init__ is shown as the block's fault."""
+    """A mapping in the file. One that is built in code is converted and checked in the same way."""
+
+    def __post_init__(self) -> None:
+        defaults = dict(zip(self.__struct_fields__[::-1], self.__struct_defaults__[::-1]))
+        try:
+            for name in self.__struct_fields__:
+                value = getattr(self, name)
+                if name not in defaults or value not in (defaults[name], {}):
+                    from .convert import convert_field
+
+                    force_setattr(self, name, convert_field(type(self), name, value))
+            self.check()
+        except (ConfigError, ValueError) as error:
+            raise InvalidValueError(str(error)) from None
+
+    def check(self) -> None:
+        """Raises ValueError for values that are wrong in a way that their types do not show."""
 
 
 class Secret:
@@ -30,7 +53,7 @@ class Secret:
         return hash(self._text)
 
 
-def about(description: str, ge: float | None = None, le: float | None = None) -> Meta:
+def option(description: str, ge: float | None = None, le: float | None = None) -> Meta:
     """A key's line in the reference page, and the range of a number."""
     return Meta(description=description, ge=ge, le=le)
 

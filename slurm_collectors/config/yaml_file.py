@@ -6,12 +6,12 @@ and the password `0755` mean what they say. No message quotes the file, which ma
 
 from __future__ import annotations
 
-import codecs
 import re
 
 import yaml
 
 from ..errors import ConfigError
+from ..files import decode_text
 from . import unquoted
 
 MAX_BYTES = 256 << 10
@@ -51,9 +51,8 @@ def parse(data: bytes) -> dict[str, object]:
 
 
 def _decode(data: bytes) -> str:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = decode_text(data)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"line {line} is not UTF-8; save the file as UTF-8") from None

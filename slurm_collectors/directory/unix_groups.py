@@ -1,32 +1,30 @@
-"""Members of Unix groups."""
+"""The section `groups`: members of Unix groups."""
 
 from __future__ import annotations
 
 import contextlib
 import grp
 import pwd
-from collections.abc import Sequence
 
 from ..errors import SourceError
-from ..memory import Memory
-from ..model.snapshot import Reading
+from ..sources.readers import Context
 
 PRIMARY_KEPT_FOR = 3600
 
 
-def members(
-    groups: Sequence[str], users: Sequence[str], memory: Memory, now: int, reading: Reading
-) -> dict[str, list[str]]:
-    """Which of `users` each group has. A group's entry omits those whose primary group it is."""
-    since, primary = memory.get("primary groups", tuple[int, dict[str, int]]) or (now, {})
+def read(context: Context) -> dict[str, list[str]]:
+    """Which users with jobs each group has. Its entry omits those whose primary group it is."""
+    cache, status, now = context.cache, context.status, context.snapshot.time
+    users = sorted({group.user for group in context.snapshot.jobs or ()})
+    since, primary = cache.get("primary groups", tuple[int, dict[str, int]]) or (now, {})
     if not 0 <= now - since < PRIMARY_KEPT_FOR:
         since, primary = now, {}
     for user in set(users) - primary.keys():
         with contextlib.suppress(KeyError, ValueError):
             primary[user] = pwd.getpwnam(user).pw_gid
-    memory.put("primary groups", (since, primary))
+    cache.put("primary groups", (since, primary))
     found, unknown = {}, []
-    for name in groups:
+    for name in context.config.groups:
         try:
             entry = grp.getgrnam(name)
         except KeyError:
@@ -37,8 +35,8 @@ def members(
             user for user in users if user in listed or primary.get(user) == entry.gr_gid
         ]
     if unknown:
-        reading.partial = f"this host knows no group {', '.join(unknown)}; try `getent group NAME`"
+        status.partial = f"this host knows no group {', '.join(unknown)}; try `getent group NAME`"
     if not found:
-        raise SourceError(reading.partial)
-    reading.rows = len(found)
+        raise SourceError(status.partial)
+    status.rows = len(found)
     return found

@@ -3,44 +3,44 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from importlib import import_module
 
 from msgspec.structs import replace
 
-from ..collection import Collector
+from ..collection.collector import Collector, is_chosen_host
 from ..config import Config
-from ..sources.answers import Answers
-from . import accounting, cluster, host, nodes, shared_gpus
-from .finding import Finding
+from ..sections import SECTIONS
+from ..sources.io import LiveIO
+from . import cluster, host
+from .finding import Examination, Finding, ok, warning
+
+__all__ = ["Examination", "Finding", "examine"]
 
 
-def examine(config: Config, answers: Answers) -> Iterator[Finding]:
-    as_configured = Collector(config, answers)
-    yield Finding("ok", "config", config.path or "no file, so the defaults apply")
-    if not as_configured.is_chosen_host:
-        yield Finding(
-            "warning",
-            "run_on",
-            f"{answers.host} is not in it, so this host collects nothing but local_node",
-            "add this host to run_on, if it should collect for the cluster",
-        )
-    collection = Collector(replace(config, run_on=None), answers).collect()
+def examine(config: Config, io: LiveIO) -> Iterator[Finding]:
+    collector, is_chosen = Collector(replace(config, run_on=None), io), is_chosen_host(config, io)
+    yield ok("config", config.path or "no file, so the defaults apply")
+    if not is_chosen:
+        own = ", ".join(each.name for each in SECTIONS.values() if each.scope == "node")
+        text = f"{io.host} is not in it, so this host collects nothing but {own}"
+        fix = "add this host to run_on, if it should collect for the cluster"
+        yield warning("run_on", text, fix)
+    collection = collector.collect()
     snapshot = collection.snapshot
-    if answers.is_live:
+    examination = Examination(config, snapshot, io.is_live, is_chosen)
+    paths = dict.fromkeys(each.checks for each in SECTIONS.values() if each.checks)
+    modules = (import_module(f"..{path}", __name__) for path in paths)
+    findings: list[Finding] = [each for module in modules for each in module.checks(examination)]
+    if io.is_live:
         yield from host.commands(config)
         yield from host.state_folder(config)
-    yield from cluster.sections(config, snapshot)
-    if answers.is_live and any(map(snapshot.up, snapshot.health)):
-        yield from accounting.checks(config, snapshot)
-    yield from cluster.settings(config, snapshot)
-    yield from shared_gpus.tracking(snapshot)
-    yield from nodes.hidden(snapshot)
-    yield from nodes.local_node(as_configured.sections)
+    yield from cluster.sections(config, snapshot, {f.topic for f in findings if f.level != "ok"})
+    if io.is_live and any(map(snapshot.up, snapshot.health)):
+        yield from cluster.accounting(config, snapshot)
+    yield from cluster.settings(snapshot)
+    yield from findings
     yield from host.queues(collection.points())
     if config.source == "rest":
-        from .rest import checks as rest_checks
+        from .rest import checks
 
-        yield from rest_checks(config, snapshot)
-    if answers.is_live and ("usage" in snapshot.health or config.usage.gpu_weights):
-        from .usage import checks as usage_checks
-
-        yield from usage_checks(config, snapshot)
+        yield from checks(config, snapshot)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
+import time
 from collections.abc import Iterator
 
-from ..caveats import hiding
 from ..config import Config
-from ..metrics.view import View
-from ..model.nodes import UNTYPED
+from ..errors import SourceError
 from ..model.snapshot import Snapshot
-from ..sections import LOOKUPS, NEEDS
-from .finding import Finding
+from ..sections import SECTIONS
+from ..sources.cli import commands
+from ..state.cache import StateCache
+from .finding import Finding, ok, warning
 
 OLDEST, NEWEST = "20.11", "26.05"
 _REACH = {
@@ -22,61 +23,53 @@ _REACH = {
 }
 
 
-def sections(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
+def sections(config: Config, snapshot: Snapshot, judged: set[str]) -> Iterator[Finding]:
+    """`judged` are the topics that the sections' own checks have found fault with."""
     working = list(filter(snapshot.up, snapshot.health))
-    from_slurm = [name for name in snapshot.health if name not in (*LOOKUPS, "usage")]
+    from_slurm = [name for name in snapshot.health if name in SECTIONS and SECTIONS[name].datasets]
     if from_slurm and not set(from_slurm) & set(working):
         cause = snapshot.health[from_slurm[0]].error
         yield Finding("error", "controller", f"nothing can be read: {cause}", _REACH[config.source])
         return
     if from_slurm and working:
-        yield Finding("ok", "controller", f"{snapshot.cluster} gave {', '.join(working)}")
-    for name, reading in snapshot.health.items():
-        if reading.unsupported:
-            yield Finding("warning", name, reading.error, "take it out of sections")
-        elif reading.error:
-            fix = (
-                _REACH[config.source]
-                if name in from_slurm and "PrivateData" not in reading.error
-                else ""
-            )
-            # doctor/usage.py judges the ledger, which may merely await its first sync.
-            if name != "usage":
-                yield Finding("warning" if working else "error", name, reading.error, fix)
-        elif reading.rejected:
+        yield ok("controller", f"{snapshot.cluster} gave {', '.join(working)}")
+    for name, status in snapshot.health.items():
+        if status.unsupported:
+            yield warning(name, status.error, "take it out of sections")
+        elif status.error:
+            fix = _REACH[config.source] if name in from_slurm and not status.private_data else ""
+            if name in from_slurm or name not in judged:
+                yield Finding("warning" if working else "error", name, status.error, fix)
+        elif status.rejected:
             fix = "report it, with the folder that `slurm-collectors record DIR --anonymize` makes"
-            yield Finding("warning", name, f"{reading.rejected:,} rejected; {reading.partial}", fix)
-        elif reading.partial and not reading.partial.startswith("PrivateData"):
-            yield Finding("warning", name, f"is partial: {reading.partial}")
+            yield warning(name, f"{status.rejected:,} rejected; {status.partial}", fix)
+        elif status.partial and not status.private_data:
+            yield warning(name, f"is partial: {status.partial}")
 
 
-def settings(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
+def settings(snapshot: Snapshot) -> Iterator[Finding]:
     yield from _version(snapshot.settings.version)
     if snapshot.settings.accounting is False:
-        yield Finding(
-            "warning",
+        yield warning(
             "accounting",
             "there is no slurmdbd, so no fair-share, limits or usage",
             "set AccountingStorageType=accounting_storage/slurmdbd, or leave those sections out",
         )
     if snapshot.settings.memory_scheduled is False:
-        yield Finding(
-            "warning",
+        yield warning(
             "memory",
             "Slurm does not schedule it here, so it reads as free whatever jobs use",
             "watch os_memory_used_bytes, from node_detail or local_node, instead",
         )
     yield from _private_data(snapshot)
-    yield from _gpu_tracking(View(snapshot, config))
 
 
 def _version(version: str | None) -> Iterator[Finding]:
     release = re.match(r"\d\d\.\d\d", version or "")
     if release and OLDEST <= release[0] <= NEWEST:
-        yield Finding("ok", "version", f"Slurm {version}")
+        yield ok("version", f"Slurm {version}")
     elif version:
-        yield Finding(
-            "warning",
+        yield warning(
             "version",
             f"Slurm {version} is outside the tested range, {OLDEST} to {NEWEST}",
             "compare `slurm-collectors show` with sinfo and squeue, and watch rows_rejected",
@@ -84,15 +77,10 @@ def _version(version: str | None) -> Iterator[Finding]:
 
 
 def _private_data(snapshot: Snapshot) -> Iterator[Finding]:
-    hidden = snapshot.settings.hidden
-    spoiled = [
-        section
-        for section in snapshot.health
-        if any(hiding(kind, snapshot.settings) for kind in NEEDS.get(section, ()))
-    ]
+    hidden = dict.fromkeys(word for each in snapshot.health.values() for word in each.private_data)
+    spoiled = [section for section, status in snapshot.health.items() if status.private_data]
     if spoiled:
-        yield Finding(
-            "warning",
+        yield warning(
             "PrivateData",
             f"{','.join(hidden)} hides other people's data from this user,"
             f" so these sections are partial or unreadable: {', '.join(spoiled)}",
@@ -101,23 +89,40 @@ def _private_data(snapshot: Snapshot) -> Iterator[Finding]:
         )
 
 
-def _gpu_tracking(view: View) -> Iterator[Finding]:
-    tres = view.snapshot.settings.tres
-    kinds = sorted({gpus.type for node in view.nodes for gpus in node.gpus})
-    if tres is None or not kinds:
+def accounting(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
+    """No collection shows whether slurmdbd answers, since the controller caches what it needs."""
+    if snapshot.settings.accounting is False:
         return
-    wanted = ["gres/gpu", *(f"gres/gpu:{kind}" for kind in kinds if kind != UNTYPED)]
-    missing = [name for name in wanted if name not in tres]
-    if not missing:
-        yield Finding("ok", "GPUs", "every type is in AccountingStorageTRES")
+    deadline = time.monotonic() + config.timeout
+    try:
+        if config.source == "rest":
+            is_asked = _ask_slurmrestd(config, deadline)
+        else:
+            is_asked = _ask_sacctmgr(config, deadline)
+    except SourceError as error:
+        fix = "start slurmdbd, if this cluster has one, and check its log and its database"
+        yield warning("accounting", f"slurmdbd does not answer: {error}", fix)
         return
-    if view.gpus_known:
-        effect = "jobs' GPUs of an untracked type count under `any`"
-    else:
-        effect = "the GPUs of jobs, users and accounts are absent, as are GPU-hours"
-    yield Finding(
-        "warning",
-        "GPUs",
-        f"AccountingStorageTRES lacks {', '.join(missing)}, so {effect}",
-        f"add {','.join(missing)} to AccountingStorageTRES in slurm.conf and restart slurmctld",
-    )
+    if is_asked:
+        yield ok("accounting", "slurmdbd answers")
+    elif snapshot.settings.accounting:
+        yield ok("accounting", "slurmdbd is configured; this host has no way to ask it")
+
+
+def _ask_sacctmgr(config: Config, deadline: float) -> bool:
+    if not commands.find(config.cli, "sacctmgr"):
+        return False
+    list(commands.run(config.cli, ("sacctmgr", "-nP", "show", "tres"), deadline))
+    return True
+
+
+def _ask_slurmrestd(config: Config, deadline: float) -> bool:
+    from ..sources.rest.session import NotFoundError, Session
+    from ..sources.rest.tokens import Tokens
+
+    session = Session(config, Tokens(config), StateCache(), deadline)
+    try:
+        with session.decoded(session.get(lambda version: f"/slurmdb/v0.0.{version}/tres")):
+            return True
+    except NotFoundError:
+        return False

@@ -1,8 +1,20 @@
-"""What a check reports."""
+"""What a check is given, and what it reports."""
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Literal, NamedTuple
+
+from ..config import Config
+from ..model.snapshot import Snapshot
+
+
+class Examination(NamedTuple):
+    config: Config
+    snapshot: Snapshot
+    """Of all the config's sections, whatever `run_on` says."""
+    is_live: bool = True
+    is_chosen_host: bool = True
 
 
 class Finding(NamedTuple):
@@ -11,3 +23,6 @@ class Finding(NamedTuple):
     topic: str
     text: str
     fix: str = ""
+
+
+ok, warning = partial(Finding, "ok"), partial(Finding, "warning")

@@ -12,7 +12,7 @@ from ..config import Config
 from ..errors import StateError
 from ..points import Point
 from ..sources.cli.commands import find
-from .finding import Finding
+from .finding import Finding, ok, warning
 
 COMMANDS = ("scontrol", "squeue", "sshare", "sdiag", "sinfo", "sacct")
 # Whose queue, what it counts, its default size, and the setting that raises it.
@@ -26,10 +26,9 @@ def commands(config: Config) -> Iterator[Finding]:
     found = {name: find(config.cli, name) for name in COMMANDS}
     missing = [name for name, path in found.items() if not path]
     if not missing:
-        yield Finding("ok", "commands", f"in {os.path.dirname(found['squeue'] or '')}")
+        yield ok("commands", f"in {os.path.dirname(found['squeue'] or '')}")
     elif config.source == "cli":
-        yield Finding(
-            "warning",
+        yield warning(
             "commands",
             f"{', '.join(missing)} not found",
             "install Slurm's client commands, set cli.bin_dir to their folder, or use source rest",
@@ -45,19 +44,18 @@ def state_folder(config: Config) -> Iterator[Finding]:
         elif not _can_create(os.path.abspath(config.state_dir)):
             raise state.explain(config.state_dir, PermissionError("it cannot be created"))
     except StateError as error:
-        yield Finding(
-            "warning",
+        yield warning(
             "state",
             "live metrics work, but ended series get no zeros and nothing is cached",
             str(error),
         )
     else:
-        yield Finding("ok", "state", path)
+        yield ok("state", path)
 
 
 def _try_writing(state_dir: str) -> None:
     try:
-        with contextlib.closing(state.connect(state_dir, patience=5)) as connection:
+        with contextlib.closing(state.connect(state_dir, timeout=5)) as connection:
             connection.executescript("BEGIN IMMEDIATE; CREATE TABLE trial (x); ROLLBACK")
     except sqlite3.Error as error:
         raise state.explain(state_dir, error) from None
@@ -74,10 +72,9 @@ def queues(points: Sequence[Point]) -> Iterator[Finding]:
     text = f"a collection has {size['values']:,} values in {size['lines']:,} lines"
     overfull = [queue for queue in _QUEUES if size[queue[1]] > queue[2]]
     if not overfull:
-        yield Finding("ok", "series", text)
+        yield ok("series", text)
     for agent, unit, default, setting in overfull:
-        yield Finding(
-            "warning",
+        yield warning(
             "series",
             f"{text}, and {agent}'s default queue holds {default:,} {unit}",
             f"with {agent}, set {setting} to {2 * size[unit]} or more to ride out a slow database;"

@@ -1,17 +1,34 @@
-"""Checks of nodes: those that Slurm does not list, and figures that it does not keep fresh."""
+"""Checks of nodes: GRES that accounting does not track, hidden nodes, and stale figures."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 
-from ..model.snapshot import Reading, Snapshot
-from .finding import Finding
+from ..metrics.view import View
+from ..model.nodes import UNTYPED
+from ..model.snapshot import Snapshot
+from .finding import Examination, Finding, ok, warning
 
 
-def hidden(snapshot: Snapshot) -> Iterator[Finding]:
+def checks(examination: Examination) -> Iterator[Finding]:
+    snapshot = examination.snapshot
+    yield from _gpu_tracking(View(snapshot, examination.config))
+    yield from _shared_tracking(snapshot)
+    yield from _hidden(snapshot)
+    is_refreshed = examination.is_chosen_host and Snapshot.nodes in snapshot.results
+    if Snapshot.local_node in snapshot.results and not is_refreshed:
+        yield warning(
+            "local_node",
+            "its allocated CPUs and memory date from the last time that anybody asked for all"
+            " nodes, and this host never does",
+            "make sure that another host collects `nodes`, at least as often",
+        )
+
+
+def _hidden(snapshot: Snapshot) -> Iterator[Finding]:
     """A partition's own count of its nodes includes those that Slurm hides."""
-    if not snapshot.nodes or any(reading.rejected for reading in _of_nodes(snapshot)):
+    if not snapshot.nodes or snapshot.results.of(Snapshot.nodes).status.rejected:
         return
     listed = Counter(name for node in snapshot.nodes for name in node.partitions)
     short = [
@@ -20,8 +37,7 @@ def hidden(snapshot: Snapshot) -> Iterator[Finding]:
         if each.nodes and each.nodes > listed[each.name]
     ]
     if short:
-        yield Finding(
-            "warning",
+        yield warning(
             "hidden nodes",
             f"Slurm does not list some nodes, so they are in no bucket: {', '.join(short)}",
             "if they are powered-down cloud nodes, add cloud to PrivateData in slurm.conf, which"
@@ -29,17 +45,44 @@ def hidden(snapshot: Snapshot) -> Iterator[Finding]:
         )
 
 
-def _of_nodes(snapshot: Snapshot) -> list[Reading]:
-    return [snapshot.health[name] for name in ("nodes", "node_detail") if name in snapshot.health]
+def _gpu_tracking(view: View) -> Iterator[Finding]:
+    tres = view.snapshot.settings.tres
+    kinds = sorted({gpus.type for node in view.nodes for gpus in node.gpus})
+    if tres is None or not kinds:
+        return
+    wanted = ["gres/gpu", *(f"gres/gpu:{kind}" for kind in kinds if kind != UNTYPED)]
+    missing = [name for name in wanted if name not in tres]
+    if not missing:
+        yield ok("GPUs", "every type is in AccountingStorageTRES")
+        return
+    if view.gpus_known:
+        effect = "jobs' GPUs of an untracked type count under `any`"
+    else:
+        effect = "the GPUs of jobs, users and accounts are absent, as are GPU-hours"
+    yield warning(
+        "GPUs",
+        f"AccountingStorageTRES lacks {', '.join(missing)}, so {effect}",
+        f"add {','.join(missing)} to AccountingStorageTRES in slurm.conf and restart slurmctld",
+    )
 
 
-def local_node(sections: Container[str]) -> Iterator[Finding]:
-    """`sections` are those that this host collects."""
-    if "local_node" in sections and "nodes" not in sections and "node_detail" not in sections:
-        yield Finding(
-            "warning",
-            "local_node",
-            "its allocated CPUs and memory date from the last time that anybody asked for all"
-            " nodes, and this host never does",
-            "make sure that another host collects `nodes`, at least as often",
+def _shared_tracking(snapshot: Snapshot) -> Iterator[Finding]:
+    tracked = snapshot.settings.tres
+    missing = [name for name in shared_gres(snapshot) if name not in (tracked or ())]
+    if missing and tracked is not None:
+        yield warning(
+            "GPUs",
+            f"AccountingStorageTRES lacks {', '.join(missing)},"
+            " so nothing records which jobs hold a part of a GPU",
+            f"add {','.join(missing)} to AccountingStorageTRES in slurm.conf and restart slurmctld",
         )
+
+
+def shared_gres(snapshot: Snapshot) -> list[str]:
+    """Those that some node has, or if the nodes were not read, those in GresTypes."""
+    if not snapshot.nodes:
+        named = snapshot.settings.gres_types or ()
+        return [f"gres/{kind}" for kind in ("shard", "mps") if kind in named]
+    cards = [gpus for node in snapshot.nodes for gpus in node.gpus]
+    shards = ["gres/shard"] * any(gpus.shards_configured for gpus in cards)
+    return shards + ["gres/mps"] * any(gpus.mps_configured for gpus in cards)

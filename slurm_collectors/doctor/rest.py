@@ -8,13 +8,13 @@ import time
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
+from ..collection.gathering import UNKNOWN_CLUSTER
 from ..config import Config
 from ..config.rest import NEWEST_API
 from ..errors import SourceError
-from ..gather import UNKNOWN_CLUSTER
 from ..model.snapshot import Snapshot
 from ..sources.rest.tokens import standing_token
-from .finding import Finding
+from .finding import Finding, ok, warning
 
 # docs/sources.md has the measurements behind this.
 SENSIBLE_JOBS = 5000
@@ -26,8 +26,7 @@ def checks(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
     yield from _transport(config)
     yield from _token(config)
     if (config.rest.pinned_version or 0) > NEWEST_API:
-        yield Finding(
-            "warning",
+        yield warning(
             "slurmrestd",
             f"{config.rest.api_version} is newer than v0.0.{NEWEST_API}, the last one tested",
             "remove rest.api_version, or upgrade slurm-collectors",
@@ -36,10 +35,9 @@ def checks(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
         return
     if snapshot.cluster == UNKNOWN_CLUSTER:
         text = "this slurmrestd does not name its cluster"
-        yield Finding("warning", "slurmrestd", text, "set cluster in the config")
+        yield warning("slurmrestd", text, "set cluster in the config")
     if snapshot.settings.viewer:
-        yield Finding(
-            "warning",
+        yield warning(
             "PrivateData",
             f"this slurmrestd cannot show whether it hides data from {snapshot.settings.viewer}",
             "if it is set, use the token of root, SlurmUser or an operator",
@@ -56,15 +54,14 @@ def _queue(snapshot: Snapshot) -> Iterator[Finding]:
     else:
         return
     if jobs > SENSIBLE_JOBS:
-        yield Finding(
-            "warning",
+        yield warning(
             "slurmrestd",
             f"the queue has {jobs:,} jobs, and past {SENSIBLE_JOBS:,} every collection costs"
             " slurmrestd much memory and time",
             "use source cli, or leave jobs out of sections",
         )
     elif snapshot.up("jobs"):
-        yield Finding("ok", "slurmrestd", f"{jobs:,} jobs; it copes with about {SENSIBLE_JOBS:,}")
+        yield ok("slurmrestd", f"{jobs:,} jobs; it copes with about {SENSIBLE_JOBS:,}")
 
 
 def _transport(config: Config) -> Iterator[Finding]:
@@ -72,8 +69,7 @@ def _transport(config: Config) -> Iterator[Finding]:
     has_token = rest.token_file or rest.token_command or os.environ.get("SLURM_JWT")
     url = urlsplit(rest.url)
     if has_token and url.scheme == "http" and not _is_loopback(url.hostname or ""):
-        yield Finding(
-            "warning",
+        yield warning(
             "token",
             f"it goes to {url.hostname} over plain HTTP, where others can read and use it",
             "put slurmrestd behind TLS and use an https:// url, or use its Unix socket",
@@ -96,11 +92,10 @@ def _token(config: Config) -> Iterator[Finding]:
         # The collection has failed on it, and says why.
         return
     if is_public:
-        yield Finding("warning", "token", f"every user can read {path}", f"chmod o-r {path}")
+        yield warning("token", f"every user can read {path}", f"chmod o-r {path}")
     left = token.expires - time.time() if token and token.expires else _SOON
     if not path and 0 < left < _SOON:
-        yield Finding(
-            "warning",
+        yield warning(
             "token",
             f"$SLURM_JWT expires in {left / 60:,.0f} minutes, and nothing can renew it",
             "set rest.token_command, or rest.token_file and replace that file in time",

@@ -13,18 +13,21 @@ from ..model.nodes import UNTYPED
 from ..model.snapshot import Snapshot
 from ..model.usage import HOUR, Usage
 from ..sources.cli.accounting import Accounting
-from ..usage import clock, guards, ledger
+from ..usage import guards, ledger
 from ..usage.days import Calendar
 from ..usage.ledger import Header
-from ..usage.section import STALE_AFTER
-from . import shared_gpus
-from .finding import Finding
+from ..usage.totals import STALE_AFTER
+from .finding import Examination, Finding, ok, warning
+from .nodes import shared_gres
 
 TOPIC = "usage"
 _SYNC = "run `slurm-collectors usage sync`, then keep it going with `run` or `setup systemd`"
 
 
-def checks(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
+def checks(examination: Examination) -> Iterator[Finding]:
+    config, snapshot = examination.config, examination.snapshot
+    if not (examination.is_live and (TOPIC in snapshot.health or config.usage.gpu_weights)):
+        return
     header = usage = None
     try:
         with ledger.reading(config.state_dir) as book:
@@ -41,22 +44,22 @@ def checks(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
         yield _age(header, snapshot.time)
     if usage and not usage.gpus_known:
         fix = "add gres/gpu, and gres/gpu:TYPE for each type, to AccountingStorageTRES"
-        yield Finding("warning", TOPIC, "GPU-hours are unknown: accounting tracks no GPUs", fix)
+        yield warning(TOPIC, "GPU-hours are unknown: accounting tracks no GPUs", fix)
     yield from _weights(config, snapshot, header, usage)
-    yield from shared_gpus.charging(snapshot)
+    if shared := " or ".join(shared_gres(snapshot)):
+        text = f"jobs on {shared} are charged no GPU-hours, since Slurm allocates them no GPU"
+        yield warning(TOPIC, text, "bill them from sacct's AllocTRES, if at all")
     yield from _visibility(config, snapshot)
 
 
 def _age(header: Header | None, now: int) -> Finding:
     if not header or not header.synced:
-        return Finding("warning", TOPIC, "no sync of the ledger has finished", _SYNC)
-    if clock.is_ahead(header.synced, now):
-        return Finding("warning", TOPIC, clock.RAN_AHEAD)
+        return warning(TOPIC, "no sync of the ledger has finished", _SYNC)
+    if guards.is_ahead(header.synced, now):
+        return warning(TOPIC, guards.RAN_AHEAD)
     age = max(0, now - header.synced)
     text = f"the ledger starts on {header.first_day} and was synced {age / HOUR:.1f} h ago"
-    return (
-        Finding("warning", TOPIC, text, _SYNC) if age > STALE_AFTER else Finding("ok", TOPIC, text)
-    )
+    return warning(TOPIC, text, _SYNC) if age > STALE_AFTER else ok(TOPIC, text)
 
 
 def _weights(
@@ -68,20 +71,18 @@ def _weights(
     types = on_nodes | used
     if unweighted := sorted(types - weights.keys()):
         text = f"GPU types with no weight, which count 1: {', '.join(unweighted)}"
-        yield Finding("warning", TOPIC, text, "add them to usage.gpu_weights")
+        yield warning(TOPIC, text, "add them to usage.gpu_weights")
     for kind in sorted(weights.keys() - types) if on_nodes else ():
         text = f"usage.gpu_weights has {kind}, which no node or job has"
-        yield Finding("warning", TOPIC, text, nearest(kind, types))
+        yield warning(TOPIC, text, nearest(kind, types))
     if tracked is not None and "gres/gpu" in tracked:
         names = {f"gres/gpu:{kind}" for kind in on_nodes & weights.keys() - {UNTYPED}}
         if untracked := ",".join(sorted(names - {name.lower() for name in tracked})):
             text = f"accounting does not track {untracked}, so those GPUs count as `{UNTYPED}`"
-            yield Finding("warning", TOPIC, text, f"add {untracked} to AccountingStorageTRES")
+            yield warning(TOPIC, text, f"add {untracked} to AccountingStorageTRES")
     if header and len(header.weights) > 1:
         since = Calendar(header.timezone).day_of(header.weights[-1].since)
-        yield Finding(
-            "ok", TOPIC, f"the weights last changed on {since}; earlier hours keep theirs"
-        )
+        yield ok(TOPIC, f"the weights last changed on {since}; earlier hours keep theirs")
 
 
 def _visibility(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
@@ -90,4 +91,4 @@ def _visibility(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
     try:
         guards.check_accounting(Accounting(brief, cluster), cluster)
     except CollectorError as error:
-        yield Finding("warning", TOPIC, f"this host cannot sync the ledger: {error}")
+        yield warning(TOPIC, f"this host cannot sync the ledger: {error}")

@@ -1,4 +1,4 @@
-"""Points as each host wants them. Only this package knows a host's escaping."""
+"""Points as each agent or store wants them. Only this package knows their escaping."""
 
 from __future__ import annotations
 

@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from ..config import Config
-from ..points import Point, Value
+from ..points import MAX_INTEGER, Point, Value
 from .names import percent
 
-MAX_INTEGER = (1 << 63) - 1
 # The protocol cannot escape these in a tag. `%` joins them, so that no two tags become one.
 _UNESCAPABLE = re.compile(r"[\\%\x00-\x1f\x7f]")
 _SYNTAX = re.compile(r"[, =]")

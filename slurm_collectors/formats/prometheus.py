@@ -23,7 +23,8 @@ def lines(points: Iterable[Point], config: Config) -> Iterator[str]:
     families: dict[str, list[str]] = {}
 
     def family(name: str, help: str, kind: str) -> list[str]:
-        families[name] = [f"# HELP {name} {help.replace('`', '')}\n# TYPE {name} {kind}\n"]
+        help = " ".join(help.replace("`", "").replace("\\", "\\\\").split())
+        families[name] = [f"# HELP {name} {help}\n# TYPE {name} {kind}\n"]
         return families[name]
 
     for point in points:

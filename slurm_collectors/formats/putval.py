@@ -21,7 +21,7 @@ def series(points: Iterable[Point]) -> Iterator[tuple[str, str, str, float, int]
     """The plugin, plugin instance, type instance, value and timestamp of each number.
 
     The type is always `gauge`: write_graphite would turn a `derive` into a rate, and then the
-    same name would mean one thing through collectd and another through every other host.
+    same name would mean one thing through collectd and another through every other agent.
     """
     for point in points:
         plugin, *rest = parts(point)

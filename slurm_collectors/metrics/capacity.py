@@ -7,12 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ..model.nodes import Gpus, Node
-from ..points import Field, Fields
+from ..points import Field, Fields, float_field, int_field
 from .buckets import BUCKETS
-from .declare import real, whole
 
 _MEANINGS = {
-    "configured": "in all, and the sum of the seven buckets",
+    "configured": "in all, which is the sum of all buckets",
     "allocated": "held by jobs",
     "unavailable": "left on nodes that cannot work",
     "reserved": "left on nodes kept for a reservation, root, one user or one MCS label",
@@ -29,26 +28,28 @@ _MIG = re.compile(r"[0-9]g\.[0-9]+gb", re.IGNORECASE)
 def _capacity_fields() -> Iterator[Field]:
     for resource, (noun, unit) in _RESOURCES.items():
         for bucket, meaning in _MEANINGS.items():
-            yield whole(f"{resource}_{bucket}{unit}", f"{noun} {meaning}.")
-        yield real(f"{resource}_allocated_ratio", f"{noun} allocated, of configured.")
-        yield real(
-            f"{resource}_allocated_of_available_ratio",
-            f"{noun} allocated, of configured less unavailable.",
+            yield int_field(f"{resource}_{bucket}{unit}", f"{noun} {meaning}.")
+        yield float_field(
+            f"{resource}_allocated_ratio", f"{noun} allocated, as a ratio of configured."
         )
-    yield whole("nodes_configured", "Nodes, without those in state FUTURE.")
-    yield whole("nodes_idle", "Free nodes on which no job holds anything.")
-    yield whole("gpus_mig_configured", "How many of the configured GPUs are MIG slices.")
-    yield whole("gpus_mig_allocated", "How many of the allocated GPUs are MIG slices.")
+        yield float_field(
+            f"{resource}_allocated_of_available_ratio",
+            f"{noun} allocated, as a ratio of configured less unavailable.",
+        )
+    yield int_field("nodes_configured", "Nodes, without those in state FUTURE.")
+    yield int_field("nodes_idle", "Free nodes on which no job holds anything.")
+    yield int_field("gpus_mig_configured", "How many of the configured GPUs are MIG slices.")
+    yield int_field("gpus_mig_allocated", "How many of the allocated GPUs are MIG slices.")
 
 
 CAPACITY_FIELDS = tuple(_capacity_fields())
 GPU_TYPE_FIELDS = (
-    *(whole(bucket, f"GPUs {meaning}.") for bucket, meaning in _MEANINGS.items()),
-    whole("free_max_per_node", "The most free GPUs on any one node."),
-    whole("shards_configured", "Shards of these GPUs, where there are any."),
-    whole("shards_allocated", "Shards held by jobs. Absent while in use before Slurm 23.11."),
-    whole("mps_configured", "MPS units of these GPUs, where there are any."),
-    whole("mps_allocated", "MPS units held by jobs, likewise."),
+    *(int_field(bucket, f"GPUs {meaning}.") for bucket, meaning in _MEANINGS.items()),
+    int_field("free_max_per_node", "The most free GPUs of this type on any one node."),
+    int_field("shards_configured", "Shards of the GPUs of this type, where there are any."),
+    int_field("shards_allocated", "Shards held by jobs. Absent while in use before Slurm 23.11."),
+    int_field("mps_configured", "MPS units of the GPUs of this type, where there are any."),
+    int_field("mps_allocated", "MPS units held by jobs. Absent while in use before 23.11."),
 )
 
 

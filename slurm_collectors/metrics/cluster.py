@@ -6,17 +6,19 @@ from collections.abc import Iterator
 
 from ..model.jobs import ANY_GPU, JobGroup
 from ..model.nodes import UNTYPED
-from ..points import Fields
+from ..points import Fields, int_field
 from . import workload
 from .capacity import CAPACITY_FIELDS, GPU_TYPE_FIELDS, Capacity
-from .declare import Row, metric, whole
+from .declare import Row, metric
 from .view import View
 
 _SUMMARY = (*CAPACITY_FIELDS, *workload.JOB_FIELDS, *workload.WAIT_FIELDS)
 _GPU_TYPE = (
     *GPU_TYPE_FIELDS,
-    whole("pending", "GPUs of this type that pending jobs ask for, where Slurm tracks the type."),
-    whole("pending_eligible", "The same, for jobs whose cause is `resources` or `priority`."),
+    int_field(
+        "pending", "GPUs of this type that pending jobs ask for, where Slurm tracks the type."
+    ),
+    int_field("pending_eligible", "GPUs of this type that eligible pending jobs ask for."),
 )
 
 
@@ -32,7 +34,7 @@ def cluster(view: View) -> Iterator[Row]:
     " jobs do not hold is unavailable in it.",
     tags=("partition",),
     sections=("nodes", "jobs"),
-    fields=(*_SUMMARY, whole("up", "1 if the partition's state is UP.")),
+    fields=(*_SUMMARY, int_field("up", "1 if the partition's state is UP.")),
 )
 def partition(view: View) -> Iterator[Row]:
     states = {each.name: each.up for each in view.snapshot.partitions or ()}
@@ -59,7 +61,7 @@ def gpu_type(view: View) -> Iterator[Row]:
 
 @metric(
     "slurm_partition_gpu_type",
-    "The same for each partition.",
+    "GPUs by partition and type, with the types of `slurm_gpu_type`.",
     tags=("partition", "type"),
     sections=("nodes", "jobs"),
     fields=_GPU_TYPE,

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Callable
+from typing import Callable
 
 from msgspec import Struct
 
+from .. import points
 from ..points import Field, Fields, Measurement, Point
-
-if TYPE_CHECKING:
-    from .view import View
+from ..sections import check_declared
+from .view import View
 
 Row = tuple[tuple[str, ...], Fields]
 """The values of the declared tags, and the fields."""
-Compute = Callable[["View"], Iterable[Row]]
+Compute = Callable[[View], Iterable[Row]]
 
 
 class Metric(Struct, frozen=True):
@@ -41,6 +41,7 @@ def metric(
     graphite_path: Callable[[Point, str], str] | None = None,
 ) -> Callable[[Compute], Metric]:
     """Decorates the function that computes the measurement's rows."""
+    check_declared(sections)
     by_name = {field.name: field for field in fields}
     measurement = Measurement(name, help, tuple(tags), by_name, native, graphite_path)
     return lambda compute: Metric(measurement, compute, tuple(sections), ended, fold)
@@ -52,28 +53,11 @@ def declared_in(*modules: object) -> list[Metric]:
     return [value for value in found if isinstance(value, Metric)]
 
 
-def count(name: str, help: str, unit: str = "") -> Field:
-    """A whole number that may be summed."""
-    return Field(name, int, "bytes" if name.endswith("_bytes") else unit, help, summable=True)
-
-
-def whole(name: str, help: str, unit: str = "") -> Field:
-    """A whole number that may not."""
-    return Field(name, int, _unit(name, unit), help)
-
-
-def real(name: str, help: str, unit: str = "") -> Field:
-    return Field(name, float, _unit(name, unit), help)
-
-
-def text(name: str, help: str) -> Field:
-    return Field(name, str, "", help)
-
-
-def present(**values: int | float | str | None) -> Fields:
-    """The fields that have a value."""
-    return {name: value for name, value in values.items() if value is not None}
-
-
-def _unit(name: str, unit: str) -> str:
-    return next((known for known in ("bytes", "seconds", "ratio") if known in name), unit)
+# The names of release 1.0.
+count, whole, real, text = (
+    points.count_field,
+    points.int_field,
+    points.float_field,
+    points.text_field,
+)
+present = points.present

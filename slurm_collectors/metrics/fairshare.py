@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..model.controller import Share
-from ..points import Fields
-from .declare import Row, metric, real, whole
+from ..points import Fields, float_field, int_field
+from .declare import Row, metric
 from .view import View
 
 _FIELDS = (
-    whole("raw_shares", "Shares. For `parent`, those of the nearest ancestor with a number."),
-    real("norm_shares", "Shares, normalized.", "ratio"),
-    real("raw_usage", "Decayed usage, in billing units times seconds.", "seconds"),
-    real("norm_usage", "Usage, as a part of the whole cluster's.", "ratio"),
-    real("effective_usage", "Usage as the fair-share algorithm weighs it.", "ratio"),
-    real("fairshare", "The fair-share factor. Fair Tree gives accounts none.", "ratio"),
-    real("level_fs", "Fair Tree's shares over usage among siblings. Absent when infinite."),
+    int_field("raw_shares", "The association's shares. For `parent`, the nearest ancestor's."),
+    float_field("norm_shares", "The association's shares, normalized.", "ratio"),
+    float_field("raw_usage", "Decayed usage, in billing units times seconds.", "seconds"),
+    float_field(
+        "norm_usage", "The association's usage, as a ratio of the whole cluster's.", "ratio"
+    ),
+    float_field("effective_usage", "Usage as the fair-share algorithm weighs it.", "ratio"),
+    float_field("fairshare", "The fair-share factor. Fair Tree gives accounts none.", "ratio"),
+    float_field("level_fs", "Fair Tree's shares over usage among siblings. Absent when infinite."),
 )
 
 

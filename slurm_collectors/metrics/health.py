@@ -1,41 +1,66 @@
-"""The collector's own health."""
+"""The health of the collector's sections and outputs."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from .declare import Row, metric, present, real, whole
+from ..points import Measurement, float_field, int_field, present
+from .declare import Row, metric
 from .view import View
 
 
 @metric(
     "slurm_collector",
-    "How each section's read went. `groups` and `ldap` count as sections here. Only `local_node`"
-    " has the tag `node`, since many hosts report it.",
+    "How each section, and each plugin, fared. Only what every host reports of itself, such as"
+    " `local_node`, has the tag `node`.",
     tags=("section", "node"),
     sections=(),
     fields=(
-        whole("up", "1 if the section was read. If 0, its values are absent."),
-        whole("last_success_timestamp_seconds", "When it was last read."),
-        real("duration_seconds", "How long it took to read the section and compute its metrics."),
-        whole("rows", "Rows read."),
-        whole("rows_rejected", "Rows that could not be read."),
-        whole("partial", "1 if the values are not the whole: rejected rows, PrivateData, a cache."),
-        whole("series_folded", "Series that `max_series_per_tag` summed or left out."),
-        whole("unsupported", "1, in place of all other fields, if there is no such data here."),
+        int_field("up", "1 if the section was read. If 0, its values are absent."),
+        int_field("last_success_timestamp_seconds", "When the section was last read."),
+        float_field(
+            "duration_seconds", "How long it took to read the section and compute its metrics."
+        ),
+        int_field("rows", "Rows that the section read."),
+        int_field("rows_rejected", "Rows that could not be read."),
+        int_field(
+            "partial", "1 if the section is incomplete: rejected rows, PrivateData, a cache."
+        ),
+        int_field("series_folded", "Series that `max_series_per_tag` summed or left out."),
+        int_field(
+            "unsupported", "1, in place of all other fields, if the section has no data here."
+        ),
     ),
 )
 def collector(view: View) -> Iterator[Row]:
     snapshot = view.snapshot
-    for section, reading in snapshot.health.items():
-        tags = (section, snapshot.host) if section == "local_node" else (section,)
+    for section, status in snapshot.health.items():
+        tags = (section, snapshot.host) if status.is_local else (section,)
         fields = present(
-            up=int(not reading.error),
+            up=int(not status.error),
             last_success_timestamp_seconds=snapshot.last_success.get(section),
-            duration_seconds=round(reading.duration, 4),
-            rows=reading.rows,
-            rows_rejected=reading.rejected,
-            partial=int(bool(reading.partial)),
+            duration_seconds=round(status.duration, 4),
+            rows=status.rows,
+            rows_rejected=status.rejected,
+            partial=int(bool(status.partial)),
             series_folded=view.folded[section],
         )
-        yield tags, {"unsupported": 1} if reading.unsupported else fields
+        yield tags, {"unsupported": 1} if status.unsupported else fields
+
+
+# No Snapshot holds these, so `run` fills them in.
+_OUTPUT_FIELDS = (
+    int_field("up", "1 if the server took the last batch. Absent until one has been tried."),
+    int_field("records_queued", "Records that wait to be sent."),
+    int_field("queued_bytes", "The memory that queued records take, of `queue_size`."),
+    int_field("records_sent_total", "Records that the server took."),
+    int_field("records_dropped_total", "Records dropped because the queue was full."),
+    int_field("records_rejected_total", "Records dropped because the server refused them."),
+)
+OUTPUT = Measurement(
+    "slurm_output",
+    "Each output that `run` pushes to, as it stood before this collection. A record is a Graphite"
+    " value, an InfluxDB line or a table's row. Only hosts outside `run_on` have the tag `node`.",
+    ("output", "node"),
+    {field.name: field for field in _OUTPUT_FIELDS},
+)

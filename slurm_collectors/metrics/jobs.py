@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from ..model.jobs import STATES, JobGroup
 from ..model.reasons import CAUSES, NAMED_REASONS
-from ..points import Fields
-from .declare import Row, count, metric
+from ..points import Fields, count_field
+from .declare import Row, metric
 from .view import View
 from .workload import (
     DEMAND_FIELDS,
@@ -104,7 +104,7 @@ def ldap(view: View) -> Iterator[Row]:
     " completing job has ended but still holds its nodes.",
     tags=("state",),
     sections=("jobs",),
-    fields=(count("jobs", "Jobs in this state."),),
+    fields=(count_field("jobs", "Jobs in this state."),),
 )
 def job_state(view: View) -> Iterator[Row]:
     for state in STATES:

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from ..points import float_field, int_field, present, text_field
 from .buckets import STATES, has_problem, place, state_of
 from .capacity import CAPACITY_FIELDS, Capacity
-from .declare import Row, metric, present, real, text, whole
+from .declare import Row, metric
 from .view import View
 
-_NODES = (whole("nodes", "Nodes in this state."),)
+_NODES = (int_field("nodes", "Nodes in this state."),)
 
 
 @metric(
@@ -28,7 +29,7 @@ def node_state(view: View) -> Iterator[Row]:
 
 @metric(
     "slurm_partition_node_state",
-    "The same for each partition.",
+    "Nodes by partition and state. Every pair is always present.",
     tags=("partition", "state"),
     sections=("nodes",),
     fields=_NODES,
@@ -46,10 +47,10 @@ def partition_node_state(view: View) -> Iterator[Row]:
     tags=("node",),
     sections=("nodes",),
     fields=(
-        whole("active", "1, and 0 once the node has recovered."),
-        whole("age_seconds", "The time since its reason was set, if it has one."),
-        text("state", "As in `slurm_node_state`."),
-        text("reason", "The reason that Slurm or an administrator gave."),
+        int_field("active", "1 while the node is unavailable, and 0 once it has recovered."),
+        int_field("age_seconds", "The time since the node's reason was set, if it has one."),
+        text_field("state", "The node's state, as in `slurm_node_state`."),
+        text_field("reason", "The reason that Slurm or an administrator gave."),
     ),
     ended=lambda view: {"active": 0, "age_seconds": 0},
 )
@@ -67,9 +68,11 @@ def node_problem(view: View) -> Iterator[Row]:
     sections=("node_detail", "local_node"),
     fields=(
         *CAPACITY_FIELDS,
-        real("load", "The load average that slurmd last reported."),
-        whole("os_memory_used_bytes", "RealMemory less the kernel's free memory; caches count."),
-        whole("watts", "Power draw, where Slurm gathers it.", "watts"),
+        float_field("load", "The load average that slurmd last reported."),
+        int_field(
+            "os_memory_used_bytes", "RealMemory less the kernel's free memory; caches count."
+        ),
+        int_field("watts", "The node's power draw, where Slurm gathers it.", "watts"),
     ),
 )
 def node(view: View) -> Iterator[Row]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..model.controller import Rpc
-from ..points import Field, Fields
-from .declare import Row, metric, present, real, whole
+from ..points import Field, Fields, float_field, int_field, present
+from .declare import Row, metric
 from .view import View
 
 _EXITS = {
@@ -14,7 +14,7 @@ _EXITS = {
         "end_of_queue": "the end of the queue",
         "max_depth": "default_queue_depth",
         "max_job_start": "sched_max_job_start",
-        "licenses": "a job blocked on licences",
+        "licenses": "a job blocked on licenses",
         "max_rpcs": "max_rpc_cnt",
         "timeout": "max_sched_time",
     },
@@ -30,13 +30,15 @@ _EXITS = {
 
 
 def _cycle_fields(name: str) -> Iterator[Field]:
-    yield whole(f"{name}_cycles_total", f"Cycles of the {name} scheduler.")
+    yield int_field(f"{name}_cycles_total", f"Cycles of the {name} scheduler.")
     for which, word in (("last", "last"), ("max", "longest"), ("mean", "mean")):
-        yield real(f"{name}_cycle_{which}_seconds", f"The {word} {name} cycle.")
-    yield whole(f"{name}_depth_mean", f"Jobs considered in a {name} cycle, on average.")
-    yield whole(f"{name}_queue_length_last", f"Jobs in the queue at the last {name} cycle.")
+        yield float_field(f"{name}_cycle_{which}_seconds", f"The {word} {name} cycle.")
+    yield int_field(f"{name}_depth_mean", f"Jobs considered in a {name} cycle, on average.")
+    yield int_field(f"{name}_queue_length_last", f"Jobs in the queue at the last {name} cycle.")
     for exit_name, cause in _EXITS[name].items():
-        yield whole(f"{name}_exit_{exit_name}_total", f"{name.title()} cycles ended by {cause}.")
+        yield int_field(
+            f"{name}_exit_{exit_name}_total", f"{name.title()} cycles ended by {cause}."
+        )
 
 
 @metric(
@@ -45,35 +47,45 @@ def _cycle_fields(name: str) -> Iterator[Field]:
     " cycles is absent, as is what a release does not report.",
     sections=("scheduler",),
     fields=(
-        whole("reset_timestamp_seconds", "When the counters were last reset."),
-        whole("server_threads", "Threads serving requests."),
-        whole("rpc_queue_enabled", "1 if the RPC queue is on."),
-        whole("agent_queue_size", "Outgoing messages that wait to be sent."),
-        whole("agents", "Agents sending messages."),
-        whole("agent_threads", "Threads of those agents."),
-        whole("dbd_agent_queue_size", "Messages that wait for slurmdbd."),
+        int_field("reset_timestamp_seconds", "When the scheduler's counters were last reset."),
+        int_field("server_threads", "The controller's threads that are serving requests."),
+        int_field("rpc_queue_enabled", "1 if the RPC queue is on."),
+        int_field("agent_queue_size", "Outgoing messages that wait to be sent."),
+        int_field("agents", "The controller's agents that are sending messages."),
+        int_field("agent_threads", "Threads of the agents that send messages."),
+        int_field("dbd_agent_queue_size", "Messages that wait for slurmdbd."),
         *(
-            whole(f"jobs_{event}_total", f"Jobs {event}.")
+            int_field(f"jobs_{event}_total", f"Jobs {event} since the statistics were reset.")
             for event in ("submitted", "started", "completed", "canceled", "failed")
         ),
-        whole("jobs_pending", "Pending jobs, as the controller counts them about every 30 s."),
-        whole("jobs_running", "Running jobs, counted likewise."),
-        whole("job_states_timestamp_seconds", "When it last counted them."),
-        real("gettimeofday_latency_seconds", "The time of 1,000 calls to the clock, at start-up."),
+        int_field("jobs_pending", "Pending jobs, as the controller counts them about every 30 s."),
+        int_field("jobs_running", "Running jobs, as the controller counts them about every 30 s."),
+        int_field(
+            "job_states_timestamp_seconds", "When the controller last counted jobs by state."
+        ),
+        float_field(
+            "gettimeofday_latency_seconds", "The time of 1,000 calls to the clock, at start-up."
+        ),
         *_cycle_fields("main"),
-        real("main_cycle_rate", "Main cycles a second."),
+        float_field("main_cycle_rate", "Main cycles a second."),
         *_cycle_fields("backfill"),
-        whole("backfill_active", "1 during a backfill cycle."),
-        whole("backfill_cycle_last_timestamp_seconds", "When the last backfill cycle ran."),
-        whole("backfill_jobs_total", "Jobs started by backfill."),
-        whole("backfill_jobs_since_start_total", "The same since the controller started."),
-        whole("backfill_het_components_total", "Heterogeneous components started by backfill."),
-        whole("backfill_depth_last", "Jobs considered in the last backfill cycle."),
-        whole("backfill_depth_tried_last", "Of those, the jobs that had a chance to start."),
-        whole("backfill_depth_tried_mean", "The same, on average."),
-        whole("backfill_queue_length_mean", "Jobs in the queue at a backfill cycle, on average."),
-        whole("backfill_table_size_last", "Time slots in the last backfill plan."),
-        whole("backfill_table_size_mean", "The same, on average."),
+        int_field("backfill_active", "1 during a backfill cycle."),
+        int_field("backfill_cycle_last_timestamp_seconds", "When the last backfill cycle ran."),
+        int_field("backfill_jobs_total", "Jobs started by backfill."),
+        int_field(
+            "backfill_jobs_since_start_total", "Jobs backfilled since the controller started."
+        ),
+        int_field("backfill_het_components_total", "Heterogeneous components started by backfill."),
+        int_field("backfill_depth_last", "Jobs considered in the last backfill cycle."),
+        int_field("backfill_depth_tried_last", "Jobs that the last backfill cycle tried to start."),
+        int_field(
+            "backfill_depth_tried_mean", "Jobs that a backfill cycle tried to start, on average."
+        ),
+        int_field(
+            "backfill_queue_length_mean", "Jobs in the queue at a backfill cycle, on average."
+        ),
+        int_field("backfill_table_size_last", "Time slots in the last backfill plan."),
+        int_field("backfill_table_size_mean", "Time slots in a backfill plan, on average."),
     ),
 )
 def scheduler(view: View) -> Iterator[Row]:
@@ -82,9 +94,9 @@ def scheduler(view: View) -> Iterator[Row]:
 
 
 _CALLS = (
-    whole("calls_total", "Calls since the controller started, or since `sdiag --reset`."),
-    real("time_seconds_total", "The time spent on them."),
-    real("time_mean_seconds", "The mean time of one."),
+    int_field("calls_total", "RPCs since the controller started, or since `sdiag --reset`."),
+    float_field("time_seconds_total", "The controller's time spent on these RPCs."),
+    float_field("time_mean_seconds", "The controller's mean time for one RPC."),
 )
 
 
@@ -95,11 +107,11 @@ _CALLS = (
     sections=("scheduler",),
     fields=(
         *_CALLS,
-        whole("pending", "Outgoing calls that wait to be sent."),
-        whole("queued", "Calls in the RPC queue, where that is on."),
-        whole("dropped_total", "Calls that the queue dropped."),
-        whole("cycle_last", "Calls handled in the queue's last cycle."),
-        whole("cycle_max", "The most handled in one cycle."),
+        int_field("pending", "Outgoing RPCs that wait to be sent."),
+        int_field("queued", "RPCs in the RPC queue, where that is on."),
+        int_field("dropped_total", "RPCs that the queue dropped."),
+        int_field("cycle_last", "RPCs handled in the queue's last cycle."),
+        int_field("cycle_max", "The most RPCs handled in one cycle of the queue."),
     ),
 )
 def rpc(view: View) -> Iterator[Row]:

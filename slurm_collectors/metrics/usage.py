@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..model.usage import COUNTS, HOURS, OUTCOMES, hours
-from ..points import Field, Fields
-from .declare import Metric, Row, metric, real, whole
+from ..points import Field, Fields, float_field, int_field
+from .declare import Metric, Row, metric
 from .view import View
 
 _HOURS = {
@@ -17,15 +17,18 @@ _HOURS = {
 _IDLE = dict.fromkeys(HOURS.values(), 0.0)
 # No counter is summable: a sum over the smallest users would fall whenever one outgrew it.
 _FIELDS = (
-    *(real(f"{name}_total", f"{text}, over all time.", "hours") for name, text in _HOURS.items()),
+    *(
+        float_field(f"{name}_total", f"{text}, over all time.", "hours")
+        for name, text in _HOURS.items()
+    ),
     *(
         Field(f"{name}_yesterday", float, "hours", f"{text}, yesterday.", summable=True)
         for name, text in _HOURS.items()
     ),
-    whole("jobs_started_total", "Jobs started. A requeued job counts at each start."),
-    whole("wait_seconds_total", "Their waits, from eligible to start."),
+    int_field("jobs_started_total", "Jobs started. A requeued job counts at each start."),
+    int_field("wait_seconds_total", "The summed waits of started jobs, from eligible to start."),
     *(
-        whole(f"jobs_{name}_total", f"Jobs that ended with the outcome `{name}`.")
+        int_field(f"jobs_{name}_total", f"Jobs that ended with the outcome `{name}`.")
         for name in OUTCOMES
     ),
 )
@@ -58,13 +61,16 @@ def _usage_by(key: str, tag: str, help: str, folds: bool = False) -> Metric:
 
 user_usage = _usage_by("user", "user", "What each user's jobs have held.", folds=True)
 account_usage = _usage_by(
-    "account", "account", "The same for each account, without its sub-accounts.", folds=True
+    "account",
+    "account",
+    "What each account's jobs have held, without its sub-accounts.",
+    folds=True,
 )
-partition_usage = _usage_by("partition", "partition", "The same for each partition.")
+partition_usage = _usage_by("partition", "partition", "What each partition's jobs have held.")
 gpu_type_usage = _usage_by(
     "gpu_type",
     "type",
-    "The same for each GPU type. `untyped` has those that accounting does not name.",
+    "What jobs have held of each GPU type. `untyped` is what accounting does not name.",
 )
 
 
@@ -73,8 +79,8 @@ gpu_type_usage = _usage_by(
     "How fresh the usage measurements are. Absent until a sync has finished.",
     sections=("usage",),
     fields=(
-        whole("age_seconds", "Time since the moment up to which the ledger is complete."),
-        whole("last_sync_timestamp_seconds", "That moment."),
+        int_field("age_seconds", "Time since the usage ledger was last synced."),
+        int_field("last_sync_timestamp_seconds", "When the usage ledger was last synced."),
     ),
 )
 def ledger(view: View) -> Iterator[Row]:

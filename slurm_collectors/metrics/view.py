@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Container
 from functools import cached_property
 from operator import attrgetter
-from typing import Callable
+from typing import Callable, Literal
 
 from ..config import Config
 from ..model.jobs import JobGroup
@@ -87,7 +87,9 @@ class View:
         self.folded["jobs"] += folded
         return groups
 
-    def jobs_by(self, attribute: str) -> dict[str, list[JobGroup]]:
+    def jobs_by(
+        self, attribute: Literal["user", "account", "qos", "reservation", "state", "reason"]
+    ) -> dict[str, list[JobGroup]]:
         """The jobs by the value of one of JobGroup's attributes, in order of that value."""
         if attribute not in self._jobs_by:
             groups, key = defaultdict(list), attrgetter(attribute)

@@ -7,42 +7,45 @@ from collections.abc import Iterable
 
 from ..model.jobs import STATES, JobGroup
 from ..model.reasons import CAUSES, ELIGIBLE_CAUSES
-from ..points import Fields
-from .declare import count, real, whole
+from ..points import MAX_INTEGER, Fields, count_field, float_field, int_field
 
 JOB_FIELDS = (
-    count("jobs_running", "Running jobs. An array task or a heterogeneous component is one job."),
-    count("jobs_pending", "Pending jobs."),
-    count("jobs_suspended", "Suspended jobs."),
-    count("cpus_running", "CPUs that running jobs hold."),
-    count("gpus_running", "GPUs that running jobs hold."),
-    count("memory_running_bytes", "Memory that running jobs hold."),
-    count("cpus_pending", "CPUs that pending jobs ask for."),
-    count("gpus_pending", "GPUs that pending jobs ask for."),
-    count("memory_pending_bytes", "Memory that pending jobs ask for."),
-    count("shards_running", "GPU shards that running jobs hold, where Slurm tracks `gres/shard`."),
-    count("shards_pending", "GPU shards that pending jobs ask for, likewise."),
-    count("mps_running", "MPS units that running jobs hold, where Slurm tracks `gres/mps`."),
-    count("mps_pending", "MPS units that pending jobs ask for, likewise."),
+    count_field(
+        "jobs_running", "Running jobs. An array task or a heterogeneous component is one job."
+    ),
+    count_field("jobs_pending", "Pending jobs."),
+    count_field("jobs_suspended", "Suspended jobs."),
+    count_field("cpus_running", "CPUs that running jobs hold."),
+    count_field("gpus_running", "GPUs that running jobs hold."),
+    count_field("memory_running_bytes", "Memory that running jobs hold."),
+    count_field("cpus_pending", "CPUs that pending jobs ask for."),
+    count_field("gpus_pending", "GPUs that pending jobs ask for."),
+    count_field("memory_pending_bytes", "Memory that pending jobs ask for."),
+    count_field("shards_running", "GPU shards that running jobs hold, if accounting tracks them."),
+    count_field(
+        "shards_pending", "GPU shards that pending jobs ask for, if accounting tracks them."
+    ),
+    count_field("mps_running", "MPS units that running jobs hold, if accounting tracks them."),
+    count_field("mps_pending", "MPS units that pending jobs ask for, if accounting tracks them."),
 )
 WAIT_FIELDS = (
-    count("jobs_pending_eligible", "Pending jobs whose cause is `resources` or `priority`."),
-    count("cpus_pending_eligible", "CPUs that those jobs ask for."),
-    count("gpus_pending_eligible", "GPUs that those jobs ask for."),
-    whole("pending_oldest_seconds", "The longest time since one of those jobs became eligible."),
-    real("running_wait_mean_seconds", "From eligible to start, over running jobs: the mean."),
-    whole("running_wait_p50_seconds", "The median of those waits, by nearest rank."),
-    whole("running_wait_p90_seconds", "The 90th percentile of those waits, by nearest rank."),
-    whole("running_wait_max_seconds", "The longest of those waits."),
+    count_field(
+        "jobs_pending_eligible", "Eligible pending jobs: they wait only for resources or priority."
+    ),
+    count_field("cpus_pending_eligible", "CPUs that eligible pending jobs ask for."),
+    count_field("gpus_pending_eligible", "GPUs that eligible pending jobs ask for."),
+    int_field("pending_oldest_seconds", "The longest wait so far of an eligible pending job."),
+    float_field("running_wait_mean_seconds", "Running jobs' mean wait, from eligible to start."),
+    int_field("running_wait_p50_seconds", "Running jobs' median wait, from eligible to start."),
+    int_field("running_wait_p90_seconds", "The 90th percentile of running jobs' waits to start."),
+    int_field("running_wait_max_seconds", "Running jobs' longest wait, from eligible to start."),
 )
 DEMAND_FIELDS = (
-    count("jobs", "Pending jobs."),
-    count("cpus", "CPUs that they ask for."),
-    count("gpus", "GPUs that they ask for."),
-    count("memory_bytes", "Memory that they ask for."),
+    count_field("jobs", "Pending jobs."),
+    count_field("cpus", "CPUs that pending jobs ask for."),
+    count_field("gpus", "GPUs that pending jobs ask for."),
+    count_field("memory_bytes", "Memory that pending jobs ask for."),
 )
-# No store takes more, and a user's arrays can ask for more.
-MAX_SUM = (1 << 63) - 1
 _NAMES = {
     state: (f"jobs_{state}", f"cpus_{state}", f"gpus_{state}", f"memory_{state}_bytes")
     for state in ("running", "pending")
@@ -59,8 +62,8 @@ def totals(groups: Iterable[JobGroup]) -> tuple[int, int, int, int]:
         cpus += number * each.cpus
         gpus += number * each.gpus
         memory += number * each.memory
-    if cpus | gpus | memory > MAX_SUM:
-        return jobs, min(cpus, MAX_SUM), min(gpus, MAX_SUM), min(memory, MAX_SUM)
+    if cpus | gpus | memory > MAX_INTEGER:
+        return jobs, min(cpus, MAX_INTEGER), min(gpus, MAX_INTEGER), min(memory, MAX_INTEGER)
     return jobs, cpus, gpus, memory
 
 
@@ -83,7 +86,7 @@ def job_fields(groups: list[JobGroup], gpus_known: bool, shared_gres: Iterable[s
             del fields[gpus]
         for name in shared_gres:
             total = sum(group.count * getattr(group.each, name) for group in by_state[state])
-            fields[f"{name}_{state}"] = min(total, MAX_SUM)
+            fields[f"{name}_{state}"] = min(total, MAX_INTEGER)
     return fields
 
 

@@ -20,9 +20,9 @@ class Settings(Struct):
     fairshare: Optional[bool] = None
     fair_tree: bool = True
     hidden: list[str] = []
-    """The words of PrivateData that bind the user who collects."""
+    """The words of PrivateData that hide data from the collecting user."""
     viewer: Optional[str] = None
-    """The user who collects, if PrivateData is not known and would bind them."""
+    """The user who collects, if PrivateData is not known and would apply to them."""
 
 
 class Share(Struct, gc=False):
@@ -40,6 +40,18 @@ class Share(Struct, gc=False):
     effective_usage: float | None
     fairshare: float | None
     level_fs: float | None
+
+
+def inherit_shares(shares: list[Share], inheriting: list[Share]) -> None:
+    """Gives each of `inheriting` the shares of its nearest ancestor that has a number."""
+    accounts = {share.account: share for share in shares if not share.user}
+    for share in inheriting:
+        above = accounts.get(share.account if share.user else share.parent)
+        for _ in accounts:
+            if above is None or above.raw_shares is not None:
+                break
+            above = accounts.get(above.parent)
+        share.raw_shares = above.raw_shares if above else None
 
 
 class Rpc(Struct):
@@ -69,6 +81,20 @@ class License(Struct):
     used: int
     free: int
     reserved: int | None = None
+
+
+def sum_licenses(rows: list[License]) -> list[License]:
+    """A hierarchical resource has a row for each set of nodes."""
+    by_name: dict[str, License] = {}
+    for row in rows:
+        sums = by_name.setdefault(row.name, row)
+        if sums is not row:
+            sums.configured += row.configured
+            sums.used += row.used
+            sums.free += row.free
+            if row.reserved is not None:
+                sums.reserved = (sums.reserved or 0) + row.reserved
+    return list(by_name.values())
 
 
 class Reservation(Struct):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Generic, TypeVar, cast, overload
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from .controller import License, Limit, Reservation, Scheduler, Settings, Share
 from .jobs import JobGroup
@@ -14,22 +14,28 @@ if TYPE_CHECKING:
     from .job_detail import JobDetail
     from .usage import Usage
 
+T = TypeVar("T")
 
-class Reading(Struct):
-    """The outcome of reading one kind of data, or the kinds of one section together."""
 
-    records: Any = None
-    """Of the type that Snapshot gives the attribute named after the kind; None after a failure."""
+class SectionStatus(Struct):
+    """How reading a section, or one of its datasets, went."""
+
     error: str = ""
     unsupported: bool = False
     """The error says that there is no such data here, which is not an outage."""
     partial: str = ""
-    """Why the records are not the whole."""
+    """Why the records are incomplete."""
     rows: int = 0
     rejected: int = 0
     duration: float = 0.0
     ended: int = 0
     """Ended jobs that were in the answer, and are not among the rows."""
+    private_data: tuple[str, ...] = ()
+    """The words of PrivateData that hide some of the records from this user."""
+    cluster: str | None = None
+    """The cluster that the records belong to, if they say."""
+    is_local: bool = False
+    """The records are of this host, so every host reports its own."""
 
     def reject(self, row: str, why: object) -> None:
         """Counts a row that cannot be read, and keeps the first as an example."""
@@ -38,44 +44,74 @@ class Reading(Struct):
         self.rejected += 1
 
 
-class Snapshot(Struct):
-    """An attribute is None when its kind was not asked for or could not be read."""
+class ReadResult(Struct, Generic[T]):
+    status: SectionStatus
+    records: T | None = None
 
-    time: int
-    """When Slurm was read, which for a replay is when it was recorded."""
-    cluster: str
-    host: str = ""
-    settings: Settings = field(default_factory=Settings)
-    health: dict[str, Reading] = {}
-    """By section, without the records."""
-    last_success: dict[str, int] = {}
-    nodes: list[Node] | None = None
-    partitions: list[Partition] | None = None
-    local_node: LocalNode | None = None
-    jobs: list[JobGroup] | None = None
-    job_details: list[JobDetail] | None = None
-    shares: list[Share] | None = None
-    scheduler: Scheduler | None = None
-    licenses: list[License] | None = None
-    reservations: list[Reservation] | None = None
-    limits: list[Limit] | None = None
-    usage: Usage | None = None
-    groups: dict[str, list[str]] | None = None
+
+class Dataset(str, Generic[T]):
+    """The name of what one reader gives, typed by its records.
+
+    `Snapshot.nodes` is a dataset, and `snapshot.nodes` is that snapshot's records of it.
+    """
+
+    @overload
+    def __get__(self, snapshot: None, owner: object) -> Dataset[T]: ...
+    @overload
+    def __get__(self, snapshot: Snapshot, owner: object) -> T | None: ...
+    def __get__(self, snapshot: Snapshot | None, owner: object) -> Dataset[T] | T | None:
+        return self if snapshot is None else snapshot.records(self)
+
+
+SETTINGS: Dataset[Settings] = Dataset("settings")
+
+
+class Results(dict[str, ReadResult[object]]):
+    """By dataset."""
+
+    def of(self, dataset: Dataset[T]) -> ReadResult[T]:
+        return cast("ReadResult[T]", self.get(dataset) or ReadResult(SectionStatus()))
+
+
+class Snapshot:
+    """A dataset's attribute is None when it was not asked for or could not be read."""
+
+    nodes: Dataset[list[Node]] = Dataset("nodes")
+    partitions: Dataset[list[Partition]] = Dataset("partitions")
+    local_node: Dataset[LocalNode] = Dataset("local_node")
+    jobs: Dataset[list[JobGroup]] = Dataset("jobs")
+    job_details: Dataset[list[JobDetail]] = Dataset("job_details")
+    shares: Dataset[list[Share]] = Dataset("shares")
+    scheduler: Dataset[Scheduler] = Dataset("scheduler")
+    licenses: Dataset[list[License]] = Dataset("licenses")
+    reservations: Dataset[list[Reservation]] = Dataset("reservations")
+    limits: Dataset[list[Limit]] = Dataset("limits")
+    usage: Dataset[Usage] = Dataset("usage")
+    groups: Dataset[dict[str, list[str]]] = Dataset("groups")
     """Each configured Unix group's members among the users with jobs."""
-    ldap: dict[str, str] | None = None
+    ldap: Dataset[dict[str, str]] = Dataset("ldap")
     """Each user's value of the configured attribute."""
+
+    def __init__(
+        self, time: int, cluster: str, host: str = "", settings: Settings | None = None
+    ) -> None:
+        self.time = time
+        """When Slurm was read, which for a replay is when it was recorded."""
+        self.cluster, self.host, self.settings = cluster, host, settings or Settings()
+        self.health: dict[str, SectionStatus] = {}
+        """By section."""
+        self.last_success: dict[str, int] = {}
+        self.results = Results()
+
+    def records(self, dataset: Dataset[T]) -> T | None:
+        return self.results.of(dataset).records
 
     def up(self, section: str) -> bool:
         """Whether the section has values. After an error, a cache may still give some of them."""
-        reading = self.health.get(section)
-        return reading is not None and (not reading.error or bool(reading.partial))
+        status = self.health.get(section)
+        return status is not None and (not status.error or bool(status.partial))
 
     def fail(self, section: str, error: str) -> None:
         """Withdraws a section that was read."""
-        self.health[section] = Reading(error=error, duration=self.health[section].duration)
-        if section == "jobs":
-            # They would otherwise be grouped again for the partitions' names, and by the look-ups.
-            self.jobs = None
-            for name in ("groups", "ldap"):
-                if self.up(name):
-                    self.fail(name, error)
+        was = self.health[section]
+        self.health[section] = SectionStatus(error, duration=was.duration, is_local=was.is_local)

@@ -67,15 +67,13 @@ class Usage(Struct):
     totals: Totals = {}
     """Over all time. An amount falls only at a rebuild, or after a clock that ran ahead."""
     day: Optional[str] = None
-    """The last day that is whole."""
+    """The last day that is complete."""
     of_day: Totals = {}
     gpus_known: bool = True
     gpus_known_on_day: bool = True
     synced: Optional[int] = None
     is_yesterday: bool = False
     """Whether `day` is yesterday, at the time of the collection."""
-    cluster: Optional[str] = None
-    """Whose ledger it is, filled in at the collection."""
 
 
 def hours(amounts: Amounts, gpus_known: bool) -> dict[str, float]:

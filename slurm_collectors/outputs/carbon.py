@@ -14,7 +14,7 @@ from ..formats import graphite
 from ..model.snapshot import Snapshot
 from ..points import Point
 from ..watchdog import Watchdog
-from .sink import Batch, UnavailableError, batches_of
+from .queue import Batch, UnavailableError, batches_of
 
 # carbon closes the connection at a message of over 1 MiB. A value's pickle is at most three times
 # as long as its line.

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import base64
 import re
-import ssl
 from collections.abc import Sequence
-from pathlib import Path
 
 import httpx
 
@@ -14,11 +12,12 @@ from .. import __version__
 from ..config import Config
 from ..config.outputs import InfluxOutput
 from ..errors import ConfigError
+from ..files import client_tls, read_secret
 from ..formats import influx
 from ..model.snapshot import Snapshot
 from ..points import Point
 from ..watchdog import Watchdog
-from .sink import Batch, RefusedError, RejectedError, UnavailableError, batches_of
+from .queue import Batch, RefusedError, RejectedError, UnavailableError, batches_of
 
 _ERRORS = {
     **dict.fromkeys((400, 413, 422), RejectedError),
@@ -40,7 +39,8 @@ class InfluxDB:
             path, query = "api/v2/write", {"bucket": output.bucket, "org": output.org}
         self._url = f"{output.url.rstrip('/')}/{path}"
         self._query = {key: value for key, value in query.items() if value}
-        self._tls = _tls(output)
+        is_verified = output.verify_tls and output.url.lower().startswith("https")
+        self._tls = is_verified and client_tls("ca_file", output.ca_file, ConfigError)
         self._credentials()
 
     def encode(self, points: Sequence[Point], snapshot: Snapshot, timestamp: int) -> list[Batch]:
@@ -97,11 +97,8 @@ class InfluxDB:
         given, path = output.password or output.token, output.password_file or output.token_file
         secret = given.reveal() if given else ""
         if path:
-            try:
-                secret = Path(path).read_text("utf-8-sig").strip("\r\n")
-            except (OSError, UnicodeError) as error:
-                cause = getattr(error, "strerror", "it is not UTF-8")
-                raise ConfigError(f"cannot read {path}: {cause}") from None
+            option = "password_file" if output.password_file else "token_file"
+            secret = read_secret(option, path, ConfigError)
         if output.token or output.token_file:
             token = secret.strip()
             if not re.fullmatch("[!-~]+", token):
@@ -111,14 +108,3 @@ class InfluxDB:
             return [], ""
         encoded = base64.b64encode(f"{output.username}:{secret}".encode()).decode()
         return [encoded, secret], f"Basic {encoded}"
-
-
-def _tls(output: InfluxOutput) -> ssl.SSLContext | bool:
-    if not output.verify_tls or not output.url.lower().startswith("https"):
-        return False
-    try:
-        return ssl.create_default_context(cafile=output.ca_file)
-    except OSError as error:
-        raise ConfigError(
-            f"cannot use ca_file {output.ca_file} ({error.strerror}); it must hold PEM certificates"
-        ) from None

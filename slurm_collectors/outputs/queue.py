@@ -1,16 +1,22 @@
-"""A bounded queue, and the thread that empties it into one server."""
+"""A bounded queue, the thread that empties it into one server, and that server's interface."""
 
 from __future__ import annotations
 
+import gzip
 import logging
 import threading
 import time
 from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Protocol
+
+from msgspec import Struct
 
 from ..config.outputs import PushedOutput
 from ..errors import CollectorError, unexpected
-from ..points import Fields
-from .sink import Batch, RefusedError, RejectedError, Sink, UnavailableError
+from ..model.snapshot import Snapshot
+from ..points import Fields, Point
 
 FIRST_PAUSE = 1.0
 LONGEST_PAUSE = 30.0
@@ -19,7 +25,49 @@ MAX_REFUSALS = 10
 log = logging.getLogger(__name__)
 
 
-class Queue:
+LINES_PER_BATCH = 5000
+
+
+class Batch(Struct, frozen=True):
+    """What is sent, and sent again, as one. Sending it twice stores it once."""
+
+    records: int
+    payload: bytes
+    """Compressed, and free of the output's address and credentials, which a reload may change."""
+
+
+class UnavailableError(CollectorError):
+    """The server is down or busy. The batch waits."""
+
+
+class RefusedError(CollectorError):
+    """The fault may be the batch's or the set-up's. The batch gets a few more tries."""
+
+
+class RejectedError(CollectorError):
+    """The server will never take the batch, or this many of its records."""
+
+    def __init__(self, message: str, records: int | None = None) -> None:
+        super().__init__(message)
+        self.records = records
+
+
+class Sink(Protocol):
+    def encode(self, points: Sequence[Point], snapshot: Snapshot, timestamp: int) -> list[Batch]:
+        """Does no I/O."""
+
+    def send(self, batch: Batch) -> None:
+        """Returns once the server has the batch. Else raises one of the errors above."""
+
+
+def batches_of(lines: Iterable[str]) -> Iterator[Batch]:
+    """Lines of text, in gzip."""
+    rest = iter(lines)
+    while some := list(islice(rest, LINES_PER_BATCH)):
+        yield Batch(len(some), gzip.compress("".join(some).encode(errors="backslashreplace"), 3))
+
+
+class SendQueue:
     """Sends oldest first. No method but `join` waits for the server."""
 
     def __init__(self, name: str, output: PushedOutput, sink: Sink, interval: float) -> None:

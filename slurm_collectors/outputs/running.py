@@ -20,8 +20,7 @@ from ..errors import CollectorError, ConfigError
 from ..model.snapshot import Snapshot
 from ..points import Fields, Point
 from .prometheus import Listener, tls_of
-from .queue import Queue
-from .sink import Sink
+from .queue import SendQueue, Sink
 
 T = TypeVar("T")
 
@@ -30,7 +29,7 @@ class Outputs:
     def __init__(self) -> None:
         self._config = Config()
         self._listeners: dict[tuple[str, int], Listener] = {}
-        self._queues: list[Queue] = []
+        self._queues: list[SendQueue] = []
 
     def configure(self, config: Config) -> None:
         """Raises a CollectorError, with nothing changed, unless every output can be set up."""
@@ -64,11 +63,11 @@ class Outputs:
     def health(self) -> dict[str, Fields]:
         return {queue.name: queue.health() for queue in self._queues}
 
-    def close(self, patience: float) -> bool:
-        """Sends what it can in `patience` seconds. Returns whether nothing was lost."""
+    def close(self, timeout: float) -> bool:
+        """Sends what it can in `timeout` seconds. Returns whether nothing was lost."""
         self._listen([])
         queues, self._queues = self._queues, []
-        return _drain(queues, patience)
+        return _drain(queues, timeout)
 
     def _listen(self, wanted: list[Listener]) -> None:
         """An address that stays keeps its socket and its page."""
@@ -96,7 +95,7 @@ class Outputs:
             queue = queue or _pop(spare, [q for q in spare if q.output.type == output.type])
             if queue:
                 queue.configure(name, output, sink, interval)
-            self._queues.append(queue or Queue(name, output, sink, interval))
+            self._queues.append(queue or SendQueue(name, output, sink, interval))
         _drain(spare, 1)
 
 
@@ -128,12 +127,12 @@ def _switch(old: dict[T, Listener], new: dict[T, Listener]) -> None:
         listener.open()
 
 
-def _pop(queues: list[Queue], matches: list[Queue]) -> Queue | None:
+def _pop(queues: list[SendQueue], matches: list[SendQueue]) -> SendQueue | None:
     return queues.pop(queues.index(matches[0])) if matches else None
 
 
-def _drain(queues: list[Queue], patience: float) -> bool:
-    deadline = time.monotonic() + patience
+def _drain(queues: list[SendQueue], timeout: float) -> bool:
+    deadline = time.monotonic() + timeout
     for queue in queues:
         queue.close()
     outcomes = [queue.join(deadline) for queue in queues]

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Callable
 
-from ..metrics.declare import Metric, Row, metric, real
+from ..metrics.declare import Metric, Row, metric
 from ..metrics.view import View
 from ..model.nodes import Node
+from ..points import float_field
 
 SECTIONS = ("nodes",)
 _COUNTED_STATES = ("ALLOCATED", "MIXED", "IDLE")
@@ -26,7 +27,7 @@ def _percent(resource: str, help: str, used_and_total: Callable[[Node], tuple[in
         f"slurm_{resource}_util",
         help,
         sections=SECTIONS,
-        fields=(real(field, help, "percent"),),
+        fields=(float_field(field, help, "percent"),),
         native=False,
         graphite_path=lambda point, name: f"cluster.{point.measurement}.gauge-{name}",
     )(compute)
@@ -43,5 +44,7 @@ METRICS = [
         "CPUs allocated, in percent of those on allocated, mixed and idle nodes.",
         lambda node: (node.cpus_allocated, node.cpus_installed),
     ),
-    _percent("mem", "The same for memory. All that of an allocated node counts as used.", _memory),
+    _percent(
+        "mem", "Memory allocated, in percent. All of an allocated node's counts as used.", _memory
+    ),
 ]

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import product
 
-from ..metrics.declare import Metric, Row, metric, real
+from ..metrics.declare import Metric, Row, metric
 from ..metrics.view import View
 from ..model.usage import hours
+from ..points import float_field
 
 _SPANS = {"day": "on the last whole day", "tot": "on all days so far"}
 _READINGS = {
@@ -26,7 +27,7 @@ def _gauge(span: str, reading: str, grouping: str) -> Metric:
         f"{help} `index` ranks them by weighted hours.",
         tags=("name_id", "index"),
         sections=("usage",),
-        fields=(real("value", help, "hours"),),
+        fields=(float_field("value", help, "hours"),),
         native=False,
     )
     def rows(view: View) -> Iterator[Row]:

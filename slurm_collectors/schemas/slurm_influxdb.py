@@ -27,7 +27,11 @@ def _queue_time(jobs: Jobs) -> float:
 _JOB_READINGS: dict[str, tuple[str, str, Callable[[Jobs], float]]] = {
     "cpu_usage": ("", "CPUs that running jobs hold.", lambda j: totals(in_state(j, "running"))[1]),
     "gpu_usage": ("", "GPUs that running jobs hold.", lambda j: totals(in_state(j, "running"))[2]),
-    "mem_usage": ("bytes", "Their memory.", lambda j: totals(in_state(j, "running"))[3]),
+    "mem_usage": (
+        "bytes",
+        "Memory that running jobs hold.",
+        lambda j: totals(in_state(j, "running"))[3],
+    ),
     "jobs_running": ("", "Running jobs.", lambda j: totals(in_state(j, "running"))[0]),
     "jobs_pending": ("", "Pending jobs.", lambda j: totals(in_state(j, "pending"))[0]),
     "queue_time": ("seconds", "The mean from submit to start, over running jobs.", _queue_time),

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..metrics.declare import Row, metric, real
+from ..metrics.declare import Row, metric
 from ..metrics.view import View
-from ..points import Point
+from ..points import Point, float_field
 
 SECTIONS = ("fairshare",)
 _HELP = "A figure from sshare, for each user association."
@@ -23,7 +23,7 @@ def _path(point: Point, _: str) -> str:
     f"{_HELP} `field` is `rawshares`, `normshares`, `rawusage`, `normusage` or `fairshare`.",
     tags=("account", "user", "partition", "field"),
     sections=SECTIONS,
-    fields=(real("value", _HELP),),
+    fields=(float_field("value", _HELP),),
     fold=("user", "value"),
     native=False,
     graphite_path=_path,

@@ -1,1 +1,1 @@
-"""`run`: collecting on the clock, with no host agent."""
+"""`run`: collecting on the clock, with no agent."""

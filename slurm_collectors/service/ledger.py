@@ -9,7 +9,7 @@ import threading
 import time
 
 from ..errors import CollectorError
-from ..sources.lines import lines_of
+from ..sources.io import lines_of
 from ..sources.process import python_command, stream
 
 SYNC_EVERY = 900

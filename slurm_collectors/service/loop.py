@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import math
 import signal
 import time
 from types import FrameType
@@ -14,8 +15,7 @@ from ..config import Config
 from ..config.outputs import PushedOutput
 from ..errors import CollectorError, unexpected
 from ..outputs.running import Outputs
-from ..sources.answers import Answers
-from .clock import Boundaries
+from ..sources.io import LiveIO
 from .ledger import LedgerSync
 from .plan import add_health, collector_for, with_outputs
 
@@ -29,6 +29,34 @@ LAST_SECONDS = 5
 log = logging.getLogger(__name__)
 
 
+class Boundaries:
+    """Multiples of the interval. The first is due at once, with the time of the one before."""
+
+    def __init__(self, interval: float) -> None:
+        self._interval = interval
+        self._due = -math.inf
+        self._last = 0
+
+    def seconds_left(self, now: float) -> float:
+        if self._due - now > 2 * self._interval:
+            # The clock has stepped back, and waiting for it to catch up would leave a gap.
+            self._due = (self._number(now) + 1) * self._interval
+        return max(0, self._due - now)
+
+    def begin(self, now: float) -> int:
+        """The timestamp of a collection that starts now."""
+        self._last = self._number(now)
+        return int(self._last * self._interval)
+
+    def end(self, now: float) -> None:
+        """Boundaries that went by meanwhile are skipped, which gives a slow controller a rest."""
+        self._due = (max(self._number(now), self._last) + 1) * self._interval
+
+    def _number(self, now: float) -> int:
+        # With a fractional interval, a boundary divided by it may fall just short of a whole.
+        return math.floor((now + 1e-4) / self._interval)
+
+
 class _Interrupted(BaseException):
     """A stop does not wait for a controller that may never answer."""
 
@@ -36,8 +64,8 @@ class _Interrupted(BaseException):
 class Service:
     """Make it in the main thread. `read_config` is called now, and at each SIGHUP."""
 
-    def __init__(self, read_config: Callable[[], Config], answers: Answers, once: bool) -> None:
-        self._read_config, self._answers, self._once = read_config, answers, once
+    def __init__(self, read_config: Callable[[], Config], io: LiveIO, once: bool) -> None:
+        self._read_config, self._io, self._once = read_config, io, once
         self._outputs, self._ledger = Outputs(), LedgerSync()
         self._must_stop = self._must_reload = self._may_interrupt = self._is_late = False
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -72,8 +100,8 @@ class Service:
         """Returns whether all was read, and all was sent."""
         collection = self._collect(int(time.time()))
         outputs = (each for each in self._config.outputs if isinstance(each, PushedOutput))
-        patience = 2 * max(each.timeout for each in outputs) + LAST_SECONDS
-        is_sent = self._interruptibly(lambda: self._outputs.close(patience))
+        timeout = 2 * max(each.timeout for each in outputs) + LAST_SECONDS
+        is_sent = self._interruptibly(lambda: self._outputs.close(timeout))
         is_synced = self._interruptibly(self._ledger.wait)
         has_failed = collection.failures if collection else self._must_stop
         return bool(is_sent and is_synced and not has_failed)
@@ -82,7 +110,7 @@ class Service:
         collector = self._collector
         if not collector.sections:
             return None
-        if "usage" in collector.sections and self._answers.is_live:
+        if collector.needs_sync:
             self._ledger.start_if_due(self._config.path)
         collection = self._interruptibly(lambda: collector.collect(timestamp))
         if collection:
@@ -92,7 +120,7 @@ class Service:
 
     def _configure(self) -> None:
         config = with_outputs(self._read_config(), self._once)
-        collector = collector_for(config, self._answers)
+        collector = collector_for(config, self._io)
         self._outputs.configure(config)
         self._config, self._collector = config, collector
         if not collector.sections and not self._once:

@@ -9,14 +9,16 @@ from msgspec.structs import replace
 
 from .. import schemas
 from ..collection import Collection, Collector
+from ..collection.series import as_points
 from ..config import Config
 from ..config.outputs import MonsterOutput, PrometheusOutput
 from ..errors import ConfigError
-from ..metrics.outputs import OUTPUT
+from ..metrics.health import OUTPUT
+from ..model.snapshot import Snapshot
 from ..outputs.running import schemas_of
-from ..points import Fields, Point
-from ..series.selection import Selection
-from ..sources.answers import Answers
+from ..points import Fields
+from ..sections import SECTIONS
+from ..sources.io import LiveIO
 
 log = logging.getLogger(__name__)
 
@@ -36,30 +38,23 @@ def with_outputs(config: Config, once: bool) -> Config:
     return replace(config, outputs=pushed)
 
 
-def collector_for(config: Config, answers: Answers) -> Collector:
+def collector_for(config: Config, io: LiveIO) -> Collector:
     names = dict.fromkeys(name for each in config.outputs for name in schemas_of(each, config))
-    needed = [section for name in names for section in schemas.load(name).sections]
-    sections = tuple(config.sections or needed)
+    needed = [section for name in names for section in schemas.load(name, ()).sections]
     has_monster = any(isinstance(each, MonsterOutput) for each in config.outputs)
-    if has_monster and not {"nodes", "node_detail"} & set(sections):
+    reads = (SECTIONS[name].datasets for name in config.sections or needed if name in SECTIONS)
+    if has_monster and not any(Snapshot.nodes in datasets for datasets in reads):
         if config.sections:
             raise ConfigError("the monster output needs the section nodes; add it to sections")
-        sections = (*sections, "nodes")
-    union = replace(config, schemas=tuple(names) or config.schemas, sections=sections)
-    return Collector(union, answers, ("job_details",) if has_monster else ())
+        needed.append("nodes")
+    union = replace(config, schemas=tuple(names) or config.schemas)
+    return Collector(union, io, ("job_details",) if has_monster else (), needed)
 
 
 def add_health(collection: Collection, health: Mapping[str, Fields], collector: Collector) -> None:
-    """Adds the outputs' own points to the native ones. Like all health, `include` keeps them."""
-    config, snapshot = collector.config, collection.snapshot
-    chosen = Selection(replace(config, include=())).fields_of(OUTPUT)
-    if not chosen or "native" not in collection.by_schema:
-        return
-    name = config.prefix + OUTPUT.name.removeprefix("slurm")
-    node = {} if collector.is_chosen_host else {"node": snapshot.host}
-    for output, fields in health.items():
-        tags = {"cluster": snapshot.cluster, "output": output, **node}
-        kept = {key: value for key, value in fields.items() if key in chosen}
-        if kept:
-            point = Point(name, tags, kept, collection.timestamp, OUTPUT)
-            collection.by_schema["native"].append(point)
+    """Adds the outputs' own points to the native ones."""
+    node = () if collector.is_chosen_host else (collection.snapshot.host,)
+    rows = (((output, *node), fields) for output, fields in health.items())
+    cluster, timestamp = collection.snapshot.cluster, collection.timestamp
+    points = as_points(OUTPUT, rows, collector.config, cluster, timestamp)
+    collection.by_schema.get("native", []).extend(points)

@@ -6,25 +6,25 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from ..config import Config
-from ..memory import Memory
-from ..model.snapshot import Reading
-from .answers import Answers
+from ..model.snapshot import Results
+from ..state.cache import StateCache
+from .io import LiveIO
 
 
 class Source(Protocol):
-    def read(self, kinds: Sequence[str], deadline: float) -> dict[str, Reading]:
-        """A Reading for each kind, by `deadline` on the monotonic clock. Raises nothing."""
+    def read(self, datasets: Sequence[str], deadline: float) -> Results:
+        """A result for each dataset, by `deadline` on the monotonic clock. Raises nothing."""
 
 
-def open_source(name: str, config: Config, answers: Answers, memory: Memory) -> Source:
+def open_source(name: str, config: Config, io: LiveIO, cache: StateCache) -> Source:
     if name == "rest":
         from .rest import RestSource
 
-        return RestSource(config, answers, memory)
+        return RestSource(config, io, cache)
     if name == "pyslurm":
         from .pyslurm import PyslurmSource
 
-        return PyslurmSource(config, answers)
+        return PyslurmSource(config, io)
     from .cli import CliSource
 
-    return CliSource(config, answers)
+    return CliSource(config, io)

@@ -1,13 +1,17 @@
-"""Slurm's words for a job's state, reason, array and owner, as every source meets them."""
+"""From Slurm's words for a job's state, reason, array and owner to groups, for every source."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Hashable
 from functools import lru_cache
 from sys import intern
+from typing import Callable, Generic, TypeVar
 
-from ..model.jobs import OTHER_NAME
+from ..model.jobs import OTHER_NAME, JobGroup
 from ..model.reasons import CAUSES, OTHER
+from ..model.snapshot import SectionStatus
+from .tres import requested, resources
 
 # Slurm's own ceiling on MaxArraySize.
 MAX_ARRAY_TASKS = 4_000_001
@@ -62,8 +66,8 @@ def reason_of(text: str) -> str:
 
 def array_tasks(text: str) -> tuple[int, bool]:
     """The number of tasks in `1-99:2%5`, and whether that is all: Slurm cuts a long list short."""
-    ranges, whole = text.partition("%")[0].split(","), "..." not in text
-    if not whole:
+    ranges, is_complete = text.partition("%")[0].split(","), "..." not in text
+    if not is_complete:
         ranges.pop()
     count = 0
     for item in ranges:
@@ -73,7 +77,7 @@ def array_tasks(text: str) -> tuple[int, bool]:
         count += (int(parts[2] or parts[1]) - int(parts[1])) // int(parts[3] or 1) + 1
     if count > MAX_ARRAY_TASKS:
         raise ValueError(f"an array has at most {MAX_ARRAY_TASKS:,} tasks")
-    return max(count, 1), whole
+    return max(count, 1), is_complete
 
 
 def user_of(name: str, uid: int) -> str:
@@ -104,3 +108,73 @@ def qos_of(text: str) -> str:
     names = names_of(text.lower())
     more = [OTHER_NAME] if len(names) > MAX_QOS_PER_JOB else []
     return intern(",".join(dict.fromkeys([*map(name_of, names[:MAX_QOS_PER_JOB]), *more])))
+
+
+K = TypeVar("K", bound=Hashable)
+T = TypeVar("T")
+JobWords = tuple[str, str, int, str, str, str, str, str, str]
+"""A job's state, partitions, uid, user, account, QOS, reservation, TRES and reason."""
+
+
+class JobAggregator(Generic[K, T]):
+    """Keys and times come as the source has them, and are parsed only where they matter."""
+
+    def __init__(
+        self,
+        status: SectionStatus,
+        words_of: Callable[[K], JobWords],
+        time_of: Callable[[T], int | None],
+        advice: str = "",
+    ) -> None:
+        """`advice` is for a list of array tasks that Slurm has cut short."""
+        self._status, self._words_of, self._time_of = status, words_of, time_of
+        self._advice = advice
+        self._groups: dict[K, JobGroup] = {}
+
+    def add(self, key: K, tasks: str | None, submit: T, eligible: T, start: T) -> None:
+        """`tasks` are those of a pending array. Raises ValueError for a job that is unreadable."""
+        status, time_of, group = self._status, self._time_of, self._groups.get(key)
+        if group is None:
+            words = self._words_of(key)
+            # The controller keeps ended jobs for MinJobAge.
+            if words[0] in ENDED:
+                status.ended += 1
+                return
+            group = self._groups[key] = _group_of(words, status)
+        count, is_complete = array_tasks(tasks) if tasks else (1, True)
+        if not is_complete and not status.partial:
+            status.partial = (
+                f"an array's list of tasks is cut short, so its count is low{self._advice}"
+            )
+        # Most of a large queue is pending, where only one time matters.
+        if group.state == "running":
+            group.add(count, time_of(submit), time_of(eligible), time_of(start))
+        else:
+            group.add(count, None, time_of(eligible), None)
+        status.rows += 1
+
+    def groups(self) -> list[JobGroup]:
+        return [group for group in self._groups.values() if group.count]
+
+
+def _group_of(key: JobWords, status: SectionStatus) -> JobGroup:
+    """An empty group. Raises ValueError for words that are unreadable."""
+    word, partitions, uid, user, account, qos, reservation, tres, reason = key
+    state = STATE_OF.get(word, "other")
+    is_pending = state == "pending"
+    group = JobGroup(
+        state,
+        names_of(partitions),
+        intern(user_of(user, uid)),
+        name_of(account),
+        qos_of(qos),
+        reservation and intern(",".join(names_of(reservation))),
+        requested(tres) if is_pending else resources(tres),
+        reason_of(reason) if is_pending else "",
+    )
+    if state == "other" and not status.partial:
+        status.partial = (
+            f"jobs in the state {word[:30]!r} count only as `other`, though they may be running or"
+            " pending; a later slurm-collectors may know that state"
+        )
+    return group

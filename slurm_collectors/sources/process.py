@@ -27,7 +27,11 @@ _DEFAULT_SIGNALS = (signal.SIGCHLD, signal.SIGPIPE, signal.SIGXFSZ)
 
 
 class CommandError(SourceError):
-    """A command could not start, or failed."""
+    """A command could not start, or failed. A negative `status` is the signal that killed it."""
+
+    def __init__(self, message: str, status: int = 0, stderr: str = "") -> None:
+        super().__init__(message)
+        self.status, self.stderr = status, stderr
 
 
 def python_command(module: str, *argv: str) -> list[str]:
@@ -42,11 +46,12 @@ def stream(
     deadline: float,
     limit: int = MAX_ANSWER,
     name: str = "",
+    option: str = "timeout",
 ) -> Generator[bytes, None, None]:
     """Yields stdout in pieces. Raises SourceError unless the command exits 0 by the deadline.
 
     `deadline` is on the monotonic clock. Closing the generator early kills the command. Messages
-    call it `name`, if that is given.
+    call it `name`, if that is given, and say that the config key `option` sets the deadline.
     """
     name = name or os.path.basename(argv[0])
     program = shutil.which(argv[0], path=env.get("PATH"))
@@ -58,14 +63,15 @@ def stream(
         except OSError as error:
             raise CommandError(f"cannot run {program}: {error.strerror}") from None
         size = 0
-        for chunk in child.output(name, deadline):
+        for chunk in child.output(name, deadline, option):
             size += len(chunk)
             if size > limit:
                 raise SourceError(f"{name} printed more than {limit >> 20:,} MiB and was stopped")
             yield chunk
         if child.status:
             ending = "exited with" if child.status > 0 else "was killed by signal"
-            raise CommandError(f"{name} {ending} {abs(child.status)}{child.last_words()}")
+            words = child.last_words()
+            raise CommandError(f"{name} {ending} {abs(child.status)}{words}", child.status, words)
 
 
 class _Child:
@@ -86,7 +92,7 @@ class _Child:
             self._pid = _spawn(argv, env, self._unreaped[0], (null, stdout, stderr))
             self._unreaped.append(self._pid)
 
-    def output(self, name: str, deadline: float) -> Generator[bytes, None, None]:
+    def output(self, name: str, deadline: float, option: str) -> Generator[bytes, None, None]:
         poller, pipes = select.poll(), {self._stdout, self._stderr}
         for pipe in pipes:
             poller.register(pipe, select.POLLIN)
@@ -94,7 +100,7 @@ class _Child:
             if time.monotonic() > deadline:
                 raise SourceError(
                     f"{name} did not finish by the deadline{self.last_words()};"
-                    " check the daemon that it asks, or raise timeout"
+                    f" check the daemon that it asks, or raise {option}"
                 )
             # A grandchild may hold the pipes open, so it is the exit that ends the answer.
             ended = self._has_ended(name)

@@ -1,18 +1,24 @@
-"""Runs readers side by side under one deadline, and turns their failures into Readings."""
+"""Runs readers side by side under a deadline, and turns their failures into statuses."""
 
 from __future__ import annotations
 
 import logging
 import threading
 import time
-from collections.abc import Mapping
-from typing import Callable
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Callable, NamedTuple, TypeVar
 
+from ..config import Config
 from ..errors import CollectorError, UnsupportedError, unexpected
-from ..model.snapshot import Reading
+from ..model.snapshot import Dataset, ReadResult, Results, SectionStatus, Snapshot
+from ..state.cache import StateCache
+from .io import LiveIO
 
-Reader = Callable[[Reading], object]
-"""Returns the records of one kind, and notes rows and gaps on the Reading that it is given."""
+T = TypeVar("T")
+Reader = Callable[[SectionStatus], T]
+"""Returns a dataset's records, and notes rows and gaps on the status that it is given."""
+Bound = tuple[str, Reader[object]]
 
 # A reader keeps the deadline itself. This is the time that it gets to clean up and say why.
 GRACE = 0.5
@@ -20,34 +26,82 @@ GRACE = 0.5
 log = logging.getLogger(__name__)
 
 
-def read_all(readers: Mapping[str, Reader], deadline: float) -> dict[str, Reading]:
-    started = time.monotonic()
-    done: dict[str, Reading] = {}
+class Context(NamedTuple):
+    """What a section's own reader is given."""
 
-    def work(kind: str) -> None:
-        done[kind] = read_one(readers[kind])
-
-    threads = [threading.Thread(target=work, args=(kind,), daemon=True) for kind in readers]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join(max(0, deadline + GRACE - time.monotonic()))
-    late = Reading(error="no answer by the deadline", duration=time.monotonic() - started)
-    return {kind: done.get(kind, late) for kind in readers}
+    config: Config
+    io: LiveIO
+    cache: StateCache
+    deadline: float
+    """On the monotonic clock."""
+    snapshot: Snapshot
+    """It has the time and the host. Slurm's records are there only for a section that follows."""
+    status: SectionStatus
 
 
-def read_one(reader: Reader) -> Reading:
-    started = time.monotonic()
-    reading = Reading()
+def bind(dataset: Dataset[T], reader: Reader[T]) -> Bound:
+    """Pairs the two, so that mypy checks that the reader gives the dataset's records."""
+    return dataset, reader
+
+
+class Threads:
+    """A reader that is late is abandoned, and is not started again while it hangs."""
+
+    def __init__(self) -> None:
+        self._threads: dict[str, threading.Thread] = {}
+
+    def start(
+        self, readers: Mapping[str, Reader[object]], deadline: float
+    ) -> Callable[[], Results]:
+        """Returns the function that waits for their results."""
+        started, done = time.monotonic(), Results()
+
+        def work(name: str) -> None:
+            done[name] = _read(readers[name])
+
+        def wait() -> Results:
+            for thread in own:
+                thread.join(max(0, deadline + GRACE - time.monotonic()))
+            late = partial(SectionStatus, "no answer by the deadline")
+            spent = time.monotonic() - started
+            return Results({n: done.get(n) or ReadResult(late(duration=spent)) for n in readers})
+
+        own = []
+        for name in readers:
+            if name in self._threads and self._threads[name].is_alive():
+                done[name] = ReadResult(SectionStatus("it still hangs from an earlier collection"))
+                continue
+            own.append(threading.Thread(target=work, args=(name,), daemon=True))
+            self._threads[name] = own[-1]
+            own[-1].start()
+        return wait
+
+
+def read_all(
+    datasets: Iterable[str],
+    readers: Mapping[str, Reader[object]],
+    deadline: float,
+    source: str = "",
+) -> Results:
+    def lacking(name: str, _: SectionStatus) -> None:
+        raise UnsupportedError(f"{source} does not give {name}, which needs Slurm's commands")
+
+    chosen = {name: readers.get(name) or partial(lacking, name) for name in datasets}
+    return Threads().start(chosen, deadline)()
+
+
+def _read(reader: Reader[object]) -> ReadResult[object]:
+    started, status, records = time.monotonic(), SectionStatus(), None
     try:
-        reading.records = reader(reading)
-        if reading.rejected and not reading.rows:
+        records = reader(status)
+        if status.rejected and not status.rows:
             # With nothing readable, zeros would show an idle cluster.
-            reading = Reading(error=f"nothing usable: {reading.partial}", rejected=reading.rejected)
+            cause, records = f"nothing usable: {status.partial}", None
+            status = SectionStatus(cause, rejected=status.rejected)
     except CollectorError as error:
-        reading = Reading(error=str(error), unsupported=isinstance(error, UnsupportedError))
+        status = SectionStatus(str(error) or "failed", isinstance(error, UnsupportedError))
     except Exception as error:
         log.debug("a reader failed", exc_info=True)
-        reading = Reading(error=unexpected(error))
-    reading.duration = time.monotonic() - started
-    return reading
+        status = SectionStatus(unexpected(error))
+    status.duration = time.monotonic() - started
+    return ReadResult(status, records)

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import glob
 import os
+import pwd
 import re
 from collections.abc import Mapping, Sequence
+from typing import Callable
 
 from ..config import Config
 from ..model.controller import Settings
+from ..sections import PRIVATE_DATA
 
 # The last is where slurmd and sackd keep it on a configless cluster.
 _PLACES = (
@@ -55,6 +58,23 @@ def settings_from(values: Mapping[str, str]) -> Settings:
     )
 
 
+def hidden_from(user: str, values: Mapping[str, str], is_operator: Callable[[], bool]) -> list[str]:
+    """The words of PrivateData that hide data from a user, who is given by name or by uid."""
+    private = values.get("privatedata", "").lower()
+    # Slurm looks for each word, in the singular, anywhere in the value.
+    words = [word for word in PRIVATE_DATA if word.rstrip("s") in private or "all" in private]
+    exempt = ("0", _uid_of(values.get("slurmuser", "")))
+    return [] if not words or _uid_of(user) in exempt or is_operator() else words
+
+
+def _uid_of(user: str) -> str:
+    """scontrol gives `slurm(64030)`; slurm.conf, a name or a number. An unknown name stays."""
+    try:
+        return str(pwd.getpwnam(user).pw_uid)
+    except (KeyError, ValueError):
+        return user.rstrip(")").rpartition("(")[2]
+
+
 def says_all(values: Mapping[str, str]) -> bool:
     """Whether `local_values` gave every setting, so that the controller need not be asked."""
     return all(key in values for key in (*_DEFAULTS, *_BY_RELEASE))
@@ -72,17 +92,17 @@ def local_values(config: Config) -> dict[str, str]:
     """
     files = [path for path in _places(config) if os.path.isfile(path)][:1]
     values: dict[str, str] = {}
-    is_whole = True
+    is_complete = True
     for path in files:
         try:
             with open(path, errors="replace") as file:
                 text = file.read(MAX_BYTES).replace("\\\n", "")
         except OSError:
-            is_whole = False
+            is_complete = False
             continue
         # Nearly all of a large file is node lines, which a regular expression skips fastest.
-        for whole_line in re.findall(r"\n(?!NodeName=)(.+)", "\n" + text):
-            line = whole_line.partition("#")[0].strip()
+        for raw_line in re.findall(r"\n(?!NodeName=)(.+)", "\n" + text):
+            line = raw_line.partition("#")[0].strip()
             start = line[:13].lower()
             if start == "partitionname":
                 values["partitionname"] = ""
@@ -92,7 +112,7 @@ def local_values(config: Config) -> dict[str, str]:
                 files += sorted(glob.glob(pattern)) or [pattern]
             elif not start.startswith("nodename"):
                 values.update((key.lower(), value) for key, value in _SETTING.findall(line))
-    if is_whole and "partitionname" in values:
+    if is_complete and "partitionname" in values:
         return {**_DEFAULTS, **values}
     return {key: value for key, value in values.items() if key == "clustername"}
 

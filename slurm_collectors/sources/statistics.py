@@ -2,14 +2,80 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import Optional
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal, Optional
 
 from msgspec import Struct
 
 from ..errors import SourceError
 from ..model.controller import Rpc, Scheduler
 from .jobs import user_of
+
+# Our name, slurmrestd's and pyslurm's. Why cycles ended is in a table for each scheduler.
+_NAMES = """\
+reset_timestamp_seconds               req_time_start             data_since
+server_threads                        server_thread_count        server_thread_count
+rpc_queue_enabled                     -                          rpc_queue_enabled
+agent_queue_size                      agent_queue_size           agent_queue_size
+agents                                agent_count                agent_count
+agent_threads                         agent_thread_count         agent_thread_count
+dbd_agent_queue_size                  dbd_agent_queue_size       dbd_agent_queue_size
+gettimeofday_latency_seconds          gettimeofday_latency       gettimeofday_latency
+jobs_submitted_total                  jobs_submitted             jobs_submitted
+jobs_started_total                    jobs_started               jobs_started
+jobs_completed_total                  jobs_completed             jobs_completed
+jobs_canceled_total                   jobs_canceled              jobs_canceled
+jobs_failed_total                     jobs_failed                jobs_failed
+jobs_pending                          jobs_pending               jobs_pending
+jobs_running                          jobs_running               jobs_running
+job_states_timestamp_seconds          job_states_ts              -
+main_cycles_total                     schedule_cycle_total       schedule_cycle_counter
+main_cycle_last_seconds               schedule_cycle_last        schedule_cycle_last
+main_cycle_max_seconds                schedule_cycle_max         schedule_cycle_max
+main_cycle_mean_seconds               schedule_cycle_mean        schedule_cycle_mean
+main_depth_mean                       schedule_cycle_mean_depth  schedule_cycle_mean_depth
+main_queue_length_last                schedule_queue_length      schedule_queue_length
+backfill_active                       bf_active                  backfill_active
+backfill_jobs_since_start_total       bf_backfilled_jobs         backfilled_jobs
+backfill_jobs_total                   bf_last_backfilled_jobs    last_backfilled_jobs
+backfill_het_components_total         bf_backfilled_het_jobs     backfilled_het_jobs
+backfill_cycles_total                 bf_cycle_counter           backfill_cycle_counter
+backfill_cycle_last_seconds           bf_cycle_last              backfill_cycle_last
+backfill_cycle_max_seconds            bf_cycle_max               backfill_cycle_max
+backfill_cycle_mean_seconds           bf_cycle_mean              backfill_cycle_mean
+backfill_cycle_last_timestamp_seconds bf_when_last_cycle         backfill_cycle_last_when
+backfill_depth_last                   bf_last_depth              backfill_last_depth
+backfill_depth_tried_last             bf_last_depth_try          backfill_last_depth_try
+backfill_depth_mean                   bf_depth_mean              backfill_mean_depth
+backfill_depth_tried_mean             bf_depth_mean_try          backfill_mean_depth_try
+backfill_queue_length_last            bf_queue_len               backfill_queue_length
+backfill_queue_length_mean            bf_queue_len_mean          backfill_queue_length_mean
+backfill_table_size_last              bf_table_size              backfill_table_size
+backfill_table_size_mean              bf_table_size_mean         backfill_table_size_mean
+main_exit_end_of_queue_total          end_job_queue              end_of_job_queue
+main_exit_max_depth_total             default_queue_depth        default_queue_depth
+main_exit_max_job_start_total         max_job_start              max_job_start
+main_exit_licenses_total              licenses                   blocked_on_licenses
+main_exit_max_rpcs_total              max_rpc_cnt                max_rpc_count
+main_exit_timeout_total               max_sched_time             max_time
+backfill_exit_end_of_queue_total      end_job_queue              end_of_job_queue
+backfill_exit_max_job_start_total     bf_max_job_start           max_job_start
+backfill_exit_max_job_test_total      bf_max_job_test            max_job_test
+backfill_exit_state_changed_total     state_changed              state_changed
+backfill_exit_table_size_total        bf_node_space_size         node_space_size
+backfill_exit_timeout_total           bf_max_time                max_time
+"""
+_EXITS = {
+    "main": {"rest": "schedule_exit", "pyslurm": "schedule_exit"},
+    "backfill": {"rest": "bf_exit", "pyslurm": "backfill_exit"},
+}
+
+
+def names_in(source: Literal["rest", "pyslurm"]) -> Iterator[tuple[str, str | None, str]]:
+    """Our name of each figure that a source has, the table that it is in there, and its name."""
+    for ours, *theirs in map(str.split, _NAMES.splitlines()):
+        if (name := theirs[source == "pyslurm"]) != "-":
+            yield ours, _EXITS[ours.split("_")[0]][source] if "_exit_" in ours else None, name
 
 
 class Calls(Struct):

@@ -32,9 +32,9 @@ def _any_amount(text: str, unit: int) -> int:
     parts = _AMOUNT.fullmatch(text)
     if not parts:
         raise ValueError(f"{text[:30]!r} is not an amount")
-    whole, fraction, suffix = parts.groups("")
+    integer, fraction, suffix = parts.groups("")
     scale = 1 << 10 * ("KMGTP".index(suffix) + 1) if suffix else unit
-    value: int = int(whole + fraction) * scale // 10 ** len(fraction)
+    value: int = int(integer + fraction) * scale // 10 ** len(fraction)
     return value
 
 

@@ -38,6 +38,15 @@ class Calendar:
         return self.name == other.name or all(self.start(d) == other.start(d) for d in days)
 
 
+def parse_date(value: str | date, form: str = "YYYY-MM-DD") -> date:
+    with contextlib.suppress(ValueError):
+        pattern = form.replace("YYYY", "%Y").replace("MM", "%m").replace("DD", "%d")
+        day = value if isinstance(value, date) else datetime.strptime(str(value).strip(), pattern)
+        if 2000 <= day.year < 3000:
+            return date(day.year, day.month, day.day)
+    raise ConfigError(f"{str(value)!r} is not a date from the year 2000 on, written {form}")
+
+
 def days_from(first: date, last: date) -> Iterator[date]:
     return (first + timedelta(n) for n in range((last - first).days + 1))
 

@@ -1,23 +1,25 @@
-"""What must hold before the ledger is fed or read: its cluster, its days, and a full view."""
+"""What must hold before the ledger is used: its cluster, its days, the clock and a full view."""
 
 from __future__ import annotations
 
 import os
 import time
-from datetime import timedelta
+from datetime import date, datetime, timedelta, timezone
 from typing import TYPE_CHECKING
 
 from .. import state
 from ..config import Config
 from ..errors import ConfigError, SourceError, StateError
-from ..memory import Memory
 from ..metrics.view import View
-from ..model.snapshot import Snapshot
+from ..model.snapshot import SETTINGS, Snapshot
+from ..model.usage import HOUR
 from ..sources import open_source
-from ..sources.answers import Answers
+from ..sources.io import LiveIO
 from ..sources.slurm_conf import local_settings
-from .days import Calendar, host_zone
-from .ledger import Header, Opening
+from ..state.cache import StateCache
+from .charges import has_events
+from .days import ONE_DAY, Calendar, host_zone
+from .ledger import Header, Ledger, Opening
 
 if TYPE_CHECKING:
     from ..sources.cli.accounting import Accounting
@@ -39,8 +41,8 @@ def own_cluster(config: Config) -> str | None:
 
     def ask(source: str) -> str | None:
         deadline = time.monotonic() + config.timeout
-        readings = open_source(source, config, Answers(), Memory()).read(["settings"], deadline)
-        settings = readings["settings"].records
+        results = open_source(source, config, LiveIO(), StateCache()).read([SETTINGS], deadline)
+        settings = results.of(SETTINGS).records
         return settings.cluster if settings else None
 
     # slurmrestd may serve another cluster than this host's slurm.conf and commands.
@@ -81,16 +83,16 @@ def ask_controller(config: Config) -> tuple[str, bool]:
     """The cluster's name in accounting, and whether its records show every GPU."""
     from ..sources.cli import CliSource
 
-    source, deadline = CliSource(config, Answers()), time.monotonic() + config.timeout
+    source, deadline = CliSource(config, LiveIO()), time.monotonic() + config.timeout
 
-    def read(kind: str) -> None:
-        reading = source.read([kind], deadline)[kind]
-        if reading.error:
-            raise SourceError(reading.error)
-        setattr(snapshot, kind, reading.records)
+    def read(dataset: str) -> None:
+        snapshot.results.update(source.read([dataset], deadline))
+        if error := snapshot.results[dataset].status.error:
+            raise SourceError(error)
 
     snapshot = Snapshot(0, "")
-    read("settings")
+    read(SETTINGS)
+    snapshot.settings = snapshot.records(SETTINGS) or snapshot.settings
     if snapshot.settings.accounting is False:
         raise SourceError(
             "this cluster keeps no accounting; the ledger needs"
@@ -98,5 +100,30 @@ def ask_controller(config: Config) -> tuple[str, bool]:
         )
     if not View(snapshot, config).gpus_known:
         # It is enough that each of the nodes' types is tracked.
-        read("nodes")
+        read(Snapshot.nodes)
     return snapshot.settings.cluster or "", View(snapshot, config).gpus_known
+
+
+# A smaller step back is left to pass, since a counter that falls looks like a restart.
+CLOCK_TOLERANCE = HOUR
+RAN_AHEAD = (
+    "the ledger was synced at a time that is still to come, so it may hold hours that have not"
+    " been run; check this host's clock, then run `usage sync`"
+)
+
+
+def is_ahead(moment: int | None, now: int) -> bool:
+    return (moment or 0) > now + CLOCK_TOLERANCE
+
+
+def check_not_behind(ledger: Ledger, header: Header | None, now: int, today: date) -> None:
+    """A clock that ran ahead adds hours to running jobs, but it makes up no start and no end.
+
+    So if the ledger has one of those in the future, it is the present clock that is wrong.
+    """
+    if header and (header.last_event > now or has_events(ledger.sums(["day"], today + ONE_DAY))):
+        shown = f"{datetime.fromtimestamp(now, timezone.utc):%Y-%m-%d %H:%M} UTC"
+        raise StateError(
+            f"this host's clock says {shown}, but the ledger has jobs that started or ended later,"
+            " so nothing was synced; set the clock, or if it is right, drop them with --force"
+        )

@@ -23,8 +23,7 @@ T = TypeVar("T")
 Rows = dict[tuple[str, ...], list[int]]
 """From the values of KEYS to those of MEASURES."""
 
-LOCK_NAME = lock.LOCK_NAME
-PATIENCE = 30
+BUSY_TIMEOUT = 30
 GROUPINGS = {**{key: f'"{key}"' for key in KEYS}, "day": "period", "month": "substr(period, 1, 7)"}
 
 _KEYS, _MEASURES = ", ".join(f'"{key}"' for key in KEYS), ", ".join(MEASURES)
@@ -105,7 +104,7 @@ class Day(NamedTuple):
     final_after: int
     """Once it has been read after this time, it is not read again."""
     records: int
-    whole: bool
+    is_complete: bool
     gpus_known: bool
 
 
@@ -144,8 +143,10 @@ class Ledger:
     def days(self) -> dict[date, Day]:
         rows = self._sql.execute("SELECT * FROM usage_days ORDER BY day")
         return {
-            date.fromisoformat(day): Day(read_at, final_after, records, bool(whole), bool(known))
-            for day, read_at, final_after, records, whole, known in rows
+            date.fromisoformat(day): Day(
+                read_at, final_after, records, bool(is_complete), bool(known)
+            )
+            for day, read_at, final_after, records, is_complete, known in rows
         }
 
     def charges(self, day: date) -> list[Charge] | None:
@@ -272,7 +273,7 @@ def reading(state_dir: str) -> Iterator[Ledger]:
 def updating(state_dir: str, wait: bool) -> Iterator[Ledger | None]:
     """The ledger, checked, for this process alone. None if another has it and `wait` is false."""
     with _explained(state_dir), contextlib.ExitStack() as stack:
-        connection = state.connect(state_dir, PATIENCE, is_cache=False)
+        connection = state.connect(state_dir, BUSY_TIMEOUT, is_cache=False)
         stack.callback(connection.close)
         ledger = Ledger(connection)
         try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
 import re
@@ -14,6 +13,7 @@ from msgspec.structs import replace
 
 from ..config import Config
 from ..errors import ConfigError
+from ..files import decode_text
 from ..model.usage import HOUR, Amounts
 from . import guards
 from .ledger import Opening, updating
@@ -68,8 +68,7 @@ def read_file(path: Path) -> dict[str, Amounts]:
             f"cannot read {path} ({error.strerror}), so nothing was imported;"
             " give the folder that has all six files"
         ) from None
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
+    text = decode_text(data, "replace")
     # A spreadsheet may have saved the file with its own separator.
     delimiter = next((mark for mark in ",;\t" if re.search(rf'{mark}[\s"]*gpu_', text, re.I)), ",")
     rows = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)

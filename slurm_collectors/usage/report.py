@@ -6,6 +6,7 @@ import contextlib
 import csv
 import io
 import json
+import logging
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,10 +17,10 @@ from typing import IO, NamedTuple, Union
 import msgspec
 
 from ..config import Config
-from ..errors import StateError
+from ..errors import ConfigError, StateError
 from ..model.usage import HOURS, MEASURES, OUTCOMES, Amounts, hours
-from . import clock, guards, ledger
-from .days import ONE_DAY, Calendar, days_from
+from . import guards, ledger
+from .days import ONE_DAY, Calendar, days_from, month_of, parse_date
 from .ledger import Day
 from .totals import all_time
 
@@ -29,6 +30,8 @@ SPOOL_IN_MEMORY = 4 << 20
 Cell = Union[str, int, float, None]
 _JOBS = ("jobs_started", *(f"jobs_{outcome}" for outcome in OUTCOMES))
 FIGURES = (*HOURS, *_JOBS, "wait_mean_seconds", "cpu_efficiency")
+
+log = logging.getLogger(__name__)
 
 
 class Report(NamedTuple):
@@ -63,21 +66,45 @@ class _Spool:
         return chain.from_iterable(map(msgspec.json.decode, self._file))
 
 
-def build(config: Config, by: Sequence[str], first: date | None, last: date | None) -> Report:
-    """As `streamed`, with the rows in a list."""
-    with streamed(config, by, first, last) as report:
-        return report._replace(rows=list(report.rows))
+def keys_of(by: str | Sequence[str]) -> list[str]:
+    from ..config.convert import nearest
+
+    text = by if isinstance(by, str) else " ".join(by)
+    words = text.lower().replace(",", " ").replace("-", "_").split()
+    keys = ["gpu_type" if word == "type" else word for word in words]
+    for key in keys:
+        if key not in ledger.GROUPINGS:
+            raise ConfigError(f"--by: {key!r} is not known; {nearest(key, ledger.GROUPINGS)}")
+    return list(dict.fromkeys(keys)) or ["account"]
+
+
+def period_of(
+    month: str | date | None, since: str | date | None, until: str | date | None
+) -> tuple[date | None, date | None]:
+    if month and (since or until):
+        raise ConfigError("give --month, or --since and --until, not both")
+    if month:
+        return month_of(parse_date(month, "YYYY-MM"))
+    first, last = (parse_date(day) if day else None for day in (since, until))
+    if first and last and first > last:
+        raise ConfigError(f"--since {first} is after --until {last}")
+    return first, last
 
 
 @contextlib.contextmanager
 def streamed(
     config: Config, by: Sequence[str], first: date | None, last: date | None
 ) -> Iterator[Report]:
-    """With no first day, that is all time, with the opening balance where it has the key."""
+    """With no first day, that is all time, with the opening balance where it has the key.
+
+    The notes are logged at the end.
+    """
     with tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY) as file:
         with ledger.reading(config.state_dir) as book:
             report = _read(config, book, by, first, last, _Spool(file))
         yield report
+    for note in report.notes:
+        log.warning("%s", note)
 
 
 def _read(
@@ -123,8 +150,8 @@ def _read(
         f"Usage of cluster {owner.cluster or own or 'unknown'}"
         f" from {min(first, until)} to {until} ({calendar.name}){balance and ', with '}{balance}"
     )
-    if any(clock.is_ahead(days[day].read_at, now) for day in days if first <= day <= until):
-        notes.append(clock.RAN_AHEAD)
+    if any(guards.is_ahead(days[day].read_at, now) for day in days if first <= day <= until):
+        notes.append(guards.RAN_AHEAD)
     last = min(last or today, today)
     notes += _gaps(days, first, last, today, calendar)
     unknown = [day for day, about in days.items() if first <= day <= last and not about.gpus_known]
@@ -187,20 +214,7 @@ def table_text(report: Report) -> Iterator[str]:
         yield form.format(*line) + "\n"
 
 
-def as_csv(report: Report) -> str:
-    return "".join(csv_text(report))
-
-
-def as_json(report: Report) -> str:
-    return "".join(json_text(report))
-
-
-def as_table(report: Report) -> str:
-    return "".join(table_text(report))
-
-
 STREAMS = {"table": table_text, "csv": csv_text, "json": json_text}
-FORMATS = {"table": as_table, "csv": as_csv, "json": as_json}
 
 
 def _batches(rows: Iterator[list[Cell]]) -> Iterator[list[list[Cell]]]:
@@ -232,7 +246,7 @@ def _gaps(
             f" `usage sync --since {missing[0]}` reads them"
         )
     for day, about in days.items():
-        if first <= day <= last and not about.whole:
+        if first <= day <= last and not about.is_complete:
             minutes = (about.read_at - calendar.start(day)) // 60
             yield f"{day} is counted for its first {minutes // 60} h {minutes % 60} min only"
 

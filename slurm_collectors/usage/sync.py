@@ -15,8 +15,8 @@ from ..errors import ConfigError
 from ..model.usage import HOUR
 from ..sources.cli.accounting import Accounting, TooWideError
 from . import charges, guards
-from .clock import check_not_behind, is_ahead
 from .days import ONE_DAY, Calendar, days_from, month_of
+from .guards import check_not_behind, is_ahead
 from .ledger import Charge, Day, Header, Ledger, Weights, updating
 from .tally import Tally
 from .totals import publish
@@ -162,7 +162,7 @@ class _Sync:
 
         def is_due(day: date) -> bool:
             about = self._days.get(day)
-            if about is None or not about.whole or (since and day >= since):
+            if about is None or not about.is_complete or (since and day >= since):
                 return True
             # It was read by a clock that ran ahead.
             if about.read_at > self._now:
@@ -223,7 +223,7 @@ class _Sync:
         # While a day is open to late records, it is expected to grow.
         was, now = charges.hours_of(rows), charges.hours_of(merged.rows)
         was_final = about.read_at >= about.final_after and not was_read_ahead
-        has_fallen = about.whole and not was_read_ahead and charges.falls(was, now)
+        has_fallen = about.is_complete and not was_read_ahead and charges.falls(was, now)
         if merged.is_revised or has_fallen or (was_final and was != now):
             self.revised.append(day)
         return merged
@@ -238,7 +238,7 @@ class _Sync:
         known = self._gpus_known
         if old and not self._force:
             # Records show the GPUs that were tracked when they were made.
-            known = old.gpus_known and (old.whole or known)
+            known = old.gpus_known and (old.is_complete or known)
             records = max(records, old.records)
         about = Day(now, final_after, records, now >= end, known)
         self._ledger.put_day(day, about, merged.rows, merged.charges)

@@ -11,9 +11,8 @@ from ..model.jobs import ANY_GPU
 from ..model.nodes import UNTYPED
 from ..model.usage import Run
 from ..sources.cli.accounting import Accounting
-from .charges import rows_of
 from .days import Calendar
-from .ledger import Charge, Rows, Weights
+from .ledger import Charge, Weights
 
 # A job that is not confined to its CPUs can use more than it holds. Far more is a broken counter.
 MOST_CPU_USED = 2
@@ -65,11 +64,6 @@ class Tally:
             for run, used in zip(older, accounting.cpu_used(older, _first_start(older), end)):
                 self._measure(run, used)
         return ended
-
-    def take_days(self, since: int) -> Iterator[tuple[date, Rows, int]]:
-        """As `take_charges`, with each day's charges summed."""
-        for day, charges, records in self.take_charges(since):
-            yield day, rows_of(charges, self._weights), records
 
     def take_charges(self, since: int) -> Iterator[tuple[date, list[Charge], int]]:
         """Gives up the days that begin at `since` or later, each with its count of records."""

@@ -1,13 +1,21 @@
-"""All-time totals, and the copy of them that collections read."""
+"""All-time totals, and the section `usage`, which reads the copy that a sync publishes."""
 
 from __future__ import annotations
 
 from datetime import date
 
+from ..config.values import DAY
+from ..errors import UnsupportedError
 from ..model.usage import COUNTS, HOURS, MEASURES, Amounts, Totals, Usage
-from .ledger import Ledger, Opening
+from ..sources.readers import Context
+from ..sources.slurm_conf import local_settings
+from . import guards
+from .days import ONE_DAY
+from .ledger import Ledger, Opening, never_synced, reading
 
 EXPORTED_KEYS = ("user", "account", "partition", "gpu_type")
+# A daily sync may take its time.
+STALE_AFTER = DAY + 2 * 3600
 
 
 def all_time(ledger: Ledger, key: str, opening: Opening | None) -> dict[str, Amounts]:
@@ -43,7 +51,7 @@ def publish(ledger: Ledger, synced: int | None, anew: bool = False) -> Usage:
                     kept[measure] = max(kept.get(measure, 0), amounts[measure])
     usage = Usage(totals, synced=synced)
     usage.gpus_known = not days or days[max(days)].gpus_known
-    day = max((day for day, about in days.items() if about.whole), default=None)
+    day = max((day for day, about in days.items() if about.is_complete), default=None)
     if opening and (day is None or day < opening.through):
         usage.day, usage.of_day = str(opening.through), opening.of_day
     elif day:
@@ -57,3 +65,26 @@ def _amounts(
 ) -> dict[str, Amounts]:
     rows = ledger.sums((key,), first, last)
     return {name: dict(zip(MEASURES, values)) for (name,), values in rows.items()}
+
+
+def read(context: Context) -> Usage:
+    config, status, now = context.config, context.status, context.snapshot.time
+    if not context.io.is_live:
+        raise UnsupportedError("a recording has no usage ledger")
+    with reading(config.state_dir) as book:
+        header, usage = book.header(), book.published()
+        owner = header or book.opening()
+    if usage is None:
+        raise never_synced(config.state_dir)
+    guards.check_cluster(config, owner, local_settings(config).cluster)
+    status.cluster = owner.cluster if owner else None
+    yesterday = guards.calendar_of(config, header, now).day_of(now) - ONE_DAY
+    usage.is_yesterday = usage.day == str(yesterday)
+    status.rows = sum(map(len, usage.totals.values()))
+    if usage.synced is None:
+        status.partial = "the ledger has only its opening balance; run `usage sync`"
+    elif guards.is_ahead(usage.synced, now):
+        status.partial = guards.RAN_AHEAD
+    elif now - usage.synced > STALE_AFTER:
+        status.partial = "the ledger has not been synced for over a day; run `usage sync`"
+    return usage

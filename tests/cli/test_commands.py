@@ -26,7 +26,7 @@ def test_the_demo_in_each_format(name):
 @pytest.mark.parametrize(
     ("argv", "message"),
     [
-        (["--only", "node"], "--only[1]: 'node' is not known; did you mean nodes?"),
+        (["--only", "node"], "sections: 'node' is not known; did you mean nodes?"),
         (["--only", ""], "--only needs a value"),
         (["--timeout", "-1"], "--timeout: must be at least"),
         (["--config", "/absent.yaml"], "/absent.yaml: cannot be read"),

@@ -6,7 +6,7 @@ import pytest
 from slurm_collectors.collection import Collector
 from slurm_collectors.config import Config, from_mapping, load
 from slurm_collectors.errors import ConfigError
-from slurm_collectors.sources.answers import Answers
+from slurm_collectors.sources.io import LiveIO
 
 from ..support import isolated, run_cli
 
@@ -56,7 +56,7 @@ def test_text_stays_text(tmp_path):
     [
         ("timout: 5", "timout: unknown key; did you mean timeout?"),
         ("cli: {bindir: /x}", "cli.bindir: unknown key; did you mean bin_dir?"),
-        ("sections: [nodes, job]", "sections[2]: 'job' is not known; did you mean jobs?"),
+        ("sections: [nodes, job]", "sections: 'job' is not known; did you mean jobs?"),
         ("sections: []", "sections: name at least one"),
         ("timeout: soon", "timeout: 'soon' is not a time such as 60 or 60s"),
         ("timeout: 0", "timeout: must be at least"),
@@ -144,7 +144,7 @@ def test_past_a_limit_the_refusal_is_cheap_and_clear(tmp_path, content, message)
     ],
 )
 def test_run_on(tmp_path, host, run_on, is_chosen):
-    answers = Answers()
+    answers = LiveIO()
     answers.host = host
     collector = Collector(from_mapping(isolated(tmp_path, run_on=run_on)), answers)
     assert bool(collector.collect().points()) == is_chosen

@@ -1,4 +1,4 @@
-"""What each panel should show at the story's moment BUSY: by arithmetic, or from Slurm's output.
+"""What each panel should show at the timeline's moment BUSY: by arithmetic, or from Slurm's output.
 
 The partition is `gpu`, and the GPU type `a100`.
 """
@@ -12,7 +12,7 @@ from pytest import approx
 from slurm_collectors.sources.cli.shares import SHARES
 
 from ..support import MIB
-from .story import BEFORE, BUSY
+from .timeline import BEFORE, BUSY
 
 BUCKETS = ("allocated", "free", "stranded", "reserved", "unavailable", "planned", "powered_down")
 SECTIONS = ("nodes", "jobs", "fairshare", "scheduler", "licenses", "reservations", "usage")
@@ -34,7 +34,7 @@ _IDLE_STATES = (
 )
 _JOBS = ("running", "pending", "eligible")
 _CAUSES = ("resources", "held", "priority", "limit", "dependency", "deferred", "other")
-# From tests/lab/reference.py, and from the jobs that the story stages.
+# From tests/lab/reference.py, and from the jobs that the timeline stages.
 WORKED_OUT = {
     "CPUs in use": {"CPUs in use": 127 / (512 - 124)},
     "GPUs in use": {"GPUs in use": 7 / (21 - 3)},
@@ -86,19 +86,19 @@ WORKED_OUT = {
 }
 
 
-def right_answers(story, minutes):
+def right_answers(timeline, minutes):
     """`minutes` is the time that the store saw pass since the collection before."""
-    moment = story.moments[BUSY]
+    moment = timeline.moments[BUSY]
     snapshot = moment.collection.snapshot
-    now, (sync_start, sync_end) = snapshot.time, story.synced
-    jobs = [line.split("|") for line in story.jobs.splitlines()]
-    before, after = counters(story.moments[BEFORE].sdiag), counters(moment.sdiag)
+    now, (sync_start, sync_end) = snapshot.time, timeline.synced
+    jobs = [line.split("|") for line in timeline.jobs.splitlines()]
+    before, after = counters(timeline.moments[BEFORE].sdiag), counters(moment.sdiag)
     assert after["Jobs a minute"]["submitted"] - before["Jobs a minute"]["submitted"] == 3
     rates = {
         title: {n: approx((after[title][n] - was) / minutes, rel=0.01) for n, was in old.items()}
         for title, old in before.items()
     }
-    reasons = (line.split("|") for line in story.reasons.splitlines())
+    reasons = (line.split("|") for line in timeline.reasons.splitlines())
     return {
         **WORKED_OUT,
         **_fair_share(moment.sshare),

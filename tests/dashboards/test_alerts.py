@@ -3,8 +3,8 @@ import re
 import pytest
 import yaml
 
+from slurm_collectors import schemas
 from slurm_collectors.formats.prometheus import name_of
-from slurm_collectors.schemas import native
 
 from ..lab.prometheus import promtool
 from .grafana import DASHBOARDS, RULES, rules
@@ -32,7 +32,7 @@ def test_each_alert_is_shown_firing_and_quiet():
 
 def test_the_rules_read_only_declared_metrics():
     """promtool's cases make up their own series, so they would pass with a misspelt name."""
-    measurements = [metric.measurement for metric in native.METRICS]
+    measurements = [metric.measurement for metric in schemas.load("native").metrics]
     declared = {name_of(each.name, field) for each in measurements for field in each.fields}
     used = {name for rule in rules() for name in re.findall(r"slurm_\w+", rule["expr"])}
     assert used

@@ -9,15 +9,15 @@ from ..support import select
 from . import feeding
 from .answers import BUCKETS, SECTIONS, counters, right_answers
 from .grafana import NAMES, rules
-from .story import BEFORE, BUSY, DOWN, LAST, RESET, STILL_DOWN, tell
+from .timeline import BEFORE, BUSY, DOWN, LAST, RESET, STILL_DOWN, tell
 
 CHOSEN = {"cluster": "lab", "partition": "gpu", "gpu_type": "a100"}
 HEALTH = {"Sections read", "Partial sections", "Time to read", "Last success"}
 
 
 @pytest.fixture(scope="module")
-def story(database, tmp_path_factory):
-    return tell(database, tmp_path_factory.mktemp("story"))
+def timeline(database, tmp_path_factory):
+    return tell(database, tmp_path_factory.mktemp("timeline"))
 
 
 def neighbours(points):
@@ -37,10 +37,10 @@ def neighbours(points):
 
 
 @pytest.fixture(scope="module")
-def viewers(story):
+def viewers(timeline):
     # The neighbours go on through the outage.
-    others = neighbours(story.moments[BEFORE].collection.points())
-    collections = [moment.collection.points() + others for moment in story.moments]
+    others = neighbours(timeline.moments[BEFORE].collection.points())
+    collections = [moment.collection.points() + others for moment in timeline.moments]
     feeds = feeding.graphite_viewers, feeding.influxdb_viewers, feeding.prometheus_viewers
     with contextlib.ExitStack() as stack:
         yield {
@@ -64,8 +64,8 @@ def at(moment, panel):
     return {name: values[moment] for name, values in panel.items() if values[moment] is not None}
 
 
-def test_every_panel_shows_the_right_answers(story, viewer, seen):
-    expected = right_answers(story, viewer.minutes_before(BUSY))
+def test_every_panel_shows_the_right_answers(timeline, viewer, seen):
+    expected = right_answers(timeline, viewer.minutes_before(BUSY))
     assert seen.keys() == expected.keys()
     for title, series in expected.items():
         assert at(BUSY, seen[title]) == pytest.approx(series), title
@@ -87,8 +87,8 @@ def test_every_series_is_back_after_the_outage(seen):
     assert at(LAST, seen["RPCs a minute"])["REQUEST_STATS_INFO"] > 0
 
 
-def test_a_reset_of_the_counters_makes_no_spike(story, viewer, seen):
-    before, busy, reset = (counters(story.moments[n].sdiag) for n in (BEFORE, BUSY, RESET))
+def test_a_reset_of_the_counters_makes_no_spike(timeline, viewer, seen):
+    before, busy, reset = (counters(timeline.moments[n].sdiag) for n in (BEFORE, BUSY, RESET))
     assert reset["Jobs a minute"]["submitted"] == 0 < busy["Jobs a minute"]["submitted"]
     for title in busy:
         for name, rate in at(RESET, seen[title]).items():

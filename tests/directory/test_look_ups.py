@@ -6,7 +6,7 @@ import pytest
 
 from slurm_collectors.collection import Collector
 from slurm_collectors.config import from_mapping
-from slurm_collectors.sources.answers import Replay
+from slurm_collectors.sources.io import ReplayIO
 
 from ..lab.slapd import ADMIN, BASE, PASSWORD, Slapd
 from ..staging import NOW, job, stage
@@ -50,8 +50,8 @@ def collect(slapd, tmp_path):
     def collect(seconds=0, timeout=30, **changes):
         ldap = {"url": slapd.ldaps, "base": BASE, "attribute": "departmentnumber"}
         ldap.update({"bind_dn": ADMIN, "password": PASSWORD, "ca_file": slapd.ca_file, **changes})
-        recording = Replay(stage(tmp_path, NOW + seconds, jobs=JOBS))
-        recording.remembers = True
+        recording = ReplayIO(stage(tmp_path, NOW + seconds, jobs=JOBS))
+        recording.uses_cache = True
         config = from_mapping(isolated(tmp_path, sections="jobs", ldap=ldap, timeout=timeout))
         points = Collector(config, recording).collect().points()
         health = fields(points, "slurm_collector", section="ldap")

@@ -5,12 +5,12 @@ import shlex
 
 import yaml
 
+from ..lab.agent import Agent, path_parts
 from ..lab.daemon import free_port
-from ..lab.host import Host, path_parts
 from ..service.running import served
 
 
-class Service(Host):
+class Service(Agent):
     """Started by its unit's command line. It feeds carbon, and serves Prometheus on `port`."""
 
     setup = ("systemd",)

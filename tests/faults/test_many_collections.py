@@ -1,6 +1,6 @@
 """2,000 collections by one long-lived core, with users coming and going, leave nothing behind.
 
-benchmarks/soak.py does the same with the real processes and hosts, on the real clock.
+benchmarks/soak.py does the same with the real processes and agents, on the real clock.
 """
 
 import gc
@@ -15,7 +15,7 @@ import pytest
 from slurm_collectors.collection import Collector
 from slurm_collectors.config import from_mapping
 from slurm_collectors.formats import graphite, influx, prometheus, putval
-from slurm_collectors.sources.answers import Answers
+from slurm_collectors.sources.io import LiveIO
 
 from ..staging import NOW, fake_commands, job
 from ..support import column, isolated
@@ -26,7 +26,7 @@ COLLECTIONS, INTERVAL, USERS = 2000, 60, 5
 SETTLED = 200
 
 
-class Minutes(Answers):
+class Minutes(LiveIO):
     """Live answers on a clock that the test moves. To be quick, most repeat without a command."""
 
     def __init__(self, queue):

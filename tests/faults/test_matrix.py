@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import pytest
 
-from ..hosts.agents import ALL, PLUGINS, each
+from ..agents.agents import ALL, PLUGINS, each
 from ..lab.reference import reference_cluster
 from ..lab.roots import TRIXIE
 from ..lab.telegraf import Telegraf
-from .ordeal import CLOCK_STEP, Ordeal, mounted
-from .rig import INTERVAL, SECTIONS, TIMEOUT, Rig
+from .fault_scenarios import CLOCK_STEP, FaultScenarios, mounted
+from .harness import INTERVAL, SECTIONS, TIMEOUT, Harness
 from .service import Service
 
-HOSTS = (*ALL, Service)
+AGENTS = (*ALL, Service)
 
 # The sections that each fault must fail. None: the collection is lost, whole or in part.
 FAILS = {
@@ -71,7 +71,7 @@ def whole_but(failed=()):
 
 
 class Seen(NamedTuple):
-    """All that one host went through."""
+    """All that one agent went through."""
 
     episodes: dict
     collections: list
@@ -91,20 +91,20 @@ class Seen(NamedTuple):
         return self.stored.get(self.stamp(call), {})
 
 
-def _history(host, series):
-    return host.history(series.measurement, series.field, cluster="lab", **dict(series.tags))
+def _history(agent, series):
+    return agent.history(series.measurement, series.field, cluster="lab", **dict(series.tags))
 
 
-def _read_back(host, start, end):
+def _read_back(agent, start, end):
     """Waits for each series to pass `end`, so that all before it has been written."""
     stored, stepped = {}, set()
     for series in [*TRUTH, *UPS]:
 
         def history(series=series):
-            values = _history(host, series)
+            values = _history(agent, series)
             return any(end - CLOCK_STEP < when < start for when in values) and values
 
-        for when, value in host.wait_for(history, f"{series} after the last fault").items():
+        for when, value in agent.wait_for(history, f"{series} after the last fault").items():
             if when < start:
                 when += CLOCK_STEP
                 stepped.add(when)
@@ -121,32 +121,36 @@ def seen(database, tmp_path_factory):
         cluster.run("scontrol hold name=downnode")
         disk = tmp_path_factory.mktemp("disk")
         stack.enter_context(mounted(disk, "-t", "tmpfs", "-o", "size=2m", "tmpfs"))
-        rigs = {
-            kind: Rig(kind, cluster, tmp_path_factory.mktemp(kind.__name__), disk / kind.__name__)
-            for kind in HOSTS
+        harnesses = {
+            kind: Harness(
+                kind, cluster, tmp_path_factory.mktemp(kind.__name__), disk / kind.__name__
+            )
+            for kind in AGENTS
             if not kind.why_unusable()
         }
-        for rig in rigs.values():
-            stack.enter_context(rig.host)
-        ordeal = Ordeal(cluster, list(rigs.values()), disk)
-        episodes = ordeal.run()
+        for harness in harnesses.values():
+            stack.enter_context(harness.agent)
+        scenarios = FaultScenarios(cluster, list(harnesses.values()), disk)
+        episodes = scenarios.run()
         assert list(episodes) == list(FAILS)
         return {
             kind: Seen(
-                {fault: by_rig[rig] for fault, by_rig in episodes.items()},
-                rig.collections(),
-                *_read_back(rig.host, start, episodes["clock steps back"][rig].recovery.time),
-                rig.host.log(),
-                ordeal.restarts,
+                {fault: by_harness[harness] for fault, by_harness in episodes.items()},
+                harness.collections(),
+                *_read_back(
+                    harness.agent, start, episodes["clock steps back"][harness].recovery.time
+                ),
+                harness.agent.log(),
+                scenarios.restarts,
             )
-            for kind, rig in rigs.items()
+            for kind, harness in harnesses.items()
         }
 
 
 every_fault = pytest.mark.parametrize("fault", FAILS)
 
 
-@each(HOSTS)
+@each(AGENTS)
 @every_fault
 def test_no_value_is_false_and_none_is_missing_unflagged(seen, kind, fault):
     """Of all collections, including those that the fault began or ended in the middle of."""
@@ -161,13 +165,13 @@ def test_no_value_is_false_and_none_is_missing_unflagged(seen, kind, fault):
                 assert (series in values) == values[_up(series.section)], series
 
 
-@each(HOSTS)
+@each(AGENTS)
 @pytest.mark.parametrize("fault", [fault for fault in FAILS if FAILS[fault] is not None])
 def test_just_the_sections_that_a_fault_touches_fail(seen, kind, fault):
     assert seen[kind].of(seen[kind].episodes[fault].faulty) == whole_but(FAILS[fault])
 
 
-@each(HOSTS)
+@each(AGENTS)
 @pytest.mark.parametrize("fault", [fault for fault in FAILS if FAILS[fault] is None])
 def test_a_killed_cores_collection_is_not_called_up(seen, kind, fault):
     """A plugin drops it all. A stream's whole lines are kept, but `up` comes after the values."""
@@ -179,34 +183,34 @@ def test_a_killed_cores_collection_is_not_called_up(seen, kind, fault):
         assert set() < values.keys() < TRUTH.keys()
 
 
-@each(HOSTS)
+@each(AGENTS)
 @every_fault
 def test_the_next_collection_is_whole(seen, kind, fault):
     episode = seen[kind].episodes[fault]
     assert seen[kind].of(episode.recovery) == whole_but()
-    # One may have been under way, and the machine may be busy. A host that backs off takes longer.
+    # One may have been under way, and the machine may be busy. Backing off takes longer.
     assert episode.recovery.time - episode.mended < TIMEOUT + 4 * INTERVAL
 
 
-@each(HOSTS)
+@each(AGENTS)
 @every_fault
 def test_no_process_is_left(seen, kind, fault):
     assert seen[kind].episodes[fault].strays == []
 
 
-@each(HOSTS)
-def test_a_flood_does_not_reach_the_hosts_log(seen, kind):
+@each(AGENTS)
+def test_a_flood_does_not_reach_the_agents_log(seen, kind):
     assert seen[kind].episodes["command floods stderr"].logged < 10_000
 
 
-@each(HOSTS)
-def test_the_hosts_log_gives_the_causes(seen, kind):
+@each(AGENTS)
+def test_the_agents_log_gives_the_causes(seen, kind):
     assert "jobs failed: squeue did not finish by the deadline" in seen[kind].log
     assert "jobs failed: squeue was killed by signal 9" in seen[kind].log
     assert "Traceback" not in seen[kind].log
 
 
-@each(HOSTS)
+@each(AGENTS)
 @pytest.mark.parametrize("fault", ["state read-only", "state full"])
 def test_the_state_file_is_written_again_once_it_can_be(seen, kind, fault):
     episode, later = seen[kind].episodes[fault], seen[kind].episodes["command hangs"]
@@ -215,7 +219,7 @@ def test_the_state_file_is_written_again_once_it_can_be(seen, kind, fault):
     assert later.state_written > episode.mended
 
 
-@each(HOSTS)
+@each(AGENTS)
 def test_collections_go_on_by_the_clock_that_stepped_back(seen, kind):
     assert seen[kind].stamp(seen[kind].episodes["clock steps back"].recovery) in seen[kind].stepped
 

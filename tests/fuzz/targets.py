@@ -8,25 +8,40 @@ from types import SimpleNamespace
 from msgspec.structs import astuple
 
 from slurm_collectors import formats, hostlists, schemas
+from slurm_collectors.collection.series import points_of
 from slurm_collectors.config import Config, from_mapping, legacy, yaml_file
 from slurm_collectors.errors import CollectorError
-from slurm_collectors.memory import Memory
 from slurm_collectors.metrics.view import View
-from slurm_collectors.model.snapshot import Reading, Snapshot
-from slurm_collectors.sections import NEEDS
-from slurm_collectors.series import points_of
-from slurm_collectors.series.selection import Selection
-from slurm_collectors.sources.cli import READS, accounting, nodes
-from slurm_collectors.sources.lines import lines_of
+from slurm_collectors.model.snapshot import SectionStatus
+from slurm_collectors.sections import SECTIONS
+from slurm_collectors.sources.cli import (
+    accounting,
+    controller,
+    jobs,
+    limits,
+    nodes,
+    scheduler,
+    shares,
+)
+from slurm_collectors.sources.io import lines_of
 from slurm_collectors.sources.rest import jobs as rest_jobs
 from slurm_collectors.sources.rest import nodes as rest_nodes
 from slurm_collectors.sources.rest.decode import envelope
+from slurm_collectors.state.cache import StateCache
 from slurm_collectors.usage import opening
 
-from ..support import RECORDINGS
+from ..support import RECORDINGS, snapshot_of
 
-PARSERS = {kind: parse for kind, (_, parse) in READS.items()} | {
-    "local_node": nodes.parse_local_node
+PARSERS = {
+    "jobs": jobs.parse_jobs,
+    "nodes": nodes.parse_nodes,
+    "partitions": nodes.parse_partitions,
+    "shares": shares.parse_shares,
+    "scheduler": scheduler.parse_scheduler,
+    "licenses": controller.parse_licenses,
+    "reservations": controller.parse_reservations,
+    "limits": limits.parse_limits,
+    "local_node": nodes.parse_local_node,
 }
 CONFIG = Config()
 METRICS = schemas.load("native").metrics
@@ -53,16 +68,17 @@ REST_NODE = b"""{"nodes": [{
 SACCT_ROW = b"7|100|7_[1-3]|100|110|200|90|00:00:00|01:02.500|COMPLETED|cpu=2,gres/gpu=1|p|q|1|u|a|"
 
 
-def answer(kind, read):
+def answer(dataset, read):
     """Follows an answer all the way to the formats."""
 
     def target(data):
         with contextlib.suppress(CollectorError):
-            records = read(data, Reading())
-            health = {section: Reading() for section, kinds in NEEDS.items() if kind in kinds}
-            view = View(Snapshot(1_800_000_000, "c", "h", health=health, **{kind: records}), CONFIG)
-            selection, memory = Selection(CONFIG), Memory()
-            _check([p for each in METRICS for p in points_of(each, view, selection, memory, 1)])
+            records = read(data, SectionStatus())
+            health = {
+                name: SectionStatus() for name, each in SECTIONS.items() if dataset in each.datasets
+            }
+            view = View(snapshot_of(1_800_000_000, "c", health, **{dataset: records}), CONFIG)
+            _check([point for each in METRICS for point in points_of(each, view, StateCache(), 1)])
 
     return target
 
@@ -78,11 +94,11 @@ def _check(points):
 
 
 def text(parse):
-    return lambda data, reading: parse(lines_of([data + b"\n"]), reading)
+    return lambda data, status: parse(lines_of([data + b"\n"]), status)
 
 
 def rest_json(parse, *more):
-    return lambda data, reading: parse(envelope(bytearray(data)), reading, *more)
+    return lambda data, status: parse(envelope(bytearray(data)), status, *more)
 
 
 def sacct(data):
@@ -108,15 +124,18 @@ def hostlist(data):
         assert len(hostlists.expand(data.decode(errors="replace"))) <= hostlists.MAX_HOSTS
 
 
-def _seed(kind):
-    path = RECORDINGS / "26.05" / f"{kind}.txt"
+def _seed(dataset):
+    path = RECORDINGS / "26.05" / f"{dataset}.txt"
     lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
-    return b"".join(lines if kind in ("scheduler", "shares") else lines[:6])
+    return b"".join(lines if dataset in ("scheduler", "shares") else lines[:6])
 
 
 # Each target, and an input to start from.
 TARGETS = {
-    **{kind: (answer(kind, text(parse)), _seed(kind)) for kind, parse in PARSERS.items()},
+    **{
+        dataset: (answer(dataset, text(parse)), _seed(dataset))
+        for dataset, parse in PARSERS.items()
+    },
     "rest-jobs": (answer("jobs", rest_json(rest_jobs.parse_jobs)), REST_JOB),
     "rest-nodes": (answer("nodes", rest_json(rest_nodes.parse_nodes, set())), REST_NODE),
     "sacct": (sacct, SACCT_ROW),

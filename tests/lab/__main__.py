@@ -26,7 +26,7 @@ def install():
 
 
 def record(releases):
-    from slurm_collectors.sources.answers import DEMO
+    from slurm_collectors.sources.io import DEMO
 
     with MariaDB() as database:
         for release in releases:
@@ -38,9 +38,8 @@ def record(releases):
 
 
 def _record(cluster, folder):
-    from slurm_collectors.sections import NEEDS
 
-    from ..support import run_cli, write_config
+    from ..support import SLURM_SECTIONS, run_cli, write_config
 
     # Slurm works out usage once a minute, and counts jobs for sdiag every half minute.
     usage = "sshare -n -P -A root -o RawUsage"
@@ -48,7 +47,9 @@ def _record(cluster, folder):
     wait_for(lambda: "Jobs pending:   57" in cluster.run("sdiag"), "sdiag's count", 120, 1)
     shutil.rmtree(folder, ignore_errors=True)
     with tempfile.TemporaryDirectory() as scratch:
-        config = write_config(Path(scratch), sections=list(NEEDS), node_name="a3", **cluster.config)
+        config = write_config(
+            Path(scratch), sections=SLURM_SECTIONS, node_name="a3", **cluster.config
+        )
         run_cli("record", folder, "--config", config)
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 
-from .host import Host, path_parts, replace_once
+from .agent import Agent, path_parts, replace_once
 from .roots import BOOKWORM
 
 CONFIG = """\
@@ -30,7 +30,7 @@ LoadPlugin logfile
 """
 
 
-class Collectd(Host):
+class Collectd(Agent):
     setup = ("collectd",)
 
     def adapt(self, block):

@@ -75,13 +75,13 @@ class Daemon:
     def send(self, number):
         self.process.send_signal(number)
 
-    def stop(self, number=signal.SIGTERM, patience=10):
+    def stop(self, number=signal.SIGTERM, timeout=10):
         if self.process is None:
             return
         self.send(signal.SIGCONT)
         self.send(number)
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self.process.wait(patience)
+            self.process.wait(timeout)
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()

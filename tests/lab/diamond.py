@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 from . import pythons
-from .host import Host, path_parts, replace_once
+from .agent import Agent, path_parts, replace_once
 from .roots import LAB_DIR
 
 CONFIG = """\
@@ -44,7 +44,7 @@ format = [%(levelname)s] %(message)s
 """
 
 
-class Diamond(Host):
+class Diamond(Agent):
     setup = ("diamond",)
     home = LAB_DIR / "diamond"
     defaults = {"handlers_default": "default", "collectors_default": "default"}

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Optional
 
 from .cluster import USERS
+from .private import UIDS
 
 STATES = {
     "PENDING": 0,
@@ -32,6 +33,7 @@ JOB_COLUMNS = (
     "job_db_inx, id_job, id_assoc, id_user, id_qos, account, `partition`, state, time_submit,"
     " time_eligible, time_start, time_end, time_suspended, cpus_req, tres_alloc, kill_requid"
 )
+NAMES = {uid: name for name, uid in UIDS.items()}
 STEP_COLUMNS = "job_db_inx, id_step, state, time_start, time_end, user_sec"
 # Columns with no default take an empty value.
 LENIENT = "SET sql_mode = '';"
@@ -69,7 +71,7 @@ def stage(cluster, jobs):
     tables = {"job": [], "step": [], "suspend": []}
     for job in jobs:
         index, submit = next(_numbers), job.submit
-        association = associations.get((job.user, job.account), 0)
+        association = associations.get((NAMES.get(job.user, job.user), job.account), 0)
         held = {"cpu": job.cpus, "node": 1, "gres/gpu": sum(job.gpus.values())}
         held.update((f"gres/gpu:{kind}", count) for kind, count in job.gpus.items() if kind)
         allocated = ",".join(f"{tres[name]}={n}" for name, n in held.items() if n and job.start)

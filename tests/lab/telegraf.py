@@ -5,7 +5,7 @@ import os
 import shlex
 import shutil
 
-from .host import Host, replace_once
+from .agent import Agent, replace_once
 from .influxdb import InfluxDB
 
 VARIABLE = "SLURM_LAB_TELEGRAF"
@@ -25,7 +25,7 @@ def program():
     return shutil.which(os.environ.get(VARIABLE, "telegraf"))
 
 
-class Telegraf(Host):
+class Telegraf(Agent):
     """Through execd."""
 
     Store = InfluxDB

@@ -194,3 +194,18 @@ def test_buckets_always_sum_to_what_is_configured(tmp_path):
             parts = [point.fields[name.format(bucket)] for bucket in BUCKETS]
             assert min(parts) >= 0
             assert sum(parts) == point.fields[name.format("configured")]
+
+
+@pytest.mark.parametrize(
+    ("cpus", "spec", "left"),
+    [
+        (8, "CoreSpecCount=2 ", 6),
+        (16, "CoreSpecCount=2 ", 12),
+        (8, "CPUSpecList=0-2,7 ", 4),
+        (8, "", 8),
+    ],
+)
+def test_20_11_names_only_the_cores_that_are_set_aside(tmp_path, cpus, spec, left):
+    row = node(cpus=cpus, spec=spec).replace(f" CPUEfctv={cpus}", "")
+    points = replay(stage(tmp_path, nodes=[row]), sections="nodes")
+    assert fields(points, "slurm_cluster")["cpus_configured"] == left

@@ -1,9 +1,7 @@
 import re
 from collections import Counter
-from typing import get_args
 
-from slurm_collectors import schemas, sections
-from slurm_collectors.config.words import SectionName
+from slurm_collectors import schemas
 
 NATIVE = [metric.measurement for metric in schemas.load("native").metrics]
 
@@ -16,7 +14,3 @@ def test_flattened_names_are_unique():
 
 def test_no_tag_shares_a_name_with_a_field():
     assert [each.name for each in NATIVE if each.fields.keys() & {"cluster", *each.tags}] == []
-
-
-def test_the_config_accepts_every_section():
-    assert get_args(SectionName) == tuple(sections.NEEDS)

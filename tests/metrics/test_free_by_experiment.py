@@ -20,6 +20,7 @@ UNSEEN = {
     "rest 26.05": set(),
     "sinfo": {"owned", "ownedbyrule", "suspendedowned", "labelled", "userleft", "byreservation"}
     | {"socketcap", "ownmemory"},
+    "sinfo 26.05": {"wholeleft", "wholecapped"},
 }
 # A job starts on these by sharing a CPU, which stays `allocated`.
 OVERSUBSCRIBED = {"forced"}
@@ -81,7 +82,8 @@ def test_free_is_what_another_user_gets(database, any_release, policy, tmp_path)
                 assert column(one, "slurm_collector", "node", "partial") == {name: 0}
                 local.update(capacities(one))
             # Memory is scheduled throughout this cluster, so the partition's own word adds nothing.
-            assert differing(ours, local) == UNSEEN["sinfo"] & cases.keys() - {"ownmemory"}
+            unseen = UNSEEN["sinfo"] | UNSEEN.get(f"sinfo {any_release}", set())
+            assert differing(ours, local) == unseen & cases.keys() - {"ownmemory"}
 
         counted, found = {}, {}
         for name in cases:

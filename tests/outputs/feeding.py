@@ -5,7 +5,7 @@ import contextlib
 from slurm_collectors.config import from_mapping
 from slurm_collectors.outputs.running import Outputs
 from slurm_collectors.service.plan import collector_for
-from slurm_collectors.sources.answers import Answers, Replay
+from slurm_collectors.sources.io import LiveIO, ReplayIO
 
 from ..lab.daemon import wait_for
 from ..support import RECORDINGS
@@ -20,7 +20,7 @@ class Feeder(contextlib.AbstractContextManager):
 
     def configure(self, output):
         config = from_mapping({"outputs": [output], **self.keys})
-        answers = Answers() if "cli" in self.keys else Replay(RECORDINGS / "24.11")
+        answers = LiveIO() if "cli" in self.keys else ReplayIO(RECORDINGS / "24.11")
         self.collector = collector_for(config, answers)
         self.outputs.configure(config)
 

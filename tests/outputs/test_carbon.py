@@ -6,7 +6,7 @@ import pytest
 from slurm_collectors.config import Config
 from slurm_collectors.config.outputs import CarbonOutput
 from slurm_collectors.outputs import carbon as output
-from slurm_collectors.outputs.sink import UnavailableError, batches_of
+from slurm_collectors.outputs.queue import UnavailableError, batches_of
 
 from ..lab.carbon import Carbon
 from ..lab.daemon import wait_for

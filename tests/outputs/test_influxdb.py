@@ -96,7 +96,7 @@ def test_the_2x_api_through_an_outage():
             return [each[1:] for each in victoria.samples("slurm_cluster_cpus_allocated")]
 
         with Feeder(keys) as feeder:
-            feeder.ride_out(victoria.daemon, TIMES, stored, patience=60)
+            feeder.ride_out(victoria.daemon, TIMES, stored, timeout=60)
         wait_for(lambda: len(stored()) >= 5, "five samples")
         assert sorted(stored()) == [(when, 127) for when in TIMES]
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from slurm_collectors.config import from_mapping
 from slurm_collectors.errors import ConfigError
 from slurm_collectors.outputs.monster import Monster
-from slurm_collectors.outputs.sink import RefusedError, RejectedError
+from slurm_collectors.outputs.queue import RefusedError, RejectedError
 
 from ..lab.postgres import Postgres
 from ..support import MIB, isolated
@@ -99,7 +99,7 @@ def test_slurmrestd_alone_is_enough(postgres, references, tmp_path):
 def test_nothing_is_missing_or_doubled_after_an_outage(postgres, feeder):
     database = postgres.new_database(timescale=True)
     with feeder(database) as each:
-        each.ride_out(postgres.daemon, TIMES, number=signal.SIGINT, patience=60)
+        each.ride_out(postgres.daemon, TIMES, number=signal.SIGINT, timeout=60)
     for table, rows in (("state", 12), ("node_jobs", 9)):
         query = f"SELECT extract(epoch FROM timestamp), count(*) FROM slurm.{table} GROUP BY 1"
         assert sorted(postgres.query(database, query)) == [(when, rows) for when in TIMES]

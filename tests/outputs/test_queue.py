@@ -5,8 +5,13 @@ import time
 
 from slurm_collectors.config.outputs import CarbonOutput
 from slurm_collectors.outputs import queue as module
-from slurm_collectors.outputs.queue import Queue
-from slurm_collectors.outputs.sink import Batch, RefusedError, RejectedError, UnavailableError
+from slurm_collectors.outputs.queue import (
+    Batch,
+    RefusedError,
+    RejectedError,
+    SendQueue,
+    UnavailableError,
+)
 
 from ..lab.daemon import wait_for
 
@@ -24,7 +29,7 @@ class Server:
 
 
 def queue_to(server, interval=0.001, **keys):
-    return Queue("test", CarbonOutput(**keys), server, interval)
+    return SendQueue("test", CarbonOutput(**keys), server, interval)
 
 
 def batch(number):

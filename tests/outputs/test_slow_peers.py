@@ -12,7 +12,7 @@ from slurm_collectors.outputs import prometheus
 from slurm_collectors.outputs.carbon import Carbon
 from slurm_collectors.outputs.influxdb import InfluxDB
 from slurm_collectors.outputs.monster import Monster
-from slurm_collectors.outputs.sink import RefusedError, UnavailableError, batches_of
+from slurm_collectors.outputs.queue import RefusedError, UnavailableError, batches_of
 
 from ..lab.daemon import free_port, wait_for
 from ..service.running import get, served, value

@@ -8,12 +8,11 @@ from slurm_collectors.config import Config, from_mapping
 from slurm_collectors.formats import render
 from slurm_collectors.metrics.view import View
 from slurm_collectors.model.jobs import JobGroup, Resources
-from slurm_collectors.model.snapshot import Snapshot
 from slurm_collectors.schemas.slurm_influxdb import METRICS
-from slurm_collectors.sources.answers import Replay
+from slurm_collectors.sources.io import ReplayIO
 
 from ..lab.slapd import BASE, Slapd
-from ..support import MIB, RECORDINGS, column, replay, select
+from ..support import MIB, RECORDINGS, column, replay, select, snapshot_of
 
 OF_JOBS = ["cpu_usage", "gpu_usage", "mem_usage", "jobs_running", "jobs_pending", "queue_time"]
 OF_NODES = ["cpu_total", "cpu_usage_pc", "gpu_total", "gpu_usage_pc", "mem_total", "mem_usage_pc"]
@@ -74,7 +73,7 @@ def test_queue_time_is_the_mean_for_each_owner():
         for wait in waits:
             jobs[-1].add(1, 1000, 1005, 1000 + wait)
     jobs.append(JobGroup("pending", ("cpu",), "cy", "", "", "", Resources(), "None", 5))
-    snapshot = Snapshot(2000, "lab", jobs=jobs, groups={"lab": ["ann", "bob"], "idle": []})
+    snapshot = snapshot_of(2000, "lab", jobs=jobs, groups={"lab": ["ann", "bob"], "idle": []})
     snapshot.ldap = {"ann": "Physics", "bob": "unknown", "cy": "unknown"}
     view = View(snapshot, Config())
     means = {
@@ -99,7 +98,7 @@ def test_without_a_section_its_readings_are_absent():
 
 def test_a_user_whose_jobs_have_just_ended_reads_zero(tmp_path):
     folder = shutil.copytree(RECORDINGS / "24.11", tmp_path / "recording")
-    collector = Collector(from_mapping({"schemas": ["slurm-influxdb"]}), Replay(folder))
+    collector = Collector(from_mapping({"schemas": ["slurm-influxdb"]}), ReplayIO(folder))
     collector.collect()
     (folder / "jobs.txt").write_text("")
     assert readings(collector.collect().points(), "user", "user1") == dict.fromkeys(OF_JOBS, 0)

@@ -6,7 +6,7 @@ import pytest
 from slurm_collectors.collection import Collector
 from slurm_collectors.config import from_mapping
 from slurm_collectors.errors import ConfigError
-from slurm_collectors.sources.answers import Replay
+from slurm_collectors.sources.io import ReplayIO
 
 from ..staging import NOW, job, node, stage
 from ..support import column, fields, isolated, replay, select
@@ -17,8 +17,8 @@ def collect_at(tmp_path):
     """Each call is a new run of the core, with only the state file in common."""
 
     def collect(seconds, limit=5000, **answers):
-        recording = Replay(stage(tmp_path, NOW + seconds, **answers))
-        recording.remembers = True
+        recording = ReplayIO(stage(tmp_path, NOW + seconds, **answers))
+        recording.uses_cache = True
         config = from_mapping(isolated(tmp_path, sections="nodes,jobs", max_series_per_tag=limit))
         return Collector(config, recording).collect().points()
 

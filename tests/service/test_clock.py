@@ -1,6 +1,6 @@
 import pytest
 
-from slurm_collectors.service.clock import Boundaries
+from slurm_collectors.service.loop import Boundaries
 
 
 def collect(boundaries, now, seconds=0):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from slurm_collectors.config.keys import Cli
 from slurm_collectors.errors import SourceError
-from slurm_collectors.model.snapshot import Reading
+from slurm_collectors.model.snapshot import SectionStatus
 from slurm_collectors.sources.cli import commands
 from slurm_collectors.sources.cli.job_details import (
     add_allocations,
@@ -36,7 +36,7 @@ def row(name="n", command="(null)", directory="/"):
 
 
 def parsed(*rows):
-    return parse_job_details("\n".join(rows).split("\n"), Reading())
+    return parse_job_details("\n".join(rows).split("\n"), SectionStatus())
 
 
 @pytest.mark.lab
@@ -48,7 +48,7 @@ def test_a_real_queue_by_the_commands_and_by_slurmrestd(database, release):
             cli = Cli(**cluster.config["cli"])
             return contextlib.closing(commands.run(cli, argv, time.monotonic() + 60))
 
-        assert read_job_details(ask, Reading()) == []
+        assert read_job_details(ask, SectionStatus()) == []
         awkward = "a|\x1f UserId=root(0) SuspendTime=5 MinMemoryNode=9G \nb"
         cluster.start_job("user1", f"-w c[1-2] -n35 --mem-per-cpu=1500 -t 90 -J '{awkward}'")
         cluster.start_job("user2", "-w c[2-3] --ntasks-per-node=2 -c2 --mem=10G")
@@ -59,12 +59,12 @@ def test_a_real_queue_by_the_commands_and_by_slurmrestd(database, release):
         cluster.run("scancel 3")
         cluster.run("scontrol suspend 2")
         wait_for(lambda: "CANCELLED" in cluster.run("squeue -t all -j 3 -o %T"), "the job to end")
-        jobs = sorted(read_job_details(ask, Reading()), key=lambda job: job.id)
+        jobs = sorted(read_job_details(ask, SectionStatus()), key=lambda job: job.id)
         for version in API_VERSIONS[release]:
             url = f"{cluster.rest_url()}/slurm/v0.0.{version}/jobs/"
             login = {"X-SLURM-USER-NAME": "root", "X-SLURM-USER-TOKEN": cluster.token()}
             answer = httpx.get(url, headers=login, trust_env=False, timeout=60).content
-            by_rest = rest.parse_job_details(envelope(bytearray(answer)), Reading())
+            by_rest = rest.parse_job_details(envelope(bytearray(answer)), SectionStatus())
             # squeue leaves out the end that Slurm makes up for a job with no time limit.
             by_rest = sorted(by_rest, key=lambda job: job.id)
             by_rest[1].end = None
@@ -121,7 +121,7 @@ def test_a_name_that_cuts_its_own_entry_short_sets_nothing():
 
 
 def test_bad_answers():
-    reading = Reading()
+    reading = SectionStatus()
     assert len(parse_job_details([row().replace("110", "soon"), row()], reading)) == 1
     assert reading.rejected == 1
     with pytest.raises(SourceError, match="cut off"):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from slurm_collectors.sources.node_states import split_state
+from slurm_collectors.sources.nodes import split_state
 
 from ..staging import node, stage
 from ..support import column, fields, replay

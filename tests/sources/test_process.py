@@ -7,7 +7,7 @@ import pytest
 
 import slurm_collectors
 from slurm_collectors.errors import SourceError
-from slurm_collectors.sources import lines, process
+from slurm_collectors.sources import io, process
 
 from ..lab.daemon import wait_for
 from ..staging import fake_commands
@@ -110,4 +110,4 @@ def test_lines_do_not_depend_on_where_the_pieces_break():
     data = "a|é\r\x0b\u2028\n\nlast\n".encode()
     for size in range(1, len(data) + 1):
         pieces = [data[start : start + size] for start in range(0, len(data), size)]
-        assert list(lines.lines_of(pieces)) == ["a|é\r\x0b\u2028", "", "last"]
+        assert list(io.lines_of(pieces)) == ["a|é\r\x0b\u2028", "", "last"]

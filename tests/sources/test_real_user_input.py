@@ -5,20 +5,28 @@ import pytest
 import slurm_collectors
 from slurm_collectors.collection import Collector
 from slurm_collectors.config import from_mapping
-from slurm_collectors.sections import NEEDS
 
 from ..lab.cluster import Cluster, node
 from ..lab.daemon import wait_for
 from ..lab.federation import federation
 from ..lab.roots import ALL_RELEASES, BULLSEYE, RELEASES
 from ..staging import job
-from ..support import MIB, column, fields, isolated, replay, run_cli, select, write_config
+from ..support import (
+    MIB,
+    SLURM_SECTIONS,
+    column,
+    fields,
+    isolated,
+    replay,
+    run_cli,
+    select,
+    write_config,
+)
 
 LAYOUT = [
     *(node(f"n{n}") for n in range(3)),
     *(f"PartitionName={name} Nodes=ALL Default=YES" for name in "qp"),
 ]
-SECTIONS = [name for name in NEEDS if name != "usage"]
 
 
 @pytest.fixture(scope="module", params=ALL_RELEASES)
@@ -113,7 +121,7 @@ def test_text_forges_no_row_live_or_in_a_recording(cluster, tmp_path):
     hold(cluster, "-n2", *texts, user="user2")
     hold(cluster, "-n3", user="user2")
     assert "victim" in cluster.run("squeue -h -o %a")
-    keys = {"sections": SECTIONS, "node_name": "n0"}
+    keys = {"sections": SLURM_SECTIONS, "node_name": "n0"}
     config = write_config(tmp_path, **keys, **cluster.config)
     run_cli("record", tmp_path / "raw", "--config", config)
     run_cli("record", tmp_path / "anonymous", "--anonymize", "--config", config)

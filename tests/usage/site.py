@@ -1,14 +1,14 @@
 """A lab cluster together with a ledger, and ways to read that ledger."""
 
 import contextlib
-import json
 import random
 import sqlite3
 from datetime import date, datetime, timezone
 
+from slurm_collectors import usage_report
 from slurm_collectors.collection import Collector
 from slurm_collectors.config import from_mapping
-from slurm_collectors.sources.answers import Answers
+from slurm_collectors.sources.io import LiveIO
 from slurm_collectors.usage import report
 from slurm_collectors.usage.sync import sync
 
@@ -67,7 +67,7 @@ def accounting_cluster(release, database, **options):
         yield cluster
 
 
-class _At(Answers):
+class _At(LiveIO):
     def __init__(self, moment):
         super().__init__()
         self.now = lambda: moment
@@ -109,11 +109,12 @@ class Site:
 
     def build(self, by, first=None, last=None):
         days = (day and date.fromisoformat(day) for day in (first, last))
-        return report.build(self.config(), by.split(","), *days)
+        with report.streamed(self.config(), by.split(","), *days) as made:
+            return made._replace(rows=list(made.rows))
 
     def report(self, by, figure=None, first=None, last=None):
         """Each row, or one figure of it, by its keys joined with commas."""
-        rows = json.loads(report.as_json(self.build(by, first, last)))
+        rows = usage_report(self.config(), by=by, since=first, until=last)
         return {
             ",".join(row[key] for key in by.split(",")): row[figure] if figure else row
             for row in rows

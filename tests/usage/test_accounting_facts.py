@@ -11,6 +11,7 @@ from slurm_collectors.usage import sync as syncing
 from ..lab import history
 from ..lab.daemon import wait_for
 from ..lab.history import Job
+from ..lab.roots import BULLSEYE
 from .site import DAY, HOUR, at, job, random_jobs, seconds_run
 
 A100 = {"a100": 1}
@@ -160,7 +161,9 @@ def test_jobs_that_slurm_itself_ran_resized_suspended_and_cancelled(each_site):
     assert report["user1"]["wait_mean_seconds"] is None
     before, after = [row for row in rows if row[0] == "resized"]
     start, resize, end = int(before[2]), int(before[3]), int(after[3])
-    assert round(report["user2"]["cpu_hours"] * HOUR) == 2 * (resize - start) + (end - resize)
+    # 20.11 overwrites the first record's TRES with those after the resize.
+    cpus = 1 if cluster.root == BULLSEYE else 2
+    assert round(report["user2"]["cpu_hours"] * HOUR) == cpus * (resize - start) + (end - resize)
     assert (report["user2"]["jobs_started"], report["user2"]["jobs_cancelled"]) == (1, 1)
     ((_, _, start, end, elapsed),) = [row for row in rows if row[0] == "paused"]
     assert int(elapsed) < int(end) - int(start)

@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 
 from slurm_collectors.collection import Collector
-from slurm_collectors.doctor import examine
+from slurm_collectors.doctor import Examination, examine
 from slurm_collectors.doctor.usage import checks
 from slurm_collectors.errors import SourceError, StateError
 from slurm_collectors.model.nodes import Gpus
-from slurm_collectors.sources.answers import Replay
 from slurm_collectors.sources.cli.accounting import Accounting
+from slurm_collectors.sources.io import ReplayIO
 from slurm_collectors.usage import guards, report
 from slurm_collectors.usage.opening import import_balance
 
@@ -255,13 +255,15 @@ def test_a_balance_and_a_report_belong_to_one_cluster(stand_in):
 
 def test_doctor_says_that_shards_and_mps_are_not_charged(stand_in):
     config = stand_in.config(sections=["nodes"])
-    snapshot = Collector(config, Replay(RECORDINGS / "26.05")).collect().snapshot
+    snapshot = Collector(config, ReplayIO(RECORDINGS / "26.05")).collect().snapshot
 
     def said(**shared):
         for node in snapshot.nodes:
             node.gpus = (Gpus("a100", 1, **shared),)
         return [
-            x.text.partition(" are")[0] for x in checks(config, snapshot) if "charged" in x.text
+            x.text.partition(" are")[0]
+            for x in checks(Examination(config, snapshot))
+            if "charged" in x.text
         ]
 
     assert said() == []
@@ -284,7 +286,7 @@ def test_doctor_names_shards_and_mps_that_accounting_does_not_track(tmp_path, tr
         nodes=[staging.node(f"n{n}", gres=each) for n, each in enumerate(gres)],
         settings=staging.settings(AccountingStorageTRES=tracked),
     )
-    findings = examine(Site(None, tmp_path).config(sections=["nodes"]), Replay(recording))
+    findings = examine(Site(None, tmp_path).config(sections=["nodes"]), ReplayIO(recording))
     said = [each.text.partition(", so")[0] for each in findings if "part of a GPU" in each.text]
     assert said == ([f"AccountingStorageTRES lacks {lacking}"] if lacking else [])
 

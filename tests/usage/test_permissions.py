@@ -12,8 +12,9 @@ import pytest
 
 from slurm_collectors import state
 from slurm_collectors.errors import StateError
-from slurm_collectors.memory import Memory
-from slurm_collectors.usage.ledger import LOCK_NAME, updating
+from slurm_collectors.state.cache import StateCache
+from slurm_collectors.usage.ledger import updating
+from slurm_collectors.usage.lock import LOCK_NAME
 
 from ..staging import fake_commands
 from ..support import run_cli, write_config
@@ -51,7 +52,7 @@ def as_user(uid, action, groups=()):
 
 def remember(folder):
     """Writes to the state file as a collection does, and returns why it could not."""
-    memory = Memory(str(folder))
+    memory = StateCache(str(folder))
     memory.put("who", os.geteuid())
     memory.save()
     return memory.problem

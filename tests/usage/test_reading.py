@@ -21,11 +21,12 @@ from datetime import date, timedelta
 import pytest
 
 from slurm_collectors.collection import Collector
+from slurm_collectors.doctor import Examination
 from slurm_collectors.doctor.usage import checks
 from slurm_collectors.errors import StateError
 from slurm_collectors.formats import prometheus
 from slurm_collectors.model.usage import MEASURES
-from slurm_collectors.sources.answers import DEMO, Replay
+from slurm_collectors.sources.io import DEMO, ReplayIO
 from slurm_collectors.usage import report as reports
 from slurm_collectors.usage.ledger import Day, Header, updating
 
@@ -196,7 +197,7 @@ def test_the_ledger_names_its_cluster_and_is_no_other_clusters_bill(ledger):
 
 def test_doctor_takes_a_ledger_that_is_not_synced_yet_for_no_fault(tmp_path):
     site = Site(None, tmp_path)
-    finding = next(checks(site.config(), site.collect().snapshot))
+    finding = next(checks(Examination(site.config(), site.collect().snapshot)))
     assert (finding.level, finding.text) == ("warning", "no sync of the ledger has finished")
     assert finding.text in run_cli("doctor", "--only", "usage", *site.options(), status=0).stdout
 
@@ -233,7 +234,7 @@ def test_a_damaged_or_newer_ledger_is_refused_and_left_as_it_is(ledger, kind):
     assert ledger.file.read_bytes() == before
     collection = ledger.collect()
     assert message in collection.failures["usage"]
-    finding = next(checks(ledger.config(), collection.snapshot))
+    finding = next(checks(Examination(ledger.config(), collection.snapshot)))
     assert finding.level == "error" and message in finding.text
 
 
@@ -257,7 +258,7 @@ def test_with_no_ledger_there_are_no_zeros(tmp_path):
 
 
 def test_a_recording_has_no_usage(ledger):
-    points = Collector(ledger.config(sections=["usage"]), Replay(DEMO)).collect().points()
+    points = Collector(ledger.config(sections=["usage"]), ReplayIO(DEMO)).collect().points()
     assert fields(points, "slurm_collector") == {"unsupported": 1}
 
 

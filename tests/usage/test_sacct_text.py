@@ -5,7 +5,8 @@ import random
 import pytest
 
 from slurm_collectors.errors import SourceError
-from slurm_collectors.sources.cli.accounting import FIELDS, duration, job_rows, parse_runs
+from slurm_collectors.sources.cli.accounting import FIELDS, job_rows, parse_runs
+from slurm_collectors.sources.cli.cells import parse_duration
 
 MARK = "|5eed|"
 ROW = "7 100 7 110 150 400 250 00:00:00 00:00:00 COMPLETED cpu=2 gpu normal 3001 ann physics"
@@ -40,7 +41,7 @@ def test_a_state_that_we_have_never_met_is_still_charged():
     [("00:00:00", 0), ("03:04.500", 184.5), ("02:03:04", 7384), ("400-02:03:04", 34567384)],
 )
 def test_durations(shown, seconds):
-    assert duration(shown) == seconds
+    assert parse_duration(shown) == seconds
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import time
 
 import pytest
 
+from slurm_collectors.doctor import Examination
 from slurm_collectors.doctor.usage import checks
 from slurm_collectors.errors import ConfigError, SourceError, StateError
 from slurm_collectors.usage import sync as syncing
@@ -138,7 +139,9 @@ def test_doctor_names_types_with_no_weight_and_weights_with_no_type(site):
     site.usage["gpu_weights"] = {"a100": 2, "h10": 3}
     site.sync("2025-02-03", since="2025-02-01")
     snapshot = site.collect("2025-02-03 01:00", sections=["nodes", "usage"]).snapshot
-    assert [(each.level, each.text, each.fix) for each in checks(site.config(), snapshot)] == [
+    assert [
+        (each.level, each.text, each.fix) for each in checks(Examination(site.config(), snapshot))
+    ] == [
         ("ok", "the ledger starts on 2025-02-01 and was synced 1.0 h ago", ""),
         (
             "warning",
@@ -149,7 +152,7 @@ def test_doctor_names_types_with_no_weight_and_weights_with_no_type(site):
     ]
     snapshot.time += 2 * DAY
     snapshot.settings.tres.remove("gres/gpu:a100")
-    age, *_, untracked = checks(site.config(), snapshot)
+    age, *_, untracked = checks(Examination(site.config(), snapshot))
     assert (age.level, untracked.fix) == ("warning", "add gres/gpu:a100 to AccountingStorageTRES")
 
 
@@ -173,7 +176,10 @@ def test_another_cluster_with_no_gpu_accounting(site, database, tmp_path):
             "cpu_hours_yesterday",
         ]
         assert not select(collection.points(), "tot_gpu_user_hours")
-        assert any("unknown" in each.text for each in checks(other.config(), collection.snapshot))
+        assert any(
+            "unknown" in each.text
+            for each in checks(Examination(other.config(), collection.snapshot))
+        )
 
         before = other.tables()
         cluster.daemons["slurmdbd"].stop(signal.SIGKILL)

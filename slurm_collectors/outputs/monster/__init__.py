@@ -16,7 +16,7 @@ from ...errors import ConfigError
 from ...model.snapshot import Snapshot
 from ...points import Point
 from ...watchdog import Watchdog
-from ..sink import Batch, RefusedError, RejectedError, UnavailableError
+from ..queue import Batch, RefusedError, RejectedError, UnavailableError
 from .rows import Rows, rows_of
 
 try:
@@ -64,7 +64,7 @@ class Monster:
                 watchdog.watch(connection.fileno())
                 unknown = Tables(connection, self._output).write(rows)
         except TimeoutError:
-            # It may be too large ever to finish. A server that is away fails to connect next time.
+            # It may be too large ever to finish. A server that is down fails to connect next time.
             raise RefusedError(
                 "writing a collection timed out; check PostgreSQL and the network, or raise timeout"
             ) from None

@@ -14,10 +14,12 @@ from ...config import Config
 from ...errors import SourceError
 from ...model.usage import Run
 from ..identity import slurm_uid, token_user
+from ..io import lines_of
 from ..jobs import array_tasks, user_of
-from ..lines import lines_of
+from ..process import CommandError
 from ..tres import resources
 from . import commands
+from .cells import parse_duration
 
 # Account comes last: unless associations are enforced it is any text, line breaks included.
 FIELDS = (
@@ -43,11 +45,10 @@ _OUTCOMES = {
 }
 _NO_TIME = ("Unknown", "None", "", "0")
 _ZERO = "00:00:00"
-_DURATION = re.compile(r"(?:(?:([0-9]+)-)?([0-9]+):)?([0-9]+):([0-9]+(?:\.[0-9]+)?)")
 
 
 class TooWideError(SourceError):
-    """slurmdbd's MaxQueryTimeRange, which binds all but operators, refused the span."""
+    """slurmdbd's MaxQueryTimeRange, which applies to all but operators, refused the span."""
 
 
 class Accounting:
@@ -95,7 +96,7 @@ class Accounting:
         return False
 
     def hides_jobs(self) -> bool:
-        """Whether slurmdbd's own PrivateData, which is not slurm.conf's, binds this user."""
+        """Whether slurmdbd's own PrivateData, not slurm.conf's, hides other users' jobs."""
         uid = slurm_uid()
         if not uid:
             return False
@@ -139,7 +140,7 @@ class Accounting:
         self, field: str, runs: Sequence[Run], start: int, end: int, *options: str
     ) -> list[float]:
         fields, found = ("JobIDRaw", "Submit", field), {}
-        parse = cpu_time if field == "TotalCPU" else duration
+        parse = cpu_time if field == "TotalCPU" else parse_duration
         for row in self._by_id({run.id for run in runs}, fields, start, end, *options):
             try:
                 found[row[0], row[1]] = parse(row[2])
@@ -163,14 +164,12 @@ class Accounting:
 
     def _lines(self, *argv: str) -> Iterator[str]:
         deadline = time.monotonic() + self._config.usage.timeout
+        chunks = commands.run(self._config.cli, argv, deadline, MAX_ANSWER, "usage.timeout")
         try:
-            with contextlib.closing(
-                commands.run(self._config.cli, argv, deadline, MAX_ANSWER)
-            ) as chunks:
+            with contextlib.closing(chunks):
                 yield from lines_of(chunks)
-        except SourceError as error:
-            kind = TooWideError if "Too wide" in str(error) else SourceError
-            raise kind(str(error).replace("raise timeout", "raise usage.timeout")) from None
+        except CommandError as error:
+            raise TooWideError(str(error)) if "Too wide" in error.stderr else error from None
 
 
 def sacct_command(
@@ -216,21 +215,10 @@ def parse_runs(rows: Iterable[list[str]]) -> Iterator[Run]:
             yield run
 
 
-def duration(text: str) -> float:
-    """The seconds in `1-02:03:04`, `02:03:04` or `03:04.567`."""
-    if text in (_ZERO, ""):
-        return 0
-    parts = _DURATION.fullmatch(text)
-    if not parts:
-        raise ValueError(f"{text[:30]!r} is not a duration")
-    days, hours, minutes, seconds = parts.groups("0")
-    return ((int(days) * 24 + int(hours)) * 60 + int(minutes)) * 60 + float(seconds)
-
-
 def cpu_time(text: str) -> float:
     """0, as when it was not measured, for what a broken counter prints. No hours depend on it."""
     try:
-        return duration(text) if len(text) <= 20 else 0
+        return parse_duration(text) if len(text) <= 20 else 0
     except ValueError:
         return 0
 

@@ -15,10 +15,9 @@ from typing import Callable
 from msgspec.structs import replace
 
 from ...errors import ConfigError
-from ...model.snapshot import Reading
-from ..answers import Failure, Replay, file_chunks, write_manifest
+from ...model.snapshot import SectionStatus
+from ..io import Failure, ReplayIO, file_chunks, lines_of, write_manifest
 from ..jobs import reason_of, user_of
-from ..lines import lines_of
 from . import controller, jobs, limits, nodes, scheduler, shares
 
 _LICENSE_SERVER = re.compile(r"@[^\s,=]+")
@@ -29,7 +28,7 @@ def check_source(source: str) -> None:
         raise ConfigError(f"--anonymize cannot do the answers of {source}; add --source cli")
 
 
-def anonymize_recording(recording: Replay, folder: Path) -> None:
+def anonymize_recording(recording: ReplayIO, folder: Path) -> None:
     manifest, names = recording.manifest, _StandIns()
     check_source(manifest.source)
     folder.mkdir(parents=True, exist_ok=True)
@@ -76,10 +75,10 @@ def _shape(line: str) -> str:
     return f"?{''.join(parts)}|?"
 
 
-def _is_rejected(parse: Callable[[list[str], Reading], object], line: str) -> bool:
-    reading = Reading()
-    parse([line], reading)
-    return bool(reading.rejected)
+def _is_rejected(parse: Callable[[list[str], SectionStatus], object], line: str) -> bool:
+    status = SectionStatus()
+    parse([line], status)
+    return bool(status.rejected)
 
 
 def _jobs(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
@@ -159,7 +158,7 @@ def _reservations(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
     for line in controller.reservation_rows(lines):
         if _is_rejected(controller.parse_reservations, line):
             yield _shape(line)
-        for each in controller.parse_reservations([line], Reading()):
+        for each in controller.parse_reservations([line], SectionStatus()):
             yield (
                 f"ReservationName={names.of('reservation', each.name)} StartTime={each.start}"
                 f" EndTime={each.end} Duration=0 Nodes=(null) NodeCnt={each.nodes}"

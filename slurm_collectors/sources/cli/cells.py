@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 _UNSET = frozenset(("", "N/A", "n/a", "n/s", "None", "NONE", "Unknown", "(null)", "UNLIMITED"))
+_DURATION = re.compile(r"(?:(?:([0-9]+)-)?([0-9]+):)?([0-9]+):([0-9]+(?:\.[0-9]+)?)")
 
 
-def real(text: str) -> float | None:
-    """None for a blank, and for `inf` and `nan`, which no host stores."""
+def parse_float(text: str) -> float | None:
+    """None for a blank, and for `inf` and `nan`, which no agent stores."""
     if text in _UNSET:
         return None
     value = float(text)
     return value if math.isfinite(value) else None
 
 
-def whole(text: str) -> int | None:
+def parse_int(text: str) -> int | None:
     """A count or an epoch time, or None where Slurm has none."""
     return None if text in _UNSET else number(text)
 
@@ -27,6 +29,17 @@ def number(text: str) -> int:
     if len(text) > 20:
         raise ValueError(f"{text[:20]}... is not a number")
     return int(text)
+
+
+def parse_duration(text: str) -> float:
+    """The seconds in `1-02:03:04`, `02:03:04` or `03:04.567`."""
+    if text in ("00:00:00", ""):
+        return 0
+    parts = _DURATION.fullmatch(text)
+    if not parts:
+        raise ValueError(f"{text[:30]!r} is not a duration")
+    days, hours, minutes, seconds = parts.groups("0")
+    return ((int(days) * 24 + int(hours)) * 60 + int(minutes)) * 60 + float(seconds)
 
 
 @lru_cache(maxsize=1024)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ...config.keys import Cli
 from ...errors import SourceError
-from ..answers import Chunks
+from ..io import Chunks
 from ..process import MAX_ANSWER, stream
 
 # Everything else is dropped: SQUEUE_USERS, SACCT_FORMAT, SLURM_CLUSTERS and their kin change what
@@ -41,11 +41,13 @@ def find(cli: Cli, name: str) -> str | None:
     return found and os.path.abspath(found)
 
 
-def run(cli: Cli, argv: Sequence[str], deadline: float, limit: int = MAX_ANSWER) -> Chunks:
+def run(
+    cli: Cli, argv: Sequence[str], deadline: float, limit: int = MAX_ANSWER, option: str = "timeout"
+) -> Chunks:
     program = find(cli, argv[0])
     if program is None:
         where = f"in {cli.bin_dir}" if cli.bin_dir else "on PATH"
         raise SourceError(
             f"{argv[0]} is not {where}; install Slurm's client commands, or set cli.bin_dir"
         )
-    yield from stream([program, *argv[1:]], environment(cli), deadline, limit)
+    yield from stream([program, *argv[1:]], environment(cli), deadline, limit, option=option)

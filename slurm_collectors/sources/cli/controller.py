@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
-import pwd
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from ...errors import SourceError
-from ...model.controller import License, Reservation
-from ...model.snapshot import Reading
-from ...sections import PRIVATE_DATA
+from ...model.controller import License, Reservation, sum_licenses
+from ...model.snapshot import SectionStatus
 from ..tres import resources
-from .cells import records_in, whole
+from .cells import parse_int, records_in
 
 CONFIG = ("scontrol", "show", "config")
 USERS = ("scontrol", "-o", "show", "assoc_mgr", "flags=users")
@@ -42,7 +39,7 @@ def config_lines(lines: Iterable[str]) -> Iterator[str]:
     return filter(_CONFIG_LINE.match, lines)
 
 
-def parse_config(lines: Iterable[str], reading: Reading) -> dict[str, str]:
+def parse_config(lines: Iterable[str], status: SectionStatus) -> dict[str, str]:
     pairs = (line.partition("=") for line in config_lines(lines))
     values = {key.strip().lower(): value.strip() for key, _, value in pairs}
     if "clustername" not in values:
@@ -51,48 +48,27 @@ def parse_config(lines: Iterable[str], reading: Reading) -> dict[str, str]:
     return {"selecttypeparameters": "", **values}
 
 
-def hidden_from(uid: int, values: Mapping[str, str]) -> list[str]:
-    """The words of PrivateData that bind this user, unless they are an operator."""
-    slurm_user, private = values.get("slurmuser", ""), values.get("privatedata", "").lower()
-    with contextlib.suppress(KeyError):
-        slurm_user = str(pwd.getpwnam(slurm_user).pw_uid)
-    # scontrol gives `slurm(64030)`; slurm.conf, a name or a number.
-    if uid == 0 or slurm_user.rstrip(")").rpartition("(")[2] == str(uid):
-        return []
-    # Slurm looks for each word, in the singular, anywhere in the value.
-    words = dict.fromkeys(word for each in PRIVATE_DATA.values() for word in each)
-    return [word for word in words if word.rstrip("s") in private or "all" in private]
-
-
 def is_operator(lines: Iterable[str], uid: int) -> bool:
-    """PrivateData hides nothing from an operator or an administrator."""
     return uid in [int(row[1]) for row in map(OPERATOR_ROW.match, lines) if row]
 
 
-def parse_licenses(lines: Iterable[str], reading: Reading) -> list[License]:
-    licenses: dict[str, License] = {}
+def parse_licenses(lines: Iterable[str], status: SectionStatus) -> list[License]:
+    licenses = []
     for line in lines:
-        row = LICENSE_ROW.match(line)
-        if row:
+        if row := LICENSE_ROW.match(line):
             total, used, free = int(row[2]), int(row[3]), int(row[4])
-            # A hierarchical resource has a row for each set of nodes.
-            sums = licenses.setdefault(row[1], License(row[1], 0, 0, 0))
-            sums.configured += total
-            sums.used += used
-            sums.free += free
-            if row[5]:
-                sums.reserved = (sums.reserved or 0) + int(row[5])
-            reading.rows += 1
+            licenses.append(License(row[1], total, used, free, parse_int(row[5] or "")))
         elif line.strip() and not line.startswith("No licenses configured"):
-            reading.reject(line, "not a whole licence")
-    return list(licenses.values())
+            status.reject(line, "not a whole license")
+    status.rows = len(licenses)
+    return sum_licenses(licenses)
 
 
 def reservation_rows(lines: Iterable[str]) -> Iterator[str]:
     return records_in(lines, "ReservationName=", " StartTime=")
 
 
-def parse_reservations(lines: Iterable[str], reading: Reading) -> list[Reservation]:
+def parse_reservations(lines: Iterable[str], status: SectionStatus) -> list[Reservation]:
     reservations = []
     for line in reservation_rows(lines):
         row = RESERVATION_ROW.match(line)
@@ -100,9 +76,9 @@ def parse_reservations(lines: Iterable[str], reading: Reading) -> list[Reservati
         try:
             if not (row and tres):
                 raise ValueError("not a whole reservation")
-            start, end, cpus = whole(row[2]), whole(row[3]), resources(tres[1]).cpus
+            start, end, cpus = parse_int(row[2]), parse_int(row[3]), resources(tres[1]).cpus
             reservations.append(Reservation(row[1], start, end, int(row[4]), cpus))
         except ValueError as error:
-            reading.reject(line, error)
-    reading.rows = len(reservations)
+            status.reject(line, error)
+    status.rows = len(reservations)
     return reservations

@@ -17,11 +17,10 @@ from typing import Callable, NamedTuple
 from ... import hostlists
 from ...errors import SourceError
 from ...model.job_detail import JobDetail
-from ...model.snapshot import Reading
-from ..answers import Chunks
+from ...model.snapshot import SectionStatus
+from ..io import Chunks, lines_of
 from ..jobs import user_of
-from ..lines import lines_of
-from .cells import whole
+from .cells import parse_duration, parse_int
 from .jobs import SEPARATOR
 
 Opener = Callable[[str, Sequence[str]], contextlib.closing[Chunks]]
@@ -68,23 +67,23 @@ def command() -> tuple[str, ...]:
     return ("squeue", "-a", "-h", "--local", "--states=all", "--noconvert", "-O", fields)
 
 
-def read_job_details(open_answer: Opener, reading: Reading) -> list[JobDetail]:
+def read_job_details(open_answer: Opener, status: SectionStatus) -> list[JobDetail]:
     with open_answer("job_details", command()) as chunks:
-        jobs = parse_job_details(lines_of(chunks), reading)
+        jobs = parse_job_details(lines_of(chunks), status)
     if jobs:
         with open_answer("job_allocations", ALLOCATIONS) as chunks:
             add_allocations(lines_of(chunks), jobs)
     return jobs
 
 
-def parse_job_details(lines: Iterable[str], reading: Reading) -> list[JobDetail]:
+def parse_job_details(lines: Iterable[str], status: SectionStatus) -> list[JobDetail]:
     jobs = []
     for cells in _records(lines):
         try:
             jobs.append(_job(cells))
         except ValueError as error:
-            reading.reject(" ".join(cells[:2]), error)
-    reading.rows = len(jobs)
+            status.reject(" ".join(cells[:2]), error)
+    status.rows = len(jobs)
     return jobs
 
 
@@ -112,9 +111,10 @@ def _job(cells: list[str]) -> JobDetail:
     if len(values) != len(_PLAIN):
         raise ValueError(f"{len(values)} fields instead of {len(_PLAIN)}")
     row = dict(zip(_PLAIN, values))
-    numbers = {key: whole(row[field]) for field, key in _NUMBERS.items()}
+    numbers = {key: parse_int(row[field]) for field, key in _NUMBERS.items()}
     nodes, task = _names(row["NodeList"]), row["ArrayTaskID"]
-    is_batch = row["BatchFlag"] != "0"
+    # The time limit may be a word, such as UNLIMITED.
+    limit, is_batch = row["TimeLimit"], row["BatchFlag"] != "0"
     # For other jobs, squeue prints the host that they were submitted from.
     batch_host = row["BatchHost"] if is_batch else nodes[0] if nodes else ""
     job = JobDetail(
@@ -133,7 +133,7 @@ def _job(cells: list[str]) -> JobDetail:
         is_batch=is_batch,
         batch_host="" if batch_host == "n/a" else batch_host,
         nodes=nodes,
-        time_limit=_duration(row["TimeLimit"]),
+        time_limit=int(parse_duration(limit)) if ":" in limit else None,
         wait_status=_wait_status(row["exit_code"]),
         derived_wait_status=_wait_status(row["DerivedEC"]),
         cpus_by_node={},
@@ -147,18 +147,10 @@ def _names(hostlist: str) -> list[str]:
     return hostlists.expand(hostlist) if re.search(r"[\[,]", hostlist) else hostlist.split()
 
 
-def _duration(text: str) -> int | None:
-    """`[days-][hours:]minutes:seconds`, or a word such as UNLIMITED."""
-    parts = re.fullmatch(r"(?:([0-9]+)-)?(?:([0-9]+):)?([0-9]+):([0-9]+)", text)
-    if not parts:
-        return None
-    return sum(int(part or 0) * size for part, size in zip(parts.groups(), (86400, 3600, 60, 1)))
-
-
 def _wait_status(text: str) -> int | None:
     """22.05 prints the status itself, and later releases `code:signal`."""
     code, colon, number = text.partition(":")
-    return int(code) << 8 | int(number) if colon else whole(text)
+    return int(code) << 8 | int(number) if colon else parse_int(text)
 
 
 class _Extras(NamedTuple):
@@ -206,7 +198,7 @@ def _extras(text: str, job: JobDetail) -> _Extras:
     size = round(float(memory[2]) * 1024 ** (2 + "MGTP".index(memory[3] or "M")))
     per_node, per_cpu = (size, None) if memory[1] == "Node" else (None, size)
     cpus = _cpus_by_node(text[: memory.start()], job)
-    return _Extras(tuple(cpus.items()), per_node, per_cpu, whole(suspended[1]))
+    return _Extras(tuple(cpus.items()), per_node, per_cpu, parse_int(suspended[1]))
 
 
 def _cpus_by_node(text: str, job: JobDetail) -> dict[str, int]:

@@ -13,10 +13,9 @@ from itertools import chain
 
 from ...errors import SourceError
 from ...model.jobs import JobGroup
-from ...model.snapshot import Reading
-from ..job_records import Words, group_of
-from ..jobs import ENDED, array_tasks
-from .cells import whole
+from ...model.snapshot import SectionStatus
+from ..jobs import JobAggregator, JobWords
+from .cells import parse_int
 
 # The ASCII unit and record separators. A field with a suffix and no width is never cut.
 SEPARATOR, _END = "\x1f", "\x1e"
@@ -44,41 +43,16 @@ def command() -> tuple[str, ...]:
     return ("squeue", "-a", "-h", "--local", "-O", fields)
 
 
-JOBS = command()
-
-
-def parse_jobs(lines: Iterable[str], reading: Reading) -> list[JobGroup]:
-    groups: dict[str, JobGroup] = {}
+def parse_jobs(lines: Iterable[str], status: SectionStatus) -> list[JobGroup]:
     token, rows = _rows(lines)
-    counted = 0
+    jobs = JobAggregator[str, str](status, lambda key: _words(key, token), parse_int)
     for row in rows:
         try:
             submit, eligible, start, tasks, key = row.split(SEPARATOR, 4)
-            group = groups.get(key)
-            if group is None:
-                words = _words(key, token)
-                if words[0] in ENDED:
-                    reading.ended += 1
-                    continue
-                group = groups[key] = group_of(words, reading)
-            count = 1
-            if tasks != "N/A":
-                count, is_whole = array_tasks(tasks)
-                if not is_whole and not reading.partial:
-                    reading.partial = "squeue cut an array's list of tasks short"
-            # Most of a large queue is pending, where only one time matters, and often none.
-            if group.state == "running":
-                group.add(count, whole(submit), whole(eligible), whole(start))
-            elif eligible == "N/A":
-                group.count += count
-            else:
-                group.add(count, None, whole(eligible), None)
+            jobs.add(key, None if tasks == "N/A" else tasks, submit, eligible, start)
         except ValueError as error:
-            reading.reject(row.replace(token, ""), error)
-            continue
-        counted += 1
-    reading.rows = counted
-    return [group for group in groups.values() if group.count]
+            status.reject(row.replace(token, ""), error)
+    return jobs.groups()
 
 
 def job_rows(lines: Iterable[str]) -> Iterator[str]:
@@ -139,7 +113,7 @@ def _unmarked_rows(lines: Iterable[str]) -> Iterator[str]:
             yield line
 
 
-def _words(key: str, token: str) -> Words:
+def _words(key: str, token: str) -> JobWords:
     if token:
         cells = key[: -len(token) - 1].split(SEPARATOR + token)
         plain, partitions, account, qos, reservation, reason = cells

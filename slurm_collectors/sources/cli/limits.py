@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from ...model.controller import Limit
-from ...model.snapshot import Reading
+from ...model.snapshot import SectionStatus
 from ..tres import MIB
 
 LIMITS = ("scontrol", "-o", "show", "assoc_mgr", "flags=assoc,qos")
@@ -29,7 +29,7 @@ GROUP_LIMITS = re.compile("".join(rf" +{name}=(\S*)" for name in _KINDS))
 _SET_LIMIT = re.compile(r"(?:^|,)(?:([^,=]+)=)?([0-9]{1,20})\(([0-9.]{1,30})\)")
 
 
-def parse_limits(lines: Iterable[str], reading: Reading) -> list[Limit]:
+def parse_limits(lines: Iterable[str], status: SectionStatus) -> list[Limit]:
     limits: list[Limit] = []
     for line in lines:
         # The rest are headings, and the further lines of a comment.
@@ -37,9 +37,9 @@ def parse_limits(lines: Iterable[str], reading: Reading) -> list[Limit]:
             continue
         try:
             limits += list(_limits(line))
-            reading.rows += 1
+            status.rows += 1
         except ValueError as error:
-            reading.reject(line, error)
+            status.reject(line, error)
     return limits
 
 

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 
 from ...errors import SourceError
 from ...model.nodes import LocalNode, Node, Partition
-from ...model.snapshot import Reading
+from ...model.snapshot import SectionStatus
 from .. import gres
-from ..node_states import split_state
-from ..partitions import POLICY_KEYS, partition_from
+from ..jobs import array_tasks
+from ..nodes import POLICY_KEYS, partition_from, split_state
 from ..tres import MIB
-from .cells import names, number, real, records_in, whole
+from .cells import names, number, parse_float, parse_int, records_in
 
 NODES = ("scontrol", "-a", "-F", "-d", "-o", "show", "node")
 PARTITIONS = ("scontrol", "-a", "-o", "show", "partition")
@@ -33,6 +33,8 @@ _STATE = re.compile(
 )
 _BUSY = ("MIXED", "ALLOCATED")
 _SOCKETS = re.compile(r" Sockets=(\d{1,9}) ")
+_CORES = re.compile(r" CoresPerSocket=(\d{1,9}) ")
+_SET_ASIDE = re.compile(r" (?:CoreSpecCount=(\d{1,9})|CPUSpecList=([\d,-]+)) ")
 _OWNER = re.compile(r"\d+ TmpDisk=\d+ Weight=\d+ Owner=(?!N/A MCS_label=N/A )")
 _PARTITIONS = re.compile(r"(?: Partitions=(\S*))? +BootTime=")
 _WATTS = re.compile(r" CurrentWatts=(\S+) AveWatts=\S+(?: ExtSensors\w+=\S+)*(?: +(Reason=))?")
@@ -44,17 +46,17 @@ PARTITION_ROW = re.compile(r"PartitionName=(\S+) .* State=(\w+) TotalCPUs=")
 POLICY = re.compile(rf" ({'|'.join(POLICY_KEYS)})=([\w:,]*)")
 
 
-def parse_nodes(lines: Iterable[str], reading: Reading) -> list[Node]:
+def parse_nodes(lines: Iterable[str], status: SectionStatus) -> list[Node]:
     nodes: dict[str, Node] = {}
     for line in node_rows(lines):
         try:
             node = parse_node(line)
             nodes.setdefault(node.name, node)
         except ValueError as error:
-            reading.reject(line, error)
-    if not nodes and not reading.rejected:
+            status.reject(line, error)
+    if not nodes and not status.rejected:
         raise SourceError("scontrol lists no nodes; does PrivateData hide them from this user?")
-    reading.rows = len(nodes)
+    status.rows = len(nodes)
     return list(nodes.values())
 
 
@@ -76,13 +78,13 @@ def parse_node(line: str) -> Node:
     cpus, hardware, state, partitions = node_parts(line)
     memory, allocated, free, set_aside, state_text = state.groups()
     base, flags = split_state(state_text)
-    free_mib, sockets = whole(free), _SOCKETS.search(state[0])
+    free_mib, sockets = parse_int(free), _SOCKETS.search(state[0])
     node = Node(
         name=line[len("NodeName=") : line.index(" ")],
         state=base,
         flags=flags,
         partitions=names(partitions[1] or ""),
-        cpus=int(cpus[2] or cpus[3]),
+        cpus=int(cpus[2]) if cpus[2] else _effective_cpus(int(cpus[3]), line, state[0]),
         cpus_allocated=int(cpus[1]),
         memory=max(0, int(memory) - int(set_aside or 0)) * MIB,
         memory_allocated=int(allocated) * MIB,
@@ -90,7 +92,7 @@ def parse_node(line: str) -> Node:
         cpus_installed=int(cpus[3]),
         memory_installed=int(memory) * MIB,
         os_memory_free=None if free_mib is None else free_mib * MIB,
-        load=real(cpus[4]),
+        load=parse_float(cpus[4]),
         owned=bool(_OWNER.match(line, state.end())),
         sockets=int(sockets[1]) if sockets else 1,
         # LastBusyTime came with 21.08, as did the whole list of flags.
@@ -99,10 +101,22 @@ def parse_node(line: str) -> Node:
     power = _WATTS.search(line, partitions.end())
     if power:
         # A node with no energy plugin reports 0.
-        node.watts = whole(power[1]) or None
+        node.watts = parse_int(power[1]) or None
         if power[2]:
             node.reason, node.reason_time = _reason(line[power.end() :])
     return node
+
+
+def _effective_cpus(total: int, line: str, hardware: str) -> int:
+    """20.11 prints no CPUEfctv, but only the cores or CPUs that are set aside."""
+    set_aside, per_socket = _SET_ASIDE.search(hardware), _CORES.search(line)
+    sockets = _SOCKETS.search(hardware)
+    if not (set_aside and per_socket and sockets):
+        return total
+    threads = max(1, total // max(1, int(sockets[1]) * int(per_socket[1])))
+    return max(
+        0, total - (int(set_aside[1]) * threads if set_aside[1] else array_tasks(set_aside[2])[0])
+    )
 
 
 def mark_reserved(nodes: Iterable[Node], lines: Iterable[str]) -> None:
@@ -120,15 +134,15 @@ def _reason(text: str) -> tuple[str, int | None]:
     return _AFTER_REASON.split(text)[0].strip(), None
 
 
-def parse_partitions(lines: Iterable[str], reading: Reading) -> list[Partition]:
+def parse_partitions(lines: Iterable[str], status: SectionStatus) -> list[Partition]:
     partitions = []
     for line in lines:
         row = PARTITION_ROW.match(line)
         if row:
             partitions.append(partition_from(row[1], row[2], dict(POLICY.findall(line))))
         elif line.strip() and not line.startswith("No partitions in the system"):
-            reading.reject(line, "not a whole partition")
-    reading.rows = len(partitions)
+            status.reject(line, "not a whole partition")
+    status.rows = len(partitions)
     return partitions
 
 
@@ -152,7 +166,7 @@ def local_node_command(name: str) -> tuple[str, ...]:
     return ("sinfo", "--local", "-a", "-h", "-N", f"--nodes={name}", "-O", fields)
 
 
-def parse_local_node(lines: Iterable[str], reading: Reading) -> LocalNode:
+def parse_local_node(lines: Iterable[str], status: SectionStatus) -> LocalNode:
     """sinfo prints the node once for each of its partitions."""
     node, partitions = None, []
     for line in filter(None, lines):
@@ -166,20 +180,20 @@ def parse_local_node(lines: Iterable[str], reading: Reading) -> LocalNode:
                 policies = dict(zip(_LOCAL_POLICIES.values(), cells[8:]))
                 partitions.append(partition_from(partition, available, policies))
         except (TypeError, ValueError) as error:
-            reading.reject(line, error)
+            status.reject(line, error)
     if node is None:
         raise SourceError(
-            reading.partial
+            status.partial
             or "this host is in no partition; if Slurm knows it by another name, set node_name"
         )
-    node.partitions, reading.rows = tuple(partition.name for partition in partitions), 1
+    node.partitions, status.rows = tuple(partition.name for partition in partitions), 1
     return LocalNode(node, partitions)
 
 
 def _local_node(name: str, *cells: str) -> Node:
     state, cpus, memory, memory_allocated, free, load, gres_text, gres_used = cells
     allocated, _, _, total = map(number, cpus.split("/"))
-    free_mib = whole(free)
+    free_mib = parse_int(free)
     return Node(
         name,
         *split_state(state),
@@ -192,5 +206,5 @@ def _local_node(name: str, *cells: str) -> Node:
         cpus_installed=total,
         memory_installed=int(memory) * MIB,
         os_memory_free=None if free_mib is None else free_mib * MIB,
-        load=real(load),
+        load=parse_float(load),
     )

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from ...errors import SourceError
 from ...model.controller import Rpc, Scheduler
-from ...model.snapshot import Reading
+from ...model.snapshot import SectionStatus
 from ..jobs import user_of
 from .cells import number
 
@@ -95,7 +95,7 @@ def by_part(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
         yield part, line
 
 
-def parse_scheduler(lines: Iterable[str], reading: Reading) -> Scheduler:
+def parse_scheduler(lines: Iterable[str], status: SectionStatus) -> Scheduler:
     figures: dict[str, float] = {}
     rpcs: dict[str, dict[str, Rpc]] = {"types": {}, "users": {}}
     for part, line in by_part(lines):
@@ -107,11 +107,11 @@ def parse_scheduler(lines: Iterable[str], reading: Reading) -> Scheduler:
             elif part != "hosts" and line.startswith("\t") and not line.startswith("\tNo "):
                 _add_rpc(part, line, rpcs["users" if part == "users" else "types"])
         except (KeyError, ValueError) as error:
-            reading.reject(line, error)
+            status.reject(line, error)
     if "server_threads" not in figures:
         raise SourceError("sdiag printed no statistics")
     types, users = (list(table.values()) for table in rpcs.values())
-    reading.rows = 1 + len(types) + len(users)
+    status.rows = 1 + len(types) + len(users)
     return Scheduler(figures, types, users)
 
 

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ...model.controller import Share
-from ...model.snapshot import Reading
-from ..shares import inherit_shares
-from .cells import real, whole
+from ...model.controller import Share, inherit_shares
+from ...model.snapshot import SectionStatus
+from .cells import parse_float, parse_int
 
 _FIELDS = "Account,User,Partition,RawShares,NormShares,RawUsage,NormUsage,EffectvUsage,FairShare"
 # Without -m, the associations of one user in several partitions are folded into one row.
 SHARES = ("sshare", "-a", "-m", "-n", "-P", "-o", f"{_FIELDS},LevelFS")
 
 
-def parse_shares(lines: Iterable[str], reading: Reading) -> list[Share]:
+def parse_shares(lines: Iterable[str], status: SectionStatus) -> list[Share]:
     shares, inheriting = [], []
     # The account at each depth above this row. Depth is the number of leading spaces.
     ancestors: dict[int, str] = {}
@@ -26,28 +25,17 @@ def parse_shares(lines: Iterable[str], reading: Reading) -> list[Share]:
             ancestors[depth] = account
         try:
             user, partition, raw_shares, *figures = cells
-            norm, usage, norm_usage, effective, fairshare, level_fs = map(real, figures)
-            raw = None if raw_shares == "parent" else whole(raw_shares)
+            norm, usage, norm_usage, effective, fairshare, level_fs = map(parse_float, figures)
+            raw = None if raw_shares == "parent" else parse_int(raw_shares)
         except ValueError as error:
-            reading.reject(line, error)
+            status.reject(line, error)
             continue
         parent = "" if user else ancestors.get(depth - 1, "")
-        share = Share(
-            account,
-            user,
-            partition,
-            parent,
-            raw,
-            norm,
-            usage,
-            norm_usage,
-            effective,
-            fairshare,
-            level_fs,
-        )
+        numbers = (raw, norm, usage, norm_usage, effective, fairshare, level_fs)
+        share = Share(account, user, partition, parent, *numbers)
         shares.append(share)
         if raw_shares == "parent":
             inheriting.append(share)
     inherit_shares(shares, inheriting)
-    reading.rows = len(shares)
+    status.rows = len(shares)
     return shares

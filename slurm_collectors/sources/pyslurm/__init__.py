@@ -1,4 +1,4 @@
-"""The `pyslurm` source: one child process for each kind of data, which runs dump.py."""
+"""The `pyslurm` source: one child process for each dataset, which runs dump.py."""
 
 from __future__ import annotations
 
@@ -15,63 +15,62 @@ from msgspec import Raw
 from ...config import Config
 from ...errors import SourceError, UnsupportedError
 from ...model.nodes import LocalNode
-from ...model.snapshot import Reading
-from ..answers import Answers, Chunks
+from ...model.snapshot import SETTINGS, Dataset, Results, SectionStatus, Snapshot
 from ..cli.commands import environment
-from ..lines import lines_of
+from ..io import Chunks, LiveIO, lines_of
 from ..process import CommandError, stream
-from ..readers import read_all
-from . import records, scheduler
+from ..readers import Bound, bind, read_all
+from . import records
 from .dump import INSTALL
 
 T = TypeVar("T")
-Parser = Callable[[Iterable[Raw], Reading], T]
+Parser = Callable[[Iterable[Raw], SectionStatus], T]
 
 DUMP = str(Path(__file__).with_name("dump.py"))
-_PARSERS: dict[str, Parser[object]] = {
-    "nodes": records.parse_nodes,
-    "partitions": records.parse_partitions,
-    "jobs": records.parse_jobs,
-    "scheduler": scheduler.parse_scheduler,
-    "licenses": records.parse_licenses,
-    "reservations": records.parse_reservations,
-}
 # These may be how this Python finds pyslurm.
 _PYTHON_VARIABLES = ("PYTHONHOME", "PYTHONPATH", "PYTHONUSERBASE")
 _LINE = msgspec.json.Decoder(tuple[str, Raw])
 
 
 class PyslurmSource:
-    def __init__(self, config: Config, answers: Answers) -> None:
-        self._config, self._answers = config, answers
+    def __init__(self, config: Config, io: LiveIO) -> None:
+        self._config, self._io = config, io
 
-    def read(self, kinds: Sequence[str], deadline: float) -> dict[str, Reading]:
-        return read_all({kind: partial(self._read, kind, deadline) for kind in kinds}, deadline)
+    def read(self, datasets: Sequence[str], deadline: float) -> Results:
+        def dump(dataset: Dataset[T], parse: Parser[T]) -> Bound:
+            return bind(dataset, partial(self._dump, dataset, [dataset], parse, deadline))
 
-    def _read(self, kind: str, deadline: float, reading: Reading) -> object:
-        if kind == "local_node":
-            return self._local_node(deadline, reading)
-        if kind == "settings":
-            parse = partial(records.parse_settings, self._answers.uid)
-            return self._dump(kind, [kind], parse, deadline, reading)
-        if kind not in _PARSERS:
-            raise UnsupportedError(f"pyslurm does not give {kind}, which needs Slurm's commands")
-        return self._dump(kind, [kind], _PARSERS[kind], deadline, reading)
+        readers = (
+            dump(Snapshot.nodes, records.parse_nodes),
+            dump(Snapshot.partitions, records.parse_partitions),
+            dump(Snapshot.jobs, records.parse_jobs),
+            dump(Snapshot.scheduler, records.parse_scheduler),
+            dump(Snapshot.licenses, records.parse_licenses),
+            dump(Snapshot.reservations, records.parse_reservations),
+            dump(SETTINGS, partial(records.parse_settings, self._io.uid)),
+            bind(Snapshot.local_node, partial(self._local_node, deadline)),
+        )
+        return read_all(datasets, dict(readers), deadline, "pyslurm")
 
-    def _local_node(self, deadline: float, reading: Reading) -> LocalNode:
-        name = self._answers.node_name(self._config.node_name)
-        nodes = self._dump("local_node", ["nodes", name], records.parse_nodes, deadline, reading)
+    def _local_node(self, deadline: float, status: SectionStatus) -> LocalNode:
+        name = self._io.node_name(self._config.node_name)
+        nodes = self._dump("local_node", ["nodes", name], records.parse_nodes, deadline, status)
         parse = records.parse_partitions
-        partitions = self._dump("local_partitions", ["partitions"], parse, deadline, reading)
-        node = records.only(nodes, reading)
+        partitions = self._dump("local_partitions", ["partitions"], parse, deadline, status)
+        node, status.rows = records.only(nodes, status), 1
         return LocalNode(node, [each for each in partitions if each.name in node.partitions])
 
     def _dump(
-        self, name: str, arguments: list[str], parse: Parser[T], deadline: float, reading: Reading
+        self,
+        name: str,
+        arguments: list[str],
+        parse: Parser[T],
+        deadline: float,
+        status: SectionStatus,
     ) -> T:
         ask = partial(self._run, arguments, deadline)
-        with self._answers.open(f"{name}.jsonl", ask) as chunks:
-            return parse(_rows(chunks), reading)
+        with self._io.open(f"{name}.jsonl", ask) as chunks:
+            return parse(_rows(chunks), status)
 
     def _run(self, arguments: list[str], deadline: float) -> Chunks:
         env = environment(self._config.cli)
@@ -80,7 +79,7 @@ class PyslurmSource:
             yield from stream([sys.executable, DUMP, *arguments], env, deadline)
         except SourceError as error:
             # A crash is how a build for another Slurm most often shows.
-            has_crashed = isinstance(error, CommandError) and "killed by signal" in str(error)
+            has_crashed = isinstance(error, CommandError) and error.status < 0
             advice = f"; if Slurm was upgraded, {INSTALL}" if has_crashed else ""
             raise SourceError(f"pyslurm in {error}{advice}") from None
 

@@ -1,4 +1,4 @@
-"""Prints what pyslurm knows of one kind of data: `python dump.py KIND [NODE]`.
+"""Prints what pyslurm knows of one dataset: `python dump.py DATASET [NODE]`.
 
 It runs in a process of its own, since libslurm may block or exit, and imports nothing of ours.
 Each line is JSON: `["row", {...}]` for each record, then `["end", ""]`, `["error", why]` or
@@ -223,9 +223,9 @@ DUMPS: dict[str, Any] = {
 }
 
 
-def lines(kind: str, *arguments: str) -> Iterator[tuple[str, object]]:
+def lines(dataset: str, *arguments: str) -> Iterator[tuple[str, object]]:
     try:
-        for row in DUMPS[kind](load(), *arguments):
+        for row in DUMPS[dataset](load(), *arguments):
             yield "row", row
         yield "end", ""
     except UnusableError as error:

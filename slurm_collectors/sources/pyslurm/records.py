@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Callable, Optional, TypeVar, Union
+from typing import Any, Optional, TypeVar, Union
 
-import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import asdict
 
 from ...errors import SourceError, UnsupportedError
-from ...model.controller import License, Reservation, Settings
+from ...model.controller import License, Reservation, Scheduler, Settings
 from ...model.jobs import JobGroup
 from ...model.nodes import Node, Partition
-from ...model.snapshot import Reading
+from ...model.snapshot import SectionStatus
 from .. import gres
-from ..job_records import JobKey, Queue
-from ..node_states import split_state
-from ..partitions import partition_from
-from ..slurm_conf import settings_from
+from ..jobs import JobAggregator, JobWords
+from ..json_rows import decode_rows
+from ..nodes import partition_from, split_state
+from ..slurm_conf import hidden_from, settings_from
+from ..statistics import Calls, names_in, scheduler_of
 from ..tres import MIB, amount, resources
 
 T = TypeVar("T")
-R = TypeVar("R")
 
 
 class _Settings(Struct):
@@ -105,52 +105,28 @@ class _Reservation(Struct):
     tres: str
 
 
-def built(
-    rows: Iterable[Raw], kind: type[T], build: Callable[[T], R], reading: Reading
-) -> Iterator[R]:
-    decoder = msgspec.json.Decoder(kind)
-    for raw in rows:
-        try:
-            yield build(decoder.decode(raw))
-        except (ValueError, msgspec.DecodeError) as error:
-            reading.reject(bytes(raw).decode(), error)
+def only(records: list[T], status: SectionStatus) -> T:
+    if len(records) != 1:
+        raise SourceError(status.partial or f"pyslurm gave {len(records)} records in place of one")
+    return records[0]
 
 
-def _counted(records: Iterable[T], reading: Reading) -> list[T]:
-    listed = list(records)
-    reading.rows = len(listed)
-    return listed
-
-
-def only(records: Iterable[T], reading: Reading) -> T:
-    listed = _counted(records, reading)
-    if len(listed) != 1:
-        raise SourceError(reading.partial or f"pyslurm gave {len(listed)} records in place of one")
-    return listed[0]
-
-
-def parse_settings(uid: int, rows: Iterable[Raw], reading: Reading) -> Settings:
-    row = only(built(rows, _Settings, lambda row: row, reading), reading)
-    settings = settings_from(
-        {
-            "clustername": row.cluster_name,
-            "slurm_version": row.version,
-            "selecttypeparameters": ",".join(row.select_type_parameters),
-            "accountingstoragetres": ",".join(row.accounting_storage_tres),
-            "accountingstoragetype": row.accounting_storage_type or "",
-            "prioritytype": row.priority_type or "",
-            "priorityflags": ",".join(row.priority_flags),
-            "grestypes": ",".join(row.gres_types),
-        }
-    )
-    if uid not in (0, row.slurm_user_id):
-        settings.hidden = row.private_data
+def parse_settings(uid: int, rows: Iterable[Raw], status: SectionStatus) -> Settings:
+    row = only(decode_rows(rows, _Settings, lambda row: row, status), status)
+    values = {
+        key.replace("_", ""): ",".join(value) if isinstance(value, list) else str(value or "")
+        for key, value in asdict(row).items()
+    }
+    values.update(slurm_version=row.version, slurmuser=str(row.slurm_user_id))
+    settings = settings_from(values)
+    # pyslurm cannot ask the controller who is an operator.
+    settings.hidden = hidden_from(str(uid), values, is_operator=lambda: False)
     return settings
 
 
-def parse_nodes(rows: Iterable[Raw], reading: Reading) -> list[Node]:
-    nodes = _counted(built(rows, _Node, _node, reading), reading)
-    if not nodes and not reading.rejected:
+def parse_nodes(rows: Iterable[Raw], status: SectionStatus) -> list[Node]:
+    nodes = decode_rows(rows, _Node, _node, status)
+    if not nodes and not status.rejected:
         raise SourceError("pyslurm lists no nodes; does PrivateData hide them from this user?")
     return nodes
 
@@ -201,7 +177,7 @@ def _gres_used(row: _Node) -> Iterator[str]:
         yield from (f"{kind}:{max(0, rest)}" for kind in others)
 
 
-def parse_partitions(rows: Iterable[Raw], reading: Reading) -> list[Partition]:
+def parse_partitions(rows: Iterable[Raw], status: SectionStatus) -> list[Partition]:
     def build(row: _Partition) -> Partition:
         policies = {
             "RootOnly": row.is_root_only,
@@ -215,14 +191,14 @@ def parse_partitions(rows: Iterable[Raw], reading: Reading) -> list[Partition]:
         }
         return partition_from(row.name, row.state, policies)
 
-    return _counted(built(rows, _Partition, build, reading), reading)
+    return decode_rows(rows, _Partition, build, status)
 
 
-def parse_jobs(rows: Iterable[Raw], reading: Reading) -> list[JobGroup]:
-    queue = Queue(reading)
+def parse_jobs(rows: Iterable[Raw], status: SectionStatus) -> list[JobGroup]:
+    jobs = JobAggregator[JobWords, Optional[int]](status, lambda key: key, lambda time: time)
 
     def add(job: _Job) -> None:
-        key = JobKey(
+        key = (
             job.state,
             job.partition or "",
             job.user_id,
@@ -233,24 +209,47 @@ def parse_jobs(rows: Iterable[Raw], reading: Reading) -> list[JobGroup]:
             job.tres,
             job.state_reason or "",
         )
-        times = job.submit_time, job.eligible_time, job.start_time
-        queue.add(key, job.array_tasks_waiting or "", *times)
+        jobs.add(key, job.array_tasks_waiting, job.submit_time, job.eligible_time, job.start_time)
 
-    for _ in built(rows, _Job, add, reading):
-        pass
-    return queue.groups()
+    decode_rows(rows, _Job, add, status)
+    return jobs.groups()
 
 
-def parse_licenses(rows: Iterable[Raw], reading: Reading) -> list[License]:
+def parse_licenses(rows: Iterable[Raw], status: SectionStatus) -> list[License]:
     def build(row: _License) -> License:
         return License(row.name, row.total, row.in_use, row.available)
 
-    return _counted(built(rows, _License, build, reading), reading)
+    return decode_rows(rows, _License, build, status)
 
 
-def parse_reservations(rows: Iterable[Raw], reading: Reading) -> list[Reservation]:
+def parse_reservations(rows: Iterable[Raw], status: SectionStatus) -> list[Reservation]:
     def build(row: _Reservation) -> Reservation:
         times = row.start_time or None, row.end_time or None
         return Reservation(row.name, *times, row.node_count or 0, resources(row.tres).cpus)
 
-    return _counted(built(rows, _Reservation, build, reading), reading)
+    return decode_rows(rows, _Reservation, build, status)
+
+
+_QUEUE = ("queued", "dropped", "cycle_last", "cycle_max")
+
+
+def parse_scheduler(rows: Iterable[Raw], status: SectionStatus) -> Scheduler:
+    scheduler = only(decode_rows(rows, dict[str, Any], _scheduler, status), status)
+    status.rows = 1 + len(scheduler.rpc_types) + len(scheduler.rpc_users)
+    return scheduler
+
+
+def _scheduler(row: dict[str, Any]) -> Scheduler:
+    raw = {
+        ours: int((row[table] if table else row)[name]) for ours, table, name in names_in("pyslurm")
+    }
+    calls = [
+        Calls(name, each["count"], each["time"], None, *(each[key] for key in _QUEUE))
+        for name, each in row["rpcs_by_type"].items()
+    ]
+    calls += [
+        Calls(name, each["count"], each["time"], each["user_id"])
+        for name, each in row["rpcs_by_user"].items()
+    ]
+    pending = [Calls(name, each["count"]) for name, each in row["rpcs_pending"].items()]
+    return scheduler_of(raw, row["request_time"], calls, pending)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from ...model.controller import License, Reservation, Share
-from ...model.snapshot import Reading
-from ..shares import inherit_shares
+from ...model.controller import License, Reservation, Share, inherit_shares, sum_licenses
+from ...model.snapshot import SectionStatus
 from ..tres import resources
-from .decode import Envelope, Number, Text, Words, member, real, rows, whole, words
+from .decode import Envelope, Number, Text, Words, member, parse_float, parse_int, rows, words
 
 _USE_PARENT = 0x7FFFFFFF
 
@@ -47,14 +46,13 @@ class _Reservation(Struct):
     tres: Text
 
 
-def parse_shares(members: Envelope, reading: Reading) -> list[Share]:
+def parse_shares(members: Envelope, status: SectionStatus) -> list[Share]:
     inner = member(members, "shares", Envelope)
-    shares = list(rows(inner, "shares", _Share, _share, reading))
+    shares = rows(inner, "shares", _Share, _share, status)
     inheriting = [share for share in shares if share.raw_shares == _USE_PARENT]
     for share in inheriting:
         share.raw_shares = share.level_fs = None
     inherit_shares(shares, inheriting)
-    reading.rows = len(shares)
     return shares
 
 
@@ -65,7 +63,7 @@ def _share(row: _Share) -> Share:
         user=row.name if is_user else "",
         partition=row.partition or "",
         parent="" if is_user else parent,
-        raw_shares=whole(row.shares),
+        raw_shares=parse_int(row.shares),
         norm_shares=_as_sshare(row.shares_normalized),
         raw_usage=_as_sshare(row.usage),
         norm_usage=_as_sshare(row.usage_normalized),
@@ -78,31 +76,23 @@ def _share(row: _Share) -> Share:
 
 def _as_sshare(value: Number) -> float | None:
     """Six decimals, so that a series does not change with its source."""
-    number = real(value)
+    number = parse_float(value)
     return None if number is None else round(float(number), 6)
 
 
-def parse_licenses(members: Envelope, reading: Reading) -> list[License]:
-    licenses: dict[str, License] = {}
-    for row in rows(members, "licenses", _License, lambda row: row, reading):
-        # A hierarchical resource has a row for each set of nodes.
-        sums = licenses.setdefault(row.license_name, License(row.license_name, 0, 0, 0))
-        sums.configured += row.total
-        sums.used += row.used
-        sums.free += row.free
-        if row.reserved is not None:
-            sums.reserved = (sums.reserved or 0) + (whole(row.reserved) or 0)
-        reading.rows += 1
-    return list(licenses.values())
+def parse_licenses(members: Envelope, status: SectionStatus) -> list[License]:
+    def build(row: _License) -> License:
+        reserved = None if row.reserved is None else parse_int(row.reserved) or 0
+        return License(row.license_name, row.total, row.used, row.free, reserved)
+
+    return sum_licenses(rows(members, "licenses", _License, build, status))
 
 
-def parse_reservations(members: Envelope, reading: Reading) -> list[Reservation]:
-    reservations = list(rows(members, "reservations", _Reservation, _reservation, reading))
-    reading.rows = len(reservations)
-    return reservations
+def parse_reservations(members: Envelope, status: SectionStatus) -> list[Reservation]:
+    return rows(members, "reservations", _Reservation, _reservation, status)
 
 
 def _reservation(row: _Reservation) -> Reservation:
-    start, end = whole(row.start_time) or None, whole(row.end_time) or None
-    nodes, cpus = whole(row.node_count) or 0, resources(row.tres or "").cpus
+    start, end = parse_int(row.start_time) or None, parse_int(row.end_time) or None
+    nodes, cpus = parse_int(row.node_count) or 0, resources(row.tres or "").cpus
     return Reservation(row.name, start, end, nodes, cpus)

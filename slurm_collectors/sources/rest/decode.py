@@ -10,7 +10,8 @@ import msgspec
 from msgspec import Raw, Struct
 
 from ...errors import SourceError
-from ...model.snapshot import Reading
+from ...model.snapshot import SectionStatus
+from ..json_rows import decode, decode_rows
 from .tokens import redact
 
 T = TypeVar("T")
@@ -43,10 +44,9 @@ _UNSET = (0xFFFFFFFE, 0xFFFFFFFF)
 # slurmrestd prints these bare, though JSON has no such values. json-c or libc picks the spelling.
 _NOT_FINITE = re.compile(rb"(?i)[:,\[]\s*([+-]?(?:inf|infinity|nan|nan\(\w*\)))(?=\s*[,}\]])")
 _ESCAPE = re.compile(rb'\\[\\"]')
-_STRAY_BYTE = re.compile("[\udc80-\udcff]")
 
 
-def real(value: Number) -> float | None:
+def parse_float(value: Number) -> float | None:
     if isinstance(value, Wrapped):
         if not value.set or value.infinite or isinstance(value.number, dict):
             return None
@@ -54,8 +54,8 @@ def real(value: Number) -> float | None:
     return None if value is None or value in _UNSET or not 0 <= value < 1 << 63 else value
 
 
-def whole(value: Number) -> int | None:
-    number = real(value)
+def parse_int(value: Number) -> int | None:
+    number = parse_float(value)
     return None if number is None else int(number)
 
 
@@ -96,22 +96,19 @@ def member(members: Envelope, name: str, kind: type[T]) -> T:
     if name not in members:
         raise SourceError(f"the answer has no `{name}`; is rest.url that of slurmrestd?")
     try:
-        return _decode(msgspec.json.Decoder(kind), members[name])
+        return decode(msgspec.json.Decoder(kind), members[name])
     except (ValueError, msgspec.DecodeError) as error:
         raise SourceError(f"cannot read `{name}` in the answer: {error}") from None
 
 
 def rows(
-    members: Envelope, name: str, kind: type[T], build: Callable[[T], R], reading: Reading
-) -> Iterator[R]:
-    """Decodes one row at a time, so that a bad one costs only itself."""
-    decoder = msgspec.json.Decoder(kind)
-    for number, raw in enumerate(member(members, name, list[Raw]), 1):
-        try:
-            yield build(_decode(decoder, raw))
-        except (ValueError, msgspec.DecodeError) as error:
-            # The row itself may hold a user's command line.
-            reading.reject(f"row {number} of {name}", error)
+    members: Envelope,
+    name: str,
+    kind: type[T],
+    build: Callable[[T], R | None],
+    status: SectionStatus,
+) -> list[R]:
+    return decode_rows(member(members, name, list[Raw]), kind, build, status)
 
 
 def _members(body: bytearray) -> Envelope:
@@ -134,15 +131,6 @@ def _not_finite(body: bytearray) -> Iterator[tuple[int, int]]:
         counted = start
         if quotes % 2 == 0:
             yield found.span(1)
-
-
-def _decode(decoder: msgspec.json.Decoder[T], raw: Raw) -> T:
-    try:
-        return decoder.decode(raw)
-    except (UnicodeDecodeError, msgspec.DecodeError):
-        # As from the commands, a byte that is not UTF-8 becomes text such as `\xe9`.
-        text = bytes(raw).decode(errors="surrogateescape")
-        return decoder.decode(_STRAY_BYTE.sub(lambda m: rf"\\x{ord(m[0]) & 0xFF:x}", text))
 
 
 def _errors(members: Envelope) -> list[_Error]:

@@ -8,9 +8,9 @@ from msgspec import Struct, field
 
 from ... import hostlists
 from ...model.job_detail import JobDetail
-from ...model.snapshot import Reading
+from ...model.snapshot import SectionStatus
 from ..jobs import user_of
-from .decode import Envelope, Number, Text, Words, rows, whole, words
+from .decode import Envelope, Number, Text, Words, parse_int, rows, words
 from .jobs import state_of
 
 MIB = 1 << 20
@@ -67,17 +67,15 @@ class _Job(Struct):
     job_resources: Union[dict[str, Any], None] = None
 
 
-def parse_job_details(members: Envelope, reading: Reading) -> list[JobDetail]:
-    jobs = list(rows(members, "jobs", _Job, _detail, reading))
-    reading.rows = len(jobs)
-    return jobs
+def parse_job_details(members: Envelope, status: SectionStatus) -> list[JobDetail]:
+    return rows(members, "jobs", _Job, _detail, status)
 
 
 def _detail(job: _Job) -> JobDetail:
     detail = JobDetail(
         id=job.job_id,
-        array_id=whole(job.array_job_id) or None,
-        array_task=whole(job.array_task_id),
+        array_id=parse_int(job.array_job_id) or None,
+        array_task=parse_int(job.array_task_id),
         name=job.name or "",
         state=state_of(words(job.job_state)),
         uid=job.user_id,
@@ -90,26 +88,26 @@ def _detail(job: _Job) -> JobDetail:
         is_batch=job.batch_flag,
         batch_host=job.batch_host or "",
         nodes=hostlists.expand(job.nodes or ""),
-        node_count=whole(job.node_count),
-        cpus=whole(job.cpus),
-        tasks=whole(job.tasks),
-        tasks_per_node=whole(job.tasks_per_node),
-        cpus_per_task=whole(job.cpus_per_task),
-        priority=whole(job.priority),
+        node_count=parse_int(job.node_count),
+        cpus=parse_int(job.cpus),
+        tasks=parse_int(job.tasks),
+        tasks_per_node=parse_int(job.tasks_per_node),
+        cpus_per_task=parse_int(job.cpus_per_task),
+        priority=parse_int(job.priority),
         time_limit=_times(job.time_limit, 60),
-        deadline=whole(job.deadline) or None,
-        submit=whole(job.submit_time) or None,
-        preempted=whole(job.preempt_time) or None,
-        eligible=whole(job.eligible_time) or None,
-        start=whole(job.start_time) or None,
-        end=whole(job.end_time) or None,
-        resized=whole(job.resize_time) or None,
-        restarts=whole(job.restart_cnt),
+        deadline=parse_int(job.deadline) or None,
+        submit=parse_int(job.submit_time) or None,
+        preempted=parse_int(job.preempt_time) or None,
+        eligible=parse_int(job.eligible_time) or None,
+        start=parse_int(job.start_time) or None,
+        end=parse_int(job.end_time) or None,
+        resized=parse_int(job.resize_time) or None,
+        restarts=parse_int(job.restart_cnt),
         wait_status=_wait_status(job.exit_code),
         derived_wait_status=_wait_status(job.derived_exit_code),
         memory_per_node=_times(job.memory_per_node, MIB),
         memory_per_cpu=_times(job.memory_per_cpu, MIB),
-        suspended=whole(job.suspend_time) or None,
+        suspended=parse_int(job.suspend_time) or None,
     )
     try:
         counts = _counts(job.job_resources or {}, detail.nodes)
@@ -121,16 +119,16 @@ def _detail(job: _Job) -> JobDetail:
 
 
 def _times(value: Number, unit: int) -> int | None:
-    number = whole(value)
+    number = parse_int(value)
     return number and number * unit
 
 
 def _wait_status(status: int | _Exit | None) -> int | None:
     if not isinstance(status, _Exit):
-        return whole(status)
+        return parse_int(status)
     if status.number is not None:
-        return whole(status.number)
-    return (whole(status.return_code) or 0) << 8 | (whole(status.signal.id) or 0)
+        return parse_int(status.number)
+    return (parse_int(status.return_code) or 0) << 8 | (parse_int(status.signal.id) or 0)
 
 
 def _counts(resources: dict[str, Any], nodes: list[str]) -> dict[str, int]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from msgspec import Struct
 
 from ...model.jobs import JobGroup
-from ...model.snapshot import Reading
-from ..job_records import JobKey, Queue
-from .decode import Envelope, Number, Text, Words, rows, whole, words
+from ...model.snapshot import SectionStatus
+from ..jobs import JobAggregator, JobWords
+from .decode import Envelope, Number, Text, Words, parse_int, rows, words
 
 _ENDING = ("COMPLETING", "STAGE_OUT", "REVOKED")
 
@@ -32,11 +32,12 @@ class _Job(Struct, gc=False):
     start_time: Number
 
 
-def parse_jobs(members: Envelope, reading: Reading) -> list[JobGroup]:
-    queue = Queue(reading)
+def parse_jobs(members: Envelope, status: SectionStatus) -> list[JobGroup]:
+    advice = "; start slurmrestd with SLURM_BITSTR_LEN=0 in its environment"
+    jobs = JobAggregator[JobWords, Number](status, lambda key: key, parse_int, advice)
 
     def add(job: _Job) -> None:
-        key = JobKey(
+        key = (
             state_of(words(job.job_state)),
             job.partition or "",
             job.user_id,
@@ -47,12 +48,10 @@ def parse_jobs(members: Envelope, reading: Reading) -> list[JobGroup]:
             job.tres_alloc_str or job.tres_req_str or "",
             job.state_description or job.state_reason or "",
         )
-        times = whole(job.submit_time), whole(job.eligible_time), whole(job.start_time)
-        queue.add(key, job.array_task_string or "", *times)
+        jobs.add(key, job.array_task_string, job.submit_time, job.eligible_time, job.start_time)
 
-    for _ in rows(members, "jobs", _Job, add, reading):
-        pass
-    return queue.groups()
+    rows(members, "jobs", _Job, add, status)
+    return jobs.groups()
 
 
 def state_of(state: list[str]) -> str:

@@ -9,11 +9,11 @@ from msgspec import Meta, Struct, field
 
 from ...errors import SourceError
 from ...model.nodes import Node, Partition
-from ...model.snapshot import Reading
+from ...model.snapshot import SectionStatus
 from .. import gres
-from ..partitions import partition_from
+from ..nodes import partition_from
 from ..tres import MIB, resources
-from .decode import Envelope, Number, Text, Words, rows, whole, words
+from .decode import Envelope, Number, Text, Words, parse_int, rows, words
 
 _Count = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
 _SHARED_FORCE = 0x8000
@@ -81,12 +81,11 @@ class _Partition(Struct):
     total_nodes: Number = None
 
 
-def parse_nodes(members: Envelope, reading: Reading, tracked: set[str]) -> list[Node]:
+def parse_nodes(members: Envelope, status: SectionStatus, tracked: set[str]) -> list[Node]:
     """Adds to `tracked` the TRES that the nodes list, which are those in AccountingStorageTRES."""
-    nodes = list(filter(None, rows(members, "nodes", _Node, partial(_node, tracked), reading)))
-    if not nodes and not reading.rejected:
+    nodes = rows(members, "nodes", _Node, partial(_node, tracked), status)
+    if not nodes and not status.rejected:
         raise SourceError("slurmrestd lists no nodes; does PrivateData hide them from this user?")
-    reading.rows = len(nodes)
     return nodes
 
 
@@ -96,16 +95,16 @@ def _node(tracked: set[str], row: _Node) -> Node | None:
         return None
     base, *flags = (word.upper() for word in words(row.state) + words(row.state_flags))
     tracked.update(item.partition("=")[0].lower() for item in words(row.tres))
-    free = whole(row.free_memory if row.free_mem is None else row.free_mem)
-    load = whole(row.cpu_load)
+    free = parse_int(row.free_memory if row.free_mem is None else row.free_mem)
+    load = parse_int(row.cpu_load)
     return Node(
         name=row.name,
         state=base,
         flags=frozenset(flags),
         partitions=tuple(dict.fromkeys(words(row.partitions))),
-        cpus=whole(row.effective_cpus) or resources(row.tres or "").cpus or row.cpus,
+        cpus=parse_int(row.effective_cpus) or resources(row.tres or "").cpus or row.cpus,
         cpus_allocated=row.alloc_cpus,
-        memory=max(0, row.real_memory - (whole(row.specialized_memory) or 0)) * MIB,
+        memory=max(0, row.real_memory - (parse_int(row.specialized_memory) or 0)) * MIB,
         memory_allocated=row.alloc_memory * MIB,
         gpus=gres.gpus(row.gres or "", row.gres_used or ""),
         cpus_installed=row.cpus,
@@ -113,18 +112,16 @@ def _node(tracked: set[str], row: _Node) -> Node | None:
         os_memory_free=None if free is None else free * MIB,
         load=None if load is None else load / 100,
         # A node with no energy plugin reports 0.
-        watts=(whole(row.energy.current_watts) or None) if row.energy else None,
+        watts=(parse_int(row.energy.current_watts) or None) if row.energy else None,
         reason=row.reason or "",
-        reason_time=(whole(row.reason_changed_at) or None) if row.reason else None,
+        reason_time=(parse_int(row.reason_changed_at) or None) if row.reason else None,
         owned=bool(row.owner or row.mcs_label),
-        sockets=whole(row.sockets) or 1,
+        sockets=parse_int(row.sockets) or 1,
     )
 
 
-def parse_partitions(members: Envelope, reading: Reading) -> list[Partition]:
-    partitions = list(rows(members, "partitions", _Partition, _partition, reading))
-    reading.rows = len(partitions)
-    return partitions
+def parse_partitions(members: Envelope, status: SectionStatus) -> list[Partition]:
+    return rows(members, "partitions", _Partition, _partition, status)
 
 
 def _partition(row: _Partition) -> Partition:
@@ -138,10 +135,12 @@ def _partition(row: _Partition) -> Partition:
         "ExclusiveUser": "EXCLUSIVE_USER" in flags,
         "Exclusive": "".join(words(row.partition.exclusive)) if row.partition else None,
         "OverSubscribe": _oversubscribe(row),
-        "MaxCPUsPerNode": whole(most.cpus_per_node or row.maximum_cpus_per_node),
-        "MaxCPUsPerSocket": whole(most.cpus_per_socket),
+        "MaxCPUsPerNode": parse_int(most.cpus_per_node or row.maximum_cpus_per_node),
+        "MaxCPUsPerSocket": parse_int(most.cpus_per_socket),
         "SelectTypeParameters": ",".join(words(row.select_type)),
-        "TotalNodes": whole(row.nodes.total if isinstance(row.nodes, _Nodes) else row.total_nodes),
+        "TotalNodes": parse_int(
+            row.nodes.total if isinstance(row.nodes, _Nodes) else row.total_nodes
+        ),
     }
     return partition_from(row.name, ",".join(state), policies)
 
@@ -150,7 +149,7 @@ def _oversubscribe(row: _Partition) -> str | None:
     # v0.0.45 has the word, and leaves `shares` at 0 whatever it is.
     if row.partition and row.partition.oversubscribe:
         return "".join(words(row.partition.oversubscribe))
-    shares = whole(row.maximums.shares)
+    shares = parse_int(row.maximums.shares)
     if shares and shares & _SHARED_FORCE:
         return f"FORCE:{shares - _SHARED_FORCE}"
     return "EXCLUSIVE" if shares == 0 else None

@@ -16,8 +16,8 @@ from msgspec import Raw, Struct
 from ...config import Config
 from ...config.rest import NEWEST_API, OLDEST_API
 from ...errors import SourceError
-from ...memory import Memory
-from ..answers import Chunks
+from ...state.cache import StateCache
+from ..io import Chunks
 from .decode import Envelope, cause_in, envelope, is_usable, member
 from .tokens import Token, Tokens, redact
 from .transport import StatusError, Transport
@@ -62,8 +62,8 @@ class NotFoundError(SourceError):
 
 
 class Session:
-    def __init__(self, config: Config, tokens: Tokens, memory: Memory, deadline: float) -> None:
-        self._rest, self._memory, self._deadline = config.rest, memory, deadline
+    def __init__(self, config: Config, tokens: Tokens, cache: StateCache, deadline: float) -> None:
+        self._rest, self._cache, self._deadline = config.rest, cache, deadline
         self._transport = _Once(partial(Transport, config.rest))
         self._token = _Once(partial(tokens.current, deadline))
         self._renewed_token = _Once(partial(tokens.fresh, deadline))
@@ -155,12 +155,12 @@ class Session:
         return SourceError(f"{message}; {advice}" if advice else message)
 
     def _version(self) -> int:
-        version, found = self._rest.pinned_version, self._memory.get("rest version", _Found)
+        version, found = self._rest.pinned_version, self._cache.get("rest version", _Found)
         if not version:
             is_fresh = found and 0 <= time.time() - found.time < VERSION_KEPT_FOR
             version = found.version if found and is_fresh else self._discovered()
-        if version > NEWEST_API and self._memory.get("rest warned", int) != version:
-            self._memory.put("rest warned", version)
+        if version > NEWEST_API and self._cache.get("rest warned", int) != version:
+            self._cache.put("rest warned", version)
             log.warning(
                 "trying slurmrestd's v0.0.%d, though this release knows only up to v0.0.%d;"
                 " watch rows_rejected, and upgrade slurm-collectors",
@@ -181,5 +181,5 @@ class Session:
             )
         # Of unknown versions, the oldest is the nearest to what we know.
         version = max((each for each in usable if each <= NEWEST_API), default=usable[0])
-        self._memory.put("rest version", _Found(int(time.time()), version))
+        self._cache.put("rest version", _Found(int(time.time()), version))
         return version

@@ -12,7 +12,7 @@ from msgspec import Struct, field
 
 from ...errors import SourceError
 from ...model.controller import Settings
-from ..slurm_conf import settings_from
+from ..slurm_conf import hidden_from, settings_from
 from .decode import Envelope, Text, Words, member, words
 from .session import Session
 
@@ -83,11 +83,9 @@ def _from_conf(session: Session) -> Settings:
     # `/conf` lists the flags that are on, so it has no NO_FAIR_TREE.
     settings.fair_tree = "FAIR_TREE" in words(conf.PriorityFlags)
     settings.version = meta.slurm.release if meta.slurm else None
-    private = [word.lower() for word in words(conf.PrivateData) if word.lower() != "none"]
     # With no token, slurmrestd asks as the user at this end of its socket.
     user = session.user() or _own_name()
-    if private and user not in ("root", conf.SlurmUser) and not _is_operator(session, user):
-        settings.hidden = private
+    settings.hidden = hidden_from(user, values, lambda: _is_operator(session, user))
     return settings
 
 

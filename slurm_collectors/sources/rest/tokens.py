@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import logging
 import os
 import re
@@ -13,10 +12,10 @@ from typing import NamedTuple
 from ...config import Config
 from ...config.values import Secret
 from ...errors import SourceError
+from ...files import MAX_SECRET, decode_text, read_secret
 from ..identity import claims_of
 from ..process import stream
 
-MAX_BYTES = 1 << 20
 # For the clocks of this host and the controller, which may differ.
 EXPIRY_MARGIN = 60
 
@@ -63,7 +62,7 @@ class Tokens:
             return self._issued
         return standing_token(self._config)
 
-    def _run(self, command: str, deadline: float) -> bytes:
+    def _run(self, command: str, deadline: float) -> str:
         cli = self._config.cli
         # scontrol would log in with SLURM_JWT, which may be what has expired.
         env = {name: value for name, value in os.environ.items() if name != "SLURM_JWT"}
@@ -71,7 +70,8 @@ class Tokens:
         if cli.slurm_conf:
             env["SLURM_CONF"] = cli.slurm_conf
         try:
-            return b"".join(stream(shlex.split(command), env, deadline, MAX_BYTES))
+            output = b"".join(stream(shlex.split(command), env, deadline, MAX_SECRET))
+            return decode_text(output, "replace")
         except SourceError as error:
             raise SourceError(f"rest.token_command failed: {redact(str(error))}") from None
 
@@ -80,13 +80,9 @@ def standing_token(config: Config) -> Token | None:
     """The token in token_file or `$SLURM_JWT` at this moment."""
     path = config.rest.token_file
     if not path:
-        text = os.environb.get(b"SLURM_JWT")
+        text = os.environ.get("SLURM_JWT")
         return _token(text, "$SLURM_JWT") if text else None
-    try:
-        with open(path, "rb") as file:
-            return _token(file.read(MAX_BYTES), path)
-    except OSError as error:
-        raise SourceError(f"cannot read rest.token_file {path}: {error.strerror}") from None
+    return _token(read_secret("rest.token_file", path, SourceError), path)
 
 
 def redact(text: str, token: Token | None = None) -> str:
@@ -94,9 +90,7 @@ def redact(text: str, token: Token | None = None) -> str:
     return _ANY_JWT.sub("<token>", text.replace(token.text.reveal(), "<token>") if token else text)
 
 
-def _token(content: bytes, origin: str) -> Token:
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+def _token(text: str, origin: str) -> Token:
     lines = [line for line in map(str.strip, text.splitlines()) if line and line[0] != "#"]
     found = _LINE.fullmatch(lines[0]) if len(lines) == 1 else None
     if not found or found[2] == "SLURM_JWT=":

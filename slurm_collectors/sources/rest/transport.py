@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import ssl
 import time
 from collections.abc import Mapping
 
@@ -11,8 +10,9 @@ import httpx
 
 from ...config.rest import Rest
 from ...errors import SourceError
+from ...files import client_tls
 from ...watchdog import Watchdog
-from ..answers import Chunks
+from ..io import Chunks
 
 # Room for thousands of partitions, which may come with an error status.
 MAX_ERROR_BODY = 16 << 20
@@ -30,7 +30,8 @@ class Transport:
     def __init__(self, rest: Rest) -> None:
         self._rest = rest
         self._base = "http://localhost" if rest.socket_path else rest.url.rstrip("/")
-        self._verify = _trust(rest.ca_file) if self._base.lower().startswith("https:") else False
+        is_tls = self._base.lower().startswith("https:")
+        self._verify = is_tls and client_tls("rest.ca_file", rest.ca_file, SourceError)
 
     def get(self, path: str, headers: Mapping[str, bytes], deadline: float) -> Chunks:
         url, left = self._rest.url, deadline - time.monotonic()
@@ -83,13 +84,6 @@ class Transport:
                 f"the answer is larger than rest.max_answer ({self._rest.max_answer:,} bytes);"
                 " raise that, or use source cli, which suits a large cluster better"
             )
-
-
-def _trust(ca_file: str | None) -> ssl.SSLContext:
-    try:
-        return ssl.create_default_context(cafile=ca_file)
-    except OSError as error:
-        raise SourceError(f"cannot use rest.ca_file {ca_file}: {error.strerror}") from None
 
 
 def _explain(error: Exception, url: str) -> str:

@@ -6,7 +6,7 @@ import pytest
 
 import slurm_collectors
 from slurm_collectors.errors import SourceError
-from slurm_collectors.model.snapshot import Reading
+from slurm_collectors.model.snapshot import SectionStatus
 from slurm_collectors.sources.cli.jobs import command, job_rows, parse_jobs
 
 from ...staging import fake_commands, job
@@ -32,7 +32,7 @@ def test_no_text_adds_or_changes_a_job():
     for _ in range(300):
         texts = ["".join(rng.choices(pieces, k=rng.randrange(6))) for _ in range(4)]
         hostile = dict(zip(("Account", "QOS", "Reservation", "Reason"), texts))
-        reading = Reading()
+        reading = SectionStatus()
         groups = parse_jobs(printed(hostile, {"UserName": "bob"}), reading)
         assert [(g.user, g.count, g.each.cpus) for g in groups] == [("ann", 1, 2), ("bob", 1, 2)]
         assert groups[0].account[:100] == texts[0][:100]
@@ -41,19 +41,19 @@ def test_no_text_adds_or_changes_a_job():
 
 def test_rows_without_their_marks_are_the_same_jobs():
     lines = printed({"Account": "a\nb\x1f"}, {"State": "PENDING", "ArrayTaskID": "1-3"})
-    groups = parse_jobs(job_rows(lines), Reading())
+    groups = parse_jobs(job_rows(lines), SectionStatus())
     assert [(g.account, g.count) for g in groups] == [("a\\x0ab\\x1f", 1), ("a", 3)]
 
 
 def test_a_stray_line_costs_only_itself():
-    reading, (first, second) = Reading(), printed({}, {})
+    reading, (first, second) = SectionStatus(), printed({}, {})
     (group,) = parse_jobs(["a banner", first, "a warning", second], reading)
     assert (group.count, reading.rejected) == (2, 2)
 
 
 def test_an_answer_cut_inside_a_job_is_a_failure():
     with pytest.raises(SourceError, match="cut off"):
-        parse_jobs(printed({}, {"Account": "a\nb"})[:-1], Reading())
+        parse_jobs(printed({}, {"Account": "a\nb"})[:-1], SectionStatus())
 
 
 def test_each_collection_has_a_new_token(tmp_path):

@@ -7,9 +7,9 @@ import pytest
 
 from slurm_collectors import collect
 from slurm_collectors.config import from_mapping
-from slurm_collectors.memory import Memory
 from slurm_collectors.sources import open_source
-from slurm_collectors.sources.answers import Answers
+from slurm_collectors.sources.io import LiveIO
+from slurm_collectors.state.cache import StateCache
 
 from ...lab.cluster import Cluster, node
 from ...lab.daemon import wait_for
@@ -141,7 +141,7 @@ def test_a_setting_left_out_has_the_releases_default(database, any_release, abse
     with Cluster(ALL_RELEASES[any_release], database, layout, "bare", left_out) as cluster:
         shown = dict(re.findall(r"(?m)^(\w+) *= (.*)", cluster.run("scontrol show config")))
         keys = isolated(tmp_path, **cluster.config)
-        source = open_source("cli", from_mapping(keys), Answers(), Memory())
+        source = open_source("cli", from_mapping(keys), LiveIO(), StateCache())
         ours = source.read(["settings"], time.monotonic() + 60)["settings"].records
         shares = fields(collect({**keys, "sections": "fairshare"}), "slurm_collector")
     assert ours.fairshare == (shown["PriorityType"] == "priority/multifactor")

@@ -69,8 +69,10 @@ def rpcs_of(cluster, action):
 
 
 def test_a_default_collection_costs_at_most_ten_rpcs(cluster, tmp_path):
+    # 20.11 needs sinfo to tell which busy nodes are reserved.
+    most = 11 if cluster.root == BULLSEYE else 10
     # The collection's own sdiag is one more.
-    assert sum(rpcs_of(cluster, lambda: collect(cluster, tmp_path)).values()) + 1 <= 10
+    assert sum(rpcs_of(cluster, lambda: collect(cluster, tmp_path)).values()) + 1 <= most
 
 
 def test_the_controllers_settings_are_cached_where_there_is_no_slurm_conf(cluster, tmp_path):
@@ -86,7 +88,8 @@ def test_local_node_asks_for_one_node(cluster, tmp_path):
     points = []
     keys = {"sections": "nodes,jobs,local_node", "run_on": "elsewhere", "node_name": "n1"}
     cost = rpcs_of(cluster, lambda: points.extend(collect(cluster, tmp_path, **keys)))
-    assert cost == {"REQUEST_NODE_INFO_SINGLE": 1, "REQUEST_PARTITION_INFO": 1}
+    calls = 2 if cluster.root == BULLSEYE else 1
+    assert cost == {"REQUEST_NODE_INFO_SINGLE": calls, "REQUEST_PARTITION_INFO": calls}
     assert [(p.measurement, p.tags["cluster"], p.tags["node"]) for p in points] == [
         ("slurm_node", "small", "n1"),
         ("slurm_collector", "small", "n1"),

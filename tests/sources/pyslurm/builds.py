@@ -15,7 +15,7 @@ from unittest import mock
 
 from slurm_collectors.collection import Collector
 from slurm_collectors.config import from_mapping
-from slurm_collectors.sources.answers import Recorder
+from slurm_collectors.sources.io import RecordingIO
 
 from ...lab.daemon import wait_for
 from ...lab.mariadb import MariaDB
@@ -66,7 +66,7 @@ def wait_for_statistics(cluster):
 
 def _record(keys, folder):
     folder.mkdir()
-    recorder = Recorder(folder)
+    recorder = RecordingIO(folder)
     recorder.host = keys["node_name"]
     config = from_mapping({**keys, "sections": [*SECTIONS, "local_node"]})
     snapshot = Collector(config, recorder).collect().snapshot

@@ -5,16 +5,18 @@ import pytest
 from slurm_collectors.config import from_mapping
 from slurm_collectors.doctor.rest import checks
 from slurm_collectors.model.controller import Scheduler
-from slurm_collectors.model.snapshot import Reading, Snapshot
+from slurm_collectors.model.snapshot import SectionStatus
 
-from ...support import run_cli, write_config
+from ...support import run_cli, snapshot_of, write_config
 from .server import jwt, reply
 from .test_answers import job
 
 
 def warnings(snapshot=None, **rest):
     """No check makes a request, so these addresses are never reached."""
-    found = checks(from_mapping({"source": "rest", "rest": rest}), snapshot or Snapshot(0, "alpha"))
+    found = checks(
+        from_mapping({"source": "rest", "rest": rest}), snapshot or snapshot_of(0, "alpha")
+    )
     return " ".join(finding.text for finding in found if finding.level == "warning")
 
 
@@ -27,9 +29,12 @@ def test_a_long_queue(server, tmp_path, count):
 
 
 def test_a_queue_too_long_to_read():
-    health = {"jobs": Reading(error="no answer by the deadline"), "scheduler": Reading()}
+    health = {
+        "jobs": SectionStatus(error="no answer by the deadline"),
+        "scheduler": SectionStatus(),
+    }
     scheduler = Scheduler({"jobs_pending": 80_000, "jobs_running": 20_000}, [], [])
-    assert "100,000 jobs" in warnings(Snapshot(0, "alpha", health=health, scheduler=scheduler))
+    assert "100,000 jobs" in warnings(snapshot_of(0, "alpha", health=health, scheduler=scheduler))
 
 
 @pytest.mark.parametrize(
@@ -62,4 +67,6 @@ def test_a_token_that_nothing_renews(monkeypatch):
 
 def test_an_untested_version_and_a_nameless_cluster():
     assert "newer than v0.0.45" in warnings(api_version="v0.0.46")
-    assert "does not name" in warnings(Snapshot(0, "unknown", health={"licenses": Reading()}))
+    assert "does not name" in warnings(
+        snapshot_of(0, "unknown", health={"licenses": SectionStatus()})
+    )

@@ -72,7 +72,7 @@ def test_a_token_file_as_people_write_it(server, tmp_path, content):
 def test_a_file_that_is_not_one_token_is_neither_sent_nor_shown(server, tmp_path, content):
     (tmp_path / "token").write_bytes(content)
     error = server.health(token_file=tmp_path / "token").error
-    assert "is not one token" in error
+    assert ("is not one token" if content.isascii() else "is not UTF-8") in error
     assert "hush" not in error
     assert server.requests == []
 

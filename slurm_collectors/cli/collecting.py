@@ -1,0 +1,96 @@
+"""The subcommands that collect: `collect`, `show`, `doctor` and `run`."""
+
+from __future__ import annotations
+
+import logging
+import sys
+
+import click
+from msgspec.structs import replace
+
+from .. import formats
+from ..collection import Collector
+from ..sections import defaults
+from .options import Options, reads_slurm
+from .program import claim_stdout, log
+
+
+@click.command("collect")
+@click.option(
+    "--format", "format_name", type=click.Choice(formats.NAMES), default="influx", show_default=True
+)
+@reads_slurm
+def collect(options: Options, format_name: str) -> None:
+    """Collect once, and print the points."""
+    with claim_stdout() as output:
+        collector = options.collector()
+        collection = collector.collect()
+        output.writelines(formats.render(format_name, collection.points(), collector.config))
+    sys.exit(1 if collection.failures else 0)
+
+
+@click.command("show")
+@reads_slurm
+def show(options: Options) -> None:
+    """Collect once, and show the cluster on one screen."""
+    from rich.console import Console, Group
+
+    from ..screen import screen
+
+    # What shapes the series for an agent has no bearing on what a person sees.
+    config = replace(
+        options.config(),
+        sections=options.overrides.get("sections", defaults("show")),
+        schemas=("native",),
+        prefix="slurm",
+        include=(),
+        exclude=(),
+        max_series_per_tag=sys.maxsize,
+        run_on=None,
+        groups=(),
+        ldap=None,
+    )
+    collection = Collector(config, options.io(uses_cache=False)).collect()
+    Console(highlight=False).print(Group(*screen(collection.snapshot.cluster, collection.points())))
+    sys.exit(1 if collection.failures else 0)
+
+
+@click.command("doctor")
+@reads_slurm
+def doctor(options: Options) -> None:
+    """Check the set-up, as the user who will collect. Exits 1 if collection cannot work."""
+    from ..doctor import examine
+
+    if not log.isEnabledFor(logging.DEBUG):
+        # The findings say all that the collection would log.
+        log.addFilter(lambda record: record.module != "collector")
+    has_error = False
+    for finding in examine(options.config(), options.io(uses_cache=False)):
+        has_error |= finding.level == "error"
+        _print(f"{finding.level:8}{finding.topic}: {finding.text}")
+        if finding.fix:
+            _print(f"{'':8}fix: {finding.fix}")
+    sys.exit(1 if has_error else 0)
+
+
+def _print(text: str) -> None:
+    import textwrap
+
+    wrap = textwrap.TextWrapper(100, "", " " * 10, break_long_words=False, break_on_hyphens=False)
+    click.echo(wrap.fill(text))
+
+
+@click.command("run")
+@click.option("--once", is_flag=True, help="Collect once, send and exit, as from cron.")
+@reads_slurm
+def run(options: Options, once: bool) -> None:
+    """Collect on the clock, and feed the config's `outputs`.
+
+    SIGHUP reloads the config. SIGTERM sends what is waiting, and stops.
+    """
+    from ..service.loop import Service
+
+    with Service(options.config, options.io(), once) as service:
+        if once:
+            sys.exit(0 if service.run_once() else 1)
+        service.run()

@@ -1,0 +1,164 @@
+"""Reads each dataset once, and puts the results together as a Snapshot."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from functools import cached_property, partial
+from importlib import import_module
+from typing import Callable
+
+from msgspec.structs import replace
+
+from ..config import Config
+from ..model.controller import Settings
+from ..model.snapshot import SETTINGS, ReadResult, Results, SectionStatus, Snapshot
+from ..sections import Section
+from ..sources import Source, open_source
+from ..sources.io import LiveIO, ReplayIO
+from ..sources.readers import GRACE, Context, Threads, read_all
+from ..sources.slurm_conf import local_settings
+from ..state.cache import StateCache
+from .fallback import CachedSettings, Commands
+from .visibility import apply_private_data, flag_own_view, flag_stale
+
+# A section's own reader gets this long even when Slurm has used up the deadline.
+LEAST_TO_READ = 1.5
+UNKNOWN_CLUSTER = "unknown"
+UNNAMED = (
+    "slurmrestd does not name its cluster, so it is taken for {0}, which the commands on this"
+    " host serve; if that is right, set `cluster: {0}`"
+)
+
+
+class Gatherer:
+    def __init__(self, config: Config, io: LiveIO, cache: StateCache) -> None:
+        self._config, self._io, self._cache, self._threads = config, io, cache, Threads()
+        self._source_name = io.manifest.source if isinstance(io, ReplayIO) else config.source
+
+    def gather(self, sections: Sequence[Section], deadline: float) -> Snapshot:
+        now, host = self._io.now(), self._io.node_name(self._config.node_name)
+        snapshot, own = Snapshot(now, "", host), [each for each in sections if each.reader]
+        early = self._start([s for s in own if not s.follows], Snapshot(now, "", host), deadline)
+        local = self._local_settings(deadline) if sections else Settings()
+        self._read_slurm(sections, snapshot, local, deadline)
+        served, health = snapshot.settings.cluster, snapshot.health
+        snapshot.cluster = self._name(local.cluster, served)
+        followers = [each for each in own if each.follows and not health[each.follows].error]
+        late = self._start(followers, snapshot, deadline)
+        results = {**early(), **late()}
+        for section in own:
+            result = results.get(section.name) or ReadResult(replace(health[section.follows]))
+            status = result.status
+            if status.cluster and served and status.cluster != served:
+                cause = f"its records are those of cluster {status.cluster}, not {served}"
+                result = ReadResult(SectionStatus(f"{cause}; give each cluster its own state_dir"))
+            elif section in followers:
+                status.partial = status.partial or health[section.follows].partial * (
+                    not status.error
+                )
+                status.rejected += health[section.follows].rejected
+            snapshot.results[section.name], health[section.name] = result, result.status
+        snapshot.health = {
+            each.name: replace(health[each.name], is_local=each.scope == "node")
+            for each in sections
+        }
+        snapshot.cluster = self._name(local.cluster, served, *(s.cluster for s in health.values()))
+        return snapshot
+
+    def _start(
+        self, sections: Sequence[Section], snapshot: Snapshot, deadline: float
+    ) -> Callable[[], Results]:
+        deadline = max(deadline, time.monotonic() + LEAST_TO_READ)
+        cache = self._cache.until(deadline + GRACE)
+
+        def read(section: Section, status: SectionStatus) -> object:
+            reader = section.reader
+            if not callable(reader):
+                reader = import_module(f"..{reader}", __package__).read
+            return reader(Context(self._config, self._io, cache, deadline, snapshot, status))
+
+        return self._threads.start({each.name: partial(read, each) for each in sections}, deadline)
+
+    def _read_slurm(
+        self, sections: Sequence[Section], snapshot: Snapshot, local: Settings, deadline: float
+    ) -> None:
+        now, cached = snapshot.time, self._cache.get("settings", CachedSettings)
+        datasets = [*dict.fromkeys(d for s in sections for d in (*s.datasets, *s.also_reads))]
+        # A host that reports only on itself asks for nothing else, unless it needs the name.
+        is_unnamed = datasets and not (self._config.cluster or local.cluster or cached)
+        # A reader of its own may serve another cluster than slurmrestd.
+        is_rest = self._source_name == "rest"
+        is_needed = any(s.scope == "cluster" and (s.datasets or is_rest) for s in sections)
+        if is_unnamed or (is_needed and not (cached and cached.is_fresh(now))):
+            datasets.append(SETTINGS)
+        results = snapshot.results = (
+            self._source.read(datasets, deadline) if datasets else Results()
+        )
+        asked = results.of(SETTINGS)
+        results.pop(SETTINGS, None)
+        is_assumed = asked.status.unsupported and self._has_fallback()
+        if is_assumed:
+            asked = self._commands.settings(now, deadline)
+        if asked.records:
+            cached = CachedSettings(now, asked.records, is_assumed)
+            self._cache.put("settings", cached)
+        settings = theirs = snapshot.settings = cached.settings if cached else local
+        is_in_doubt = not cached and self._io.uid and not asked.status.unsupported
+        if settings.viewer:
+            flag_own_view(results, settings.viewer)
+        missing = [name for name, result in results.items() if result.status.unsupported]
+        if is_filled := missing and self._has_fallback():
+            theirs = self._commands.fill_in(results, missing, settings.cluster, now, deadline)
+        flag_stale(results)
+        is_confirmed = (self._config.cluster or local.cluster or "").lower() == settings.cluster
+        for section in (each for each in sections if each.datasets):
+            is_theirs = is_filled and not set(missing).isdisjoint(section.datasets)
+            seen, doubt = (theirs, "") if is_theirs else (settings, asked.status.error)
+            status = _together([results[dataset].status for dataset in section.datasets])
+            status = apply_private_data(section, status, seen, doubt if is_in_doubt else "")
+            if section.unsupported and (why := section.unsupported(seen)):
+                status = SectionStatus(why, unsupported=True)
+                results[section.datasets[0]] = ReadResult(status)
+            if cached and cached.is_assumed and not (is_confirmed or status.error):
+                status.partial = status.partial or UNNAMED.format(settings.cluster)
+            snapshot.health[section.name] = status
+
+    def _has_fallback(self) -> bool:
+        return self._source_name != "cli" and self._commands.exist()
+
+    @cached_property
+    def _source(self) -> Source:
+        return open_source(self._source_name, self._config, self._io, self._cache)
+
+    @cached_property
+    def _commands(self) -> Commands:
+        return Commands(self._config, self._io, self._cache)
+
+    def _local_settings(self, deadline: float) -> Settings:
+        if isinstance(self._io, ReplayIO):
+            return Settings(cluster=self._io.manifest.cluster)
+        if self._source_name == "rest":
+            # This host's slurm.conf may be another cluster's.
+            return Settings()
+        # Under the deadline, since slurm.conf is often on NFS.
+        results = read_all([SETTINGS], {SETTINGS: lambda _: local_settings(self._config)}, deadline)
+        return results.of(SETTINGS).records or Settings()
+
+    def _name(self, *names: str | None) -> str:
+        """The config's name, else the first of these, else that of the last run."""
+        known = (self._config.cluster, *names, self._cache.get("cluster", str))
+        cluster = next(filter(None, known), UNKNOWN_CLUSTER)
+        self._cache.put("cluster", cluster)
+        return cluster
+
+
+def _together(statuses: list[SectionStatus]) -> SectionStatus:
+    """A section's status, from those of its datasets, the first of which gives the rows."""
+    failed = next((status for status in statuses if status.error), None)
+    return replace(
+        failed or statuses[0],
+        partial="" if failed else next((each.partial for each in statuses if each.partial), ""),
+        rejected=sum(status.rejected for status in statuses),
+        duration=max(status.duration for status in statuses),
+    )

@@ -1,0 +1,89 @@
+"""Holds a plugin's metrics to their declarations, since one bad line can spoil a whole batch."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import re
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
+
+from ..errors import SourceError
+from ..formats.prometheus import name_of
+from ..metrics.declare import Metric, Row
+from ..metrics.view import View
+from ..points import MAX_INTEGER, Fields, Measurement
+from ..sections import Section
+
+MAX_ROWS = 100_000
+MAX_TEXT = 1000
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,79}")
+# InfluxDB refuses `time`, and the core sets `cluster`.
+_RESERVED = ("time", "cluster")
+
+
+def claim_names(measurement: Measurement, taken: set[str]) -> set[str]:
+    """Adds its names to `taken`, as Prometheus has them too. Returns those that were there."""
+    names = {measurement.name, *(name_of(measurement.name, key) for key in measurement.fields)}
+    clashes = names & taken
+    taken |= names
+    return clashes
+
+
+def checked(metric: Metric, sections: Mapping[str, Section], taken: set[str]) -> Metric:
+    """Raises SourceError now for a bad declaration, and later for a bad row."""
+    declared, ended = metric.measurement, metric.ended
+    keys = (*declared.tags, *declared.fields)
+    for name in (declared.name, *keys):
+        if not _NAME.fullmatch(name) or name in _RESERVED or keys.count(name) > 1:
+            raise SourceError(f"{name!r} is reserved, is given twice, or is not in A-Z, 0-9 and _")
+    if declared.native and not re.match("slurm_.", declared.name):
+        raise SourceError(f"the name of the metric {declared.name} must start with slurm_")
+    if clashes := claim_names(declared, taken):
+        raise SourceError(f"there is a metric {min(clashes)} already")
+    for name in metric.sections:
+        if name not in sections:
+            raise SourceError(f"{declared.name} needs the section {name}; load its plugin first")
+        if sections[name].scope == "node" and "node" not in declared.tags:
+            raise SourceError(f"{declared.name} needs the tag node, since every host reports it")
+
+    def compute(view: View) -> Iterator[Row]:
+        seen: set[tuple[str, ...]] = set()
+        for values, fields in metric.compute(view):
+            if isinstance(values, str) or len(values) != len(declared.tags):
+                raise SourceError(f"a row of {declared.name} needs a tuple for {declared.tags}")
+            tags = tuple(_text(value) for value in values)
+            if tags in seen:
+                raise SourceError(f"{declared.name} has two rows for {tags}")
+            if len(seen) >= MAX_ROWS:
+                raise SourceError(f"{declared.name} has more than {MAX_ROWS:,} rows")
+            seen.add(tags)
+            yield tags, _fields(declared, fields)
+
+    zeros = (lambda view: _fields(declared, ended(view))) if ended else None
+    return replace(metric, compute=compute, ended=zeros)
+
+
+def _fields(declared: Measurement, given: Mapping[str, object]) -> Fields:
+    """None, and a number that is not finite, are absent."""
+    fields: Fields = {}
+    for name, value in given.items():
+        if name not in declared.fields:
+            raise SourceError(f"{declared.name} declares no field {name!r}")
+        kind = declared.fields[name].type
+        if value is None or (isinstance(value, float) and not math.isfinite(value)):
+            continue
+        if kind is str and isinstance(value, str):
+            fields[name] = _text(value)
+        elif kind is float and isinstance(value, numbers.Real):
+            fields[name] = float(value)
+        elif kind is int and isinstance(value, numbers.Integral) and abs(int(value)) <= MAX_INTEGER:
+            fields[name] = int(value)
+        else:
+            raise SourceError(f"{declared.name}.{name} must be of type {kind.__name__}, in 64 bits")
+    return fields
+
+
+def _text(value: object) -> str:
+    return "" if value is None else str(value)[:MAX_TEXT].encode(errors="backslashreplace").decode()

@@ -1,0 +1,56 @@
+"""What Slurm's settings say about an answer that looks complete: it may be partial, or void."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from ..model.controller import Settings
+from ..model.snapshot import Results, SectionStatus, Snapshot
+from ..sections import Section
+
+STALE = (
+    "Slurm's figures for this node's allocated CPUs and memory are out of date;"
+    " keep one host collecting `nodes`, which refreshes them"
+)
+
+
+def apply_private_data(
+    section: Section, status: SectionStatus, settings: Settings, doubt: str = ""
+) -> SectionStatus:
+    """`doubt` is why the settings are not known, for a user to whom PrivateData could apply."""
+    words = tuple(word for word in section.private_data if word in settings.hidden)
+    if words:
+        status, setting = replace(status, private_data=words), f"PrivateData={','.join(words)}"
+        if status.error:
+            return replace(status, error=f"{status.error}; {setting} hides data from this user")
+        return replace(status, partial=f"{setting} hides part of this from this user")
+    if doubt and section.private_data and not status.error:
+        return replace(status, partial=f"cannot tell whether PrivateData hides some: {doubt}")
+    return status
+
+
+def flag_stale(results: Results) -> None:
+    local = results.of(Snapshot.local_node)
+    if local.records and local.records.is_stale:
+        local.status.partial = STALE
+
+
+def flag_own_view(results: Results, viewer: str) -> None:
+    """Where PrivateData cannot be read, only another user's row shows that it hides nothing."""
+    scheduler = results.of(Snapshot.scheduler).records
+    # sdiag counts everyone's jobs, whoever asks.
+    names = ("jobs_pending", "jobs_running")
+    jobs = sum(scheduler.figures.get(name, 0) for name in names) if scheduler else None
+    for result, expected in (
+        (results.of(Snapshot.jobs), jobs),
+        (results.of(Snapshot.job_details), jobs),
+        (results.of(Snapshot.shares), None),
+    ):
+        status = result.status
+        has_all = expected is not None and expected <= status.rows
+        has_others = any(row.user not in ("", viewer) for row in result.records or ())
+        if not (status.error or status.partial or has_all or has_others):
+            status.partial = (
+                f"it shows no user but {viewer}, and this slurmrestd cannot tell whether"
+                " PrivateData hides the others; use the token of root or of an operator"
+            )

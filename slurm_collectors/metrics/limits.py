@@ -1,0 +1,29 @@
+"""Group limits of associations and QOS, beside their use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ..points import float_field
+from .declare import Row, metric
+from .view import View
+
+
+@metric(
+    "slurm_limit",
+    "Each group limit that is set, on an association or on a QOS. `kind` is `tres` (GrpTRES),"
+    " `tres_seconds` (GrpTRESMins), `tres_running_seconds` (GrpTRESRunMins), `jobs_running`"
+    " (GrpJobs), `jobs_accruing` (GrpJobsAccrue), `jobs_submitted` (GrpSubmitJobs) or"
+    " `wall_seconds` (GrpWall). `resource` is the TRES, or `jobs`. Memory is in bytes.",
+    tags=("account", "user", "partition", "qos", "kind", "resource"),
+    sections=("limits",),
+    fields=(
+        float_field("limit", "The value of the group limit."),
+        float_field("used", "What counts against the group limit now."),
+    ),
+    fold=("user", "used"),
+)
+def limit(view: View) -> Iterator[Row]:
+    for each in view.snapshot.limits or ():
+        tags = (each.account, each.user, each.partition, each.qos, each.kind, each.resource)
+        yield tags, {"limit": each.limit, "used": each.used}

@@ -1,0 +1,174 @@
+"""The one SQLite file that holds whatever must outlive a run."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sqlite3
+import time
+from pathlib import Path
+
+from ..errors import StateError
+from . import permissions
+
+FILE_NAME = "state.db"
+# Format 2 adds the ledger's table of charges. usage/ledger.py migrates a file when it first writes.
+FORMAT_VERSION = 2
+APPLICATION_ID = int.from_bytes(b"SLCO", "big")
+# SQLite keeps these beside the file while any process has it open.
+_SIDE_FILES = ("-wal", "-shm")
+_TO_WRITE = "let this user write to the folder and its files, as with `chown -R`, or set state_dir"
+_TO_READ = "run as its owner, or as a member of the group that has the folder and all its files"
+
+
+def path_in(state_dir: str) -> str:
+    return os.path.join(state_dir, FILE_NAME)
+
+
+def connect(state_dir: str, timeout: float = 0.5, *, is_cache: bool = True) -> sqlite3.Connection:
+    """Opens the file in autocommit mode, and creates it if need be.
+
+    `timeout` is the seconds to wait for another writer. Each user of the file creates its own
+    tables. A file that is damaged, foreign or from a newer release is refused and left as it is.
+    For a mere cache, root creates no file that might lock the agent's user out.
+    """
+    path = os.path.abspath(path_in(state_dir))
+    try:
+        permissions.make_folder(state_dir)
+        if not os.path.lexists(path):
+            if is_cache and os.geteuid() == 0 and permissions.is_anybodys(state_dir):
+                raise StateError(
+                    f"root creates no {path}, since anyone may write to that folder and the file"
+                    " would lock them out; give the folder to the agent's user, with mode 750"
+                )
+            permissions.make_file(path)
+        elif not os.access(path, os.W_OK) and os.path.exists(path):
+            # SQLite would open it all the same, and might leave side files that are this user's.
+            raise PermissionError("this user may not write to it")
+        connection = _open(path, timeout)
+        if permissions.is_astray(path):
+            connection.close()
+            permissions.mend(path)
+            for side in _SIDE_FILES:
+                with contextlib.suppress(FileNotFoundError):
+                    permissions.mend(path + side)
+            connection = _open(path, timeout)
+    except (OSError, sqlite3.Error) as error:
+        raise explain(state_dir, error) from None
+    _share_side_files(path)
+    return connection
+
+
+def connect_to_read(state_dir: str, timeout: float) -> sqlite3.Connection:
+    """Opens the file in a transaction, with no need to write to it or to its folder."""
+    path, deadline = os.path.abspath(path_in(state_dir)), time.monotonic() + timeout
+    if os.access(path, os.W_OK) and os.access(state_dir, os.W_OK):
+        connection = connect(state_dir, timeout)
+        connection.execute("BEGIN")
+        return connection
+    if not os.access(path, os.R_OK):
+        raise explain(state_dir, PermissionError("Permission denied"), _TO_READ)
+    while True:
+        try:
+            return _join(path, timeout) if _is_in_use(path) else _copy(path)
+        except (OSError, sqlite3.Error) as error:
+            # A writer that comes or goes meanwhile makes either way fail.
+            if time.monotonic() > deadline:
+                raise explain(state_dir, error, _TO_READ) from None
+        time.sleep(0.02)
+
+
+def explain(state_dir: str, error: Exception, access: str = _TO_WRITE) -> StateError:
+    """An error from the file system or SQLite, with what to do about it."""
+    cause = getattr(error, "strerror", None) or str(error)
+    # SQLite raises this class itself only for a file that is corrupt, or is no database.
+    if type(error) is sqlite3.DatabaseError:
+        advice = "it is damaged and was left as it is; restore a backup, or move it away"
+    elif isinstance(error, BlockingIOError) or "locked" in cause:
+        advice = "another process is writing to it; try again"
+    elif "full" in cause or "space" in cause or "I/O" in cause:
+        advice = "free some space on its disk"
+    else:
+        advice = access
+    return StateError(f"cannot use {path_in(state_dir)} ({cause}): {advice}")
+
+
+def _open(path: str, timeout: float) -> sqlite3.Connection:
+    with contextlib.ExitStack() as on_failure:
+        connection = sqlite3.connect(path, timeout, isolation_level=None)
+        on_failure.callback(connection.close)
+        if _is_blank(connection, path):
+            connection.executescript(
+                f"BEGIN IMMEDIATE; PRAGMA application_id = {APPLICATION_ID};"
+                f" PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
+            )
+        # With a write-ahead log, a collection reads while a sync writes.
+        connection.execute("PRAGMA journal_mode = WAL")
+        # The side files appear at the first read.
+        connection.execute("PRAGMA user_version").fetchall()
+        on_failure.pop_all()
+    return connection
+
+
+def _share_side_files(path: str) -> None:
+    """SQLite gives them the file's mode but the writer's group, which shuts the readers out."""
+    for side in _SIDE_FILES:
+        with contextlib.suppress(OSError):
+            group = os.stat(path).st_gid
+            if os.lstat(path + side).st_gid != group:
+                os.chown(path + side, -1, group, follow_symlinks=False)
+
+
+def _is_in_use(path: str) -> bool:
+    return os.path.exists(path + "-wal")
+
+
+def _join(path: str, timeout: float) -> sqlite3.Connection:
+    """Reads through the side files that a writer made, which then stay until this closes."""
+    with contextlib.ExitStack() as on_failure:
+        address = f"{Path(path).as_uri()}?mode=ro&readonly_shm=1"
+        connection = sqlite3.connect(address, timeout, isolation_level=None, uri=True)
+        on_failure.callback(connection.close)
+        connection.execute("BEGIN")
+        _is_blank(connection, path)
+        on_failure.pop_all()
+    return connection
+
+
+def _copy(path: str) -> sqlite3.Connection:
+    """Without side files nothing keeps a writer off, so this reads a private, temporary copy."""
+
+    def version() -> tuple[int, ...]:
+        about = os.stat(path)
+        return about.st_ino, about.st_size, about.st_mtime_ns
+
+    with contextlib.ExitStack() as on_failure:
+        copy = sqlite3.connect("", isolation_level=None)
+        on_failure.callback(copy.close)
+        before, was_in_use = version(), _is_in_use(path)
+        address = f"{Path(path).as_uri()}?immutable=1"
+        with contextlib.closing(sqlite3.connect(address, uri=True)) as source:
+            source.backup(copy)
+        if was_in_use or version() != before:
+            raise BlockingIOError("it changed while it was read")
+        _is_blank(copy, path)
+        on_failure.pop_all()
+    return copy
+
+
+def _is_blank(connection: sqlite3.Connection, path: str) -> bool:
+    """Refuses a file that is neither blank nor ours to read."""
+    owner, version, tables = connection.execute(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if (owner, version, tables) == (0, 0, 0):
+        return True
+    if owner != APPLICATION_ID:
+        raise StateError(f"{path} belongs to another program; move it away, or set state_dir")
+    if version > FORMAT_VERSION:
+        raise StateError(
+            f"{path} has format {version}, from a newer release, and was left as it is;"
+            f" this release reads format {FORMAT_VERSION}: upgrade slurm-collectors"
+        )
+    return False
