@@ -16,11 +16,12 @@ test: .venv/tools $(if $(IS_ROOT),lab)
 quick: .venv/tools
 	$(BIN)/pytest -q -n 2 -m "not lab and not slow"
 
-# The two plugin files lie in folders named after their hosts, which mypy would take for packages.
+# The two plugin files lie in folders named after their agents, which mypy would take for packages.
 lint: .venv/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy --strict slurm_collectors collectd/*.py diamond/*.py dashboards benchmarks docs/generate.py
+	$(BIN)/mypy --strict slurm_collectors collectd/*.py diamond/*.py dashboards benchmarks examples \
+		docs/generate.py
 
 lab: .venv/tools
 	@dpkg -s debootstrap gcc libldap-dev libsasl2-dev >/dev/null 2>&1 || { apt-get update -qq; \

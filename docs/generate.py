@@ -20,6 +20,7 @@ from slurm_collectors.metrics.workload import JOB_FIELDS, WAIT_FIELDS
 from slurm_collectors.model.reasons import NAMED_REASONS
 from slurm_collectors.points import Field, Measurement
 from slurm_collectors.screen import screen
+from slurm_collectors.sections import SECTIONS
 from slurm_collectors.sources.io import DEMO, ReplayIO
 
 DOCS = Path(__file__).parent
@@ -103,7 +104,22 @@ def _states() -> Iterator[str]:
     yield _table(("`cause`", "`reason`"), ((f"`{c}`", _code(r)) for c, r in NAMED_REASONS.items()))
 
 
+def _sections() -> Iterator[str]:
+    rows = (
+        (
+            f"`{each.name}`",
+            f"with `{each.option}`" if each.option else "on" * ("collect" in each.default_for),
+            each.help + " It runs on every host, whatever `run_on` says." * (each.scope == "node"),
+            _code(each.private_data),
+        )
+        for each in SECTIONS.values()
+    )
+    yield "\n## Sections\n"
+    yield _table(("section", "default", "what it collects", "hidden by `PrivateData`"), rows)
+
+
 def _keys() -> Iterator[str]:
+    yield from _sections()
     blocks = [("Top level", types.type_info(Config))]
     for title, block in blocks:
         assert isinstance(block, types.StructType)

@@ -46,16 +46,23 @@ def collect(config: ConfigLike = None) -> list[Point]:
     return Collector(resolve(config)).collect().points()
 
 
-def snapshot(config: ConfigLike = None) -> Snapshot:
+def snapshot(config: ConfigLike = None, *, sections: Sequence[str] | None = None) -> Snapshot:
     """Collects once and returns the typed records, with each section's status in `health`.
 
     It leaves the state file's caches alone, so it can run beside an agent, as any user.
+    `sections` takes the place of the config's.
     """
+    from msgspec.structs import replace
+
     from .collection import Collector
-    from .config import resolve
+    from .config import Config, resolve
     from .sources.io import LiveIO
 
-    return Collector(resolve(config), LiveIO(uses_cache=False)).collect().snapshot
+    chosen = resolve(config)
+    if sections is not None:
+        names = (sections,) if isinstance(sections, str) else tuple(sections)
+        chosen = replace(chosen, sections=Config(sections=names, plugins=chosen.plugins).sections)
+    return Collector(chosen, LiveIO(uses_cache=False)).collect().snapshot
 
 
 def usage_report(

@@ -2,18 +2,16 @@ import re
 
 import pytest
 
-import slurm_collectors.metrics.jobs
 from docs import generate
 from slurm_collectors.collection import Collector
 from slurm_collectors.config import Config, load
-from slurm_collectors.metrics.view import View
 from slurm_collectors.sources.io import ReplayIO
 
 from .staging import job, stage
-from .support import PROJECT
+from .support import PROJECT, column, replay
 
 PAGES = sorted(
-    [PROJECT / "README.md", *PROJECT.glob("docs/*.md"), *PROJECT.glob("[a-z]*/README.md")]
+    [*PROJECT.glob("*.md"), *PROJECT.glob("docs/*.md"), *PROJECT.glob("[a-z]*/README.md")]
 )
 
 
@@ -52,8 +50,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_worked_example_computes_what_it_says(tmp_path):
-    names = dict(vars(slurm_collectors.metrics.jobs))
-    exec(*blocks(PROJECT / "docs/architecture.md", "python"), names)
-    recording = ReplayIO(stage(tmp_path, jobs=[job("SUSPENDED", "cpu=6"), job()]))
-    view = View(Collector(Config(), recording).collect().snapshot, Config())
-    assert list(names["user_suspended"].compute(view)) == [(("ann",), {"cpus": 6})]
+    (tmp_path / "site.py").write_text(*blocks(PROJECT / "docs/plugins.md", "python"))
+    recording = stage(tmp_path, jobs=[job("SUSPENDED", "cpu=6"), job()])
+    points = replay(recording, plugins=[str(tmp_path / "site.py")])
+    assert column(points, "slurm_user_suspended", "user", "cpus") == {"ann": 6}
