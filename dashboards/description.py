@@ -103,7 +103,7 @@ _CAPACITY = [
         "dtdurations",
         8,
     ),
-    Panel("lines", "Free licences", "Not in use.", _each("license", "free", "license")),
+    Panel("lines", "Free licenses", "Not in use.", _each("license", "free", "license")),
 ]
 _GPUS = [
     Panel(

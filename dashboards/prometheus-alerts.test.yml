@@ -173,7 +173,7 @@ tests:
               summary: "b: 9984 messages wait for slurmdbd"
               description: *full
 
-  - name: one licence is used up, one has a seat left, and one has no seats at all
+  - name: one license is used up, one has a seat left, and one has no seats at all
     input_series:
       - {series: 'slurm_license_free{cluster="a", license="matlab"}', values: 0x40}
       - {series: 'slurm_license_configured{cluster="a", license="matlab"}', values: 10x40}
@@ -188,5 +188,5 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: a, license: matlab, severity: warning}
             exp_annotations:
-              summary: "a: no matlab licence is free"
+              summary: "a: no matlab license is free"
               description: Jobs that ask for one will wait. squeue -L lists those that use it.

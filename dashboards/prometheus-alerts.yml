@@ -103,5 +103,5 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.cluster }}: no {{ $labels.license }} licence is free"
+          summary: "{{ $labels.cluster }}: no {{ $labels.license }} license is free"
           description: Jobs that ask for one will wait. squeue -L lists those that use it.

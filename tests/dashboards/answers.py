@@ -49,7 +49,7 @@ WORKED_OUT = {
         **_by(_IDLE_STATES.split()),
         **{"allocated": 2, "mixed": 6, "draining": 1, "drained": 1, "down": 1, "reserved": 1},
     },
-    "Free licences": {"matlab": 7, "ansys": 4},
+    "Free licenses": {"matlab": 7, "ansys": 4},
     "GPUs of type $gpu_type": _by(BUCKETS, 5, 1, 3, 0, 3),
     "GPUs that eligible jobs wait for": _by((*TYPES, "any"), 4),
     "Allocated GPUs": _by(TYPES, 5, 0, 2),

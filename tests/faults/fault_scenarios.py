@@ -38,7 +38,7 @@ class Episode(NamedTuple):
     recovery: Call
     strays: list
     logged: int
-    """The characters that the host's log grew by."""
+    """The characters that the agent's log grew by."""
     state_written: float
     """When the state file had last been written, as the fault ended."""
 

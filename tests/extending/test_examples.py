@@ -1,0 +1,68 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from slurm_collectors import formats
+
+from ..staging import fake_commands, job, node, stage
+from ..support import PROJECT, column, fields, replay, run_cli, write_config
+
+EXAMPLES = PROJECT / "examples"
+
+
+def test_the_site_metric_sorts_running_jobs_by_size(tmp_path):
+    rows = [job(tres=f"cpu={n}") for n in (1, 1, 2, 16, 17)] + [job("PENDING", "cpu=64")]
+    points = replay(stage(tmp_path, jobs=rows), plugins=[str(EXAMPLES / "site_metric.py")])
+    assert column(points, "slurm_job_size", "size", "jobs") == dict(serial=2, small=2, large=1)
+    assert column(points, "slurm_job_size", "size", "cpus") == dict(serial=2, small=18, large=17)
+    assert fields(points, "slurm_collector", section="site_metric")["up"] == 1
+
+
+def test_the_site_section_runs_on_a_host_outside_run_on_with_no_slurm(tmp_path):
+    keys = {"cluster": "c", "run_on": "elsewhere", "node_name": "n7"}
+    config = write_config(tmp_path, plugins=[str(EXAMPLES / "scratch.py")], **keys)
+    lines = run_cli("collect", "--config", config, "--format", "json").stdout.splitlines()
+    scratch, health = map(json.loads, lines)
+    disk = os.statvfs("/tmp")
+    assert scratch["tags"] == {"cluster": "c", "node": "n7"}
+    assert scratch["fields"]["size_bytes"] == disk.f_blocks * disk.f_frsize
+    assert health["tags"] == {"cluster": "c", "section": "scratch", "node": "n7"}
+    assert (health["fields"]["up"], health["fields"]["rows"]) == (1, 1)
+
+
+@pytest.mark.parametrize("name", formats.NAMES)
+def test_a_plugins_metric_reaches_every_format(tmp_path, name):
+    config = write_config(tmp_path, plugins=[str(EXAMPLES / "site_metric.py")])
+    recording = stage(tmp_path, jobs=[job(tres="cpu=4711")])
+    text = run_cli("collect", "--config", config, "--replay", recording, "--format", name).stdout
+    assert [x for x in text.splitlines() if "job_size" in x and "large" in x and "4711" in x]
+
+
+def check(config, *options):
+    argv = [sys.executable, EXAMPLES / "check_slurm_nodes.py", "--config", config, *options]
+    done = subprocess.run(argv, capture_output=True, text=True)
+    return done.returncode, done.stdout
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "word"),
+    [(["-w3"], 0, "OK"), (["-w2"], 1, "WARNING"), (["-c2"], 2, "CRITICAL")],
+)
+def test_the_check_counts_nodes_out_of_service(tmp_path, options, status, word):
+    rows = [node("n1"), node("n2", "DOWN+NOT_RESPONDING"), node("n3", "IDLE+DRAIN")]
+    recording = stage(tmp_path, nodes=rows)
+    commands = fake_commands(tmp_path)
+    script = tmp_path / "bin/scontrol"
+    script.write_text(script.read_text().replace("\ncase", f"\nANSWERS='{recording}'\ncase"))
+    expected = f"SLURM NODES {word}: 2 of 3 nodes are out of service | out=2\n"
+    assert check(write_config(tmp_path, **commands), *options) == (status, expected)
+
+
+def test_the_check_is_unknown_in_an_outage(tmp_path):
+    commands = fake_commands(tmp_path, scontrol="echo 'no controller' >&2; exit 1")
+    status, text = check(write_config(tmp_path, **commands))
+    assert status == 3
+    assert text.startswith("SLURM NODES UNKNOWN") and "no controller" in text
