@@ -76,11 +76,11 @@ def test_a_failed_section_is_none_and_not_empty(tmp_path):
         (lambda: Config(schemas=("nativ",)), "native"),
         (lambda: Config(timeout=-1), "timeout"),
         (lambda: Config(max_series_per_tag="many"), "max_series_per_tag"),
-        (lambda: Config(cli=Cli(bin_dir=5)), "bin_dir"),
+        (lambda: Config(cli=Cli(bin_dir=["a", "b"])), "bin_dir"),
         (lambda: Config(rest=Rest(url="ftp://x")), "url"),
         (lambda: slurm_collectors.snapshot(sections=["ndoes"]), "nodes"),
         (lambda: slurm_collectors.usage_report(by="acount"), "account"),
-        (lambda: slurm_collectors.usage_report(month="2026-13"), "month"),
+        (lambda: slurm_collectors.usage_report(month="2026-13"), "YYYY-MM"),
     ],
 )
 def test_what_is_built_in_code_is_checked_like_a_file(build, cause):

@@ -8,7 +8,7 @@ import pytest
 from slurm_collectors import formats
 
 from ..staging import fake_commands, job, node, stage
-from ..support import PROJECT, column, fields, replay, run_cli, write_config
+from ..support import PROJECT, fields, replay, run_cli, write_config
 
 EXAMPLES = PROJECT / "examples"
 
@@ -16,16 +16,15 @@ EXAMPLES = PROJECT / "examples"
 def test_the_site_metric_sorts_running_jobs_by_size(tmp_path):
     rows = [job(tres=f"cpu={n}") for n in (1, 1, 2, 16, 17)] + [job("PENDING", "cpu=64")]
     points = replay(stage(tmp_path, jobs=rows), plugins=[str(EXAMPLES / "site_metric.py")])
-    assert column(points, "slurm_job_size", "size", "jobs") == dict(serial=2, small=2, large=1)
-    assert column(points, "slurm_job_size", "size", "cpus") == dict(serial=2, small=18, large=17)
+    sizes = [fields(points, "slurm_job_size", size=size) for size in ("serial", "small", "large")]
+    assert [(each["jobs"], each["cpus"]) for each in sizes] == [(2, 2), (2, 18), (1, 17)]
     assert fields(points, "slurm_collector", section="site_metric")["up"] == 1
 
 
 def test_the_site_section_runs_on_a_host_outside_run_on_with_no_slurm(tmp_path):
     keys = {"cluster": "c", "run_on": "elsewhere", "node_name": "n7"}
     config = write_config(tmp_path, plugins=[str(EXAMPLES / "scratch.py")], **keys)
-    lines = run_cli("collect", "--config", config, "--format", "json").stdout.splitlines()
-    scratch, health = map(json.loads, lines)
+    scratch, health = json.loads(run_cli("collect", "--config", config, "--format", "json").stdout)
     disk = os.statvfs("/tmp")
     assert scratch["tags"] == {"cluster": "c", "node": "n7"}
     assert scratch["fields"]["size_bytes"] == disk.f_blocks * disk.f_frsize

@@ -126,7 +126,7 @@ def test_what_a_plugin_prints_stays_out_of_the_data(tmp_path):
     noise = "import os; print('noise'); os.system('echo noise')\n"
     config = write_config(tmp_path, plugins=saved(tmp_path, good=noise + GOOD))
     done = run_cli("collect", "--config", config, "--demo", "--format", "json")
-    assert "slurm_good" in [json.loads(line)["measurement"] for line in done.stdout.splitlines()]
+    assert "slurm_good" in [point["measurement"] for point in json.loads(done.stdout)]
     assert done.stderr.count("noise") == 2
 
 
