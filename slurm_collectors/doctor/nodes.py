@@ -14,7 +14,9 @@ from .finding import Examination, Finding, ok, warning
 def checks(examination: Examination) -> Iterator[Finding]:
     snapshot = examination.snapshot
     yield from _gpu_tracking(View(snapshot, examination.config))
-    yield from _shared_tracking(snapshot)
+    tracked = snapshot.settings.tres
+    if tracked is not None and (missing := [n for n in shared_gres(snapshot) if n not in tracked]):
+        yield _untracked(missing, "nothing records which jobs hold a part of a GPU")
     yield from _hidden(snapshot)
     is_refreshed = examination.is_chosen_host and Snapshot.nodes in snapshot.results
     if Snapshot.local_node in snapshot.results and not is_refreshed:
@@ -59,23 +61,12 @@ def _gpu_tracking(view: View) -> Iterator[Finding]:
         effect = "jobs' GPUs of an untracked type count under `any`"
     else:
         effect = "the GPUs of jobs, users and accounts are absent, as are GPU-hours"
-    yield warning(
-        "GPUs",
-        f"AccountingStorageTRES lacks {', '.join(missing)}, so {effect}",
-        f"add {','.join(missing)} to AccountingStorageTRES in slurm.conf and restart slurmctld",
-    )
+    yield _untracked(missing, effect)
 
 
-def _shared_tracking(snapshot: Snapshot) -> Iterator[Finding]:
-    tracked = snapshot.settings.tres
-    missing = [name for name in shared_gres(snapshot) if name not in (tracked or ())]
-    if missing and tracked is not None:
-        yield warning(
-            "GPUs",
-            f"AccountingStorageTRES lacks {', '.join(missing)},"
-            " so nothing records which jobs hold a part of a GPU",
-            f"add {','.join(missing)} to AccountingStorageTRES in slurm.conf and restart slurmctld",
-        )
+def _untracked(missing: list[str], effect: str) -> Finding:
+    fix = f"add {','.join(missing)} to AccountingStorageTRES in slurm.conf and restart slurmctld"
+    return warning("GPUs", f"AccountingStorageTRES lacks {', '.join(missing)}, so {effect}", fix)
 
 
 def shared_gres(snapshot: Snapshot) -> list[str]:

@@ -254,7 +254,7 @@ def test_a_balance_and_a_report_belong_to_one_cluster(stand_in):
 
 
 def test_doctor_says_that_shards_and_mps_are_not_charged(stand_in):
-    config = stand_in.config(sections=["nodes"])
+    config = stand_in.config(sections=["nodes", "usage"])
     snapshot = Collector(config, ReplayIO(RECORDINGS / "26.05")).collect().snapshot
 
     def said(**shared):
