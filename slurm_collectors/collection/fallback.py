@@ -43,7 +43,7 @@ class Commands:
         cached = self._cache.get("settings of the commands", CachedSettings)
         if cached and cached.is_fresh(now):
             return ReadResult(SectionStatus(), cached.settings)
-        result = self._source.read([SETTINGS], deadline).of(SETTINGS)
+        result = self._source([SETTINGS], deadline).of(SETTINGS)
         if result.records:
             self._cache.put("settings of the commands", CachedSettings(now, result.records))
         elif cached:
@@ -58,7 +58,7 @@ class Commands:
         name = theirs.records and theirs.records.cluster
         # A recording from a release that did not ask has no such settings.
         if theirs.status.unsupported or name == (cluster or self._config.cluster or "").lower():
-            results.update(self._source.read(missing, deadline))
+            results.update(self._source(missing, deadline))
             return theirs.records or Settings()
         cause = f"the commands on this host serve cluster {name}, " + (
             f"not {cluster}" if cluster else f"and {self._config.source} has not named its own"

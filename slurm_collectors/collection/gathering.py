@@ -92,9 +92,7 @@ class Gatherer:
         is_needed = any(s.scope == "cluster" and (s.datasets or is_rest) for s in sections)
         if is_unnamed or (is_needed and not (cached and cached.is_fresh(now))):
             datasets.append(SETTINGS)
-        results = snapshot.results = (
-            self._source.read(datasets, deadline) if datasets else Results()
-        )
+        results = snapshot.results = self._source(datasets, deadline) if datasets else Results()
         asked = results.of(SETTINGS)
         results.pop(SETTINGS, None)
         is_assumed = asked.status.unsupported and self._has_fallback()

@@ -3,28 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Protocol
+from functools import partial
+from typing import Callable
 
 from ..config import Config
 from ..model.snapshot import Results
 from ..state.cache import StateCache
 from .io import LiveIO
 
-
-class Source(Protocol):
-    def read(self, datasets: Sequence[str], deadline: float) -> Results:
-        """A result for each dataset, by `deadline` on the monotonic clock. Raises nothing."""
+Source = Callable[[Sequence[str], float], Results]
+"""Gives a result for each dataset, by a deadline on the monotonic clock. Raises nothing."""
 
 
 def open_source(name: str, config: Config, io: LiveIO, cache: StateCache) -> Source:
     if name == "rest":
         from .rest import RestSource
 
-        return RestSource(config, io, cache)
+        return RestSource(config, io, cache).read
     if name == "pyslurm":
-        from .pyslurm import PyslurmSource
-
-        return PyslurmSource(config, io)
-    from .cli import CliSource
-
-    return CliSource(config, io)
+        from .pyslurm import read
+    else:
+        from .cli import read
+    return partial(read, config, io)

@@ -41,7 +41,7 @@ def own_cluster(config: Config) -> str | None:
 
     def ask(source: str) -> str | None:
         deadline = time.monotonic() + config.timeout
-        results = open_source(source, config, LiveIO(), StateCache()).read([SETTINGS], deadline)
+        results = open_source(source, config, LiveIO(), StateCache())([SETTINGS], deadline)
         settings = results.of(SETTINGS).records
         return settings.cluster if settings else None
 
@@ -81,12 +81,11 @@ def calendar_of(config: Config, header: Header | None, now: int) -> Calendar:
 
 def ask_controller(config: Config) -> tuple[str, bool]:
     """The cluster's name in accounting, and whether its records show every GPU."""
-    from ..sources.cli import CliSource
-
-    source, deadline = CliSource(config, LiveIO()), time.monotonic() + config.timeout
+    source = open_source("cli", config, LiveIO(), StateCache())
+    deadline = time.monotonic() + config.timeout
 
     def read(dataset: str) -> None:
-        snapshot.results.update(source.read([dataset], deadline))
+        snapshot.results.update(source([dataset], deadline))
         if error := snapshot.results[dataset].status.error:
             raise SourceError(error)
 

@@ -24,96 +24,73 @@ T = TypeVar("T")
 Parser = Callable[[Iterable[str], SectionStatus], T]
 
 
-class CliSource:
-    def __init__(self, config: Config, io: LiveIO) -> None:
-        self._config, self._io = config, io
+def read(config: Config, io: LiveIO, datasets: Sequence[str], deadline: float) -> Results:
+    def answer(name: str, argv: Sequence[str]) -> contextlib.closing[Chunks]:
+        return io.open(f"{name}.txt", partial(commands.run, config.cli, argv, deadline))
 
-    def read(self, datasets: Sequence[str], deadline: float) -> Results:
-        def text(dataset: Dataset[T], argv: Sequence[str], parse: Parser[T]) -> Bound:
-            return bind(dataset, partial(self._parse, dataset, argv, parse, deadline))
-
-        opener = partial(self._open, deadline=deadline)
-        readers = (
-            text(Snapshot.jobs, jobs.command(), jobs.parse_jobs),
-            text(Snapshot.partitions, nodes.PARTITIONS, nodes.parse_partitions),
-            text(Snapshot.shares, shares.SHARES, shares.parse_shares),
-            text(Snapshot.scheduler, scheduler.SCHEDULER, scheduler.parse_scheduler),
-            text(Snapshot.licenses, controller.LICENSES, controller.parse_licenses),
-            text(Snapshot.reservations, controller.RESERVATIONS, controller.parse_reservations),
-            text(Snapshot.limits, limits.LIMITS, limits.parse_limits),
-            bind(Snapshot.nodes, partial(self._nodes, deadline)),
-            bind(Snapshot.local_node, partial(self._local_node, deadline)),
-            bind(Snapshot.job_details, partial(job_details.read_job_details, opener)),
-            bind(SETTINGS, partial(self._settings, deadline)),
-        )
-        return read_all(datasets, dict(readers), deadline)
-
-    def _parse(
-        self,
-        name: str,
-        argv: Sequence[str],
-        parse: Parser[T],
-        deadline: float,
-        status: SectionStatus,
-    ) -> T:
-        with self._open(name, argv, deadline) as chunks:
+    def parsed(name: str, argv: Sequence[str], parse: Parser[T], status: SectionStatus) -> T:
+        with answer(name, argv) as chunks:
             return parse(lines_of(chunks), status)
 
-    def _nodes(self, deadline: float, status: SectionStatus) -> list[Node]:
-        found = self._parse("nodes", nodes.NODES, nodes.parse_nodes, deadline, status)
-        self._mark_reserved(found, "reserved_nodes", nodes.RESERVED_NODES, deadline, status)
-        return found
+    def text(dataset: Dataset[T], argv: Sequence[str], parse: Parser[T]) -> Bound:
+        return bind(dataset, partial(parsed, dataset, argv, parse))
 
-    def _local_node(self, deadline: float, status: SectionStatus) -> LocalNode:
-        name = self._io.node_name(self._config.node_name)
-        command = nodes.local_node_command(name)
-        local = self._parse("local_node", command, nodes.parse_local_node, deadline, status)
-        argv = (*nodes.RESERVED_NODES, f"--nodes={name}")
-        self._mark_reserved([local.node], "local_reserved", argv, deadline, status)
-        return local
-
-    def _mark_reserved(
-        self,
-        found: list[Node],
-        name: str,
-        argv: Sequence[str],
-        deadline: float,
-        status: SectionStatus,
+    def mark_reserved(
+        found: list[Node], name: str, argv: Sequence[str], status: SectionStatus
     ) -> None:
-        if not any(node.may_be_reserved for node in found):
-            return
         try:
-            with self._open(name, argv, deadline) as chunks:
-                nodes.mark_reserved(found, lines_of(chunks))
+            if any(node.may_be_reserved for node in found):
+                with answer(name, argv) as chunks:
+                    nodes.mark_reserved(found, lines_of(chunks))
         except UnsupportedError:
             # A recording that lacks this answer.
             pass
         except SourceError as error:
             status.partial = f"cannot tell which busy nodes are reserved: {error}"
 
-    def _open(self, name: str, argv: Sequence[str], deadline: float) -> contextlib.closing[Chunks]:
-        ask = partial(commands.run, self._config.cli, argv, deadline)
-        return self._io.open(f"{name}.txt", ask)
+    def all_nodes(status: SectionStatus) -> list[Node]:
+        found = parsed("nodes", nodes.NODES, nodes.parse_nodes, status)
+        mark_reserved(found, "reserved_nodes", nodes.RESERVED_NODES, status)
+        return found
 
-    def _settings(self, deadline: float, status: SectionStatus) -> Settings:
-        # `scontrol show config` costs two RPCs, so slurm.conf answers where it can. A recording
-        # and `doctor` want the controller's own word.
-        values = local_values(self._config) if self._io.uses_cache else {}
-        if not says_all(values):
-            with self._io.open("settings.txt", partial(self._show_config, deadline)) as chunks:
-                values = controller.parse_config(lines_of(chunks), status)
-        settings, uid = settings_from(values), self._io.uid
-        settings.hidden = hidden_from(str(uid), values, partial(self._is_operator, deadline))
-        return settings
+    def local_node(status: SectionStatus) -> LocalNode:
+        name = io.node_name(config.node_name)
+        local = parsed("local_node", nodes.local_node_command(name), nodes.parse_local_node, status)
+        argv = (*nodes.RESERVED_NODES, f"--nodes={name}")
+        mark_reserved([local.node], "local_reserved", argv, status)
+        return local
 
-    def _is_operator(self, deadline: float) -> bool:
-        with (
-            contextlib.suppress(SourceError),
-            self._open("users", controller.USERS, deadline) as rows,
-        ):
-            return controller.is_operator(lines_of(rows), self._io.uid)
+    def show_config() -> Chunks:
+        with contextlib.closing(commands.run(config.cli, controller.CONFIG, deadline)) as run:
+            yield from (f"{line}\n".encode() for line in controller.config_lines(lines_of(run)))
+
+    def is_operator() -> bool:
+        with contextlib.suppress(SourceError), answer("users", controller.USERS) as rows:
+            return controller.is_operator(lines_of(rows), io.uid)
         return False
 
-    def _show_config(self, deadline: float) -> Chunks:
-        with contextlib.closing(commands.run(self._config.cli, controller.CONFIG, deadline)) as run:
-            yield from (f"{line}\n".encode() for line in controller.config_lines(lines_of(run)))
+    def settings(status: SectionStatus) -> Settings:
+        # `scontrol show config` costs two RPCs, so slurm.conf answers where it can. A recording
+        # and `doctor` want the controller's own word.
+        values = local_values(config) if io.uses_cache else {}
+        if not says_all(values):
+            with io.open("settings.txt", show_config) as chunks:
+                values = controller.parse_config(lines_of(chunks), status)
+        found = settings_from(values)
+        found.hidden = hidden_from(str(io.uid), values, is_operator)
+        return found
+
+    readers = (
+        text(Snapshot.jobs, jobs.command(), jobs.parse_jobs),
+        text(Snapshot.partitions, nodes.PARTITIONS, nodes.parse_partitions),
+        text(Snapshot.shares, shares.SHARES, shares.parse_shares),
+        text(Snapshot.scheduler, scheduler.SCHEDULER, scheduler.parse_scheduler),
+        text(Snapshot.licenses, controller.LICENSES, controller.parse_licenses),
+        text(Snapshot.reservations, controller.RESERVATIONS, controller.parse_reservations),
+        text(Snapshot.limits, limits.LIMITS, limits.parse_limits),
+        bind(Snapshot.nodes, all_nodes),
+        bind(Snapshot.local_node, local_node),
+        bind(Snapshot.job_details, partial(job_details.read_job_details, answer)),
+        bind(SETTINGS, settings),
+    )
+    return read_all(datasets, dict(readers), deadline)

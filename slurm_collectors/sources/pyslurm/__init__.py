@@ -32,56 +32,44 @@ _PYTHON_VARIABLES = ("PYTHONHOME", "PYTHONPATH", "PYTHONUSERBASE")
 _LINE = msgspec.json.Decoder(tuple[str, Raw])
 
 
-class PyslurmSource:
-    def __init__(self, config: Config, io: LiveIO) -> None:
-        self._config, self._io = config, io
+def read(config: Config, io: LiveIO, datasets: Sequence[str], deadline: float) -> Results:
+    def parsed(name: str, arguments: list[str], parse: Parser[T], status: SectionStatus) -> T:
+        with io.open(f"{name}.jsonl", partial(_run, config, arguments, deadline)) as chunks:
+            return parse(_rows(chunks), status)
 
-    def read(self, datasets: Sequence[str], deadline: float) -> Results:
-        def dump(dataset: Dataset[T], parse: Parser[T]) -> Bound:
-            return bind(dataset, partial(self._dump, dataset, [dataset], parse, deadline))
+    def dump(dataset: Dataset[T], parse: Parser[T]) -> Bound:
+        return bind(dataset, partial(parsed, dataset, [dataset], parse))
 
-        readers = (
-            dump(Snapshot.nodes, records.parse_nodes),
-            dump(Snapshot.partitions, records.parse_partitions),
-            dump(Snapshot.jobs, records.parse_jobs),
-            dump(Snapshot.scheduler, records.parse_scheduler),
-            dump(Snapshot.licenses, records.parse_licenses),
-            dump(Snapshot.reservations, records.parse_reservations),
-            dump(SETTINGS, partial(records.parse_settings, self._io.uid)),
-            bind(Snapshot.local_node, partial(self._local_node, deadline)),
-        )
-        return read_all(datasets, dict(readers), deadline, "pyslurm")
-
-    def _local_node(self, deadline: float, status: SectionStatus) -> LocalNode:
-        name = self._io.node_name(self._config.node_name)
-        nodes = self._dump("local_node", ["nodes", name], records.parse_nodes, deadline, status)
-        parse = records.parse_partitions
-        partitions = self._dump("local_partitions", ["partitions"], parse, deadline, status)
+    def local_node(status: SectionStatus) -> LocalNode:
+        name = io.node_name(config.node_name)
+        nodes = parsed("local_node", ["nodes", name], records.parse_nodes, status)
+        partitions = parsed("local_partitions", ["partitions"], records.parse_partitions, status)
         node, status.rows = records.only(nodes, status), 1
         return LocalNode(node, [each for each in partitions if each.name in node.partitions])
 
-    def _dump(
-        self,
-        name: str,
-        arguments: list[str],
-        parse: Parser[T],
-        deadline: float,
-        status: SectionStatus,
-    ) -> T:
-        ask = partial(self._run, arguments, deadline)
-        with self._io.open(f"{name}.jsonl", ask) as chunks:
-            return parse(_rows(chunks), status)
+    readers = (
+        dump(Snapshot.nodes, records.parse_nodes),
+        dump(Snapshot.partitions, records.parse_partitions),
+        dump(Snapshot.jobs, records.parse_jobs),
+        dump(Snapshot.scheduler, records.parse_scheduler),
+        dump(Snapshot.licenses, records.parse_licenses),
+        dump(Snapshot.reservations, records.parse_reservations),
+        dump(SETTINGS, partial(records.parse_settings, io.uid)),
+        bind(Snapshot.local_node, local_node),
+    )
+    return read_all(datasets, dict(readers), deadline, "pyslurm")
 
-    def _run(self, arguments: list[str], deadline: float) -> Chunks:
-        env = environment(self._config.cli)
-        env.update((name, os.environ[name]) for name in _PYTHON_VARIABLES if name in os.environ)
-        try:
-            yield from stream([sys.executable, DUMP, *arguments], env, deadline)
-        except SourceError as error:
-            # A crash is how a build for another Slurm most often shows.
-            has_crashed = isinstance(error, CommandError) and error.status < 0
-            advice = f"; if Slurm was upgraded, {INSTALL}" if has_crashed else ""
-            raise SourceError(f"pyslurm in {error}{advice}") from None
+
+def _run(config: Config, arguments: list[str], deadline: float) -> Chunks:
+    env = environment(config.cli)
+    env.update((name, os.environ[name]) for name in _PYTHON_VARIABLES if name in os.environ)
+    try:
+        yield from stream([sys.executable, DUMP, *arguments], env, deadline)
+    except SourceError as error:
+        # A crash is how a build for another Slurm most often shows.
+        has_crashed = isinstance(error, CommandError) and error.status < 0
+        advice = f"; if Slurm was upgraded, {INSTALL}" if has_crashed else ""
+        raise SourceError(f"pyslurm in {error}{advice}") from None
 
 
 def _rows(chunks: Chunks) -> Iterator[Raw]:

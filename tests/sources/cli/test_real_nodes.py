@@ -142,7 +142,7 @@ def test_a_setting_left_out_has_the_releases_default(database, any_release, abse
         shown = dict(re.findall(r"(?m)^(\w+) *= (.*)", cluster.run("scontrol show config")))
         keys = isolated(tmp_path, **cluster.config)
         source = open_source("cli", from_mapping(keys), LiveIO(), StateCache())
-        ours = source.read(["settings"], time.monotonic() + 60)["settings"].records
+        ours = source(["settings"], time.monotonic() + 60)["settings"].records
         shares = fields(collect({**keys, "sections": "fairshare"}), "slurm_collector")
     assert ours.fairshare == (shown["PriorityType"] == "priority/multifactor")
     assert ours.memory_scheduled == ("MEMORY" in shown.get("SelectTypeParameters", ""))
