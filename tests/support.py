@@ -8,7 +8,7 @@ import yaml
 
 from slurm_collectors.collection import Collector
 from slurm_collectors.config import from_mapping
-from slurm_collectors.model.snapshot import ReadResult, SectionStatus, Snapshot
+from slurm_collectors.model.snapshot import ReadResult, Results, SectionStatus, Snapshot
 from slurm_collectors.sections import SECTIONS
 from slurm_collectors.sources.io import ReplayIO
 
@@ -50,6 +50,13 @@ def snapshot_of(time=0, cluster="lab", health=None, **records):
     snapshot.health = health or {}
     snapshot.results.update((name, ReadResult(SectionStatus(), r)) for name, r in records.items())
     return snapshot
+
+
+def with_records(snapshot, **records):
+    changed = snapshot_of(**records)
+    results = Results({**snapshot.results, **changed.results})
+    vars(changed).update(vars(snapshot), results=results)
+    return changed
 
 
 def select(points, measurement, **tags):

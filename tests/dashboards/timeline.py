@@ -46,7 +46,7 @@ def tell(database, folder):
         stage(cluster, _history(yesterday))
         keys = {
             **cluster.config,
-            "sections": [*sections.DEFAULT, "usage"],
+            "sections": [*sections.defaults("collect"), "usage"],
             "usage": {"timezone": zone, "gpu_weights": WEIGHTS},
         }
         since = time.strftime("%F", time.gmtime(yesterday - 3 * DAY))

@@ -160,7 +160,7 @@ class Cluster:
             "DbdPort": self.ports["slurmdbd"],
             "StorageType": "accounting_storage/mysql",
             "StorageHost": "127.0.0.1",
-            "StoragePort": self.database.port,
+            "StoragePort": self.database and self.database.port,
             "StorageUser": "root",
             "StorageLoc": self.schema,
             "PidFile": f"{folder}/slurmdbd.pid",

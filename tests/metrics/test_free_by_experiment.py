@@ -24,6 +24,8 @@ UNSEEN = {
 }
 # A job starts on these by sharing a CPU, which stays `allocated`.
 OVERSUBSCRIBED = {"forced"}
+# Its scheduler may wrongly refuse jobs on these; docs/states.md says how.
+SCHEDULER_FAULTS = {"24.11": {"twocaps", "optionalmixed"}}
 
 
 def capacities(points):
@@ -100,6 +102,8 @@ def test_free_is_what_another_user_gets(database, any_release, policy, tmp_path)
         if "forcedcapped" in cases:
             # Slurm chooses whether each job there shares a CPU or takes another.
             assert found["forcedcapped"].pop("cpus") <= counted["forcedcapped"].pop("cpus")
+        for name in SCHEDULER_FAULTS.get(any_release, set()) & cases.keys():
+            assert found.pop(name) in (counted.pop(name), {"gpu": False, "job": False, "cpus": 0})
         assert found == counted
 
 

@@ -10,7 +10,7 @@ from slurm_collectors.outputs.monster import Monster
 from slurm_collectors.outputs.queue import RefusedError, RejectedError
 
 from ..lab.postgres import Postgres
-from ..support import MIB, isolated
+from ..support import MIB, isolated, with_records
 from .feeding import Feeder
 
 pytestmark = pytest.mark.lab
@@ -123,7 +123,7 @@ def test_a_sites_tables_in_either_layout_with_few_rights(
     write(
         postgres,
         database,
-        replace(snapshot, job_details=[], nodes=snapshot.nodes[:1]),
+        with_records(snapshot, job_details=[], nodes=snapshot.nodes[:1]),
         layout=layout,
     )
     postgres.query(
@@ -157,7 +157,7 @@ def test_node_readings(postgres, snapshot):
         ),
         replace(node, name="silent", load=None, os_memory_free=None),
     ]
-    write(postgres, database, replace(snapshot, nodes=nodes, job_details=None))
+    write(postgres, database, with_records(snapshot, nodes=nodes, job_details=None))
     assert by_node(postgres, database, "cpu_load") == {"busy": 1234}
     assert by_node(postgres, database, "memory_used") == {"busy": 2000}
     assert by_node(postgres, database, "memoryusage") == {"busy": pytest.approx(66.67)}
@@ -171,17 +171,17 @@ def test_a_job_is_updated_and_clamped_and_its_text_stays_text(
     job = replace(snapshot.job_details[0], name=name, state="RUNNING", priority=4294901759)
     job = replace(job, start=1000, end=None, time_limit=5400, memory_per_cpu=1500 * MIB)
     query = "SELECT name, priority, time_limit, memory_per_cpu, end_time, exit_code FROM slurm.jobs"
-    write(postgres, database, replace(snapshot, job_details=[job]), layout=layout)
+    write(postgres, database, with_records(snapshot, job_details=[job]), layout=layout)
     assert postgres.query(database, query) == [(name, 2**31 - 1, 90, 1500, 31_537_000, 0)]
     ended = replace(job, state="FAILED", end=2000, wait_status=3 << 8)
-    write(postgres, database, replace(snapshot, job_details=[ended]), TIMES[1])
+    write(postgres, database, with_records(snapshot, job_details=[ended]), TIMES[1])
     assert postgres.query(database, query) == [(name, 2**31 - 1, 90, 1500, 2000, exit_code)]
 
 
 def test_a_name_that_the_database_cannot_spell_loses_nothing_else(postgres, snapshot):
     database = postgres.new_database(options="TEMPLATE template0 ENCODING LATIN1 LOCALE 'C'")
     job = replace(snapshot.job_details[0], name="a\u4e16b")
-    write(postgres, database, replace(snapshot, job_details=[job]))
+    write(postgres, database, with_records(snapshot, job_details=[job]))
     assert postgres.query(database, "SELECT name FROM slurm.jobs") == [("a?b",)]
 
 
@@ -191,7 +191,7 @@ def test_a_name_that_the_database_cannot_spell_loses_nothing_else(postgres, snap
 )
 def test_a_collection_is_one_transaction(postgres, snapshot, change, error):
     database = postgres.new_database()
-    write(postgres, database, replace(snapshot, job_details=[]))
+    write(postgres, database, with_records(snapshot, job_details=[]))
     postgres.query(database, f"ALTER TABLE slurm.jobs {change}")
     with pytest.raises(error):
         write(postgres, database, snapshot, TIMES[1])

@@ -163,7 +163,7 @@ def test_mistakes_stop_it_at_the_start(tmp_path):
     for keys, argv, message in (
         ({"outputs": [served(port)]}, ["--once"], "needs a carbon, influxdb or monster entry"),
         ({"outputs": [served(port)] * 2}, [], "outputs[2]: another output has the same listen"),
-        ({"outputs": [pushed(url, token_file="/none")]}, [], "cannot read /none"),
+        ({"outputs": [pushed(url, token_file="/none")]}, [], "cannot read token_file /none"),
         ({"outputs": [pushed(url, ca_file="/none")]}, [], "cannot use ca_file /none"),
         ({"outputs": [monster]}, ["--only", "jobs"], "needs the section nodes"),
     ):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from slurm_collectors import usage_report
 from slurm_collectors.collection import Collector
 from slurm_collectors.doctor import Examination, examine
 from slurm_collectors.doctor.usage import checks
@@ -16,7 +17,7 @@ from slurm_collectors.errors import SourceError, StateError
 from slurm_collectors.model.nodes import Gpus
 from slurm_collectors.sources.cli.accounting import Accounting
 from slurm_collectors.sources.io import ReplayIO
-from slurm_collectors.usage import guards, report
+from slurm_collectors.usage import guards
 from slurm_collectors.usage.opening import import_balance
 
 from .. import staging
@@ -296,7 +297,7 @@ def test_a_report_through_slurmrestd_is_of_the_cluster_that_it_serves(references
     cluster = references("26.05")
     ledger.sql("UPDATE usage_documents SET json = json_set(json, '$.cluster', 'local')")
     (ledger.folder / "no-slurm.conf").write_text("ClusterName=local\n")
-    assert report.build(ledger.config(), ["user"], None, None).rows
+    assert usage_report(ledger.config(), by="user")
     token = ledger.folder / "token"
     token.write_text(cluster.token())
     token.chmod(0o600)
@@ -304,7 +305,7 @@ def test_a_report_through_slurmrestd_is_of_the_cluster_that_it_serves(references
         source="rest", rest={"url": cluster.rest_url(), "token_file": str(token)}
     )
     with pytest.raises(StateError, match=f"is that of cluster local, not {cluster.name}"):
-        report.build(config, ["user"], None, None)
+        usage_report(config, by="user")
 
 
 @pytest.mark.parametrize("claims", [b'{"sun": "daemon"}', b'{"sun": "no such user"}', b"?"])
