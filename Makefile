@@ -43,5 +43,5 @@ docs: .venv/tools
 	@touch $@
 
 .venv/tools: .venv/installed
-	$(BIN)/pip install -qq -e ".[dev,postgres]"
+	$(BIN)/pip install -qq -e ".[dev,nvidia,postgres]"
 	@touch $@

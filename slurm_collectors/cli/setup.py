@@ -22,14 +22,20 @@ _UNQUOTABLE = re.compile(r"""["'\\$=\x00-\x1f]|%\(""")
 
 
 @click.command("setup")
-@click.argument("agent", type=click.Choice(["collectd", "diamond", "telegraf", "systemd"]))
+@click.argument(
+    "agent", type=click.Choice(["collectd", "diamond", "telegraf", "systemd", "prolog"])
+)
 @click.option("--exec", "is_exec", is_flag=True, help="For Telegraf: the exec input, not execd.")
 @config_option
 @debug_option
 def command(agent: str, is_exec: bool, config_path: str | None) -> None:
-    """Print an agent's config, with this installation's paths."""
+    """Print an agent's config with this installation's paths, systemd's units, or the Prolog."""
     if is_exec and agent != "telegraf":
         raise click.UsageError("--exec goes with telegraf only")
+    if agent == "prolog":
+        from ..sources.node.prolog import SCRIPT
+
+        return click.echo(SCRIPT, nl=False)
     found = config.load(config_path).path
     config_file = os.path.abspath(found) if found else None
     if agent == "systemd":

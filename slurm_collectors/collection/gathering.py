@@ -52,7 +52,8 @@ class Gatherer:
             status = result.status
             if status.cluster and served and status.cluster != served:
                 cause = f"its records are those of cluster {status.cluster}, not {served}"
-                result = ReadResult(SectionStatus(f"{cause}; give each cluster its own state_dir"))
+                fix = "state_dir" if section.needs_sync else "config"
+                result = ReadResult(SectionStatus(f"{cause}; give each cluster its own {fix}"))
             elif section in followers:
                 status.partial = status.partial or health[section.follows].partial * (
                     not status.error

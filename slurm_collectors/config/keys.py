@@ -9,6 +9,7 @@ from ..errors import ConfigError
 from ..sections import SECTIONS
 from .entry_points import installed_plugins
 from .ldap import Ldap
+from .local_jobs import LocalJobsConfig
 from .outputs import OutputConfig
 from .rest import Rest
 from .usage import UsageConfig
@@ -35,7 +36,7 @@ class Config(Block, frozen=True):
     state_dir: Annotated[str, option("The folder of the state file.")] = "/var/lib/slurm-collectors"
     run_on: Annotated[
         Optional[tuple[str, ...]],
-        option("A hostlist. Any other host collects only the sections of scope `node`."),
+        option("A hostlist. Any other host collects only `local_node` and `local_jobs`."),
     ] = None
     node_name: Annotated[
         Optional[str], option("This host's NodeName in Slurm. Else its short name.")
@@ -62,6 +63,7 @@ class Config(Block, frozen=True):
     plugins: Annotated[
         tuple[str, ...], option("Modules or Python files with a site's own metrics and sections.")
     ] = ()
+    local_jobs: Annotated[LocalJobsConfig, option("What this node's jobs use.")] = LocalJobsConfig()
 
     def check(self) -> None:
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", self.prefix):

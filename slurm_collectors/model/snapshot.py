@@ -12,6 +12,7 @@ from .nodes import LocalNode, Node, Partition
 
 if TYPE_CHECKING:
     from .job_detail import JobDetail
+    from .local_jobs import LocalJobs
     from .usage import Usage
 
 T = TypeVar("T")
@@ -79,6 +80,7 @@ class Snapshot:
     nodes: Dataset[list[Node]] = Dataset("nodes")
     partitions: Dataset[list[Partition]] = Dataset("partitions")
     local_node: Dataset[LocalNode] = Dataset("local_node")
+    local_jobs: Dataset[LocalJobs] = Dataset("local_jobs")
     jobs: Dataset[list[JobGroup]] = Dataset("jobs")
     job_details: Dataset[list[JobDetail]] = Dataset("job_details")
     shares: Dataset[list[Share]] = Dataset("shares")

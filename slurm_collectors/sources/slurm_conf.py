@@ -9,6 +9,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Callable
 
+from msgspec.structs import replace
+
 from ..config import Config
 from ..model.controller import Settings
 from ..sections import PRIVATE_DATA
@@ -30,7 +32,8 @@ _DEFAULTS = {
 }
 # These two have defaults that differ between releases, and the file does not name its release.
 _BY_RELEASE = ("prioritytype", "selecttypeparameters")
-_KEYS = (*_DEFAULTS, *_BY_RELEASE, "clustername", "priorityflags")
+NODE_KEYS = ("proctracktype", "taskplugin", "jobacctgathertype", "prologflags", "prolog")
+_KEYS = (*_DEFAULTS, *_BY_RELEASE, *NODE_KEYS, "clustername", "priorityflags")
 _SETTING = re.compile(rf'(?:^|\s)({"|".join(_KEYS)})\s*=\s*"?([^\s"]+)', re.IGNORECASE)
 MAX_BYTES = 64 << 20
 MAX_FILES = 100
@@ -85,18 +88,29 @@ def local_settings(config: Config) -> Settings:
 
 
 def local_values(config: Config) -> dict[str, str]:
-    """Settings from this host's slurm.conf, with lower-case keys.
+    return read_conf(_places(config))[0]
+
+
+def slurmd_places(config: Config) -> Sequence[str]:
+    """Where this host's own slurmd may have its slurm.conf, whatever the source serves."""
+    named = config.cli.slurm_conf or os.environ.get("SLURM_CONF")
+    return [named] if named else [*_places(replace(config, source="cli")), *_PLACES]
+
+
+def read_conf(places: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
+    """The first slurm.conf's settings, with lower-case keys, and each file's text by its path.
 
     A file that defines no partition, or includes one that cannot be read, is not the controller's
     whole configuration. It gives the cluster's name at most.
     """
-    files = [path for path in _places(config) if os.path.isfile(path)][:1]
+    files = [path for path in places if os.path.isfile(path)][:1]
     values: dict[str, str] = {}
+    texts: dict[str, str] = {}
     is_complete = True
     for path in files:
         try:
             with open(path, errors="replace") as file:
-                text = file.read(MAX_BYTES).replace("\\\n", "")
+                text = texts[path] = file.read(MAX_BYTES).replace("\\\n", "")
         except OSError:
             is_complete = False
             continue
@@ -113,8 +127,8 @@ def local_values(config: Config) -> dict[str, str]:
             elif not start.startswith("nodename"):
                 values.update((key.lower(), value) for key, value in _SETTING.findall(line))
     if is_complete and "partitionname" in values:
-        return {**_DEFAULTS, **values}
-    return {key: value for key, value in values.items() if key == "clustername"}
+        return {**_DEFAULTS, **values}, texts
+    return {key: value for key, value in values.items() if key == "clustername"}, texts
 
 
 def _places(config: Config) -> Sequence[str]:

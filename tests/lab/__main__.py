@@ -10,14 +10,14 @@ from .daemon import wait_for
 from .diamond import Diamond, DiamondNext
 from .mariadb import MariaDB
 from .reference import reference_cluster
-from .roots import ALL_RELEASES
+from .roots import ALL_RELEASES, BOOTED
 
 RECORDINGS = Path(__file__).parent.parent / "recordings"
 DEMO_RELEASE = "26.05"
 
 
 def install():
-    for release, root in ALL_RELEASES.items():
+    for release, root in (*ALL_RELEASES.items(), *BOOTED.items()):
         print(f"Slurm {release}: {root.path}", flush=True)
         root.install()
     pythons.install("3.6")

@@ -12,6 +12,7 @@ from pathlib import Path
 LAB_DIR = Path(os.environ.get("SLURM_LAB_DIR", "/var/cache/slurm-collectors-lab"))
 CLI_ONLY = ("slurmctld", "slurmd", "slurmdbd", "slurm-client", "munge")
 SLURM = (*CLI_ONLY, "slurmrestd", "slurm-wlm-jwt-plugin", "libslurm-dev")
+_ONE_NODE = ("slurmctld", "slurmd", "slurm-client", "munge")
 ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LANG": "C.UTF-8"}
 
 # The mounts belong to a private namespace, so they vanish with the program.
@@ -117,10 +118,19 @@ TRIXIE = Root(
         "graphite-web",
         "prometheus",
         "victoria-metrics",
+        "qemu-system-x86",
+        "e2fsprogs",
     ),
 )
 FORKY = Root(LAB_DIR / "forky", "forky")
 BULLSEYE = Root(LAB_DIR / "bullseye", "bullseye", slurm=CLI_ONLY)
+_SYSTEM = ("systemd", "systemd-sysv", "dbus", "udev", "linux-image-cloud-amd64")
+_PYTHON = ("python3", "python3-click", "python3-msgspec", "python3-yaml")
+# These boot under qemu, which comes from trixie.
+BOOTED = {
+    release: Root(LAB_DIR / f"{suite}-booted", suite, _SYSTEM + _PYTHON, _ONE_NODE)
+    for release, suite in (("24.11", "trixie"), ("26.05", "forky"))
+}
 RELEASES = {"22.05": BOOKWORM, "24.11": TRIXIE, "26.05": FORKY}
 # 20.11 has no shards, and here no slurmrestd or JWT, so a test asks for it by this name.
 ALL_RELEASES = {"20.11": BULLSEYE, **RELEASES}
@@ -130,6 +140,6 @@ def why_unusable():
     """Why the daemon tests cannot run here, or None."""
     if os.geteuid() != 0:
         return "the daemon tests need root"
-    if any(root.missing() for root in ALL_RELEASES.values()):
+    if any(root.missing() for root in (*ALL_RELEASES.values(), *BOOTED.values())):
         return "the lab is not installed: run `make lab`"
     return None

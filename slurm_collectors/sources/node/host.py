@@ -1,0 +1,114 @@
+"""One look at /sys, /proc and /run. It keeps what it saw, which is what a recording holds."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+import time
+from typing import Optional
+
+from msgspec import Struct
+
+from .cards import Cards
+
+MAX_TEXT = 1 << 20
+# What a cgroup or a process answers once it has gone.
+_GONE = (errno.ENOENT, errno.ENODEV, errno.ESRCH, errno.ENOTDIR)
+
+
+class Stat(Struct, array_like=True, gc=False):
+    inode: int
+    is_trusted: bool
+    """Only root can write to it."""
+    age: float
+    """Seconds since it was modified."""
+
+
+class Sample(Struct):
+    uptime: float
+    texts: dict[str, str] = {}
+    folders: dict[str, list[str]] = {}
+    stats: dict[str, Stat] = {}
+    users: dict[int, Optional[str]] = {}
+    cards: Optional[Cards] = None
+    refusals: dict[str, str] = {}
+    """Why each path that exists could not be read."""
+
+
+def uptime() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+class Host:
+    """Reads below `root`, or else replays `sample`. What is gone or unreadable is None."""
+
+    def __init__(self, root: str | None, sample: Sample | None = None) -> None:
+        self.root = None if root is None else root.rstrip("/")
+        self.sample = sample or Sample(uptime())
+        self._now = time.time()
+        # A saved tree belongs to whoever saved it.
+        self._trusted = {0} if root is None else {0, os.stat(root).st_uid}
+
+    def text(self, path: str, only: str = "") -> str | None:
+        """With `only`, the lines that this pattern matches, so that no more is recorded."""
+        if self.root is not None:
+            try:
+                text = _read(self.root + path)
+                self.sample.texts[path] = "\n".join(re.findall(only, text, re.M)) if only else text
+            except OSError as error:
+                self._note(path, error)
+        return self.sample.texts.get(path)
+
+    def number(self, path: str, key: str = "") -> int | None:
+        """The file's one number, or that of its line `key`."""
+        return number_in(self.text(path), key)
+
+    def folders(self, path: str) -> list[str] | None:
+        if self.root is not None and path not in self.sample.folders:
+            try:
+                with os.scandir(self.root + path) as entries:
+                    self.sample.folders[path] = sorted(_text(e.name) for e in entries if e.is_dir())
+            except OSError as error:
+                self._note(path, error)
+        return self.sample.folders.get(path)
+
+    def stat(self, path: str) -> Stat | None:
+        if self.root is not None and path not in self.sample.stats:
+            try:
+                found = os.stat(self.root + path)
+                is_trusted = found.st_uid in self._trusted and not found.st_mode & 0o002
+                age = round(max(0, self._now - found.st_mtime), 3)
+                self.sample.stats[path] = Stat(found.st_ino, is_trusted, age)
+            except OSError as error:
+                self._note(path, error)
+        return self.sample.stats.get(path)
+
+    def is_gone(self, folder: str) -> bool:
+        """Looks again, under another name, so that a replay has both answers."""
+        return not self.stat(again := f"{folder}/.") and again not in self.sample.refusals
+
+    def _note(self, path: str, error: OSError) -> None:
+        if error.errno not in _GONE:
+            self.sample.refusals[path] = error.strerror or "it cannot be read"
+
+
+def number_in(text: str | None, key: str = "") -> int | None:
+    if key:
+        text = f"\n{text}".partition(f"\n{key} ")[2].partition("\n")[0]
+    digits = (text or "").strip()
+    return int(digits) if digits.isascii() and digits.isdigit() and len(digits) <= 20 else None
+
+
+def _read(path: str) -> str:
+    descriptor, data = os.open(path, os.O_RDONLY | os.O_NONBLOCK), b""
+    try:
+        while len(data) < MAX_TEXT and (chunk := os.read(descriptor, 1 << 14)):
+            data += chunk
+    finally:
+        os.close(descriptor)
+    return data.decode(errors="backslashreplace")
+
+
+def _text(name: str) -> str:
+    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
