@@ -16,16 +16,22 @@ from slurm_collectors.config import Config
 from slurm_collectors.metrics import buckets
 from slurm_collectors.metrics.capacity import CAPACITY_FIELDS
 from slurm_collectors.metrics.health import OUTPUT
+from slurm_collectors.metrics.local_jobs import USE_FIELDS
 from slurm_collectors.metrics.workload import JOB_FIELDS, WAIT_FIELDS
 from slurm_collectors.model.reasons import NAMED_REASONS
 from slurm_collectors.points import Field, Measurement
 from slurm_collectors.screen import screen
-from slurm_collectors.sections import SECTIONS
+from slurm_collectors.sections import SECTIONS, defaults
 from slurm_collectors.sources.io import DEMO, ReplayIO
 
 DOCS = Path(__file__).parent
 MARKER = "<!-- `make docs` writes everything below this line. -->\n"
-_SHARED = {"Capacity fields": CAPACITY_FIELDS, "Job fields": JOB_FIELDS, "Wait fields": WAIT_FIELDS}
+_SHARED = {
+    "Capacity fields": CAPACITY_FIELDS,
+    "Job fields": JOB_FIELDS,
+    "Wait fields": WAIT_FIELDS,
+    "Use fields": USE_FIELDS,
+}
 _TYPE_NAMES = {int: "integer", float: "float", str: "text"}
 _KEY_KINDS = {
     types.BoolType: "true or false",
@@ -168,9 +174,9 @@ def _default(field: types.Field) -> str:
 
 def picture() -> str:
     """What `make demo` shows."""
-    collection = Collector(Config(), ReplayIO(DEMO)).collect()
+    collection = Collector(Config(sections=defaults("show")), ReplayIO(DEMO)).collect()
     console = Console(file=io.StringIO(), width=80, record=True, highlight=False)
-    console.print(Group(*screen(collection.snapshot.cluster, collection.points())))
+    console.print(Group(*screen(collection.snapshot, collection.points())))
     return console.export_svg(title="slurm-collectors show --demo", code_format=_SVG, unique_id="s")
 
 

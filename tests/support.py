@@ -20,9 +20,10 @@ SLURM_SECTIONS = [name for name, each in SECTIONS.items() if each.datasets and e
 
 
 def isolated(folder, **keys):
-    """Config keys that reach neither the machine's Slurm nor its state file."""
+    """Config keys that reach neither the machine's Slurm, its cgroups nor its state file."""
     nowhere = {"bin_dir": str(folder / "no-slurm"), "slurm_conf": str(folder / "no-slurm.conf")}
-    return {"state_dir": str(folder / "state"), "cli": nowhere, **keys}
+    own = {"state_dir": str(folder / "state"), "local_jobs": {"root": str(folder)}}
+    return {**own, "cli": nowhere, **keys}
 
 
 def write_config(folder, name="config.yaml", **keys):

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from .. import formats
 from ..collection import Collector
-from ..sections import defaults
+from ..collection.collector import is_chosen_host
+from ..sections import SECTIONS, defaults
 from .options import Options, reads_slurm
 from .program import claim_stdout, log
 
@@ -32,15 +33,22 @@ def collect(options: Options, format_name: str) -> None:
 @click.command("show")
 @reads_slurm
 def show(options: Options) -> None:
-    """Collect once, and show the cluster on one screen."""
+    """Collect once, and show the cluster, and on a compute node its jobs, on one screen."""
     from rich.console import Console, Group
 
     from ..screen import screen
 
+    config, io = options.config(), options.io(uses_cache=False)
+    own = [name for name in defaults("show") if SECTIONS[name].scope == "node"]
+    asked = set(config.sections or ())
+    is_node = asked & set(own) and (asked <= set(own) or not is_chosen_host(config, io))
+    # Most hosts are no compute nodes, which is no news unless it was asked for.
+    unasked = set(own) - asked
+    log.addFilter(lambda record: getattr(record, "unsupported", None) not in unasked)
     # What shapes the series for an agent has no bearing on what a person sees.
     config = replace(
-        options.config(),
-        sections=options.overrides.get("sections", defaults("show")),
+        config,
+        sections=options.overrides.get("sections", own if is_node else defaults("show")),
         schemas=("native",),
         prefix="slurm",
         include=(),
@@ -50,8 +58,8 @@ def show(options: Options) -> None:
         groups=(),
         ldap=None,
     )
-    collection = Collector(config, options.io(uses_cache=False)).collect()
-    Console(highlight=False).print(Group(*screen(collection.snapshot.cluster, collection.points())))
+    collection = Collector(config, io).collect()
+    Console(highlight=False).print(Group(*screen(collection.snapshot, collection.points())))
     sys.exit(1 if collection.failures else 0)
 
 

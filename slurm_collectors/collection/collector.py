@@ -197,7 +197,8 @@ class Collector:
             # The example of a rejected row changes from one collection to the next.
             key, gist = f"notice {section}", "rejected" if status.rejected else notice
             if notice and gist != self.cache.get(key, str):
-                log.warning("%s %s", section, notice)
+                unsupported = section if status.unsupported else None
+                log.warning("%s %s", section, notice, extra={"unsupported": unsupported})
             self.cache.put(key, gist)
 
 

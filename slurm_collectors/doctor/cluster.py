@@ -35,7 +35,9 @@ def sections(config: Config, snapshot: Snapshot, judged: set[str]) -> Iterator[F
         yield ok("controller", f"{snapshot.cluster} gave {', '.join(working)}")
     for name, status in snapshot.health.items():
         if status.unsupported:
-            yield warning(name, status.error, "take it out of sections")
+            # One config may serve compute nodes and other hosts.
+            where = ", unless other hosts share this config" * status.is_local
+            yield warning(name, status.error, f"take it out of sections{where}")
         elif status.error:
             fix = _REACH[config.source] if name in from_slurm and not status.private_data else ""
             if name in from_slurm or name not in judged:

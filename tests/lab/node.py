@@ -1,15 +1,26 @@
 """One compute node whose jobs really run, in cgroups (v1) named after it, with no slurmdbd."""
 
 import contextlib
+import json
 import os
+import shlex
+import shutil
 import signal
 import stat
+import subprocess
+import sys
+import tempfile
 import uuid
 from pathlib import Path
 
+from slurm_collectors.sources.node.prolog import SCRIPT
+
+from . import experiment
 from .cluster import Cluster
 from .daemon import Daemon, wait_for
+from .roots import ENVIRONMENT
 
+NOBODY = 65534
 CGROUPS = Path("/sys/fs/cgroup")
 SETTINGS = {
     "ProctrackType": "proctrack/cgroup",
@@ -17,7 +28,12 @@ SETTINGS = {
     "JobAcctGatherType": "jobacct_gather/cgroup",
     "PrologFlags": "Contain",
 }
-CONSTRAINTS = {"ConstrainCores": "yes", "ConstrainRAMSpace": "yes", "ConstrainDevices": "yes"}
+CONSTRAINTS = {
+    "ConstrainCores": "yes",
+    "ConstrainRAMSpace": "yes",
+    "ConstrainSwapSpace": "yes",
+    "ConstrainDevices": "yes",
+}
 _UNWANTED = ("SlurmdParameters", "PriorityType", "PriorityCalcPeriod", "PriorityWeightFairshare")
 _ACCOUNTING = tuple(f"AccountingStorage{x}" for x in ("Type", "Host", "Port", "Pass", "TRES"))
 
@@ -109,3 +125,42 @@ class ComputeNode(Cluster):
                     os.kill(int(pid), signal.SIGKILL)
                 os.rmdir(folder)
         return not tops
+
+
+def unprivileged(config):
+    """A function that runs slurm-collectors as `nobody`, and returns what it printed.
+
+    The tests' Python may lie in a private home. A mount namespace shows that user its folders alone.
+    """
+    needed = sorted(
+        {Path(p).resolve() for p in (sys.base_prefix, sys.prefix, Path(__file__).parents[2])}
+    )
+    closed = {p: [up for up in p.parents if not up.stat().st_mode & stat.S_IXOTH] for p in needed}
+    hidden = list(enumerate(shlex.quote(str(path)) for path in needed if closed[path]))
+    steps = ["mount -t tmpfs none /mnt"]
+    steps += [f"mkdir /mnt/{n}; mount --bind {path} /mnt/{n}" for n, path in hidden]
+    homes = {shlex.quote(str(ups[-1])) for ups in closed.values() if ups}
+    steps += [f"mount -t tmpfs -o mode=755 none {home}" for home in homes]
+    steps += [f"mkdir -p {path}; mount --bind /mnt/{n} {path}" for n, path in hidden]
+    steps.append(f'exec setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups "$@"')
+    start = ["unshare", "--mount", "sh", "-ec", "; ".join(steps), "sh", sys.executable, "-m"]
+
+    def ours(*argv):
+        command = [*start, "slurm_collectors", *argv, "--config", config]
+        done = subprocess.run(command, env=ENVIRONMENT, cwd="/", capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return ours
+
+
+def run_experiment(root, out):
+    """Returns the experiment's collections, and leaves its recording in `out`."""
+    with ComputeNode(root, prolog=SCRIPT) as node:
+        os.chown(own := Path(tempfile.mkdtemp(dir=node.folder)), NOBODY, NOBODY)
+        keys = {**node.config, "sections": ["local_jobs"], "state_dir": str(own)}
+        keys["local_jobs"]["by"] = experiment.BY
+        (config := node.folder / "config.yaml").write_text(json.dumps(keys))
+        moments = experiment.run(node, unprivileged(config), own / "with-prolog")
+        shutil.copytree(own / "with-prolog", out / "with-prolog")
+        return moments

@@ -128,7 +128,7 @@ _SYSTEM = ("systemd", "systemd-sysv", "dbus", "udev", "linux-image-cloud-amd64")
 _PYTHON = ("python3", "python3-click", "python3-msgspec", "python3-yaml")
 # These boot under qemu, which comes from trixie.
 BOOTED = {
-    release: Root(LAB_DIR / f"{suite}-booted", suite, _SYSTEM + _PYTHON, _ONE_NODE)
+    release: Root(LAB_DIR / f"{suite}-booted", suite, slurm=_ONE_NODE + _SYSTEM + _PYTHON)
     for release, suite in (("24.11", "trixie"), ("26.05", "forky"))
 }
 RELEASES = {"22.05": BOOKWORM, "24.11": TRIXIE, "26.05": FORKY}

@@ -6,6 +6,7 @@ whether or not we know of it. Partitions, QOS, GPU types and the cluster keep th
 
 from __future__ import annotations
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -22,6 +23,8 @@ from . import controller, jobs, limits, nodes, scheduler, shares
 
 _LICENSE_SERVER = re.compile(r"@[^\s,=]+")
 
+log = logging.getLogger(__name__)
+
 
 def check_source(source: str) -> None:
     if source != "cli":
@@ -33,6 +36,8 @@ def anonymize_recording(recording: ReplayIO, folder: Path) -> None:
     check_source(manifest.source)
     folder.mkdir(parents=True, exist_ok=True)
     answers = [name for name in manifest.answers if name.removesuffix(".txt") in _REWRITERS]
+    for name in sorted(name for name in manifest.answers if name.endswith(".json")):
+        log.warning("%s cannot be anonymized, and is left out", name)
     for name in answers:
         rewrite = _REWRITERS[name.removesuffix(".txt")]
         rows = rewrite(lines_of(file_chunks(recording.folder / name)), names)

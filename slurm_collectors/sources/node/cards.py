@@ -65,7 +65,7 @@ def probe_name(root: str) -> str:
 
 
 def _earlier_probe(name: str) -> str | None:
-    """Found by its name, which works with no state file. Others could take the name, but not the uid."""
+    """By its name, which needs no state file. Others could take the name, but not the uid."""
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError):
             with open(f"/proc/{pid}/comm", "rb", buffering=0) as file:

@@ -72,7 +72,7 @@ def find_tops(host: Host, mount: str = MOUNT) -> list[Top]:
 
 
 def _search(host: Host, start: str, wanted: re.Pattern[str]) -> list[tuple[str, str]]:
-    """The nearest matches. Users can make cgroups of any name in those that are delegated to them."""
+    """The nearest matches. Users can give any name to cgroups below one that is theirs."""
     level, budget = [start], MAX_FOLDERS
     for _ in range(MAX_DEPTH):
         below = [(n, f"{path}/{n}") for path in level for n in host.folders(path) or ()]

@@ -9,7 +9,7 @@ from .host import Sample
 _PROLOG = "the Prolog of `slurm-collectors setup prolog`"
 _LACKS = {
     "cpus_used": "CPU time is not counted; cgroup v1 needs JobAcctGatherType=jobacct_gather/cgroup",
-    "memory_used_bytes": "memory is not counted; it needs jobacct_gather/cgroup or ConstrainRAMSpace",
+    "memory_used_bytes": "memory is not counted; it needs ConstrainRAMSpace",
     "cpus_allocated": "the CPUs that a job holds are not known without ConstrainCores",
     "memory_allocated_bytes": "the memory that a job holds is not known unless Slurm schedules"
     " memory and has ConstrainRAMSpace",
@@ -21,11 +21,7 @@ def gaps_in(
 ) -> list[str]:
     """The words are the same from one collection to the next, so that they are logged once."""
     jobs, by = [job for node in found.nodes for job in node.jobs], set(config.local_jobs.by)
-    rows = (
-        [each.figures for each in (*found.nodes, *jobs)]
-        if jobs
-        else [n.figures for n in found.nodes]
-    )
+    rows = [node.figures for node in found.nodes] + [job.figures for job in jobs]
     refused = {
         f"cannot read a job's {path.rpartition('/')[2]}: {why}"
         for path, why in sample.refusals.items()
@@ -41,7 +37,7 @@ def gaps_in(
     for is_so, why in (
         (
             by & {"user", "job"} and any(job.user == UNKNOWN_OWNER for job in jobs),
-            f"a job's owner is not known, as for an idle allocation or under hidepid, without {_PROLOG}",
+            f"the owner of an idle allocation, or any under hidepid, needs {_PROLOG}",
         ),
         (
             "job" in by and any(not job.id.isdigit() for job in jobs),

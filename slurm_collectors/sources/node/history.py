@@ -69,7 +69,7 @@ class History(Struct):
 
     def counters(self, *names: str) -> Counters:
         key = "\n".join(names)
-        self.sums[key] = self.sums.pop(key, None) or Counters()
+        self.sums[key] = self.sums.pop(key, Counters())
         return self.sums[key]
 
     def forget_the_oldest(self, now: float) -> None:

@@ -10,9 +10,11 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from .points import Point
+from ..model.snapshot import Snapshot
+from ..points import Point
+from .node import node_tables
+from .tables import TOP, add_row, duration, new_table, plain, titled
 
-TOP = 5
 BAR_WIDTH = 30
 _MARKS = {
     "allocated": ("#", "blue"),
@@ -28,13 +30,13 @@ _MARKS = {
 _Row = Mapping[str, Any]
 
 
-def screen(cluster: str, points: Sequence[Point]) -> Iterator[RenderableType]:
+def screen(snapshot: Snapshot, points: Sequence[Point]) -> Iterator[RenderableType]:
     """`points` are native ones, under the default prefix."""
     rows: dict[str, list[_Row]] = defaultdict(list)
     for point in points:
         rows[point.measurement].append({**point.tags, **point.fields})
     (summary,) = rows["slurm_cluster"] or [{}]
-    yield Text(_headline(cluster, summary), style="bold")
+    yield Text(_headline(snapshot.cluster, summary), style="bold")
     for health in rows["slurm_collector"]:
         if health.get("up") == 0 or health.get("partial"):
             state = "is partial" if health["up"] else "could not be read, and is missing below"
@@ -48,6 +50,8 @@ def screen(cluster: str, points: Sequence[Point]) -> Iterator[RenderableType]:
     ):
         if table.row_count:
             yield from ("", table)
+    if snapshot.local_jobs:
+        yield from node_tables(snapshot.local_jobs)
 
 
 def bar(amounts: Mapping[str, int], width: int = BAR_WIDTH) -> Text:
@@ -66,16 +70,16 @@ def _headline(cluster: str, summary: _Row) -> str:
             f"{summary['jobs_running']:,} jobs running, {summary['jobs_pending']:,} pending"
             f" ({summary['jobs_pending_eligible']:,} eligible)"
         )
-    return f"Cluster {_plain(cluster)}: {', '.join(parts)}".removesuffix(": ")
+    return f"Cluster {plain(cluster)}: {', '.join(parts)}".removesuffix(": ")
 
 
 def _capacity(summary: _Row, partitions: list[_Row], gpus: list[_Row]) -> Iterator[RenderableType]:
-    table = _table("CPUs", "", ">in use", ">free", ">total", ">wanted")
+    table = new_table("CPUs", "", ">in use", ">free", ">total", ">wanted")
 
     def add(name: str, row: _Row, prefix: str) -> None:
         amounts = {bucket: row[prefix + bucket] for bucket in _MARKS}
         figures = ("allocated", "free", "configured", "pending_eligible")
-        _add(table, name, bar(amounts), *(row.get(prefix + figure) for figure in figures))
+        add_row(table, name, bar(amounts), *(row.get(prefix + figure) for figure in figures))
 
     add("(cluster)", summary, "cpus_")
     for row in partitions:
@@ -95,64 +99,32 @@ def _capacity(summary: _Row, partitions: list[_Row], gpus: list[_Row]) -> Iterat
 
 def _waiting(pending: list[_Row]) -> Table:
     ranked = sorted((row for row in pending if row["jobs"]), key=lambda row: -row["jobs"])
-    table = _table(_top("Why jobs wait", ranked), "cause", ">jobs", ">CPUs", ">GPUs")
+    table = new_table(titled("Why jobs wait", ranked), "cause", ">jobs", ">CPUs", ">GPUs")
     for row in ranked[:TOP]:
-        _add(table, row["reason"], row["cause"], row["jobs"], row["cpus"], row.get("gpus"))
+        add_row(table, row["reason"], row["cause"], row["jobs"], row["cpus"], row.get("gpus"))
     return table
 
 
 def _problems(nodes: list[_Row]) -> Table:
     ranked = sorted((row for row in nodes if row["active"]), key=lambda r: r.get("age_seconds", 0))
-    table = _table(_top("Problem nodes", ranked), "state", ">for", "reason")
+    table = new_table(titled("Problem nodes", ranked), "state", ">for", "reason")
     for row in ranked[:TOP]:
         reason = row.get("reason", "")
         reason = reason if len(reason) <= 32 else reason[:29] + "..."
-        _add(table, row["node"], row["state"], _duration(row.get("age_seconds")), reason)
+        add_row(table, row["node"], row["state"], duration(row.get("age_seconds")), reason)
     return table
 
 
 def _users(users: list[_Row], shares: list[_Row]) -> Table:
     active = (row for row in users if row["jobs_running"] or row["jobs_pending"])
     ranked = sorted(active, key=lambda row: (-row["cpus_running"], -row["jobs_pending"]))
-    table = _table(_top("Users", ranked), ">CPUs", ">GPUs", ">running", ">pending", ">fair-share")
+    table = new_table(
+        titled("Users", ranked), ">CPUs", ">GPUs", ">running", ">pending", ">fair-share"
+    )
     for row in ranked[:TOP]:
         own = [s["fairshare"] for s in shares if s["user"] == row["user"] and "fairshare" in s]
         # A user has a factor for each association.
         ends = dict.fromkeys(f"{end(own):.2f}" for end in (min, max) if own)
         figures = ("cpus_running", "gpus_running", "jobs_running", "jobs_pending")
-        _add(table, row["user"], *map(row.get, figures), "-".join(ends) or None)
+        add_row(table, row["user"], *map(row.get, figures), "-".join(ends) or None)
     return table
-
-
-def _table(*headings: str) -> Table:
-    """A heading that starts with `>` is of a column of numbers."""
-    table = Table(box=None, pad_edge=False, padding=(0, 0, 0, 2), header_style="bold")
-    for heading in headings:
-        if heading.startswith(">"):
-            table.add_column(heading[1:], justify="right", no_wrap=True)
-        else:
-            table.add_column(heading, overflow="fold", no_wrap=not heading)
-    return table
-
-
-def _add(table: Table, *cells: Text | str | int | None) -> None:
-    def shown(cell: str | int | None) -> str:
-        return "-" if cell is None else f"{cell:,}" if isinstance(cell, int) else _plain(cell)
-
-    table.add_row(*(cell if isinstance(cell, Text) else Text(shown(cell)) for cell in cells))
-
-
-def _top(title: str, rows: Sequence[_Row]) -> str:
-    return title if len(rows) <= TOP else f"{title} ({TOP} of {len(rows):,})"
-
-
-def _plain(text: str) -> str:
-    """A name must not steer the terminal."""
-    return "".join(character if character.isprintable() else "?" for character in text)
-
-
-def _duration(seconds: int | None) -> str | None:
-    if seconds is None:
-        return None
-    units = ((86400, "d"), (3600, "h"), (60, "min"))
-    return next((f"{seconds // n} {unit}" for n, unit in units if seconds >= n), f"{seconds} s")
