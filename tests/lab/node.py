@@ -130,7 +130,7 @@ class ComputeNode(Cluster):
 def unprivileged(config):
     """A function that runs slurm-collectors as `nobody`, and returns what it printed.
 
-    The tests' Python may lie in a private home. A mount namespace shows that user its folders alone.
+    The tests' Python may lie in a private home. A mount namespace shows that user our folders.
     """
     needed = sorted(
         {Path(p).resolve() for p in (sys.base_prefix, sys.prefix, Path(__file__).parents[2])}
