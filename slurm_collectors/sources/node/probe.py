@@ -20,6 +20,7 @@ from typing import Any, Callable
 Card = dict[str, Any]
 # amdgpu keeps no samples, so it is asked this often, and this many seconds apart.
 AMD_SAMPLES, AMD_PAUSE = 10, 0.05
+_CLIENTS = ("Compute", "Graphics", "MPSCompute")
 
 
 def nvidia(seconds: float, errors: list[str]) -> Iterator[Card]:
@@ -53,11 +54,9 @@ def nvidia(seconds: float, errors: list[str]) -> Iterator[Card]:
         milliwatts = ask(nvml.nvmlDeviceGetPowerUsage, handle)
         mig = ask(nvml.nvmlDeviceGetMigMode, handle)
         is_split = bool(mig and mig[0] == nvml.NVML_DEVICE_MIG_ENABLE)
-        lists = (
-            nvml.nvmlDeviceGetComputeRunningProcesses,
-            nvml.nvmlDeviceGetGraphicsRunningProcesses,
-            nvml.nvmlDeviceGetMPSComputeRunningProcesses,
-        )
+        # The calls with no version raise where the driver is older than the library.
+        names = (f"nvmlDeviceGet{kind}RunningProcesses_v{n}" for kind in _CLIENTS for n in (3, 2))
+        lists = [getattr(nvml, name) for name in names if hasattr(nvml, name)]
         return {
             "vendor": "nvidia",
             "id": nvml.nvmlDeviceGetUUID(handle),
