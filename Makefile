@@ -31,6 +31,7 @@ lab: .venv/tools
 
 recordings: lab
 	$(BIN)/python -m tests.lab record
+	$(BIN)/python -m tests.lab record-nodes
 
 docs: .venv/tools
 	$(BIN)/python -m docs.generate

@@ -28,21 +28,22 @@ def examine(config: Config, io: LiveIO) -> Iterator[Finding]:
     elif not is_chosen:
         fix = "add this host to run_on, if it should collect for the cluster"
         yield warning("run_on", f"{io.host} is not in it, so this host collects nothing", fix)
-    asks_slurm = io.is_live and any(each.datasets or each.scope == "cluster" for each in chosen)
+    asks_slurm = any(each.datasets or each.scope == "cluster" for each in chosen)
     collection = collector.collect()
     snapshot = collection.snapshot
     examination = Examination(config, snapshot, io.is_live, is_chosen)
     paths = dict.fromkeys(each.checks for each in SECTIONS.values() if each.checks)
     modules = (import_module(f"..{path}", __name__) for path in paths)
     findings: list[Finding] = [each for module in modules for each in module.checks(examination)]
-    if asks_slurm:
+    if io.is_live and asks_slurm:
         yield from host.commands(config)
     if io.is_live:
         yield from host.state_folder(config)
     yield from cluster.sections(config, snapshot, {f.topic for f in findings if f.level != "ok"})
-    if asks_slurm and any(map(snapshot.up, snapshot.health)):
+    if io.is_live and asks_slurm and any(map(snapshot.up, snapshot.health)):
         yield from cluster.accounting(config, snapshot)
-    yield from cluster.settings(snapshot)
+    if asks_slurm:
+        yield from cluster.settings(snapshot)
     if snapshot.cluster == UNKNOWN_CLUSTER and any(map(snapshot.up, snapshot.health)):
         yield warning("cluster", "nothing tells its name", "set cluster, or cli.slurm_conf")
     yield from findings

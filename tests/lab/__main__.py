@@ -1,6 +1,7 @@
 """`python -m tests.lab install` sets the lab up; `record` makes the committed recordings again."""
 
 import argparse
+import json
 import shutil
 import tempfile
 from pathlib import Path
@@ -10,7 +11,7 @@ from .daemon import wait_for
 from .diamond import Diamond, DiamondNext
 from .mariadb import MariaDB
 from .reference import reference_cluster
-from .roots import ALL_RELEASES, BOOTED
+from .roots import ALL_RELEASES, BOOTED, RELEASES
 
 RECORDINGS = Path(__file__).parent.parent / "recordings"
 DEMO_RELEASE = "26.05"
@@ -37,8 +38,31 @@ def record(releases):
     shutil.copytree(RECORDINGS / DEMO_RELEASE, DEMO)
 
 
-def _record(cluster, folder):
+def record_nodes():
+    """The experiment on each release and cgroup version. One of them is the demo's node."""
+    from slurm_collectors.sources.io import DEMO
 
+    from ..node import expected
+    from . import booted, node
+
+    for version, lab, roots in ((1, node, RELEASES), (2, booted, BOOTED)):
+        for release, root in roots.items():
+            folder = RECORDINGS / f"nodes/v{version}-{release}"
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            errors = expected.check(lab.run_experiment(root, folder), version)
+            for path in filter(Path.is_file, list(folder.iterdir())):
+                path.unlink()
+            print(
+                folder.name, *(f"{name} {each:+.1%}" for name, each in errors.items()), flush=True
+            )
+    shutil.copy(folder / "with-prolog/local_jobs.json", DEMO)
+    manifest = json.loads((DEMO / "recording.json").read_text())
+    manifest["answers"] = sorted({*manifest["answers"], "local_jobs.json"})
+    (DEMO / "recording.json").write_text(json.dumps(manifest, indent=2) + "\n")
+
+
+def _record(cluster, folder):
     from ..support import SLURM_SECTIONS, run_cli, write_config
 
     # Slurm works out usage once a minute, and counts jobs for sdiag every half minute.
@@ -55,10 +79,12 @@ def _record(cluster, folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m tests.lab", description=__doc__)
-    parser.add_argument("action", choices=("install", "record"))
+    parser.add_argument("action", choices=("install", "record", "record-nodes"))
     parser.add_argument("--release", action="append", choices=ALL_RELEASES, help="record only this")
     args = parser.parse_args()
     if args.action == "install":
         install()
-    else:
+    elif args.action == "record":
         record(args.release or ALL_RELEASES)
+    else:
+        record_nodes()

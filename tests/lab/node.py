@@ -127,17 +127,18 @@ class ComputeNode(Cluster):
         return not tops
 
 
-def unprivileged(config):
+def unprivileged(root, config):
     """A function that runs slurm-collectors as `nobody`, and returns what it printed.
 
-    The tests' Python may lie in a private home. A mount namespace shows that user our folders.
+    The tests' Python may lie in a private home. A mount namespace shows that user our folders,
+    and the lab's users.
     """
     needed = sorted(
         {Path(p).resolve() for p in (sys.base_prefix, sys.prefix, Path(__file__).parents[2])}
     )
     closed = {p: [up for up in p.parents if not up.stat().st_mode & stat.S_IXOTH] for p in needed}
     hidden = list(enumerate(shlex.quote(str(path)) for path in needed if closed[path]))
-    steps = ["mount -t tmpfs none /mnt"]
+    steps = [f"mount --bind {root.path}/etc/passwd /etc/passwd", "mount -t tmpfs none /mnt"]
     steps += [f"mkdir /mnt/{n}; mount --bind {path} /mnt/{n}" for n, path in hidden]
     homes = {shlex.quote(str(ups[-1])) for ups in closed.values() if ups}
     steps += [f"mount -t tmpfs -o mode=755 none {home}" for home in homes]
@@ -161,6 +162,6 @@ def run_experiment(root, out):
         keys = {**node.config, "sections": ["local_jobs"], "state_dir": str(own)}
         keys["local_jobs"]["by"] = experiment.BY
         (config := node.folder / "config.yaml").write_text(json.dumps(keys))
-        moments = experiment.run(node, unprivileged(config), own / "with-prolog")
+        moments = experiment.run(node, unprivileged(root, config), own / "with-prolog")
         shutil.copytree(own / "with-prolog", out / "with-prolog")
         return moments

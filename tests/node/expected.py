@@ -29,7 +29,7 @@ def check(moments, version):
     def rise(first, second, field=CPU_TIME, by="", **tags):
         return row(second, by, **tags)[field] - row(first, by, **tags)[field]
 
-    idle = row("idle")
+    idle = dict(row("idle"))
     assert idle.pop("cpus_used") < 0.01 and idle.pop(CPU_TIME) < 0.1
     assert set(idle.values()) == {0} and {"jobs", "memory_used_bytes"} <= idle.keys()
 
