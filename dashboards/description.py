@@ -1,6 +1,6 @@
 """What the dashboard shows.
 
-No query sums series or fills a step, so what was not collected stays a gap.
+No query fills a step, so what was not collected stays a gap. Only what each node reports is summed.
 """
 
 from __future__ import annotations
@@ -165,6 +165,42 @@ _USERS = [
         "percentunit",
     ),
 ]
+_FROM_NODES = "Summed over the nodes that could measure it. Needs the section `local_jobs`"
+
+
+def _used(title: str, pattern: str, tag: str = "", unit: str = "none", width: int = 8) -> Panel:
+    measurement, by = (f"node_{tag}_use", (tag,)) if tag else ("node_use", ())
+    queries = [
+        Query(measurement, pattern.format(word), legend, by, summed=("node",))
+        for legend, word in (("held", "allocated"), ("used", "used"))
+    ]
+    return Panel("lines", title, f"{_FROM_NODES}{f', by {tag}' * bool(tag)}.", queries, unit, width)
+
+
+def _of_users(title: str, field: str) -> Panel:
+    query = Query("node_user_use", field, by=("user",), summed=("node",))
+    return _table(title, f"{_FROM_NODES}, by user.", [query], width=4)
+
+
+_USE = [
+    _used("CPUs held and used", "cpus_{}"),
+    _used("GPUs held and used", "gpus_{}"),
+    _used("Memory held and used", "memory_{}_bytes", unit="bytes"),
+    _used("CPUs held and used by account", "cpus_{}", "account"),
+    _used("GPUs held and used by account", "gpus_{}", "account"),
+    Panel(
+        "lines",
+        "Idle GPUs",
+        f"Held by a job, and doing nothing. {_FROM_NODES}.",
+        [Query("node_use", "gpus_idle", "idle", summed=("node",))],
+    ),
+    _of_users("CPUs held, by user", "cpus_allocated"),
+    _of_users("CPUs used, by user", "cpus_used"),
+    _of_users("GPUs held, by user", "gpus_allocated"),
+    _of_users("GPUs used, by user", "gpus_used"),
+    _of_users("Idle GPUs by user", "gpus_idle"),
+    _table("Idle GPUs by node", "Held by a job.", _each("node_use", "gpus_idle", "node"), width=4),
+]
 _HOURS = {"CPU-hours": "cpu_hours_yesterday", "GPU-hours": "gpu_hours_yesterday"}
 _NEEDS_LEDGER = "Needs the section `usage`."
 # Not the counters' rise: a backfill or an import would look like one very busy hour.
@@ -270,6 +306,7 @@ ROWS = [
     Row("Why jobs wait", _QUEUE),
     Row("Partition $partition", _PARTITION),
     Row("Users and fair-share", _USERS),
+    Row("What jobs really use", _USE),
     Row("Usage hours", _USAGE),
     Row("Scheduler health", _SCHEDULER),
     Row("Collector health", _COLLECTOR),

@@ -23,16 +23,22 @@ class Query:
     """Without the prefix."""
     field: str
     legend: str = ""
-    """The name of the one series, when there is no `by`."""
+    """The name of the one series, or what follows the values of `by`."""
     by: tuple[str, ...] = ()
     chosen: tuple[str, ...] = ()
     """Tags that a variable fixes, as one always does for `cluster`."""
     factor: int = 1
+    summed: tuple[str, ...] = ()
+    """Tags over which the series are added up."""
 
     def __post_init__(self) -> None:
         declared = self._declared
-        if unknown := {self.field, *self.by, *self.chosen} - {*declared.fields, *declared.tags}:
+        if unknown := {self.field, *self._tags} - {*declared.fields, *declared.tags}:
             raise ValueError(f"{declared.name} has no {', '.join(sorted(unknown))}")
+
+    @property
+    def _tags(self) -> tuple[str, ...]:
+        return self.by + self.chosen + self.summed
 
     @property
     def _declared(self) -> Measurement:
@@ -46,12 +52,12 @@ class Query:
     @property
     def path_tags(self) -> list[str]:
         """The tags that its series have, in the order of a Graphite path."""
-        return [tag for tag in self._declared.tags if tag in self.by + self.chosen]
+        return [tag for tag in self._declared.tags if tag in self._tags]
 
     @property
     def absent_tags(self) -> list[str]:
         """Series that have one of these are left out."""
-        return [tag for tag in self._declared.tags if tag not in self.by + self.chosen]
+        return [tag for tag in self._declared.tags if tag not in self._tags]
 
 
 @dataclass(frozen=True)

@@ -190,3 +190,24 @@ tests:
             exp_annotations:
               summary: "a: no matlab license is free"
               description: Jobs that ask for one will wait. squeue -L lists those that use it.
+
+  - name: GPUs idle through a gap, on a node with no users' series, and with a moment of work
+    input_series:
+      - {series: 'slurm_node_use_gpus_idle{cluster="a", node="g1"}', values: 8x90 stale _ 8x100}
+      - {series: 'slurm_node_user_use_gpus_idle{cluster="a", node="g1", user="ann"}', values: 8x90 stale _ 8x100}
+      - {series: 'slurm_node_user_use_jobs{cluster="a", node="g1", user="ann"}', values: 1x200}
+      - {series: 'slurm_node_use_gpus_idle{cluster="a", node="g2"}', values: 2x200}
+      - {series: 'slurm_node_use_gpus_idle{cluster="a", node="g3"}', values: 2x90 0 2x100}
+    alert_rule_test:
+      - {alertname: SlurmGpusHeldIdle, eval_time: 179m, exp_alerts: []}
+      - alertname: SlurmGpusHeldIdle
+        eval_time: 180m
+        exp_alerts:
+          - exp_labels: {cluster: a, node: g1, user: ann, severity: warning}
+            exp_annotations:
+              summary: "a: ann holds 8 idle GPUs on g1"
+              description: &show slurm-collectors show on that node lists its jobs.
+          - exp_labels: {cluster: a, node: g2, severity: warning}
+            exp_annotations:
+              summary: "a: a job holds 2 idle GPUs on g2"
+              description: *show

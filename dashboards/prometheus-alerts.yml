@@ -74,6 +74,20 @@ groups:
             {{ $labels.partition }} while jobs wait for them
           description: Other jobs took those nodes' CPUs or memory. See MaxCPUsPerNode in slurm.conf.
 
+      # By user where local_jobs.by has it. A collection that could not measure does not reset it.
+      - alert: SlurmGpusHeldIdle
+        expr: >-
+          max by (cluster, node, user) (last_over_time(slurm_node_user_use_gpus_idle[10m])) > 0
+          or max by (cluster, node) (last_over_time(slurm_node_use_gpus_idle[10m])) > 0
+          unless on (cluster, node) last_over_time(slurm_node_user_use_jobs[10m])
+        for: 3h
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.cluster }}: {{ or $labels.user "a job" }} holds {{ $value }} idle GPUs on
+            {{ $labels.node }}
+          description: slurm-collectors show on that node lists its jobs.
+
       - alert: SlurmEligibleJobOld
         expr: max by (cluster, partition) (slurm_partition_pending_oldest_seconds) > 2 * 86400
         for: 15m

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, Protocol
 
 from grafanalib.core import Target  # type: ignore[import-untyped]
@@ -36,6 +37,10 @@ def _times(query: Query) -> str:
     return f" * {query.factor}" if query.factor != 1 else ""
 
 
+def _legend(query: Query, values: Iterable[str]) -> str:
+    return " ".join([*values, query.legend]).strip()
+
+
 class Prometheus:
     title, plugin, prefix = "Prometheus", "prometheus", "slurm"
 
@@ -46,10 +51,12 @@ class Prometheus:
         # Without the `and`, a rate would go on into an outage for the length of its window.
         value = f"rate({series}[$__rate_interval]) and {series}" if query.is_rate else series
         # One series, even if the collector moved to another host or two of them are scraped.
-        grouping = f" by ({', '.join(query.by)}) " if query.by else ""
+        value = f"max{self._grouping(query.by + query.summed)}({value})"
+        if query.summed:
+            value = f"sum{self._grouping(query.by)}({value})"
         target = Target(
-            expr=f"max{grouping}({value}){_times(query)}",
-            legendFormat=" ".join(f"{{{{{tag}}}}}" for tag in query.by) or query.legend,
+            expr=f"{value}{_times(query)}",
+            legendFormat=_legend(query, (f"{{{{{tag}}}}}" for tag in query.by)),
             interval=INTERVAL,
             intervalFactor=1,
             step=None,
@@ -61,6 +68,10 @@ class Prometheus:
         series = f"${{prefix}}_{variable.measurement}_{variable.field}{labels}"
         return f"label_values({series}, {variable.tag})", ""
 
+    @staticmethod
+    def _grouping(tags: tuple[str, ...]) -> str:
+        return f" by ({', '.join(tags)}) " if tags else ""
+
 
 class InfluxDB:
     title, plugin, prefix = "InfluxDB", "influxdb", "slurm"
@@ -68,17 +79,20 @@ class InfluxDB:
     def target(self, query: Query) -> Json:
         conditions = [self._is_chosen(tag) for tag in ("cluster", *query.chosen)]
         conditions += [f"\"{tag}\" = ''" for tag in query.absent_tags]
-        steps = ", ".join(["time($__interval)", *(f'"{tag}"' for tag in query.by)])
-        rest = f"$timeFilter GROUP BY {steps} fill(null)"
+        rest = self._steps(query.by + query.summed)
         source = f'"${{prefix}}_{query.measurement}" WHERE {" AND ".join(conditions)} AND {rest}'
         field = f'"{query.field}"'
         if query.is_rate:
             # A derivative has no rows in an outage, and Grafana would join its ends with a line.
             rate = f'non_negative_derivative(last({field}), 1s) AS "rate"'
             field, source = '"rate"', f"(SELECT {rate} FROM {source}) WHERE {rest}"
+        value = f"mean({field})"
+        if query.summed:
+            source = f'(SELECT {value} AS "each" FROM {source}) WHERE {self._steps(query.by)}'
+            value = 'sum("each")'
         target = InfluxDBTarget(
-            query=f"SELECT mean({field}){_times(query)} FROM {source}",
-            alias=" ".join(f"$tag_{tag}" for tag in query.by) or query.legend,
+            query=f"SELECT {value}{_times(query)} FROM {source}",
+            alias=_legend(query, (f"$tag_{tag}" for tag in query.by)),
         )
         return dict(target.to_json_data())
 
@@ -88,6 +102,11 @@ class InfluxDB:
         # InfluxDB lists a tag's values whichever fields they have.
         pattern = f"/^(?!{variable.but}$)(.+)/" if variable.but else ""
         return f'{query} WITH KEY = "{variable.tag}"{where}', pattern
+
+    @staticmethod
+    def _steps(tags: tuple[str, ...]) -> str:
+        steps = ", ".join(["time($__interval)", *(f'"{tag}"' for tag in tags)])
+        return f"$timeFilter GROUP BY {steps} fill(null)"
 
     @staticmethod
     def _is_chosen(tag: str) -> str:
@@ -113,6 +132,8 @@ class Graphite:
             series = f"perSecond({series})"
         if query.factor != 1:
             series = f"scale({series}, {query.factor})"
+        if query.summed and not query.by:
+            series = f"sumSeries({series})"
         named = self._named(query, series) if query.by else f"alias({series}, '{query.legend}')"
         return {"target": named, "textEditor": True}
 
@@ -140,9 +161,13 @@ class Graphite:
         joiner, part = f"[{self.joiner}]", f"[^{self.joiner}]+"
         parts = (f"({part})" if tag in query.by else part for tag in query.path_tags)
         path = f"^.*{joiner}{joiner.join(parts)}[.]{self.before_field}{query.field}.*"
-        changes = {path: " ".join(f"\\{n + 1}" for n in range(len(query.by)))}
-        if len(query.by) > 1:
-            changes[f" {NO_VALUE}$"] = ""
+        values = " ".join(f"\\{n + 1}" for n in range(len(query.by)))
+        series = f"aliasSub({series}, '{path}', '{values}')"
+        if query.summed:
+            series = f"groupByNode({series}, 0, 'sum')"
+        changes = {f" {NO_VALUE}$": ""} if len(query.by) > 1 else {}
+        if query.legend:
+            changes["$"] = f" {query.legend}"
         # Graphite cannot undo the escaping, so only these two, which are common in names, are.
         changes.update((escape(character), character) for character in ".@")
         for old, new in changes.items():

@@ -9,6 +9,8 @@ import re
 
 from pytest import approx
 
+from slurm_collectors.metrics import local_jobs
+from slurm_collectors.points import Point
 from slurm_collectors.sources.cli.shares import SHARES
 
 from ..support import MIB
@@ -86,6 +88,49 @@ WORKED_OUT = {
 }
 
 
+# A user, their account, a node, and what they hold and use there: CPUs, GPUs, GiB; and idle GPUs.
+_ON_NODES = [
+    ("ann.lee", "bio.lab", "g1", 8, 2.5, 4, 0.5, 16, 3, 3),
+    ("ann.lee", "bio.lab", "g2.rack", 4, 1.0, 2, 2.0, 8, 1, 0),
+    ("7001", "arts", "g2.rack", 16, 15.0, 1, 0.25, 32, 20, 0),
+]
+FROM_NODES = {
+    "CPUs held and used": {"held": 28, "used": 18.5},
+    "GPUs held and used": {"held": 7, "used": 2.75},
+    "Memory held and used": {"held": 56 << 30, "used": 24 << 30},
+    "CPUs held and used by account": {"bio.lab held": 12, "bio.lab used": 3.5}
+    | {"arts held": 16, "arts used": 15},
+    "GPUs held and used by account": {"bio.lab held": 6, "bio.lab used": 2.5}
+    | {"arts held": 1, "arts used": 0.25},
+    "Idle GPUs": {"idle": 3},
+    "CPUs held, by user": {"ann.lee": 12, "7001": 16},
+    "CPUs used, by user": {"ann.lee": 3.5, "7001": 15},
+    "GPUs held, by user": {"ann.lee": 6, "7001": 1},
+    "GPUs used, by user": {"ann.lee": 2.5, "7001": 0.25},
+    "Idle GPUs by user": {"ann.lee": 3, "7001": 0},
+    "Idle GPUs by node": {"g1": 3, "g2.rack": 0},
+}
+
+
+def node_points():
+    """What two compute nodes report, whatever becomes of the controller."""
+    names = [f"{what}_{word}" for what in ("cpus", "gpus") for word in ("allocated", "used")]
+    names += ["memory_allocated_bytes", "memory_used_bytes", "gpus_idle"]
+    sums = {}
+    for user, account, node, *numbers in _ON_NODES:
+        figures = {n: x * (1 << 30 if "bytes" in n else 1) for n, x in zip(names, numbers)}
+        for metric, tags in (
+            (local_jobs.node_use, {}),
+            (local_jobs.user_use, {"user": user}),
+            (local_jobs.account_use, {"account": account}),
+        ):
+            declared, tags = metric.measurement, {"cluster": "lab", "node": node, **tags}
+            point = sums.setdefault(str(tags), Point(declared.name, tags, {}, 0, declared))
+            for name, number in {**figures, "jobs": 1}.items():
+                point.fields[name] = point.fields.get(name, 0) + number
+    return list(sums.values())
+
+
 def right_answers(timeline, minutes):
     """`minutes` is the time that the store saw pass since the collection before."""
     moment = timeline.moments[BUSY]
@@ -101,6 +146,7 @@ def right_answers(timeline, minutes):
     reasons = (line.split("|") for line in timeline.reasons.splitlines())
     return {
         **WORKED_OUT,
+        **FROM_NODES,
         **_fair_share(moment.sshare),
         **_scheduler(moment.sdiag),
         **rates,

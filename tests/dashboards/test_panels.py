@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ..support import select
 from . import feeding
-from .answers import BUCKETS, SECTIONS, counters, right_answers
+from .answers import BUCKETS, FROM_NODES, SECTIONS, counters, node_points, right_answers
 from .grafana import NAMES, rules
 from .timeline import BEFORE, BUSY, DOWN, LAST, RESET, STILL_DOWN, tell
 
@@ -39,7 +39,7 @@ def neighbours(points):
 @pytest.fixture(scope="module")
 def viewers(timeline):
     # The neighbours go on through the outage.
-    others = neighbours(timeline.moments[BEFORE].collection.points())
+    others = neighbours(timeline.moments[BEFORE].collection.points()) + node_points()
     collections = [moment.collection.points() + others for moment in timeline.moments]
     feeds = feeding.graphite_viewers, feeding.influxdb_viewers, feeding.prometheus_viewers
     with contextlib.ExitStack() as stack:
@@ -73,9 +73,13 @@ def test_every_panel_shows_the_right_answers(timeline, viewer, seen):
 
 @pytest.mark.parametrize("moment", [DOWN, STILL_DOWN])
 def test_an_outage_is_a_gap_and_the_health_panels_tell_of_it(seen, moment):
-    # The ledger does not need the controller.
+    # Neither the ledger nor the nodes need the controller.
     from_ledger = {title for title in seen if "-hours" in title or "ledger" in title}
-    assert {title for title in seen if at(moment, seen[title])} == HEALTH | from_ledger
+    assert {title for title in seen if at(moment, seen[title])} == {
+        *HEALTH,
+        *from_ledger,
+        *FROM_NODES,
+    }
     assert at(moment, seen["Sections read"]) == {**dict.fromkeys(SECTIONS, 0), "usage": 1}
     assert at(moment, seen["Last success"])["jobs"] == at(RESET, seen["Last success"])["jobs"]
 
@@ -138,8 +142,9 @@ def test_the_alerts_find_the_reference_clusters_troubles(viewers):
         }
 
     assert conditions(BUSY) == {
+        (idle := ("SlurmGpusHeldIdle", "lab", "g1", "ann.lee")),
         ("SlurmNodesLost", "lab"),
         ("SlurmGpusStranded", "lab", "gpu", "a100"),
     }
     failing = {("SlurmCollectionFailing", "lab", each) for each in SECTIONS if each != "usage"}
-    assert conditions(DOWN) == failing
+    assert conditions(DOWN) == {idle, *failing}

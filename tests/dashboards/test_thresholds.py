@@ -12,6 +12,7 @@ from slurm_collectors.points import Point
 
 from ..lab.daemon import wait_for
 from ..support import replay, select
+from .answers import node_points
 from .collectd_socket import collectd
 from .grafana import DASHBOARDS, MINUTE
 
@@ -91,6 +92,13 @@ def test_it_fires_only_once_the_fault_has_lasted_and_then_clears(
     assert problems(watch.play(well, 40) + watch.play(ill, hits) + watch.play(well, 1)) == []
     assert watch.play(ill, hits + 2) == [(severity, series, field)]
     assert watch.play(well, 1) == [("OKAY", series, field)]
+
+
+def test_gpus_held_idle_on_any_node(watch):
+    (point,) = select(node_points(), "slurm_node_use", node="g1")
+    well, ill = ([replace(point, fields={"gpus_idle": number})] for number in (0, 1))
+    assert problems(watch.play(well, 1) + watch.play(ill, 180) + watch.play(well, 1)) == []
+    assert watch.play(ill, 182) == [("WARNING", "node_use~g1", "gpus_idle")]
 
 
 def test_on_the_reference_cluster_only_the_down_node_is_reported(watch, points):

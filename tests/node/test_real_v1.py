@@ -122,6 +122,7 @@ def watched(tmp_path_factory):
 @each(ALL)
 def test_the_values_are_read_back_through_each_agent_and_cost_no_rpc(watched, kind):
     node, agents, before, after = watched
+    burnt = float((node.work / "task.done").read_text())
     names = [each.pw_name for each in pwd.getpwall() if each.pw_uid == 3001] or ["3001"]
 
     def value(field):
@@ -132,5 +133,5 @@ def test_the_values_are_read_back_through_each_agent_and_cost_no_rpc(watched, ki
 
     assert (value("cpus_allocated"), value("memory_allocated_bytes")) == (1, 500 * MIB)
     assert value("memory_used_bytes") == pytest.approx(200 * MIB, rel=0.05)
-    assert value(expected.CPU_TIME) == pytest.approx(4, rel=0.03)
+    assert value(expected.CPU_TIME) == pytest.approx(burnt, rel=0.03)
     assert after == (before[0] + 1, before[1])
