@@ -41,7 +41,7 @@ _ACCOUNTING = tuple(f"AccountingStorage{x}" for x in ("Type", "Host", "Port", "P
 class ComputeNode(Cluster):
     """It has the machine's CPUs, 4,000 MiB, and four GPUs that are device files with no driver."""
 
-    def __init__(self, root, settings=None, cgroup=None, prolog=None, shards=0):
+    def __init__(self, root, settings=None, cgroup=None, prolog=None, shards=0, partition=""):
         self.node = f"n{uuid.uuid4().hex[:8]}"
         self.cgroup, self.prolog, self.shards = {**CONSTRAINTS, **(cgroup or {})}, prolog, shards
         chosen = {**dict.fromkeys(_UNWANTED + _ACCOUNTING), **SETTINGS, **(settings or {})}
@@ -50,7 +50,7 @@ class ComputeNode(Cluster):
         shape = f"CPUs={os.cpu_count()} RealMemory=4000 Gres={gres}"
         layout = [
             f"NodeName={self.node} NodeAddr=127.0.0.1 {shape}",
-            f"PartitionName=main Nodes={self.node} Default=YES",
+            f"PartitionName=main Nodes={self.node} Default=YES {partition}",
         ]
         super().__init__(root, None, layout, settings=chosen)
 
