@@ -32,7 +32,7 @@ _DEFAULTS = {
 }
 # These two have defaults that differ between releases, and the file does not name its release.
 _BY_RELEASE = ("prioritytype", "selecttypeparameters")
-NODE_KEYS = ("proctracktype", "taskplugin", "jobacctgathertype", "prologflags", "prolog")
+NODE_KEYS = ("proctracktype", "taskplugin", "jobacctgathertype", "prologflags")
 _KEYS = (*_DEFAULTS, *_BY_RELEASE, *NODE_KEYS, "clustername", "priorityflags")
 _SETTING = re.compile(rf'(?:^|\s)({"|".join(_KEYS)})\s*=\s*"?([^\s"]+)', re.IGNORECASE)
 MAX_BYTES = 64 << 20

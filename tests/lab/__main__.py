@@ -40,8 +40,6 @@ def record(releases):
 
 def record_nodes():
     """The experiment on each release and cgroup version. One of them is the demo's node."""
-    from slurm_collectors.sources.io import DEMO
-
     from ..node import expected
     from . import booted, node
 
@@ -56,7 +54,21 @@ def record_nodes():
             print(
                 folder.name, *(f"{name} {each:+.1%}" for name, each in errors.items()), flush=True
             )
-    shutil.copy(folder / "with-prolog/local_jobs.json", DEMO)
+    _give_the_demo_a_node(folder / "with-prolog/local_jobs.json")
+
+
+def _give_the_demo_a_node(answer):
+    """The lab's GPUs have no driver, so the demo's readings of them are made up."""
+    from slurm_collectors.sources.io import DEMO
+
+    node = json.loads(answer.read_text())
+    idle = {"vendor": "nvidia", "busy": 0, "memory": 0, "watts": 62}
+    cards = [{**idle, "id": f"GPU-{number}", "minor": number} for number in range(4)]
+    cards[0].update(busy=0.93, memory=31 << 30, watts=371)
+    for sample in node["samples"]:
+        sample["stats"]["/proc/driver/nvidia"] = [1, True, 0]
+    sample["cards"] = {"cards": cards}
+    (DEMO / answer.name).write_text(json.dumps(node, indent=1) + "\n")
     manifest = json.loads((DEMO / "recording.json").read_text())
     manifest["answers"] = sorted({*manifest["answers"], "local_jobs.json"})
     (DEMO / "recording.json").write_text(json.dumps(manifest, indent=2) + "\n")

@@ -52,7 +52,7 @@ def test_owners_without_the_prolog_and_under_hidepid(release):
 def test_the_demo_has_a_node():
     lines = [" ".join(line.split()) for line in run_cli("show", "--demo").stdout.splitlines()]
     (job,) = [line for line in lines if line.startswith("1 user1 physics")]
-    assert "of 1 0.3" in job and "of 0.98" in job
+    assert "of 1 0.3" in job and job.endswith("of 0.98 0.93 of 2 1")
 
 
 def test_a_damaged_recording_fails_the_section(tmp_path):
