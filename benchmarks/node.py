@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 
+from slurm_collectors.collection import Collector
+from slurm_collectors.config import load
 from slurm_collectors.sources.node.prolog import SCRIPT
-from tests.lab.daemon import wait_for
 from tests.lab.node import ComputeNode
 from tests.lab.roots import RELEASES
 from tests.support import run_cli, write_config
@@ -14,6 +18,11 @@ from tests.support import run_cli, write_config
 from .measure import Work, core, in_turns
 
 JOBS, ROUNDS = 128, 21
+
+
+def _empty_python() -> float:
+    subprocess.run([sys.executable, "-c", "pass"], check=True)
+    return 0
 
 
 def main() -> None:
@@ -24,17 +33,24 @@ def main() -> None:
     ):
         for number in range(JOBS):
             node.submit(f"user{1 + number % 6}", "-A lab -n1 --mem=30", "sleep 3600")
-        works: dict[str, Work] = {}
+        works: dict[str, Work] = {"an empty Python": _empty_python}
         for by in ([], ["user", "account"], ["user", "account", "partition", "job"]):
             (folder := Path(scratch, str(len(by)))).mkdir()
             keys = {**node.config, "sections": ["local_jobs"]}
             keys["local_jobs"]["by"] = by
             argv = "collect", "--config", write_config(folder, **keys)
-            wait_for(
-                lambda argv=argv: f" jobs={JOBS}i" in run_cli(*argv).stdout, "the jobs", 600, 5
-            )
+            while f" jobs={JOBS}i" not in run_cli(*argv).stdout:
+                time.sleep(5)
             works[f"by: [{', '.join(by)}]"] = core(*argv)
         in_turns(works, ROUNDS, node)
+        collector = Collector(load(str(argv[-1])))
+        collector.collect()
+        began = time.process_time()
+        for _ in range(ROUNDS):
+            collector.collect()
+        print(
+            f"\nIn a process that stays: {(time.process_time() - began) / ROUNDS:.3f} CPU-seconds."
+        )
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import io
 import logging
@@ -79,6 +80,8 @@ def run_program(
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     # A collection makes many records and almost no cycles, so the default searches are wasted.
     gc.set_threshold(100_000)
+    # So is the last one, at exit, which takes an eighth of a small collection's time.
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import socket
 import time
 from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
@@ -48,7 +47,7 @@ class LiveIO:
         """Without `uses_cache`, a collection neither reads nor writes the state file's caches."""
         self.uses_cache = uses_cache
         self.uid = slurm_uid()
-        self.host = socket.gethostname()
+        self.host = os.uname().nodename
 
     def now(self) -> int:
         return int(time.time())
