@@ -1,4 +1,5 @@
 import re
+import textwrap
 
 import pytest
 
@@ -16,7 +17,8 @@ PAGES = sorted(
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    pattern = rf"^ *```{language}\n(.*?)^ *```"
+    return list(map(textwrap.dedent, re.findall(pattern, page.read_text(), re.M | re.S)))
 
 
 def test_the_generated_pages_are_current():

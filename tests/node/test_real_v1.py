@@ -12,12 +12,16 @@ from slurm_collectors.sources.node.prolog import SCRIPT
 
 from ..agents.agents import ALL, each, side_by_side
 from ..lab.daemon import wait_for
-from ..lab.node import ComputeNode, run_experiment
+from ..lab.node import CGROUPS, ComputeNode, run_experiment
 from ..lab.roots import FORKY, RELEASES, TRIXIE
 from ..support import MIB, PROJECT, fields, isolated, run_cli, write_config
 from . import expected
 
-pytestmark = pytest.mark.lab
+pytestmark = [
+    pytest.mark.lab,
+    pytest.mark.unpackaged,
+    pytest.mark.skipif(not (CGROUPS / "freezer").is_dir(), reason="needs a machine with cgroup v1"),
+]
 
 
 def test_jobs_of_known_size_read_right(release, tmp_path):
