@@ -68,9 +68,13 @@ def test_a_file_that_was_unreadable_for_a_while_makes_no_spike(tree):
     tree.scope()
     start(tree, 1, 1000)
     tree.collect().write(f"{SCOPE}/job_1", cpu__stat="")
-    assert not {"cpus_used", CPU_TIME} & tree.collect().row("job").keys()
+    start(tree, 2, 7)
+    assert not {"cpus_used", CPU_TIME} & tree.collect().row("user").keys()
     tree.job(1, 1000 + 120)
-    assert (tree.collect().row("job")["cpus_used"], tree.row("user")[CPU_TIME]) == (1, 1120)
+    assert (tree.collect().row("job", job="1")["cpus_used"], tree.row("user")[CPU_TIME]) == (
+        1,
+        1127,
+    )
 
 
 def test_without_a_state_file_only_jobs_have_counters(tree):

@@ -26,11 +26,11 @@ from .gaps import gaps_in
 from .history import Counters, History, JobHistory
 from .host import Host
 from .settings import allocated_memory, may_share_gpus
+from .sums import CPU_TIME, OOM_KILLS, Counted, by_owner, count, of_all_jobs
 
 # A card's load is known only for the moment, so it is not spread over a longer gap than this.
 LONGEST_GPU_STEP = 600
-CPU_TIME, OOM_KILLS = "cpu_used_seconds_total", "oom_kills_total"
-_COUNTERS = (CPU_TIME, "cpu_allocated_seconds_total")
+_HELD_TIME = "cpu_allocated_seconds_total"
 _GPU_COUNTERS = ("gpu_used_seconds_total", "gpu_allocated_seconds_total")
 _PLUGINS = ("proctracktype", "taskplugin", "jobacctgathertype")
 
@@ -145,7 +145,7 @@ class Measurer:
             "memory_used_bytes": cgroup.memory,
         }
         figures: Figures = {name: value for name, value in held.items() if value is not None}
-        rises: Figures = {"cpu_allocated_seconds_total": cpus * seconds} if cpus else {}
+        rises: Figures = {_HELD_TIME: cpus * seconds} if cpus else {}
         if cgroup.cpu:
             rises[CPU_TIME], span = history.counters.rise("cpu", cgroup.cpu, now, self.elapsed)
             if self.elapsed:
@@ -166,43 +166,33 @@ class Measurer:
     def _node_use(
         self, node: str, tops: list[Top], jobs: list[_Job], cards: Cards | None
     ) -> NodeUse:
-        gauges = GAUGES + (GPU_GAUGES if cards else ())
-        counters = _COUNTERS + (OOM_KILLS,) * (tops[0].version == 2) + _GPU_COUNTERS * bool(cards)
         on_cards = self._add_gpus(node, jobs, cards) if cards else {}
-        rises = summed([job.rises for job in jobs], counters)
-        figures = {**summed([job.figures for job in jobs], GAUGES), **on_cards}
-        own = self._history.counters(node)
-        self._add_ended_jobs(own, tops, jobs, figures, rises)
-        figures.update(own.add(rises))
-        listed = []
-        for job in jobs:
-            identity, record = job.history.identity, job.record
-            listed.append(
-                LocalJob(
-                    identity.id or job.cgroup.folder,
-                    identity.user or (UNKNOWN_OWNER if identity.uid is None else str(identity.uid)),
-                    record.account if record else UNKNOWN_OWNER,
-                    record.partition if record else UNKNOWN_OWNER,
-                    {**job.figures, **job.history.counters.add(job.rises)},
-                    bool(record),
-                )
-            )
-        use = NodeUse(node, figures, listed, {})
-        for tag in dict.fromkeys(self._config.local_jobs.by):
-            members: dict[tuple[str, ...], list[tuple[LocalJob, _Job]]] = defaultdict(list)
-            for each, job in zip(listed, jobs):
-                members[(each.id, each.user) if tag == "job" else (getattr(each, tag),)].append(
-                    (each, job)
-                )
-            use.by[tag] = {}
-            for names, some in sorted(members.items()):
-                sums = use.by[tag][names] = summed(
-                    [each.figures for each, _ in some], gauges + counters
-                )
-                if tag != "job":
-                    risen = summed([job.rises for _, job in some], counters)
-                    sums.update(self._history.counters(node, tag, *names).add(risen))
-        return use
+        counted = [Counted(_local_job(job), job.rises) for job in jobs]
+        own, rises = self._history.counters(node), [job.rises for job in jobs]
+        held = [name for name in GAUGES if name != "cpus_used"]
+        figures = {**summed([job.figures for job in jobs], held), **on_cards}
+        counters = (_HELD_TIME, *(_GPU_COUNTERS if cards else ()))
+        figures.update(count(own, rises, counters))
+        used = self._used(tops, jobs, own)
+        figures.update(used, **own.add({n: used[n] for n in (CPU_TIME, OOM_KILLS) if n in used}))
+        names = (*GAUGES, *(GPU_GAUGES if cards else ()), *counters, CPU_TIME, OOM_KILLS)
+        by: dict[str, dict[tuple[str, ...], Figures]] = {
+            tag: dict(by_owner(node, tag, counted, names, self._history))
+            for tag in dict.fromkeys(self._config.local_jobs.by)
+        }
+        return NodeUse(node, figures, [each.job for each in counted], by)
+
+    def _used(self, tops: list[Top], jobs: list[_Job], own: Counters) -> Figures:
+        is_off = self._settings.uses_cgroups("jobacctgathertype") is False
+        # Under v1 the top outlasts the plugin that put jobs below it.
+        if tops[0].version == 1 and (is_off or not all(job.cgroup.cpu for job in jobs)):
+            return {}
+        is_first, used = not own.readings, of_all_jobs(self._host, tops, own, self.elapsed)
+        # Where a job's cgroup goes with each step, what its last step used is the node's alone.
+        is_fleeting = any(job.cgroup.cpu and not job.cgroup.cpu.inode for job in jobs)
+        rest = used.get(CPU_TIME, 0) - sum(job.rises.get(CPU_TIME, 0) for job in jobs)
+        self._unexplained |= is_fleeting and not is_first and rest > 1
+        return used
 
     def _add_gpus(self, node: str, jobs: list[_Job], cards: Cards) -> Figures:
         pids = gpus.pids_by_job(self._host, [job.cgroup for job in jobs], cards, self._mount)
@@ -218,42 +208,17 @@ class Measurer:
                 job.rises["gpu_allocated_seconds_total"] = figures["gpus_allocated"] * seconds
         return whole
 
-    def _add_ended_jobs(
-        self, own: Counters, tops: list[Top], jobs: list[_Job], figures: Figures, rises: Figures
-    ) -> None:
-        """The top's counters also have what jobs used before they ended, seen or not."""
-        host, now = self._host, self._now
-        seconds, mean, kills, was = 0.0, 0.0, 0.0, set(own.readings)
-        for top in tops:
-            path = top.paths.get("cpu")
-            reading = cgroups.cpu_time(host, path, top.version) if path else None
-            is_off = top.version == 1 and self._settings.uses_cgroups("jobacctgathertype") is False
-            if (
-                not (path and reading)
-                or is_off
-                or any(not job.cgroup.cpu for job in jobs if top.version == 1)
-            ):
-                figures.pop("cpus_used", None)
-                rises.pop(CPU_TIME, None)
-                return
-            amount, span = own.rise(path, reading, now, self.elapsed)
-            for other in cgroups.daemons_in(host, top):
-                if theirs := cgroups.cpu_time(host, other, top.version):
-                    amount -= own.rise(other, theirs, now, self.elapsed).amount
-            seconds, mean = seconds + max(0, amount), mean + max(0, amount) / (span or 1)
-            if top.version == 2 and (reading := cgroups.oom_kills(host, path)):
-                kills += own.rise(f"{path} oom", reading, now, 0).amount
-            else:
-                rises.pop(OOM_KILLS, None)
-        # Where a job's cgroup goes with each step, what its last step used is the node's alone.
-        is_fleeting = any(job.cgroup.cpu and not job.cgroup.cpu.inode for job in jobs)
-        self._unexplained |= bool(was) and is_fleeting and seconds - rises.get(CPU_TIME, 0) > 1
-        rises[CPU_TIME] = seconds
-        if OOM_KILLS in rises:
-            rises[OOM_KILLS] = kills
-        figures.pop("cpus_used", None)
-        if self.elapsed:
-            figures["cpus_used"] = mean
+
+def _local_job(job: _Job) -> LocalJob:
+    identity, record = job.history.identity, job.record
+    return LocalJob(
+        identity.id or job.cgroup.folder,
+        identity.user or (UNKNOWN_OWNER if identity.uid is None else str(identity.uid)),
+        record.account if record else UNKNOWN_OWNER,
+        record.partition if record else UNKNOWN_OWNER,
+        {**job.figures, **job.history.counters.add(job.rises)},
+        bool(record),
+    )
 
 
 def _part_of(deadline: float, parts: int) -> float:
