@@ -22,6 +22,8 @@ class NodeSettings(Struct):
     cgroup: Optional[dict[str, str]] = None
     whole_gpu_nodes: Optional[list[str]] = None
     """Hostlists of the nodes that have no shards and no MPS. None if the cluster has neither."""
+    is_unreadable: bool = False
+    """The host has these files, and this user cannot read them all."""
 
     def uses_cgroups(self, key: str) -> bool | None:
         """For ProctrackType, TaskPlugin or JobAcctGatherType, in lower case."""

@@ -50,6 +50,9 @@ class StateCache:
             self._values[key] = encoded
             self._unsaved.add(key)
 
+    def is_unsaved(self, key: str) -> bool:
+        return key in self._unsaved
+
     def load(self) -> None:
         self._exchange(save=False)
 
@@ -76,8 +79,9 @@ class StateCache:
         self._values.update(row for row in rows if row[0] not in self._unsaved)
 
     def _write(self, connection: sqlite3.Connection) -> None:
-        rows = [(self._scope, key, self._values[key]) for key in self._unsaved]
+        rows = [(self._scope, key, self._values[key]) for key in list(self._unsaved)]
         connection.execute("BEGIN IMMEDIATE")
         connection.executemany("INSERT OR REPLACE INTO memory VALUES (?, ?, ?)", rows)
         connection.execute("COMMIT")
-        self._unsaved.clear()
+        # A reader may save while other threads put.
+        self._unsaved.difference_update(key for _, key, value in rows if self._values[key] is value)

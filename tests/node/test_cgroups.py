@@ -98,8 +98,10 @@ def test_a_cgroup_that_slurm_left_behind_is_no_job(tree):
     assert tree.collect().row()["jobs"] == 0
     tree.write("sys/fs/cgroup/freezer/slurm/uid_70001/job_7/step_batch", cgroup__procs=50)
     assert tree.collect().row()["jobs"] == 1
+    tree.write("sys/fs/cgroup/freezer/slurm/uid_70002/job_8/step_0", cgroup__procs="")
+    assert (tree.collect().row()["jobs"], tree.row()["memory_used_bytes"]) == (1, 10 * MIB)
     tree.scope()
-    tree.write(tree.job(8, mib=10), cgroup__events="populated 0\nfrozen 0")
+    tree.write(tree.job(8, mib=11), cgroup__events="populated 0\nfrozen 0")
     assert tree.collect().row()["jobs"] == 0
 
 
@@ -122,6 +124,19 @@ def test_a_limit_is_what_a_job_holds_only_where_slurm_says_so(tree, slurm, cgrou
     row = tree.collect().row(cluster="alpha" if cgroup else "unknown")
     assert (row.get("cpus_allocated"), row.get("memory_allocated_bytes")) == held
     assert tree.health["partial"] == (None in held)
+
+
+def test_what_cgroup_conf_includes_counts_and_is_missed(tree):
+    tree.by = []
+    tree.scope()
+    tree.job(1)
+    tree.configure(cgroup="ConstrainCores=yes\nInclude memory.conf")
+    assert tree.collect().health["partial"] == 1
+    (tree.folder / "memory.conf").write_text("ConstrainRAMSpace=yes\nAllowedRAMSpace=200")
+    assert (tree.collect().row()["memory_allocated_bytes"], tree.health["partial"]) == (
+        500 * MIB,
+        0,
+    )
 
 
 @pytest.mark.parametrize(("cpus", "held"), [("6", 6), ("6(x3)", 6), ("6(x2),2", None)])

@@ -1,8 +1,13 @@
 """Means and counters from one collection to the next, which come a minute apart."""
 
+import contextlib
 import random
+import sqlite3
 
 import pytest
+
+from slurm_collectors.collection import Collector
+from slurm_collectors.config import from_mapping
 
 from ..support import select
 from .expected import CPU_TIME
@@ -107,3 +112,33 @@ def test_counters_equal_what_was_seen_whatever_jobs_do(tree):
         assert tree.collect().row()[CPU_TIME] == burnt
         for uid, _ in running.values():
             assert tree.row("user", user=str(uid))[CPU_TIME] == seen[uid]
+
+
+def test_a_state_file_that_cannot_be_saved_lets_no_counter_fall(tree):
+    tree.scope(500)
+    start(tree, 1, 100)
+    tree.collect()
+    with contextlib.closing(sqlite3.connect(tree.folder / "state/state.db")) as writer:
+        writer.execute("BEGIN IMMEDIATE")
+        assert CPU_TIME not in tree.collect().row("user")
+        assert tree.health["partial"] == 1
+
+
+def test_a_process_that_stays_needs_no_state_file(tree):
+    tree.scope(500)
+    (tree.folder / "state").write_text("not a folder")
+    collector = Collector(from_mapping(tree.config()))
+    collector.collect()
+    tree.scope(560)
+    tree.clock += 60
+    tree.points = collector.collect().points()
+    assert (tree.row()[CPU_TIME], tree.row()["cpus_used"], tree.health["partial"]) == (560, 1, 0)
+
+
+def test_a_new_cgroup_that_is_seen_before_its_owner_goes_on(tree):
+    tree.scope()
+    tree.process(50, f"{tree.job(1, 500)}/step_0/user/task_0", 70001)
+    tree.collect().remove(f"{SCOPE}/job_1")
+    step = f"{tree.job(1, 5)}/step_1/user/task_0"
+    tree.collect().process(51, step, 70001)
+    assert tree.collect().row("job", user="70001")[CPU_TIME] == 505

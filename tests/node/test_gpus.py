@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from slurm_collectors.sources.node.cards import PROBE, probe_name
+from slurm_collectors.sources.node import measuring
+from slurm_collectors.sources.node.cards import PROBE, Cards, probe_name
 
 from ..lab.daemon import wait_for
 from ..support import MIB, replay, run_cli, write_config
@@ -224,3 +225,36 @@ def test_amd_cards(tree):
     assert of(tree, 2) == (1, 0, 1, MIB, 90)
     tree.write("sys/class/drm/renderD129/device", current_compute_partition="CPX")
     assert of(tree.collect(), 2) == (1, None, None, None, None)
+    start(tree, 2, "0")
+    assert of(tree.collect(), 2) == (1, None, None, None, None)
+
+
+def test_indices_that_are_shifted_blame_nobody(tree, driver):
+    """Slurm has only the second and third card, and job 1 runs short processes on its own."""
+    driver(card("a"), card("b", (80, 80)), card("c"))
+    start(tree, 1, "0")
+    start(tree, 2, "1")
+    assert of(tree.collect(), 1)[1:3] == of(tree, 2)[1:3] == (None, None)
+
+
+def test_a_job_with_no_gpu_on_a_card_makes_no_other_job_idle(tree, driver):
+    driver(card("a", (90, 90), 102), card("b"))
+    start(tree, 1, "0")
+    start(tree, 2, "")
+    assert (of(tree.collect(), 1)[:3], tree.health["partial"]) == ((1, None, None), 1)
+
+
+def test_without_the_prolog_a_job_may_be_on_a_mig_slice(tree, driver):
+    driver(card("a", mode="mig"), card("b"))
+    start(tree, 1)
+    assert of(tree.collect(), 1) == (None,) * 5
+
+
+def test_work_done_while_the_driver_is_asked_counts_in_the_next_mean(tree, driver, monkeypatch):
+    def slowly(*arguments):
+        tree.scope(1000)
+        return Cards()
+
+    start(tree, 1, "0")
+    monkeypatch.setattr(measuring, "ask_drivers", slowly)
+    assert tree.collect().row()["cpus_used"] == 0

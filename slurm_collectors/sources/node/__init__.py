@@ -20,7 +20,7 @@ from .settings import read_settings
 NAME = "local_jobs"
 # With no earlier collection, the means are over this many seconds.
 FIRST_PAUSE = 1.0
-NO_STATE = "without the state file, means are over one second, and only jobs have counters"
+NO_STATE = "the state file cannot be written, so only jobs have counters, and means may be brief"
 
 
 class _Recording(msgspec.Struct):
@@ -39,12 +39,13 @@ def read(context: Context) -> LocalJobs:
 
 def _from_history(context: Context) -> LocalJobs:
     key = f"{NAME} {context.config.local_jobs.root}"
-    kept = context.cache.get(key, History)
-    history, recording = kept or History(), _begin(context)
+    is_in_memory = context.cache.is_unsaved(key)
+    history, recording = context.cache.get(key, History) or History(), _begin(context)
     found = _measure(context, recording, history)
     context.cache.put(key, history)
-    if context.cache.problem and not kept:
-        # They would start anew each time, and so fall whenever a job had ended.
+    context.cache.save()
+    if context.cache.problem and not is_in_memory:
+        # They would start from the same point each time, and so fall whenever a job had ended.
         found.gaps.append(NO_STATE)
         for node in found.nodes:
             by_owner = (

@@ -119,12 +119,12 @@ def _job_folders(host: Host, path: str, version: int) -> list[str]:
 def _read_v2(host: Host, job: JobCgroup) -> bool:
     (path,) = job.paths
     job.cpu, job.oom_kills = cpu_time(host, path, 2), oom_kills(host, path)
-    anonymous = _read_memory(host, job, path, "anon", "shmem", "memory.max")
+    _read_memory(host, job, path, "anon", "shmem", "memory.max")
     # The effective set is the whole node's where Slurm has set none.
     own = host.text(f"{path}/cpuset.cpus")
     job.cpus = count_cpus(host.text(f"{path}/cpuset.cpus.effective") if own is None else own)
     # A live job's slurmstepd is in its cgroup.
-    return bool(anonymous) or host.number(f"{path}/cgroup.events", "populated") != 0
+    return host.number(f"{path}/cgroup.events", "populated") != 0
 
 
 def _read_v1(host: Host, job: JobCgroup, paths: dict[str, str], top: Top) -> bool:
@@ -142,7 +142,7 @@ def _read_v1(host: Host, job: JobCgroup, paths: dict[str, str], top: Top) -> boo
         job.cpu = Reading(0) if "cpu" in lacking else job.cpu
         job.memory = 0 if "memory" in lacking else job.memory
     # From another PID namespace every cgroup looks empty, so the memory must agree.
-    return anonymous != 0 or any(next(processes(host, path), None) for path in job.paths)
+    return bool(anonymous) or any(next(processes(host, path), None) for path in job.paths)
 
 
 def _read_memory(

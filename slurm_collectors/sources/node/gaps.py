@@ -36,6 +36,11 @@ def gaps_in(
     is_unmeasured = any(job.has_record and "gpus_used" not in job.figures for job in jobs)
     for is_so, why in (
         (
+            jobs and found.settings.is_unreadable,
+            "part of slurm.conf or cgroup.conf cannot be read, so a job's limits are taken for"
+            " what it holds, and a shard for a GPU",
+        ),
+        (
             by & {"user", "job"} and any(job.user == UNKNOWN_OWNER for job in jobs),
             f"the owner of an idle allocation, or any under hidepid, needs {_PROLOG}",
         ),
@@ -65,7 +70,8 @@ def gaps_in(
         ),
         (
             found.has_gpus and is_unmeasured and has_cards and not errors,
-            "a job's use of its GPUs cannot be told apart, as with MIG, shards and MPS",
+            "a job's use of its GPUs cannot be told apart: they are MIG slices, shards or MPS,"
+            " or the Prolog has only their indices and a card works for no known job",
         ),
     ):
         gaps += [why] if is_so else []

@@ -67,7 +67,8 @@ def gpu_figures(
             jobs.append({})
         else:
             jobs.append(_figures(gpus, [card for card in some if users[card.id] == 1], len(some)))
-        if gpus is None and not _is_rest_idle(held, cards):
+        is_any_split = any(card.is_split for card in cards.cards)
+        if gpus is None and (is_any_split or not _is_rest_idle(held, cards)):
             jobs[-1].pop("gpus_used", None)
     node = summed(jobs, GPU_GAUGES)
     if "gpus_used" not in node and all(each.gpus is not None for each in holders):
@@ -106,12 +107,18 @@ def _tie(holders: Sequence[Holder], cards: Cards) -> list[list[Card]]:
                 some.append(card)
 
     # A card that works and shows no process runs short ones, which come and go.
-    for holder, some in zip(holders, held):
+    short = [(holder, some) for holder, some in zip(holders, held) if lacking(holder, some)]
+    for holder, some in short if len(short) == 1 else ():
         named = (by_index.get(name) for name in (holder.gpus or {}).values())
         claim(holder, some, [card for card in named if card and not (card.pids or _is_idle(card))])
     # If every card that is left is idle, it does not matter which is whose.
     left = [card for card in pool if card in whole and not any(card in some for some in held)]
-    if _is_rest_idle(held, cards) and sum(map(lacking, holders, held)) <= len(left):
+    # But an index may stand for one of AMD's partitions, or for a card that another job has opened.
+    is_unsure = any(card.is_split and card.vendor == "amd" for card in cards.cards) or any(
+        each.gpus is not None and len(some) > len(each.gpus) for each, some in zip(holders, held)
+    )
+    is_enough = sum(map(lacking, holders, held)) <= len(left)
+    if _is_rest_idle(held, cards) and is_enough and not is_unsure:
         for holder, some in zip(holders, held):
             claim(holder, some, [by_index.get(name) for name in (holder.gpus or {}).values()])
         for holder, some in zip(holders, held):

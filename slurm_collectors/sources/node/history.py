@@ -48,6 +48,8 @@ class JobHistory(Struct):
     counters: Counters
     seen: float
     """The uptime up to which what it holds has been counted."""
+    uid: Optional[int] = None
+    """Of its last known owner. With another, the id has been given to a new job."""
 
 
 class History(Struct):

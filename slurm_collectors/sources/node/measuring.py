@@ -62,6 +62,8 @@ class Measurer:
 
     def measure(self, deadline: float) -> LocalJobs:
         host, tops = self._host, self._tops()
+        # First, since their means take them to have been read at the sample's time.
+        used = {node: self._of_all_jobs(node, some) for node, some in tops.items()}
         jobs = {node: self._jobs(node, some, len(tops) == 1) for node, some in tops.items()}
         everyone = [job for some in jobs.values() for job in some]
         if not everyone:
@@ -74,7 +76,10 @@ class Measurer:
         if host.root is not None and vendors and is_needed and self.elapsed:
             host.sample.cards = ask_drivers(host.root, vendors, self.elapsed, _part_of(deadline, 2))
         cards = host.sample.cards or Cards()
-        nodes = [self._node_use(n, tops[n], jobs[n], cards if has_gpus else None) for n in tops]
+        nodes = []
+        for node, some in jobs.items():
+            nodes.append(self._node_use(node, some, cards if has_gpus else None))
+            nodes[-1].figures.update(self._as_far_as_true(*used[node], tops[node][0], some))
         self._history.forget_the_oldest(self._now)
         version = next(iter(tops.values()))[0].version
         found = LocalJobs(nodes, version, self._settings, has_gpus, self._has_prolog, [])
@@ -132,10 +137,12 @@ class Measurer:
         before = self._history.jobs.get(key)
         known = before.identity if before and before.inode == cgroup.inode else None
         identity = owners.identify(host, cgroup, record, known)
-        if not before or not (known or before.identity.uid == identity.uid):
+        if not before or len({before.uid, identity.uid} - {None}) > 1:
             before = JobHistory(identity, 0, Counters(), identity.started)
+        uid = before.uid if identity.uid is None else identity.uid
         seconds = max(0, now - max(before.seen, identity.started))
-        history = self._history.jobs[key] = JobHistory(identity, cgroup.inode, before.counters, now)
+        history = JobHistory(identity, cgroup.inode, before.counters, now, uid)
+        self._history.jobs[key] = history
         cpus = cgroup.cpus if self._settings.constrains("constraincores") is not False else None
         cpus = cpus or (record.cpus if record else None)
         held = {
@@ -163,9 +170,7 @@ class Measurer:
             each.user = None if each.uid is None else names.get(each.uid)
         return bool(uids - names.keys())
 
-    def _node_use(
-        self, node: str, tops: list[Top], jobs: list[_Job], cards: Cards | None
-    ) -> NodeUse:
+    def _node_use(self, node: str, jobs: list[_Job], cards: Cards | None) -> NodeUse:
         on_cards = self._add_gpus(node, jobs, cards) if cards else {}
         counted = [Counted(_local_job(job), job.rises) for job in jobs]
         own, rises = self._history.counters(node), [job.rises for job in jobs]
@@ -173,8 +178,6 @@ class Measurer:
         figures = {**summed([job.figures for job in jobs], held), **on_cards}
         counters = (_HELD_TIME, *(_GPU_COUNTERS if cards else ()))
         figures.update(count(own, rises, counters))
-        used = self._used(tops, jobs, own)
-        figures.update(used, **own.add({n: used[n] for n in (CPU_TIME, OOM_KILLS) if n in used}))
         names = (*GAUGES, *(GPU_GAUGES if cards else ()), *counters, CPU_TIME, OOM_KILLS)
         by: dict[str, dict[tuple[str, ...], Figures]] = {
             tag: dict(by_owner(node, tag, counted, names, self._history))
@@ -182,16 +185,22 @@ class Measurer:
         }
         return NodeUse(node, figures, [each.job for each in counted], by)
 
-    def _used(self, tops: list[Top], jobs: list[_Job], own: Counters) -> Figures:
+    def _of_all_jobs(self, node: str, tops: list[Top]) -> tuple[Figures, float]:
+        """With the CPU time since the last collection."""
+        own = self._history.counters(node)
+        used = of_all_jobs(self._host, tops, own, self.elapsed)
+        totals = own.add({name: used[name] for name in (CPU_TIME, OOM_KILLS) if name in used})
+        return {**used, **totals}, used.get(CPU_TIME, 0) * bool(self.elapsed)
+
+    def _as_far_as_true(self, used: Figures, rise: float, top: Top, jobs: list[_Job]) -> Figures:
         is_off = self._settings.uses_cgroups("jobacctgathertype") is False
         # Under v1 the top outlasts the plugin that put jobs below it.
-        if tops[0].version == 1 and (is_off or not all(job.cgroup.cpu for job in jobs)):
+        if top.version == 1 and (is_off or not all(job.cgroup.cpu for job in jobs)):
             return {}
-        is_first, used = not own.readings, of_all_jobs(self._host, tops, own, self.elapsed)
         # Where a job's cgroup goes with each step, what its last step used is the node's alone.
         is_fleeting = any(job.cgroup.cpu and not job.cgroup.cpu.inode for job in jobs)
-        rest = used.get(CPU_TIME, 0) - sum(job.rises.get(CPU_TIME, 0) for job in jobs)
-        self._unexplained |= is_fleeting and not is_first and rest > 1
+        rest = rise - sum(job.rises.get(CPU_TIME, 0) for job in jobs)
+        self._unexplained |= is_fleeting and rest > 1
         return used
 
     def _add_gpus(self, node: str, jobs: list[_Job], cards: Cards) -> Figures:

@@ -19,21 +19,30 @@ _SHARING = re.compile(r"(?i)\b(shard|mps)\b")
 
 def read_settings(config: Config) -> tuple[NodeSettings, str | None]:
     """With the cluster's name, which even a part of slurm.conf may give."""
-    values, texts = read_conf(slurmd_places(config))
-    settings = NodeSettings()
+    places = [path for path in slurmd_places(config) if os.path.isfile(path)][:1]
+    values, texts = read_conf(places)
+    settings = NodeSettings(is_unreadable=bool(places) and "partitionname" not in values)
     if "partitionname" in values:
         settings.slurm = {key: values[key].lower() for key in _KEPT if key in values}
-    for path in list(texts)[:1]:
+    for path in places:
         beside = os.path.join(os.path.dirname(path), "cgroup.conf")
-        with contextlib.suppress(OSError), open(beside, errors="replace") as file:
-            text = re.sub("#.*", "", file.read(1 << 20))
-            pairs = [(key.lower(), value) for key, value in _CGROUP_KEY.findall(text)]
-            if not re.search(r"(?im)^\s*include\s", text):
-                settings.cgroup = {k: v if v.startswith("/") else v.lower() for k, v in pairs}
+        try:
+            pairs = [(key.lower(), value) for key, value in _CGROUP_KEY.findall(_whole(beside))]
+            settings.cgroup = {k: v if v.startswith("/") else v.lower() for k, v in pairs}
+        except (OSError, RecursionError):
+            settings.is_unreadable |= os.path.lexists(beside)
     if _SHARING.search(values.get("grestypes", "")):
         lines = [line for text in texts.values() for line in _NODE_GRES.findall(text)]
         settings.whole_gpu_nodes = [names for names, gres in lines if not _SHARING.search(gres)]
     return settings, values.get("clustername", "").lower() or None
+
+
+def _whole(path: str) -> str:
+    """A file's text, with what it includes and without its comments."""
+    with open(path, errors="replace") as file:
+        text = re.sub("#.*", "", file.read(1 << 20))
+    folder = os.path.dirname(path)
+    return re.sub(r"(?im)^\s*include\s+(\S+)", lambda m: _whole(os.path.join(folder, m[1])), text)
 
 
 def may_share_gpus(settings: NodeSettings, node: str) -> bool:
