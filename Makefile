@@ -44,5 +44,5 @@ docs: .venv/tools
 	@touch $@
 
 .venv/tools: .venv/installed
-	$(BIN)/pip install -qq -e ".[dev,nvidia,postgres]"
+	$(BIN)/pip install -qq -e ".[dev,nvidia,postgres,review]"
 	@touch $@

@@ -7,22 +7,34 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from datetime import date
 
     from .config import Config, ConfigLike
     from .errors import ConfigError
     from .model.snapshot import Snapshot
     from .points import Point
-    from .usage.report import Cell
+    from .usage.api import usage_capacity, usage_report, usage_review, usage_waits, usage_waste
 
 __version__ = "1.0.0"
-__all__ = ["Config", "ConfigError", "Point", "Snapshot", "collect", "snapshot", "usage_report"]
+__all__ = [
+    "Config",
+    "ConfigError",
+    "Point",
+    "Snapshot",
+    "collect",
+    "snapshot",
+    "usage_capacity",
+    "usage_report",
+    "usage_review",
+    "usage_waits",
+    "usage_waste",
+]
 
 _HOMES = {
     "Config": "config",
     "ConfigError": "errors",
     "Point": "points",
     "Snapshot": "model.snapshot",
+    **{name: "usage.api" for name in __all__ if name.startswith("usage_")},
 }
 
 if not TYPE_CHECKING:  # mypy would take any misspelt name for one of these.
@@ -63,23 +75,3 @@ def snapshot(config: ConfigLike = None, *, sections: Sequence[str] | None = None
         names = (sections,) if isinstance(sections, str) else tuple(sections)
         chosen = replace(chosen, sections=Config(sections=names, plugins=chosen.plugins).sections)
     return Collector(chosen, LiveIO(uses_cache=False)).collect().snapshot
-
-
-def usage_report(
-    config: ConfigLike = None,
-    *,
-    by: str | Sequence[str] = "account",
-    month: str | date | None = None,
-    since: str | date | None = None,
-    until: str | date | None = None,
-) -> list[dict[str, Cell]]:
-    """The rows of `usage report --format json`. Its notes go to the logger, as warnings.
-
-    Raises ConfigError for a wrong argument, and StateError if the ledger cannot be read.
-    """
-    from .config import resolve
-    from .usage import report
-
-    period = report.period_of(month, since, until)
-    with report.streamed(resolve(config), report.keys_of(by), *period) as made:
-        return [dict(zip((*made.by, *report.FIGURES), row)) for row in made.rows]

@@ -26,6 +26,12 @@ def expand(text: str) -> list[str]:
         raise ValueError(f"{_NOT_A_HOSTLIST} ({error})") from None
 
 
+def collect(names: list[str]) -> str:
+    import hostlist
+
+    return str(hostlist.collect_hostlist(names))
+
+
 def _size(text: str) -> int:
     """The library bounds each range, but not their sum or the length of a name."""
     total, names, length = 0, 1, 0

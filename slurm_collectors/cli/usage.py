@@ -12,42 +12,32 @@ from typing import TYPE_CHECKING
 import click
 
 from ..config import load
-from ..errors import ConfigError
-from ..usage.days import parse_date
-from ..usage.ledger import GROUPINGS
+from . import usage_reports
 from .options import config_option, debug_option
 from .program import log
+from .usage_reports import DAY
 
 if TYPE_CHECKING:
     from ..usage.sync import Progress
 
 
-class _Date(click.ParamType):  # type: ignore[type-arg, unused-ignore]
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> date:
-        try:
-            return parse_date(value, self.name)
-        except ConfigError as error:
-            self.fail(str(error), param, ctx)
-
-
-DAY, MONTH = _Date("YYYY-MM-DD"), _Date("YYYY-MM")
-
-
-@click.group()
+@click.group(commands=usage_reports.COMMANDS)
 def command() -> None:
-    """The ledger of GPU-hours and CPU-hours."""
+    """The ledger: hours, cost, capacity, waits and waste."""
 
 
 @command.command("sync")
 @click.option("--since", type=DAY, help="Read every day from this one on, even if read before.")
 @click.option("--rebuild", is_flag=True, help="Apply the present weights to all days.")
+@click.option(
+    "--rebill", is_flag=True, help="Apply the present rates and account tree to all days."
+)
 @click.option("--force", is_flag=True, help="Drop what Slurm no longer has from the days read.")
 @config_option
 @debug_option
-def sync_command(since: date | None, rebuild: bool, force: bool, config_path: str | None) -> None:
+def sync_command(
+    since: date | None, rebuild: bool, rebill: bool, force: bool, config_path: str | None
+) -> None:
     """Reads new and late records from sacct.
 
     The first sync starts on the first of last month, or after the opening balance.
@@ -56,40 +46,13 @@ def sync_command(since: date | None, rebuild: bool, force: bool, config_path: st
 
     config = load(config_path)
     with _progress() as progress:
-        days = sync(config, since=since, rebuild=rebuild, force=force, progress=progress)
+        days = sync(
+            config, since=since, rebuild=rebuild, force=force, rebill=rebill, progress=progress
+        )
     if progress and days is None:
         log.info("another sync is running, so this one has nothing to do")
     elif progress:
         log.info("the ledger is up to date; days read: %d", days)
-
-
-@command.command("report")
-@click.option("--month", type=MONTH, help="One month.")
-@click.option("--since", "--from", "first", type=DAY, help="The first day.")
-@click.option("--until", "--to", "last", type=DAY, help="The last day, included.")
-@click.option(
-    "--by",
-    multiple=True,
-    metavar="KEY,...",
-    help=f"Any of {', '.join(GROUPINGS)}. Else account.",
-)
-@click.option("--format", "form", type=click.Choice(("table", "csv", "json")), default="table")
-@config_option
-@debug_option
-def report_command(
-    month: date | None,
-    first: date | None,
-    last: date | None,
-    by: tuple[str, ...],
-    form: str,
-    config_path: str | None,
-) -> None:
-    """Prints hours, jobs, waits and CPU efficiency: for a month, a range of days, or all time."""
-    from ..usage.report import STREAMS, keys_of, period_of, streamed
-
-    with streamed(load(config_path), keys_of(by), *period_of(month, first, last)) as report:
-        sys.stdout.writelines(STREAMS[form](report))
-        sys.stdout.flush()
 
 
 @command.command("import")

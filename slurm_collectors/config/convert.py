@@ -7,6 +7,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping
+from datetime import date
 from typing import Any, Callable, TypeVar, cast
 
 from msgspec import NODEFAULT
@@ -73,7 +74,9 @@ def _convert(value: object, kind: types.Type, key: str, units: str = "") -> obje
         return _convert(value, kind.type, key, (kind.extra or {}).get("units", ""))
     if isinstance(kind, types.UnionType):
         choices = [each for each in kind.types if not isinstance(each, types.NoneType)]
-        if len(choices) == 1:
+        if isinstance(choices[-1], types.DictType) and isinstance(value, Mapping):
+            return _convert(value, choices[-1], key, units)
+        if not isinstance(choices[0], types.StructType):
             return _convert(value, choices[0], key, units)
         return _block(value, cast("list[types.StructType]", choices), key)
     if isinstance(kind, types.StructType):
@@ -110,7 +113,7 @@ def _scalar(text: str, kind: types.Type, key: str, units: str) -> object:
 def _text(value: object, key: str) -> str:
     if isinstance(value, Secret):
         return value.reveal()
-    if not isinstance(value, (str, int, float, os.PathLike)):
+    if not isinstance(value, (str, int, float, os.PathLike, date)):
         raise _fail(key, "needs one value, not a list, a mapping or nothing")
     if re.search("[\0\ud800-\udfff]", str(value)):
         raise _fail(key, "holds a character that is not text")

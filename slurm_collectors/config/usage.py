@@ -2,6 +2,7 @@
 
 from typing import Annotated, Optional
 
+from .rates import Price, Rate
 from .values import DAY, Block, option, seconds
 
 MAX_WEIGHT = 1e6
@@ -22,6 +23,12 @@ class UsageConfig(Block, frozen=True):
         bool, option("Read job steps, for CPU efficiency. Without them sacct is much faster.")
     ] = True
     timeout: Annotated[float, seconds("The deadline of each call to sacct.", le=DAY)] = 900
+    rates: Annotated[
+        tuple[Rate, ...], option("Prices, for `cost`: one [entry](#rates), or a list.")
+    ] = ()
+    currency: Annotated[
+        Optional[str], option("What `usage review` calls the money, such as `EUR`.")
+    ] = None
 
     def check(self) -> None:
         for kind, weight in self.gpu_weights.items():
@@ -29,6 +36,12 @@ class UsageConfig(Block, frozen=True):
                 raise ValueError(f"gpu_weights.{kind}: must be from 0 to {MAX_WEIGHT:,.0f}")
         if len(self.weights) < len(self.gpu_weights):
             raise ValueError("gpu_weights: two types differ only in case; remove one")
+        for one, other in zip(self.prices, self.prices[1:]):
+            if one[:-1] == other[:-1]:
+                raise ValueError(
+                    f"rates: {one.resource} is given twice for the same jobs and days;"
+                    " remove one, or give it a later `since`"
+                )
         if self.timezone:
             from zoneinfo import ZoneInfo
 
@@ -44,3 +57,7 @@ class UsageConfig(Block, frozen=True):
     def weights(self) -> dict[str, float]:
         """By type in lower case, since accounting ignores the case of a TRES."""
         return {kind.lower(): weight for kind, weight in self.gpu_weights.items()}
+
+    @property
+    def prices(self) -> list[Price]:
+        return sorted(price for rate in self.rates for price in rate.prices())

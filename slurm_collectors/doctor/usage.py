@@ -1,4 +1,4 @@
-"""Checks of the usage ledger and its weights."""
+"""Checks of the usage ledger, its weights and its rates."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ..model.usage import HOUR, Usage
 from ..sources.cli.accounting import Accounting
 from ..usage import guards, ledger
 from ..usage.days import Calendar
-from ..usage.ledger import Header
+from ..usage.records import Header
 from ..usage.totals import STALE_AFTER
 from .finding import Examination, Finding, ok, warning
 from .nodes import shared_gres
@@ -26,7 +26,8 @@ _SYNC = "run `slurm-collectors usage sync`, then keep it going with `run` or `se
 
 def checks(examination: Examination) -> Iterator[Finding]:
     config, snapshot = examination.config, examination.snapshot
-    if not (examination.is_live and (TOPIC in snapshot.health or config.usage.gpu_weights)):
+    is_set_up = config.usage.gpu_weights or config.usage.rates
+    if not (examination.is_live and (TOPIC in snapshot.health or is_set_up)):
         return
     header = usage = None
     try:
@@ -48,7 +49,12 @@ def checks(examination: Examination) -> Iterator[Finding]:
     yield from _weights(config, snapshot, header, usage)
     if shared := " or ".join(shared_gres(snapshot)):
         text = f"jobs on {shared} are charged no GPU-hours, since Slurm allocates them no GPU"
-        yield warning(TOPIC, text, "bill them from sacct's AllocTRES, if at all")
+        fix = "price shards with shard_hour in usage.rates, and MPS through billing_hour"
+        yield warning(TOPIC, text, fix)
+    if header and header.capacity_error:
+        text = f"the last sync could not record the capacity: {header.capacity_error}"
+        yield warning(TOPIC, text, f"if PrivateData hides events or nodes, {guards.UNHIDE}")
+    yield from _rates(config, snapshot)
     yield from _visibility(config, snapshot)
 
 
@@ -69,7 +75,8 @@ def _weights(
     on_nodes = {gpus.type.lower() for node in snapshot.nodes or () for gpus in node.gpus}
     used = {kind.lower() for kind in (usage.totals.get("gpu_type", {}) if usage else ()) if kind}
     types = on_nodes | used
-    if unweighted := sorted(types - weights.keys()):
+    # A site that has rates instead needs no weights.
+    if (weights or not config.usage.rates) and (unweighted := sorted(types - weights.keys())):
         text = f"GPU types with no weight, which count 1: {', '.join(unweighted)}"
         yield warning(TOPIC, text, "add them to usage.gpu_weights")
     for kind in sorted(weights.keys() - types) if on_nodes else ():
@@ -83,6 +90,20 @@ def _weights(
     if header and len(header.weights) > 1:
         since = Calendar(header.timezone).day_of(header.weights[-1].since)
         yield ok(TOPIC, f"the weights last changed on {since}; earlier hours keep theirs")
+
+
+def _rates(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
+    """A name with a slip in it matches no job, which would then pay the general price."""
+    prices = config.usage.prices
+    partitions = {each.name for each in snapshot.partitions or ()}
+    types = {gpus.type for node in snapshot.nodes or () for gpus in node.gpus}
+    for noun, named, known in (
+        ("partition", {price.partition for price in prices}, partitions),
+        ("GPU type", {price.gpu_type for price in prices} - {UNTYPED}, types),
+    ):
+        for name in sorted(named - known - {""}) if known else ():
+            text = f"usage.rates names the {noun} {name}, which the cluster does not have now"
+            yield warning(TOPIC, text, nearest(name, known))
 
 
 def _visibility(config: Config, snapshot: Snapshot) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..model.usage import COUNTS, HOURS, OUTCOMES, hours
+from ..model.usage import COUNTS, HOURS, OUTCOMES, hours, tres_hours
 from ..points import Field, Fields, float_field, int_field
 from .declare import Metric, Row, metric
 from .view import View
@@ -13,6 +13,11 @@ _HOURS = {
     "cpu_hours": "CPU-hours held",
     "gpu_hours": "GPU-hours held",
     "gpu_weighted_hours": "GPU-hours times `usage.gpu_weights`",
+}
+_TRES_HOURS = {
+    "billing_hours": "Hours of the TRES `billing`",
+    "memory_gib_hours": "GiB-hours of memory held",
+    "shard_hours": "Hours of GPU shards held, once any job has held one",
 }
 _IDLE = dict.fromkeys(HOURS.values(), 0.0)
 # No counter is summable: a sum over the smallest users would fall whenever one outgrew it.
@@ -31,6 +36,10 @@ _FIELDS = (
         int_field(f"jobs_{name}_total", f"Jobs that ended with the outcome `{name}`.")
         for name in OUTCOMES
     ),
+    *(
+        float_field(f"{name}_total", f"{text}, over the days that have them.", "hours")
+        for name, text in _TRES_HOURS.items()
+    ),
 )
 
 
@@ -46,6 +55,8 @@ def _usage_by(key: str, tag: str, help: str, folds: bool = False) -> Metric:
     def rows(view: View) -> Iterator[Row]:
         usage = view.snapshot.usage
         assert usage
+        partitions = usage.totals.get("partition", {}).values()
+        has_shards = any(amounts.get("shard_seconds") for amounts in partitions)
         for name, amounts in sorted(usage.totals.get(key, {}).items()):
             total = hours(amounts, usage.gpus_known)
             fields: Fields = {f"{field}_total": value for field, value in total.items()}
@@ -53,6 +64,9 @@ def _usage_by(key: str, tag: str, help: str, folds: bool = False) -> Metric:
                 day = hours(usage.of_day.get(key, {}).get(name, _IDLE), usage.gpus_known_on_day)
                 fields.update((f"{field}_yesterday", value) for field, value in day.items())
             fields.update((f"{count}_total", int(amounts.get(count, 0))) for count in COUNTS)
+            fields.update((f"{field}_total", value) for field, value in tres_hours(amounts).items())
+            if not has_shards:
+                fields.pop("shard_hours_total", None)
             if name or key != "gpu_type":
                 yield (name,), fields
 

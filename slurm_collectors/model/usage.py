@@ -28,8 +28,25 @@ HOURS = {
 }
 """What is shown in hours, and the measure that it is kept as."""
 COUNTS = ("jobs_started", "wait_seconds", *(f"jobs_{outcome}" for outcome in OUTCOMES))
-MEASURES = (*HOURS.values(), *COUNTS, "cpu_used_seconds", "cpu_measured_seconds")
-"""The last is the CPU time held by the jobs for which Slurm recorded the CPU time used."""
+TRES_HOURS = {
+    "billing_hours": ("billing_seconds", HOUR),
+    "memory_gib_hours": ("memory_mib_seconds", 1024 * HOUR),
+    "shard_hours": ("shard_seconds", HOUR),
+}
+"""The same for the other TRES, with how much of the measure makes an hour."""
+DETAILS = (*(measure for measure, _ in TRES_HOURS.values()), "limit_seconds", "limit_used_seconds")
+"""The measures that format 1 lacks."""
+UNDETAILED = "rows_without_details"
+"""How many daily rows of a sum hold usage that was read in format 1."""
+MEASURES = (
+    *HOURS.values(),
+    *COUNTS,
+    "cpu_used_seconds",
+    # The CPU time held by the jobs for which Slurm recorded the CPU time used.
+    "cpu_measured_seconds",
+    *DETAILS,
+    UNDETAILED,
+)
 
 Amounts = dict[str, float]
 """By measure. One that is not known is left out."""
@@ -59,6 +76,23 @@ class Run(Struct, gc=False):
     """Seconds run, without those spent suspended."""
     was_suspended: bool
     cpu_used: float
+    billing: int = 0
+    limit: int = 0
+    """The time limit in seconds, or 0 if it has none of its own."""
+
+
+class Event(Struct, gc=False):
+    """From slurmdbd: a time in which a node was out of service, or the cluster had one size."""
+
+    node: str
+    """Empty for the cluster."""
+    start: int
+    end: int | None
+    held: Resources
+    """What the node or the cluster has."""
+    is_planned: bool = False
+    """Whether the node was powered down, FUTURE or in maintenance."""
+    cluster_nodes: str = ""
 
 
 class Usage(Struct):
@@ -81,4 +115,12 @@ def hours(amounts: Amounts, gpus_known: bool) -> dict[str, float]:
         name: round(amounts[measure] / HOUR, 6)
         for name, measure in HOURS.items()
         if measure in amounts and (gpus_known or name == "cpu_hours")
+    }
+
+
+def tres_hours(amounts: Amounts) -> dict[str, float]:
+    return {
+        name: round(amounts[measure] / hour, 6)
+        for name, (measure, hour) in TRES_HOURS.items()
+        if measure in amounts
     }

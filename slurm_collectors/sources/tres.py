@@ -45,6 +45,12 @@ def resources(tres: str) -> Resources:
 
 
 @lru_cache(maxsize=8192)
+def billing(tres: str) -> int:
+    found = re.search("(?:^|,)billing=([^,]*)", tres)
+    return amount(found[1]) if found else 0
+
+
+@lru_cache(maxsize=8192)
 def requested(tres: str) -> Resources:
     """What a pending job asks for, without any amount that no cluster has.
 

@@ -12,7 +12,7 @@ from ..errors import StateError
 from . import permissions
 
 FILE_NAME = "state.db"
-# Format 2 adds the ledger's table of charges. usage/ledger.py migrates a file when it first writes.
+# usage/tables.py has the formats, and migrates a file before the ledger is written.
 FORMAT_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"SLCO", "big")
 # SQLite keeps these beside the file while any process has it open.

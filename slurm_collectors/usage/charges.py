@@ -7,11 +7,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Callable, NamedTuple
 
-from ..model.usage import KEYS, MEASURES, OUTCOMES
-from .ledger import Charge, Rows, Weights
+from ..model.usage import DETAILS, KEYS, MEASURES, OUTCOMES
+from .records import Charge, Rows, Weights
 
 _CPU, _GPU, _WEIGHTED, _STARTED, _WAIT = range(5)
 _USED, _MEASURED = MEASURES.index("cpu_used_seconds"), MEASURES.index("cpu_measured_seconds")
+_BILLING, _MEMORY, _SHARDS, _LIMIT, _LIMIT_USED = map(MEASURES.index, DETAILS)
 _ENDED = {outcome: MEASURES.index(f"jobs_{outcome}") for outcome in OUTCOMES}
 _GUARDED = (_CPU, _GPU, _STARTED, *_ENDED.values())
 _USER, _QOS = KEYS.index("user"), KEYS.index("qos")
@@ -42,6 +43,11 @@ def rows_of(charges: Iterable[Charge], weights: Sequence[Weights]) -> Rows:
             row[_ENDED[charge.outcome]] += charge.ended
         row[_USED] += charge.cpu_used
         row[_MEASURED] += charge.cpu_measured
+        row[_BILLING] += charge.billing * (charge.seconds + charge.suspended)
+        row[_MEMORY] += charge.memory_mib * (charge.seconds + charge.suspended)
+        row[_SHARDS] += charge.shards * charge.seconds
+        row[_LIMIT] += charge.limit
+        row[_LIMIT_USED] += charge.limit_used
     rows: Rows = {}
     for at, part in parts.items():
         for key, row in part.items():
@@ -116,7 +122,8 @@ def _billed(charges: list[Charge], records: set[tuple[str, str]]) -> dict[object
     seconds: Counter[object] = Counter()
     for each in charges:
         if each.seconds and (each.id, each.submit) in records:
-            seconds[each.owner, each.cpus, each.gpus] += each.seconds
+            held = each.cpus, each.gpus, each.billing, each.memory_mib, each.shards
+            seconds[each.owner, held] += each.seconds
     return dict(seconds)
 
 

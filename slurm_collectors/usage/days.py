@@ -57,6 +57,12 @@ def month_of(day: date) -> tuple[date, date]:
     return first, (first + timedelta(31)).replace(day=1) - ONE_DAY
 
 
+def months_before(day: date, months: int) -> date:
+    """The first day of an earlier month."""
+    year, month = divmod(12 * day.year + day.month - 1 - months, 12)
+    return date(year, month + 1, 1)
+
+
 def host_zone() -> str:
     name = os.environ.get("TZ", "").lstrip(":") or str(LOCALTIME)
     if name == str(LOCALTIME) and not LOCALTIME.is_symlink():

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import time
 from datetime import date, datetime, timedelta, timezone
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from .. import state
 from ..config import Config
 from ..errors import ConfigError, SourceError, StateError
 from ..metrics.view import View
+from ..model.nodes import Node
 from ..model.snapshot import SETTINGS, Snapshot
 from ..model.usage import HOUR
 from ..sources import open_source
@@ -19,7 +20,8 @@ from ..sources.slurm_conf import local_settings
 from ..state.cache import StateCache
 from .charges import has_events
 from .days import ONE_DAY, Calendar, host_zone
-from .ledger import Header, Ledger, Opening
+from .ledger import Ledger
+from .records import Header, Opening
 
 if TYPE_CHECKING:
     from ..sources.cli.accounting import Accounting
@@ -79,28 +81,45 @@ def calendar_of(config: Config, header: Header | None, now: int) -> Calendar:
     return calendar
 
 
-def ask_controller(config: Config) -> tuple[str, bool]:
-    """The cluster's name in accounting, and whether its records show every GPU."""
+class Controller(NamedTuple):
+    cluster: str
+    """Its name in accounting."""
+    gpus_known: bool
+    """Whether its records show every GPU."""
+    shards_known: bool
+    nodes: list[Node] | None
+    nodes_error: str
+
+
+def ask_controller(config: Config) -> Controller:
     source = open_source("cli", config, LiveIO(), StateCache())
     deadline = time.monotonic() + config.timeout
 
-    def read(dataset: str) -> None:
+    def read(dataset: str) -> str:
         snapshot.results.update(source([dataset], deadline))
-        if error := snapshot.results[dataset].status.error:
-            raise SourceError(error)
+        return snapshot.results[dataset].status.error
 
     snapshot = Snapshot(0, "")
-    read(SETTINGS)
-    snapshot.settings = snapshot.records(SETTINGS) or snapshot.settings
-    if snapshot.settings.accounting is False:
+    if error := read(SETTINGS):
+        raise SourceError(error)
+    settings = snapshot.settings = snapshot.records(SETTINGS) or snapshot.settings
+    if settings.accounting is False:
         raise SourceError(
             "this cluster keeps no accounting; the ledger needs"
             " AccountingStorageType=accounting_storage/slurmdbd"
         )
-    if not View(snapshot, config).gpus_known:
-        # It is enough that each of the nodes' types is tracked.
-        read(Snapshot.nodes)
-    return snapshot.settings.cluster or "", View(snapshot, config).gpus_known
+    # Without gres/gpu, it is enough that each of the nodes' types is tracked.
+    needs_nodes = not View(snapshot, config).gpus_known
+    if (error := read(Snapshot.nodes)) and needs_nodes:
+        raise SourceError(error)
+    tracks_shards = any(name.startswith("gres/shard") for name in settings.tres or ())
+    return Controller(
+        settings.cluster or "",
+        View(snapshot, config).gpus_known,
+        tracks_shards or "shard" not in (settings.gres_types or ()),
+        snapshot.nodes,
+        error,
+    )
 
 
 # A smaller step back is left to pass, since a counter that falls looks like a restart.

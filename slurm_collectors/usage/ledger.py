@@ -1,4 +1,4 @@
-"""The ledger's tables. A day is replaced whole, in one transaction, so nothing counts twice."""
+"""Reads and writes the ledger. A day is replaced whole, so nothing counts twice."""
 
 from __future__ import annotations
 
@@ -8,109 +8,47 @@ import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
 from datetime import date
-from typing import Any, NamedTuple, Optional, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
-from msgspec import Struct
 
 from .. import state
 from ..errors import StateError
-from ..model.usage import KEYS, MEASURES, Totals, Usage
-from . import lock
-from .days import ONE_DAY, month_of
+from ..model.usage import KEYS, MEASURES, Usage
+from . import lock, tables, waits
+from .records import (
+    CAPACITY,
+    Capacity,
+    Charge,
+    Day,
+    Header,
+    Layout,
+    NodeGroup,
+    Opening,
+    Rates,
+    Rows,
+    Tree,
+    Waits,
+    Weights,
+)
+from .sums import Query, sorted_sums
+from .tables import KEY_COLUMNS
 
 T = TypeVar("T")
-Rows = dict[tuple[str, ...], list[int]]
-"""From the values of KEYS to those of MEASURES."""
 
 BUSY_TIMEOUT = 30
-GROUPINGS = {**{key: f'"{key}"' for key in KEYS}, "day": "period", "month": "substr(period, 1, 7)"}
 
-_KEYS, _MEASURES = ", ".join(f'"{key}"' for key in KEYS), ", ".join(MEASURES)
-_TOTALS = (
-    "(period TEXT, "
-    + "".join(f'"{key}" TEXT, ' for key in KEYS)
-    + "".join(f"{measure} INTEGER, " for measure in MEASURES)
-    + f"PRIMARY KEY (period, {_KEYS})) WITHOUT ROWID"
-)
-_TABLES = {
-    "usage_daily": _TOTALS,
-    # The same, summed, so that a report over years reads few rows.
-    "usage_monthly": _TOTALS,
-    "usage_days": "(day TEXT PRIMARY KEY, read_at INTEGER, final_after INTEGER, records INTEGER,"
-    " whole INTEGER, gpus_known INTEGER)",
-    "usage_documents": "(name TEXT PRIMARY KEY, json TEXT)",
-}
-# From format 2.
-_CHARGES = "usage_charges (day TEXT PRIMARY KEY, read_at INTEGER, charges BLOB)"
 _VALUES = f"VALUES ({', '.join('?' * (1 + len(KEYS) + len(MEASURES)))})"
 _ROW = "period = ?" + "".join(f' AND "{key}" = ?' for key in KEYS)
-_ADD = ", ".join(f"{measure} = {measure} + excluded.{measure}" for measure in MEASURES)
+_ADD = ", ".join(f"{name} = ifnull({name}, 0) + excluded.{name}" for name in MEASURES)
 _ZEROS = [0] * len(MEASURES)
 
 
-class Weights(Struct):
-    since: int
-    by_type: dict[str, float]
-
-    def apply(self, kind: str, gpu_seconds: int) -> int:
-        return round(gpu_seconds * self.by_type.get(kind.lower(), 1))
-
-
-class Header(Struct):
-    """What the first sync settles, and how far the syncs have come."""
-
-    cluster: str
-    timezone: str
-    first_day: date
-    weights: list[Weights]
-    synced: Optional[int] = None
-    last_event: int = 0
-    """The latest start or end of a job that has been read."""
-
-
-class Opening(Struct):
-    """Another tool's totals, which stand for all days up to and including `through`."""
-
-    through: date
-    totals: Totals
-    of_day: Totals
-    cluster: Optional[str] = None
-
-
-class Charge(Struct, array_like=True, gc=False):
-    """What one accounting record adds to one day, or to its part under one set of weights."""
-
-    id: str
-    submit: str
-    since: int
-    """When that day or part begins."""
-    owner: tuple[str, str, str, str]
-    cpus: int
-    gpus: tuple[tuple[str, int], ...]
-    """By type. The CPUs and the counts go with the first."""
-    is_running: bool
-    seconds: int = 0
-    wait: Optional[int] = None
-    """None unless the job started here."""
-    outcome: str = ""
-    ended: int = 0
-    cpu_used: int = 0
-    cpu_measured: int = 0
-
-
-class Day(NamedTuple):
-    read_at: int
-    final_after: int
-    """Once it has been read after this time, it is not read again."""
-    records: int
-    is_complete: bool
-    gpus_known: bool
-
-
 class Ledger:
+    """A file of format 1 can be read, but must be migrated before it is written."""
+
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._sql = connection
+        self._sql, self._format = connection, tables.format_of(connection)
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
@@ -123,9 +61,8 @@ class Ledger:
         (verdict,) = self._sql.execute("PRAGMA quick_check(1)").fetchone()
         if verdict != "ok":
             raise sqlite3.DatabaseError("database disk image is malformed")
-        if _has_tables(self._sql):
-            for kind in (Header, Opening, Usage):
-                self._document(kind)
+        for kind in (Header, Opening, Usage, Tree, Rates) if self._format else ():
+            self._document(kind)
 
     def header(self) -> Header | None:
         return self._document(Header)
@@ -136,17 +73,21 @@ class Ledger:
     def published(self) -> Usage | None:
         return self._document(Usage)
 
-    def put(self, document: Header | Opening | Usage) -> None:
+    def tree(self) -> Tree | None:
+        return self._document(Tree)
+
+    def rates(self) -> Rates | None:
+        return self._document(Rates)
+
+    def put(self, document: Header | Opening | Usage | Tree | Rates) -> None:
         row = (type(document).__name__.lower(), msgspec.json.encode(document).decode())
         self._sql.execute("INSERT OR REPLACE INTO usage_documents VALUES (?, ?)", row)
 
     def days(self) -> dict[date, Day]:
         rows = self._sql.execute("SELECT * FROM usage_days ORDER BY day")
         return {
-            date.fromisoformat(day): Day(
-                read_at, final_after, records, bool(is_complete), bool(known)
-            )
-            for day, read_at, final_after, records, is_complete, known in rows
+            date.fromisoformat(day): Day(read_at, final_after, records, *map(bool, flags))
+            for day, read_at, final_after, records, *flags in rows
         }
 
     def charges(self, day: date) -> list[Charge] | None:
@@ -155,13 +96,20 @@ class Ledger:
             "SELECT charges FROM usage_charges JOIN usage_days USING (day, read_at) WHERE day = ?"
         )
         row = self._sql.execute(query, (day.isoformat(),)).fetchone()
-        try:
-            return msgspec.json.decode(zlib.decompress(row[0]), type=list[Charge]) if row else None
-        except (TypeError, zlib.error, msgspec.DecodeError):
-            raise sqlite3.DatabaseError(f"the ledger's charges of {day} are malformed") from None
+        return (
+            _decode(row[0], list[Charge], f"list of charges for {day}", packed=True)
+            if row
+            else None
+        )
+
+    def waits(self, first: date, last: date) -> Iterator[tuple[str, Waits]]:
+        query = "SELECT * FROM usage_waits WHERE day BETWEEN ? AND ?"
+        for day, data in self._select(query, str(first), str(last)):
+            yield day, _decode(data, Waits, f"histogram for {day}", packed=True)
 
     def rows(self, day: date) -> Rows:
-        query = f"SELECT {_KEYS}, {_MEASURES} FROM usage_daily WHERE period = ?"
+        measures = ", ".join(f"ifnull({measure}, 0)" for measure in MEASURES)
+        query = f"SELECT {KEY_COLUMNS}, {measures} FROM usage_daily WHERE period = ?"
         rows = self._sql.execute(query, (day.isoformat(),))
         return {row[: len(KEYS)]: list(row[len(KEYS) :]) for row in rows}
 
@@ -170,21 +118,52 @@ class Ledger:
     ) -> None:
         """With no rows, the day keeps those that it has."""
         period = day.isoformat()
-        packed = None if charges is None else zlib.compress(msgspec.json.encode(charges), 3)
         with self.writing():
             if rows is not None:
                 self._replace_rows(day, rows)
-            self._sql.execute(
-                "INSERT OR REPLACE INTO usage_days VALUES (?, ?, ?, ?, ?, ?)", (period, *about)
-            )
-            if packed:
-                row = (period, about.read_at, packed)
-                self._sql.execute("INSERT OR REPLACE INTO usage_charges VALUES (?, ?, ?)", row)
+            self._put("usage_days", period, *about)
+            if charges is not None:
+                self._put("usage_charges", period, about.read_at, _pack(charges))
+                self._put("usage_waits", period, _pack(waits.histogram(charges)))
 
     def drop_day(self, day: date) -> None:
         self._replace_rows(day, {})
-        for table in ("usage_days", "usage_charges"):
+        for table in ("usage_days", "usage_charges", "usage_waits", "usage_capacity"):
             self._sql.execute(f"DELETE FROM {table} WHERE day = ?", (day.isoformat(),))
+
+    def layouts(self, since: int) -> list[Layout]:
+        """In order, from the one that held at that time."""
+        rows = self._select(
+            "SELECT * FROM usage_layouts WHERE since >="
+            " (SELECT ifnull(max(since), 0) FROM usage_layouts WHERE since <= ?) ORDER BY since",
+            since,
+        )
+        return [
+            Layout(a, b, _decode(text, list[NodeGroup], "list of nodes")) for a, b, text in rows
+        ]
+
+    def put_layout(self, layout: Layout) -> None:
+        """It takes the place of any later one, which only a clock that ran ahead can have left."""
+        self._sql.execute("DELETE FROM usage_layouts WHERE since > ?", (layout.since,))
+        self._put("usage_layouts", *layout[:2], msgspec.json.encode(layout.groups).decode())
+
+    def capacity(self, first: date, last: date, *kinds: str) -> dict[date, Capacity]:
+        """Each day's, for the cluster and for the `kinds` of its parts."""
+        found: dict[date, Capacity] = {}
+        marks = ", ?" * len(kinds)
+        query = (
+            f"SELECT * FROM usage_capacity WHERE day BETWEEN ? AND ? AND kind IN ('cluster'{marks})"
+        )
+        for day, kind, name, *values in self._select(query, str(first), str(last), *kinds):
+            about = Capacity(values[0], values[1], bool(values[2]), {})
+            seconds = found.setdefault(date.fromisoformat(day), about).seconds
+            seconds[kind, name] = values[-len(CAPACITY) :]
+        return found
+
+    def put_capacity(self, day: date, capacity: Capacity) -> None:
+        self._sql.execute("DELETE FROM usage_capacity WHERE day = ?", (str(day),))
+        for key, seconds in capacity.seconds.items():
+            self._put("usage_capacity", str(day), *key, *capacity[:3], *seconds)
 
     def reweigh(self, weights: Weights) -> None:
         self._sql.create_function("weigh", 2, weights.apply)
@@ -192,30 +171,23 @@ class Ledger:
             "UPDATE usage_daily SET gpu_weighted_seconds = weigh(gpu_type, gpu_seconds)"
             " WHERE gpu_seconds > 0"
         )
-        sums = ", ".join(f"sum({measure})" for measure in MEASURES)
-        self._sql.execute(
-            f"INSERT OR REPLACE INTO usage_monthly SELECT substr(period, 1, 7) AS month, {_KEYS},"
-            f" {sums} FROM usage_daily WHERE gpu_type != '' GROUP BY month, {_KEYS}"
-        )
+        tables.sum_months(self._sql)
 
     def sums(self, by: Sequence[str], first: date | None = None, last: date | None = None) -> Rows:
         """The measures for each value of `by`, which are GROUPINGS, from one day to another."""
-        return dict(self.sorted_sums(by, first, last))
+        return dict(self.sorted_sums(Query(by, first, last)))
 
-    def sorted_sums(
-        self, by: Sequence[str], first: date | None, last: date | None
-    ) -> Iterator[tuple[tuple[str, ...], list[int]]]:
-        """The same in order, one at a time. SQLite sorts on disk what outgrows its cache."""
-        names = ", ".join(GROUPINGS[name] for name in by)
-        sums = ", ".join(f"sum({measure})" for measure in MEASURES)
-        spans = _spans(first, last, with_months="day" not in by)
-        needed = ", ".join(["period", *(f'"{key}"' for key in KEYS if key in by), _MEASURES])
-        parts = " UNION ALL ".join(
-            f"SELECT {needed} FROM {table} WHERE period BETWEEN ? AND ?" for table, *_ in spans
+    def sorted_sums(self, query: Query) -> Iterator[tuple[tuple[str, ...], list[int]]]:
+        return sorted_sums(self._sql, query, has_details=self._format > 1)
+
+    def _select(self, query: str, *values: object) -> Iterator[Any]:
+        """From a table that format 1 lacks."""
+        return self._sql.execute(query, values) if self._format > 1 else iter(())
+
+    def _put(self, table: str, *row: object) -> None:
+        self._sql.execute(
+            f"INSERT OR REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row
         )
-        query = f"SELECT {names}, {sums} FROM ({parts}) GROUP BY {names} ORDER BY {names}"
-        for row in self._sql.execute(query, [bound for _, *bounds in spans for bound in bounds]):
-            yield row[: len(by)], list(row[len(by) :])
 
     def _replace_rows(self, day: date, rows: Rows) -> None:
         period, old = day.isoformat(), self.rows(day)
@@ -224,7 +196,8 @@ class Ledger:
         empty = " AND ".join(f"{measure} = 0" for measure in MEASURES)
         for table, when in (("usage_daily", period), ("usage_monthly", period[:7])):
             self._sql.executemany(
-                f"INSERT INTO {table} {_VALUES} ON CONFLICT (period, {_KEYS}) DO UPDATE SET {_ADD}",
+                f"INSERT INTO {table} {_VALUES} ON CONFLICT (period, {KEY_COLUMNS})"
+                f" DO UPDATE SET {_ADD}",
                 ((when, *key, *change) for key, change in changed.items()),
             )
             self._sql.executemany(
@@ -234,11 +207,19 @@ class Ledger:
 
     def _document(self, kind: type[T]) -> T | None:
         query, name = "SELECT json FROM usage_documents WHERE name = ?", kind.__name__.lower()
-        row: Any = self._sql.execute(query, (name,)).fetchone()
-        try:
-            return msgspec.json.decode(row[0], type=kind) if row else None
-        except (TypeError, ValueError, msgspec.DecodeError):
-            raise sqlite3.DatabaseError(f"the ledger's {name} is malformed") from None
+        row = self._sql.execute(query, (name,)).fetchone()
+        return _decode(row[0], kind, name) if row else None
+
+
+def _pack(value: object) -> bytes:
+    return zlib.compress(msgspec.json.encode(value), 3)
+
+
+def _decode(data: bytes, kind: type[T], name: str, packed: bool = False) -> T:
+    try:
+        return msgspec.json.decode(zlib.decompress(data) if packed else data, type=kind)
+    except (TypeError, ValueError, zlib.error, msgspec.DecodeError):
+        raise sqlite3.DatabaseError(f"the ledger's {name} is malformed") from None
 
 
 class NeverSyncedError(StateError):
@@ -264,7 +245,7 @@ def reading(state_dir: str) -> Iterator[Ledger]:
         _explained(state_dir),
         contextlib.closing(state.connect_to_read(state_dir, 2)) as connection,
     ):
-        if not _has_tables(connection):
+        if not tables.format_of(connection):
             raise never_synced(state_dir)
         yield Ledger(connection)
 
@@ -289,19 +270,8 @@ def updating(state_dir: str, wait: bool) -> Iterator[Ledger | None]:
             yield None
             return
         ledger.check()
-        with ledger.writing():
-            _migrate(connection)
-        yield ledger
-
-
-def _migrate(connection: sqlite3.Connection) -> None:
-    """Creates what the file lacks. A day that was read in format 1 has totals, but no charges."""
-    if not _has_tables(connection):
-        for name, columns in _TABLES.items():
-            connection.execute(f"CREATE TABLE {name} {columns}")
-    connection.execute(f"CREATE TABLE IF NOT EXISTS {_CHARGES}")
-    if connection.execute("PRAGMA user_version").fetchone()[0] < state.FORMAT_VERSION:
-        connection.execute(f"PRAGMA user_version = {state.FORMAT_VERSION}")
+        tables.migrate(connection, state_dir)
+        yield Ledger(connection)
 
 
 @contextlib.contextmanager
@@ -310,29 +280,3 @@ def _explained(state_dir: str) -> Iterator[None]:
         yield
     except sqlite3.Error as error:
         raise state.explain(state_dir, error) from None
-
-
-def _has_tables(connection: sqlite3.Connection) -> bool:
-    missing = _TABLES.keys() - {
-        row[0] for row in connection.execute("SELECT name FROM sqlite_master")
-    }
-    if 0 < len(missing) < len(_TABLES):
-        raise sqlite3.DatabaseError(f"the ledger is malformed: it has no table {min(missing)}")
-    return not missing
-
-
-def _spans(first: date | None, last: date | None, with_months: bool) -> list[tuple[str, str, str]]:
-    """Tables and the periods in them that cover the days: whole months, and the days around."""
-    first, last = (
-        max(first or date.min, date(1970, 1, 1)),
-        min(last or date.max, date(9000, 12, 31)),
-    )
-    # The first and last days of the whole months.
-    since, until = month_of(first - ONE_DAY)[1] + ONE_DAY, month_of(last + ONE_DAY)[0] - ONE_DAY
-    if not with_months or since > until:
-        return [("usage_daily", str(first), str(last))]
-    return [
-        ("usage_monthly", str(since)[:7], str(until)[:7]),
-        ("usage_daily", str(first), str(since - ONE_DAY)),
-        ("usage_daily", str(until + ONE_DAY), str(last)),
-    ]

@@ -16,7 +16,8 @@ from ..errors import ConfigError
 from ..files import decode_text
 from ..model.usage import HOUR, Amounts
 from . import guards
-from .ledger import Opening, updating
+from .ledger import updating
+from .records import Opening
 from .totals import publish
 
 _FILES = {"partition": "partition", "account": "group", "user": "user"}

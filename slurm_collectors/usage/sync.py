@@ -11,13 +11,14 @@ from typing import Callable
 
 from ..config import Config
 from ..config.values import DAY
-from ..errors import ConfigError
+from ..errors import ConfigError, SourceError
 from ..model.usage import HOUR
 from ..sources.cli.accounting import Accounting, TooWideError
-from . import charges, guards
-from .days import ONE_DAY, Calendar, days_from, month_of
-from .guards import check_not_behind, is_ahead
-from .ledger import Charge, Day, Header, Ledger, Weights, updating
+from . import capacity, charges, guards, layouts, prices, tree
+from .days import ONE_DAY, Calendar, days_from, months_before
+from .guards import Controller, check_not_behind, is_ahead
+from .ledger import Ledger, updating
+from .records import Charge, Day, Header, Weights
 from .tally import Tally
 from .totals import publish
 
@@ -40,6 +41,7 @@ def sync(
     since: date | None = None,
     rebuild: bool = False,
     force: bool = False,
+    rebill: bool = False,
     progress: Progress | None = None,
     clock: Callable[[], float] = time.time,
 ) -> int | None:
@@ -47,12 +49,14 @@ def sync(
 
     `since` reads every day from then on, anew. `rebuild` gives all days the present weights.
     `force` takes Slurm's word even where it has lost records, and the clock's for the time.
+    `rebill` gives all days the present rates and account tree.
     """
-    with updating(config.state_dir, wait=bool(since or rebuild or force)) as ledger:
+    with updating(config.state_dir, wait=bool(since or rebuild or force or rebill)) as ledger:
         if ledger is None:
             return None
         now = int(clock())
-        cluster, gpus_known = guards.ask_controller(config)
+        controller = guards.ask_controller(config)
+        cluster = controller.cluster
         guards.check_cluster(config, ledger.header() or ledger.opening(), cluster)
         calendar = guards.calendar_of(config, ledger.header(), now)
         today = calendar.day_of(now)
@@ -65,7 +69,8 @@ def sync(
         header, days = _header(ledger, cluster, calendar, now, since), ledger.days()
         last_read = max([header.synced or 0, *(about.read_at for about in days.values())])
         _set_weights(ledger, header, config.usage.weights, now, rebuild)
-        job = _Sync(config, ledger, header, calendar, now, gpus_known, force)
+        _set_rates(ledger, config, today, rebill)
+        job = _Sync(config, ledger, header, calendar, now, controller, force)
         due = job.due(since)
         try:
             for count, day in enumerate(job.read(accounting, due), 1):
@@ -73,6 +78,7 @@ def sync(
                     progress(day, count, len(due))
         finally:
             job.tell()
+        job.survey(accounting, rebill)
         header.synced, future = now, [day for day in days if day > today]
         # Last and all at once, so that a sync that is cut short leaves the signs for the next.
         with ledger.writing():
@@ -95,7 +101,7 @@ def _header(
     header, opening = ledger.header(), ledger.opening()
     starts = [since, header and header.first_day, opening and opening.through + ONE_DAY]
     today = calendar.day_of(now)
-    last_month = month_of(month_of(today)[0] - ONE_DAY)[0]
+    last_month = months_before(today, 1)
     first_day = min((day for day in starts if day and day <= today), default=last_month)
     header = header or Header(cluster, calendar.name, first_day, [])
     header.first_day, header.last_event = first_day, min(header.last_event, now)
@@ -122,6 +128,20 @@ def _set_weights(
                 ledger.put(publish(ledger, header.synced, anew=True))
 
 
+def _set_rates(ledger: Ledger, config: Config, today: date, rebill: bool) -> None:
+    """A config with no rates leaves the ledger's alone, since only reports need them."""
+    if not config.usage.rates:
+        return
+    known = None if rebill else ledger.rates()
+    rates = prices.updated(known, config.usage.prices, today)
+    if known and rates.undated != known.undated:
+        log.info("the new rates apply from today; `usage sync --rebill` applies them to all days")
+    if day := prices.repriced_from(known, rates, today):
+        log.warning("the rates from %s on have changed, so earlier bills are out of date", day)
+    with ledger.writing():
+        ledger.put(rates)
+
+
 class _Sync:
     def __init__(
         self,
@@ -130,12 +150,12 @@ class _Sync:
         header: Header,
         calendar: Calendar,
         now: int,
-        gpus_known: bool,
+        controller: Controller,
         force: bool,
     ) -> None:
         self._config, self._ledger, self._header = config.usage, ledger, header
         self._calendar, self._now = calendar, now
-        self._gpus_known, self._force = gpus_known, force
+        self._controller, self._force = controller, force
         self._days = ledger.days()
         self.kept: list[date] = []
         self.revised: list[date] = []
@@ -155,6 +175,25 @@ class _Sync:
                 " earlier reports of those days are out of date",
                 *(len(self.revised), min(self.revised), max(self.revised)),
             )
+
+    def survey(self, accounting: Accounting, rebill: bool) -> None:
+        """Records the account tree, the nodes and the capacity. The hours stand if this fails."""
+        ledger, now, error = self._ledger, self._now, self._controller.nodes_error
+        if nodes := self._controller.nodes:
+            with ledger.writing():
+                ledger.put_layout(layouts.updated(ledger.layouts(now), nodes, now))
+        try:
+            today = self._calendar.day_of(now)
+            accounts = tree.updated(ledger.tree(), accounting.parents(), today, rebill)
+            with ledger.writing():
+                ledger.put(accounts)
+            late_days = self._config.late_days
+            capacity.record(ledger, accounting, self._calendar, now, late_days, self._force)
+        except SourceError as failure:
+            error = str(failure)
+        if error and not self._header.capacity_error:
+            log.warning("the hours are up to date, but the capacity is not: %s", error)
+        self._header.capacity_error = error
 
     def due(self, since: date | None) -> list[date]:
         calendar = self._calendar
@@ -235,10 +274,11 @@ class _Sync:
         # After a long outage, the controller may still be handing its backlog to slurmdbd.
         if synced and now - synced > 2 * DAY and end + late > synced:
             final_after = max(final_after, now + DAY)
-        known = self._gpus_known
+        known, shards_known = self._controller.gpus_known, self._controller.shards_known
         if old and not self._force:
             # Records show the GPUs that were tracked when they were made.
             known = old.gpus_known and (old.is_complete or known)
+            shards_known = old.shards_known and shards_known
             records = max(records, old.records)
-        about = Day(now, final_after, records, now >= end, known)
+        about = Day(now, final_after, records, now >= end, known, shards_known)
         self._ledger.put_day(day, about, merged.rows, merged.charges)

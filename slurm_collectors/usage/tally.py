@@ -12,10 +12,11 @@ from ..model.nodes import UNTYPED
 from ..model.usage import Run
 from ..sources.cli.accounting import Accounting
 from .days import Calendar
-from .ledger import Charge, Weights
+from .records import Charge, Weights
 
 # A job that is not confined to its CPUs can use more than it holds. Far more is a broken counter.
 MOST_CPU_USED = 2
+_RAN_ITS_COURSE = ("completed", "timed_out")
 
 
 class Tally:
@@ -53,6 +54,9 @@ class Tally:
                 if run.outcome:
                     charge = self._event(run, run.end)
                     charge.outcome, charge.ended = run.outcome, run.jobs
+                    # A job that failed early, or was resized, says nothing of its estimate.
+                    if run.outcome in _RAN_ITS_COURSE and run.wait is not None:
+                        charge.limit, charge.limit_used = run.limit, min(run.limit, run.elapsed)
                 if with_cpu_time and run.start is not None and run.start < start:
                     older.append(run)
                 else:
@@ -92,8 +96,10 @@ class Tally:
         if charge is None:
             # A busy day's charges share one copy of each owner.
             owner = self._owners.setdefault(run.owner, run.owner)
-            held = run.held.cpus, _gpus(run.held.gpu_types)
+            held = run.held.cpus, gpus_of(run.held.gpu_types)
             charge = charges[key] = Charge(*key, self._edges[period], owner, *held, run.end is None)
+            charge.billing, charge.shards = run.billing, run.held.shards
+            charge.memory_mib = run.held.memory >> 20
         return charge
 
     def _measure(self, run: Run, used: float) -> None:
@@ -111,12 +117,12 @@ class Tally:
                 self._records[period] += 1
             if not run.was_suspended:
                 self._hold(run, period, until - since)
-            elif (since, until) == (began, run.end):
+                continue
+            # All of it is a suspension, but for what `_hold` is given.
+            self._charge(run, period).suspended += until - since
+            if (since, until) == (began, run.end):
                 self._hold(run, period, run.elapsed)
                 is_placed = True
-            else:
-                # Even with no hours here, the record must not seem to be lost.
-                self._charge(run, period)
         return is_placed
 
     def _hold_paused(self, accounting: Accounting, runs: list[Run], start: int, end: int) -> None:
@@ -143,11 +149,13 @@ class Tally:
 
     def _hold(self, run: Run, period: int, seconds: int) -> None:
         if seconds > 0:
-            self._charge(run, period).seconds += seconds
+            charge = self._charge(run, period)
+            charge.seconds += seconds
+            charge.suspended = max(0, charge.suspended - seconds)
 
 
 @lru_cache(maxsize=4096)
-def _gpus(types: tuple[tuple[str, int], ...]) -> tuple[tuple[str, int], ...]:
+def gpus_of(types: tuple[tuple[str, int], ...]) -> tuple[tuple[str, int], ...]:
     """A job's GPUs by type. Its CPUs and its counts go with the first, of which it has most."""
     named = ((UNTYPED if kind == ANY_GPU else kind, count) for kind, count in types)
     return tuple(sorted(named, key=lambda pair: -pair[1])) or (("", 0),)

@@ -6,21 +6,23 @@ from datetime import date
 
 from ..config.values import DAY
 from ..errors import UnsupportedError
-from ..model.usage import COUNTS, HOURS, MEASURES, Amounts, Totals, Usage
+from ..model.usage import COUNTS, HOURS, MEASURES, TRES_HOURS, UNDETAILED, Amounts, Totals, Usage
 from ..sources.readers import Context
 from ..sources.slurm_conf import local_settings
 from . import guards
 from .days import ONE_DAY
-from .ledger import Ledger, Opening, never_synced, reading
+from .ledger import Ledger, never_synced, reading
+from .records import Opening
 
 EXPORTED_KEYS = ("user", "account", "partition", "gpu_type")
 # A daily sync may take its time.
 STALE_AFTER = DAY + 2 * 3600
 
 
-def all_time(ledger: Ledger, key: str, opening: Opening | None) -> dict[str, Amounts]:
+def with_balance(
+    ledger: Ledger, key: str, totals: dict[str, Amounts], opening: Opening | None
+) -> dict[str, Amounts]:
     """An opening balance stands in for the ledger's days that it covers, in what it measures."""
-    totals = _amounts(ledger, key)
     if not opening or key not in opening.totals:
         return totals
     balance = opening.totals[key]
@@ -31,6 +33,7 @@ def all_time(ledger: Ledger, key: str, opening: Opening | None) -> dict[str, Amo
     for name, amounts in balance.items():
         total = totals.setdefault(name, {})
         total.update((measure, total.get(measure, 0) + n) for measure, n in amounts.items())
+        total[UNDETAILED] = 1
     return totals
 
 
@@ -44,9 +47,13 @@ def publish(ledger: Ledger, synced: int | None, anew: bool = False) -> Usage:
     before = None if anew else ledger.published()
     totals: Totals = before.totals if before else {}
     for key in EXPORTED_KEYS:
-        for name, amounts in all_time(ledger, key, opening).items():
+        for name, amounts in with_balance(ledger, key, _amounts(ledger, key), opening).items():
             kept = totals.setdefault(key, {}).setdefault(name, {})
-            for measure in (*HOURS.values(), *COUNTS):
+            # Where some days lack these, 0 may only mean that all do.
+            others = (
+                m for m, _ in TRES_HOURS.values() if amounts.get(m) or not amounts[UNDETAILED]
+            )
+            for measure in (*HOURS.values(), *COUNTS, *others):
                 if measure in amounts:
                     kept[measure] = max(kept.get(measure, 0), amounts[measure])
     usage = Usage(totals, synced=synced)

@@ -9,7 +9,8 @@ from slurm_collectors import usage_report
 from slurm_collectors.collection import Collector
 from slurm_collectors.config import from_mapping
 from slurm_collectors.sources.io import LiveIO
-from slurm_collectors.usage import report
+from slurm_collectors.usage.reports.hours import Hours
+from slurm_collectors.usage.reports.period import made
 from slurm_collectors.usage.sync import sync
 
 from ..lab import history
@@ -107,10 +108,10 @@ class Site:
             options["clock"] = lambda: at(now)
         return sync(self.config(), since=since and date.fromisoformat(since), **options)
 
-    def build(self, by, first=None, last=None):
+    def notes(self, by, first=None, last=None, kind=Hours, **more):
         days = (day and date.fromisoformat(day) for day in (first, last))
-        with report.streamed(self.config(), by.split(","), *days) as made:
-            return made._replace(rows=list(made.rows))
+        with made(self.config(), *days, lambda it: (kind(by, **more)(it), it.notes)) as (_, notes):
+            return notes
 
     def report(self, by, figure=None, first=None, last=None):
         """Each row, or one figure of it, by its keys joined with commas."""

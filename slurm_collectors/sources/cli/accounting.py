@@ -1,4 +1,4 @@
-"""`sacct`, and whether slurmdbd lets this user see every job."""
+"""What the ledger asks of slurmdbd, and whether it lets this user see every job."""
 
 from __future__ import annotations
 
@@ -9,22 +9,25 @@ import re
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 
 from ...config import Config
 from ...errors import SourceError
-from ...model.usage import Run
+from ...model.usage import Event, Run
 from ..identity import slurm_uid, token_user
 from ..io import lines_of
 from ..jobs import array_tasks, user_of
 from ..process import CommandError
-from ..tres import resources
+from ..tres import billing, resources
 from . import commands
 from .cells import parse_duration
+from .events import events_command, parse_events
 
 # Account comes last: unless associations are enforced it is any text, line breaks included.
 FIELDS = (
     *("JobIDRaw", "Submit", "JobID", "Eligible", "Start", "End", "ElapsedRaw", "Suspended"),
-    *("TotalCPU", "State", "AllocTRES", "Partition", "QOS", "UID", "User", "Account"),
+    *("TotalCPU", "State", "AllocTRES", "Partition", "QOS", "UID", "User", "TimelimitRaw"),
+    "Account",
 )
 IDS_PER_CALL = 1000
 MAX_ANSWER = 1 << 40
@@ -85,6 +88,22 @@ class Accounting:
         """Those of the job ids that have a record in the span."""
         return {row[0] for row in self._by_id(ids, ("JobIDRaw",), start, end, "--allocations")}
 
+    def events(self, start: int, end: int) -> list[Event]:
+        return parse_events(self._lines(*events_command(self._cluster, start, end)))
+
+    def events_kept_for(self) -> tuple[int, str] | None:
+        """PurgeEventAfter: a number, and `months`, `days` or `hours`."""
+        parts = re.match(
+            "([0-9]{1,9}) (months|days|hours)", self._settings.get("PurgeEventAfter", "")
+        )
+        return (int(parts[1]), parts[2]) if parts else None
+
+    def parents(self) -> dict[str, str]:
+        """Each account's parent. An empty `user=` leaves out the users' associations."""
+        asked = (f"cluster={self._cluster}", "user=", "format=Account,ParentName")
+        rows = (line.split("|") for line in self._lines("sacctmgr", "-nP", "show", "assoc", *asked))
+        return {row[0]: row[1] for row in rows if len(row) == 2 and all(row)}
+
     def knows_cluster(self) -> bool:
         """Whether slurmdbd lists the cluster, or at least has a job of it."""
         listed = self._lines("sacctmgr", "-nP", "show", "cluster", "format=Cluster")
@@ -100,9 +119,7 @@ class Accounting:
         uid = slurm_uid()
         if not uid:
             return False
-        pairs = (line.partition("=") for line in self._lines("sacctmgr", "show", "config"))
-        # The client's settings come first, and slurmdbd's replace them.
-        values = {key.strip(): value.strip() for key, _, value in pairs}
+        values = self._settings
         if values.get("SlurmUser", "").endswith(f"({uid})"):
             return False
         version = re.findall("[0-9]+", "".join(self._lines("sacctmgr", "--version")))
@@ -114,6 +131,12 @@ class Accounting:
         if level in ("Operator", "Administrator"):
             return False
         return is_told or uid < 0 or not self._shows_a_stranger(uid, coordinated)
+
+    @cached_property
+    def _settings(self) -> dict[str, str]:
+        pairs = (line.partition("=") for line in self._lines("sacctmgr", "show", "config"))
+        # The client's settings come first, and slurmdbd's replace them.
+        return {key.strip(): value.strip() for key, _, value in pairs}
 
     def _rights(self, uid: int) -> tuple[str, list[str]]:
         """A user's AdminLevel, and the accounts that they coordinate."""
@@ -225,7 +248,7 @@ def cpu_time(text: str) -> float:
 
 def _run(row: list[str], resized: set[tuple[str, str]]) -> Run | None:
     number, submit, name, eligible, started, ended, elapsed, suspended = row[:8]
-    cpu, state, tres, partition, qos, uid, user, account = row[8:16]
+    cpu, state, tres, partition, qos, uid, user, limit, account = row[8:17]
     if max(map(len, (submit, eligible, started, ended, elapsed))) > 20:
         raise ValueError("a number is too long")
     if not number.isdecimal():
@@ -265,7 +288,15 @@ def _run(row: list[str], resized: set[tuple[str, str]]) -> Run | None:
         seconds,
         suspended != _ZERO or state == "SUSPENDED",
         cpu_time(cpu),
+        0 if start is None else billing(tres),
+        _limit(limit),
     )
+
+
+def _limit(minutes: str) -> int:
+    """0 for UNLIMITED, Partition_Limit, and a year or more, which is Slurm's stand-in for none."""
+    is_real = minutes.isdecimal() and len(minutes) < 10 and int(minutes) < 365 * 24 * 60
+    return 60 * int(minutes) if is_real else 0
 
 
 def _unreadable(row: list[str], why: object) -> SourceError:

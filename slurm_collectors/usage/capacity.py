@@ -1,0 +1,153 @@
+"""Each day's configured and down time, from slurmdbd's events."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date, timedelta
+from functools import lru_cache
+from itertools import groupby
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from .. import hostlists
+from ..config.values import DAY
+from ..errors import SourceError
+from ..model.usage import HOUR, Event
+from ..sources.cli.accounting import Accounting
+from .charges import hours_of
+from .days import Calendar, months_before
+from .layouts import History
+from .ledger import Ledger
+from .records import CAPACITY, CLUSTER, Capacity, NodeGroup
+from .tally import gpus_of
+
+_CONFIGURED, _DOWN, _PLANNED_DOWN = 0, 2, 4
+"""Where the CPUs' seconds are in CAPACITY. The GPUs' follow."""
+
+log = logging.getLogger(__name__)
+
+
+def record(
+    ledger: Ledger,
+    accounting: Accounting,
+    calendar: Calendar,
+    now: int,
+    late_days: int,
+    force: bool,
+) -> None:
+    """Gives each day whose jobs were read since the last time its capacity, up to that reading."""
+    days, known = ledger.days(), ledger.capacity(date.min, date.max)
+    due = [day for day in days if day not in known or known[day].read_at != days[day].read_at]
+    purged_before = _purged_before(accounting, calendar, now)
+    kept = []
+    for _, grouped in groupby(due, lambda day: (day.year, day.month)):
+        month = list(grouped)
+        start, end = calendar.start(month[0]), calendar.end(month[-1])
+        history = History(ledger.layouts(start))
+        counter = EventCounter(accounting.events(start, end), history)
+        olds = ledger.capacity(month[0], month[-1], "partition", "gpu_type")
+        with ledger.writing():
+            for day in month:
+                start, end, read_at = calendar.start(day), calendar.end(day), days[day].read_at
+                new, covered = counter.capacity(start, min(end, read_at), read_at)
+                is_purged = start < purged_before
+                has_gap = covered < new.until - start and (is_purged or not covered)
+                # A day before the cluster's first had no capacity, but then it has no jobs either.
+                if has_gap and (is_purged or hours_of(ledger.rows(day))):
+                    new = new._replace(seconds={CLUSTER: [None] * len(CAPACITY)})
+                for seconds in new.seconds.values() if is_purged else ():
+                    seconds[_DOWN:] = [None] * len(seconds[_DOWN:])
+                old = None if force else olds.get(day)
+                if old and old.until == end and end <= old.read_at <= now:
+                    is_final = old.read_at >= end + late_days * DAY
+                    if (is_purged or is_final) and _has_lost(old, new):
+                        new = old._replace(read_at=read_at)
+                        kept.append(day)
+                ledger.put_capacity(day, new)
+    if kept:
+        log.warning(
+            "Slurm no longer has all the events of %d of the days from %s to %s, so the ledger"
+            " kept their capacity; --force takes only what Slurm has",
+            *(len(kept), kept[0], kept[-1]),
+        )
+
+
+def _has_lost(old: Capacity, new: Capacity) -> bool:
+    pairs = zip(old.seconds[CLUSTER], new.seconds[CLUSTER])
+    return any(was is not None and (now is None or now < was) for was, now in pairs)
+
+
+def _purged_before(accounting: Accounting, calendar: Calendar, now: int) -> int:
+    number, unit = accounting.events_kept_for() or (0, "")
+    today = calendar.day_of(now)
+    if unit == "months":
+        return calendar.start(months_before(today, min(number, 600)))
+    if unit == "days":
+        return calendar.start(today - timedelta(min(number, 18_000)))
+    return now - number * HOUR if unit else 0
+
+
+class EventCounter:
+    def __init__(self, events: Iterable[Event], history: History) -> None:
+        self._history = history
+        self._events = list(_one_at_a_time(events))
+        self._groups = lru_cache(64)(self._count_groups)
+
+    def capacity(self, start: int, end: int, read_at: int) -> tuple[Capacity, int]:
+        """Also gives for how many of these seconds slurmdbd knows the cluster's size."""
+        sums: dict[tuple[str, str], list[int]] = defaultdict(lambda: [0] * len(CAPACITY))
+        sums[CLUSTER], is_assumed = sums[CLUSTER], self._history.is_assumed(start, end)
+
+        def add(key: tuple[str, str], part: int, cpus: int, gpus: int, seconds: int) -> None:
+            sums[key][part] += cpus * seconds
+            sums[key][part + 1] += gpus * seconds
+
+        registered = list(_within([(start, end)], (e for e in self._events if not e.node)))
+        spans = [(since, until) for _, since, until in registered]
+        # As in sreport, a node can be down only while the cluster is known to exist.
+        down = _within(spans, (e for e in self._events if e.node))
+        for event, since, until in (*registered, *down):
+            part = (_PLANNED_DOWN if event.is_planned else _DOWN) if event.node else _CONFIGURED
+            add(CLUSTER, part, event.held.cpus, event.held.gpus, until - since)
+            for kind, count in gpus_of(event.held.gpu_types) if event.held.gpus else ():
+                add(("gpu_type", kind), part, 0, count, until - since)
+            for at, seconds in self._history.cut(since, until):
+                if event.node:
+                    groups = {self._history.nodes(at).get(event.node): 1}
+                else:
+                    groups = self._groups(at, event.cluster_nodes)
+                is_assumed = is_assumed or None in groups
+                for group, count in groups.items():
+                    for name in group.partitions if group else ():
+                        assert group
+                        add(("partition", name), part, group.cpus, group.gpus, count * seconds)
+        capacity = Capacity(read_at, end, is_assumed, {key: [*each] for key, each in sums.items()})
+        return capacity, sum(until - since for since, until in spans)
+
+    def _count_groups(self, at: int, nodes: str) -> dict[NodeGroup | None, int]:
+        try:
+            return Counter(map(self._history.nodes(at).get, hostlists.expand(nodes)))
+        except ValueError as error:
+            raise SourceError(f"cannot read the nodes of a cluster event: {error}") from None
+
+
+def _one_at_a_time(events: Iterable[Event]) -> Iterator[Event]:
+    """An event ends where the node's next one starts, even if slurmdbd never closed it."""
+    ordered = sorted(events, key=attrgetter("node", "start"))
+    for event, after in zip(ordered, [*ordered[1:], None]):
+        if after and after.node == event.node and after.start < (event.end or after.start + 1):
+            event = replace(event, end=after.start)
+        yield event
+
+
+def _within(
+    spans: Sequence[tuple[int, int]], events: Iterable[Event]
+) -> Iterator[tuple[Event, int, int]]:
+    for event in events:
+        for start, end in spans:
+            since, until = max(start, event.start), min(end, event.end or end)
+            if since < until:
+                yield event, since, until
