@@ -22,7 +22,7 @@ from .records import Charge, Day, Header, Layout, NodeGroup, Weights
 
 MONTH = date(2025, 10, 1), date(2025, 10, 31)
 _FIRST = date(2025, 9, 1)
-_RATES = {"cpu_hour": 0.012, "gpu_hour": {"a100": 0.9, "h100": 2.1}, "memory_gib_hour": 0.0005}
+RATES = {"cpu_hour": 0.012, "gpu_hour": {"a100": 0.9, "h100": 2.1}, "memory_gib_hour": 0.0005}
 _PARENTS = {
     **dict.fromkeys(("science", "engineering", "humanities"), tree.ROOT),
     **dict.fromkeys(("physics", "chemistry", "genomics"), "science"),
@@ -48,7 +48,7 @@ def config() -> Iterator[Config]:
     with tempfile.TemporaryDirectory() as folder:
         _fill(folder)
         cli = {"bin_dir": folder, "slurm_conf": f"{folder}/slurm.conf"}
-        usage = {"rates": _RATES, "currency": "EUR"}
+        usage = {"rates": RATES, "currency": "EUR"}
         yield from_mapping({"state_dir": folder, "cli": cli, "usage": usage})
 
 

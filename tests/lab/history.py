@@ -31,12 +31,14 @@ STATES = {
 }
 JOB_COLUMNS = (
     "job_db_inx, id_job, id_assoc, id_user, id_qos, account, `partition`, state, time_submit,"
-    " time_eligible, time_start, time_end, time_suspended, cpus_req, tres_alloc, kill_requid"
+    " time_eligible, time_start, time_end, time_suspended, cpus_req, tres_alloc, kill_requid,"
+    " timelimit"
 )
 NAMES = {uid: name for name, uid in UIDS.items()}
 STEP_COLUMNS = "job_db_inx, id_step, state, time_start, time_end, user_sec"
 # Columns with no default take an empty value.
 LENIENT = "SET sql_mode = '';"
+UNSET = 2**32 - 1
 _numbers = itertools.count(1_000_000)
 
 
@@ -60,6 +62,12 @@ class Job:
     """Pairs of times; the last ends at 0 if the job is still suspended."""
     steps: tuple = ()
     """For each step its start, its end and the CPU-seconds that it used."""
+    memory: int = 0
+    """In MiB."""
+    billing: int = 0
+    shards: int = 0
+    limit: Optional[int] = None
+    """In minutes."""
 
     @property
     def submit(self):
@@ -74,6 +82,7 @@ def stage(cluster, jobs):
         association = associations.get((NAMES.get(job.user, job.user), job.account), 0)
         held = {"cpu": job.cpus, "node": 1, "gres/gpu": sum(job.gpus.values())}
         held.update((f"gres/gpu:{kind}", count) for kind, count in job.gpus.items() if kind)
+        held.update({"mem": job.memory, "billing": job.billing, "gres/shard": job.shards})
         allocated = ",".join(f"{tres[name]}={n}" for name, n in held.items() if n and job.start)
         suspended = 0
         for moment in filter(None, itertools.chain(*job.suspended)):
@@ -81,7 +90,12 @@ def stage(cluster, jobs):
         uid = USERS.get(job.user, job.user)
         who = (association, uid, qos[job.qos], job.account, job.partition)
         when = (submit, submit, job.start, job.end, suspended)
-        ending = (job.cpus, allocated, uid if job.state == "CANCELLED" else -1 % 2**32)
+        ending = (
+            job.cpus,
+            allocated,
+            uid if job.state == "CANCELLED" else UNSET,
+            job.limit or UNSET,
+        )
         tables["job"].append((index, job.id or index, *who, STATES[job.state], *when, *ending))
         tables["step"] += [(index, n, 3, *step) for n, step in enumerate(job.steps)]
         tables["suspend"] += [(index, association, *pair) for pair in job.suspended]
@@ -123,9 +137,27 @@ def finish(cluster, job_id, end):
     cluster.sql(f"UPDATE {cluster.name}_job_table SET {change} WHERE id_job = {job_id}")
 
 
+def stage_events(cluster, *events):
+    """In place of all others. Each is a start, an end or 0, a state, TRES by name, and a node.
+
+    With a state of 0 it is the cluster's, and the last item is its hostlist.
+    """
+    tres, table = identifiers(cluster)[0], f"{cluster.name}_event_table"
+    rows = []
+    for start, end, state, held, nodes in events:
+        text = ",".join(f"{tres[name]}={count}" for name, count in held.items())
+        names = (nodes, "") if state else ("", nodes)
+        rows.append(f"({','.join(map(_literal, (start, end, state, text, *names)))})")
+    columns = "time_start, time_end, state, tres, node_name, cluster_nodes"
+    insert = f"INSERT INTO {table} ({columns}) VALUES {','.join(rows)}" if rows else ""
+    cluster.sql(f"{LENIENT} DELETE FROM {table}; {insert}")
+
+
 def roll_up(cluster, start, end):
     """Makes sreport's tables for this span, during which the cluster is taken to have been up."""
-    cluster.sql(f"UPDATE {cluster.name}_event_table SET time_start = {start} WHERE node_name = ''")
+    table = f"{cluster.name}_event_table"
+    if int(cluster.sql(f"SELECT min(time_start) FROM {table}")[0][0]) > start:
+        cluster.sql(f"UPDATE {table} SET time_start = {start} WHERE node_name = ''")
     cluster.run(["sacctmgr", "-i", "rollup", stamp(start), stamp(end)], env={"TZ": "UTC"})
 
 

@@ -209,3 +209,15 @@ def test_20_11_names_only_the_cores_that_are_set_aside(tmp_path, cpus, spec, lef
     row = node(cpus=cpus, spec=spec).replace(f" CPUEfctv={cpus}", "")
     points = replay(stage(tmp_path, nodes=[row]), sections="nodes")
     assert fields(points, "slurm_cluster")["cpus_configured"] == left
+
+
+def test_a_type_with_no_free_gpu_has_none_on_any_node(tmp_path):
+    points = points_of(tmp_path, node(state="DOWN", gres="gpu:a100:4"))
+    assert fields(points, "slurm_gpu_type")["free_max_per_node"] == 0
+
+
+def test_local_node_alone_has_this_node_and_no_other(tmp_path):
+    for sections in ("local_node", "nodes,local_node"):
+        points = replay(stage(tmp_path), sections=sections)
+        name = (tmp_path / "recording/local_node.txt").read_text().partition("|")[0]
+        assert [point.tags["node"] for point in select(points, "slurm_node")] == [name]

@@ -146,3 +146,9 @@ def test_waits_in_two_partitions_show_in_each(tmp_path):
     jobs = [job("PENDING", f"cpu={n}", partition="p,q", eligible=NOW - n) for n in (5, 9, 7)]
     points = points_of(tmp_path, *jobs, partitions=map(partition, "pq"))
     assert [p.fields["pending_oldest_seconds"] for p in select(points, "slurm_partition")] == [9, 9]
+
+
+def test_of_idle_names_those_that_more_jobs_give_are_kept(tmp_path):
+    jobs = [job("PENDING", qos="a"), *(job("PENDING", qos="b", user=name) for name in "xy")]
+    points = points_of(tmp_path, *jobs, limit=1)
+    assert column(points, "slurm_qos", "qos", "jobs_pending") == {"b": 2, "_other": 1}

@@ -258,3 +258,15 @@ def test_work_done_while_the_driver_is_asked_counts_in_the_next_mean(tree, drive
     start(tree, 1, "0")
     monkeypatch.setattr(measuring, "ask_drivers", slowly)
     assert tree.collect().row()["cpus_used"] == 0
+
+
+@pytest.mark.parametrize("has_gpus", [True, False])
+def test_a_user_who_has_left_reads_no_gpus_only_where_there_are_some(tree, driver, has_gpus):
+    driver(card("a"))
+    if not has_gpus:
+        tree.remove("proc/driver")
+    start(tree, 1, "0" * has_gpus)
+    tree.collect()
+    tree.remove(f"{SCOPE}/job_1")
+    row = tree.collect().row("user")
+    assert (repr(row["jobs"]), row.get("gpus_allocated")) == ("0", 0 if has_gpus else None)

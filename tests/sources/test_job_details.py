@@ -1,6 +1,7 @@
 import contextlib
 import random
 import time
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from slurm_collectors.config.keys import Cli
 from slurm_collectors.errors import SourceError
+from slurm_collectors.model.job_detail import JobDetail
 from slurm_collectors.model.snapshot import SectionStatus
 from slurm_collectors.sources.cli import commands
 from slurm_collectors.sources.cli.job_details import (
@@ -128,3 +130,21 @@ def test_bad_answers():
         parsed(row()[: -len(MARK)])
     with pytest.raises(SourceError, match="not with a job"):
         parsed("Invalid job format specification", row())
+
+
+@pytest.mark.parametrize(
+    ("cpus", "nodes", "counts", "expected"),
+    [
+        (3, "a", {}, {"a": 3}),
+        (None, "a", {"a": 2}, {}),
+        (6, "ab", {"a": 1, "b": 2}, {"a": 2, "b": 4}),
+        (3, "ab", {"a": 2, "b": 4}, {"a": 1, "b": 2}),
+        (2, "ab", {"a": 1, "b": 3}, {}),
+        (6, "ab", {"a": 2, "b": 2}, {}),
+        (4, "ab", {"a": 0, "b": 0}, {}),
+        (4, "ab", {"a": 4}, {}),
+    ],
+)
+def test_cpus_by_node_are_given_only_if_they_fit_the_job(cpus, nodes, counts, expected):
+    shares = JobDetail.spread(SimpleNamespace(cpus=cpus, nodes=list(nodes)), counts)
+    assert repr(shares) == repr(expected)

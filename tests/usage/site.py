@@ -8,6 +8,7 @@ from datetime import date, datetime, timezone
 from slurm_collectors import usage_report
 from slurm_collectors.collection import Collector
 from slurm_collectors.config import from_mapping
+from slurm_collectors.model.usage import DETAILS, UNDETAILED
 from slurm_collectors.sources.io import LiveIO
 from slurm_collectors.usage.reports.hours import Hours
 from slurm_collectors.usage.reports.period import made
@@ -44,6 +45,7 @@ def random_jobs(count, start, end, seed=1):
         each = Job(*draw.choice(MEMBERS), began, began + length, draw.choice([1, 2, 8, 64]))
         each.gpus, each.wait, each.id = draw.choice(kinds), draw.randrange(DAY), 1 + number // 2
         each.state = draw.choice(["COMPLETED", "FAILED", "TIMEOUT", "REQUEUED", "CANCELLED"])
+        each.memory, each.billing = each.cpus * (1000 + number % 7), each.cpus + number % 5
         if number % 100 == 0 and length > 10:
             each.suspended = (tuple(sorted(draw.sample(range(began + 1, each.end), 2))),)
         jobs.append(each)
@@ -93,6 +95,9 @@ class Site:
     def stage(self, *jobs):
         history.stage(self.cluster, jobs)
 
+    def stage_events(self, *events):
+        history.stage_events(self.cluster, *events)
+
     def forget(self):
         history.forget(self.cluster)
 
@@ -113,9 +118,9 @@ class Site:
         with made(self.config(), *days, lambda it: (kind(by, **more)(it), it.notes)) as (_, notes):
             return notes
 
-    def report(self, by, figure=None, first=None, last=None):
+    def report(self, by, figure=None, first=None, last=None, call=usage_report, **more):
         """Each row, or one figure of it, by its keys joined with commas."""
-        rows = usage_report(self.config(), by=by, since=first, until=last)
+        rows = call(self.config(), by=by, since=first, until=last, **more)
         return {
             ",".join(row[key] for key in by.split(",")): row[figure] if figure else row
             for row in rows
@@ -135,6 +140,17 @@ class Site:
     def tables(self):
         return [self.sql(f"SELECT * FROM usage_{name}") for name in ("daily", "monthly")]
 
+    def to_format_1(self):
+        """Leaves what a release of that format would have written."""
+        for name in ("charges", "waits", "layouts", "capacity"):
+            self.sql(f"DROP TABLE usage_{name}")
+        for name in (*DETAILS, UNDETAILED):
+            for table in ("daily", "monthly"):
+                self.sql(f"ALTER TABLE usage_{table} DROP {name}")
+        self.sql("ALTER TABLE usage_days DROP shards_known")
+        self.sql("DELETE FROM usage_documents WHERE name IN ('tree', 'rates')")
+        self.sql("PRAGMA user_version = 1")
+
     def counter(self, field="cpu_hours_total"):
         return fields(self.points(), "slurm_user_usage", user="user1")[field]
 
@@ -146,6 +162,9 @@ class StandInSite(Site):
         for each in jobs:
             each.id = each.id or 1_000_000 + len(self.cluster.jobs)
             self.cluster.jobs.append(each)
+
+    def stage_events(self, *events):
+        self.cluster.events = events
 
     def forget(self):
         self.cluster.jobs = []

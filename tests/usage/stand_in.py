@@ -2,10 +2,11 @@
 
 import time
 
+from slurm_collectors.errors import SourceError
 from slurm_collectors.sources.cli import commands
 
 from ..lab.cluster import USERS
-from ..staging import settings
+from ..staging import node, settings
 
 
 class StandIn:
@@ -14,11 +15,20 @@ class StandIn:
     def __init__(self, monkeypatch):
         self.name, self.config, self.jobs = "lab", {}, []
         self.clusters, self.private_data = ["lab"], "none"
+        self.nodes, self.events, self.purge_events = [node()], [], "NONE"
+        self.parents = {"physics": "root", "arts": "root"}
+        self.settings = {}
         monkeypatch.setattr(commands, "run", self._run)
 
     def _run(self, cli, argv, *limits):
         if argv[0] == "scontrol":
-            lines = settings(ClusterName=self.name)
+            lines = (
+                self.nodes if "node" in argv else settings(ClusterName=self.name, **self.settings)
+            )
+        elif "event" in argv:
+            lines = self._events(
+                *(int(word.partition("uts")[2]) for word in argv if "=uts" in word)
+            )
         elif argv[0] == "sacctmgr":
             lines = self._sacctmgr(argv)
         else:
@@ -28,11 +38,24 @@ class StandIn:
     def _sacctmgr(self, argv):
         answers = {
             "cluster": self.clusters,
-            "config": [f"PrivateData = {self.private_data}"],
+            "config": [
+                f"PrivateData = {self.private_data}",
+                f"PurgeEventAfter = {self.purge_events}",
+            ],
+            "assoc": ["root|", *map("|".join, self.parents.items())],
             "user": ["None|"],
             "--version": ["slurm 24.11.5"],
         }
         return next(lines for word, lines in answers.items() if word in argv)
+
+    def _events(self, since, until):
+        if "events" in self.private_data:
+            raise SourceError("sacctmgr failed: Access/permission denied")
+        for start, end, state, held, nodes in self.events:
+            if start < until and (end or since) >= since:
+                tres = ",".join(f"{name}={count}" for name, count in held.items())
+                name, members = (nodes, "") if state else ("", nodes)
+                yield f"{name}|{start}|{end or 'Unknown'}|{state}|{tres}|{members}"
 
     def _sacct(self, asked):
         start, end = (int(asked[name].removeprefix("uts")) for name in ("starttime", "endtime"))
@@ -48,6 +71,12 @@ class StandIn:
 def _cells(job, start, end, asked):
     gpus = "".join(f",gres/gpu:{kind}={count}" for kind, count in job.gpus.items() if kind)
     gpus += f",gres/gpu={sum(job.gpus.values())}" if job.gpus else ""
+    more = {
+        "billing": job.billing,
+        "mem": job.memory and f"{job.memory}M",
+        "gres/shard": job.shards,
+    }
+    others = "".join(f",{name}={count}" for name, count in more.items() if count)
     closed = [(since, until) for since, until in job.suspended if until]
     stop = next((since for since, until in job.suspended if not until), job.end or int(time.time()))
     paused = sum(until - since for since, until in closed)
@@ -62,11 +91,12 @@ def _cells(job, start, end, asked):
         "Suspended": _duration(in_span if "truncate" in asked else paused),
         "TotalCPU": _duration(sum(used for a, b, used in steps if a < end and b >= start)),
         "State": job.state,
-        "AllocTRES": f"cpu={job.cpus}{gpus}" if job.start else "",
+        "AllocTRES": f"cpu={job.cpus}{gpus}{others}" if job.start else "",
         "Partition": job.partition,
         "QOS": job.qos,
-        "UID": USERS.get(job.user, job.user),
+        "UID": USERS.get(job.user, job.user if str(job.user).isdecimal() else 4444),
         "User": job.user,
+        "TimelimitRaw": job.limit or "UNLIMITED",
         "Account": job.account,
     }
 

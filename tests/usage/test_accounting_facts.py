@@ -121,6 +121,7 @@ def test_outcomes_waits_and_cpu_time(any_site):
     rows = any_site.report("user,account,qos")
     assert rows["user2,arts,high"]["cpu_efficiency"] is None
     assert rows["user1,physics,normal"] == {
+        **{"billing_hours": 0, "memory_gib_hours": 0, "shard_hours": 0, "cost": None},
         **{"user": "user1", "account": "physics", "qos": "normal"},
         **{"cpu_hours": 206, "gpu_hours": 0, "gpu_weighted_hours": 0, "jobs_started": 7},
         **{"jobs_completed": 1, "jobs_failed": 1, "jobs_cancelled": 1, "jobs_timed_out": 1},
@@ -180,7 +181,7 @@ def test_a_month_of_10000_jobs_agrees_with_sreport(each_site):
     history.roll_up(each_site.cluster, start, end)
     each_site.sync("2025-03-05", since="2025-01-30")
     text = each_site.cluster.run(
-        "sreport -nP -T cpu,gres/gpu -t seconds cluster AccountUtilizationByUser"
+        "sreport -nP -T cpu,gres/gpu,billing,mem -t seconds cluster AccountUtilizationByUser"
         " start=2025-02-01 end=2025-03-01 format=Account,Login,TRESName,Used",
         env={"TZ": "UTC"},
     )
@@ -196,10 +197,21 @@ def test_a_month_of_10000_jobs_agrees_with_sreport(each_site):
         (row["account"], row.get("user", ""), tres): round(row[figure] * HOUR)
         for by in ("account", "account,user")
         for row in each_site.report(by, None, "2025-02-01", "2025-02-28").values()
-        for tres, figure in (("cpu", "cpu_hours"), ("gres/gpu", "gpu_hours"))
+        for tres, figure in (
+            ("cpu", "cpu_hours"),
+            ("gres/gpu", "gpu_hours"),
+            ("billing", "billing_hours"),
+        )
     }
+    # A report's millionths of a GiB-hour are coarser than a MiB-second, so this asks the table.
+    for user in ("user", "''"):
+        query = f"SELECT account, {user}, 'mem', sum(memory_mib_seconds) FROM usage_monthly"
+        rows = each_site.sql(f"{query} WHERE period = '2025-02' GROUP BY 1, 2")
+        ours.update((row[:3], row[3]) for row in rows)
     assert ours == theirs
-    assert len(ours) == 12
+    assert len(ours) == 24
+    memory = each_site.report("account", "memory_gib_hours", "2025-02-01", "2025-02-28")
+    assert memory == {name: round(theirs[name, "", "mem"] / 1024 / HOUR, 6) for name in memory}
 
 
 def test_the_totals_do_not_depend_on_the_windows(either_site, monkeypatch):

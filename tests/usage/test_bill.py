@@ -23,7 +23,7 @@ from slurm_collectors.usage.opening import import_balance
 from .. import staging
 from ..lab.private import OPERATOR, ORDINARY, private_cluster
 from ..lab.roots import RELEASES
-from ..support import RECORDINGS, fields
+from ..support import RECORDINGS, fields, run_cli
 from .site import DAY, HOUR, Site, at, job
 from .test_import import write_files
 
@@ -33,12 +33,6 @@ KEPT, REVISED = "no longer has all the usage", "changed the hours"
 
 def running(start, **more):
     return job(start, None, state="RUNNING", **more)
-
-
-def keep_only_totals(site):
-    """As in a file of format 1."""
-    site.sql("DROP TABLE usage_charges")
-    site.sql("PRAGMA user_version = 1")
 
 
 def test_a_purged_job_keeps_its_hours_while_others_end_or_arrive(any_site, caplog):
@@ -114,7 +108,7 @@ def test_a_day_that_has_only_totals_keeps_each_row_and_takes_late_jobs(stand_in,
     site.stage(job("2025-02-01", 2, id=1), running("2025-02-01 20:00", user="user3", id=2))
     site.stage(job("2025-02-01", 5, user="user4", id=3))
     site.sync("2025-02-02", since="2025-02-01")
-    keep_only_totals(site)
+    site.to_format_1()
     site.purge(1)
     site.finish(2, "2025-02-01 23:00")
     site.cluster.jobs[-1].user = "3004"
@@ -189,7 +183,7 @@ def test_a_first_sync_far_ahead_leaves_no_gap_and_no_hours(stand_in):
     site.sync("2025-02-01 06:00")
     assert site.report("day", "cpu_hours") == {"2025-02-01": 6}
     site.sync("2025-02-05")
-    keep_only_totals(site)
+    site.to_format_1()
     site.sync("2025-02-01 07:00")
     assert site.report("day", "cpu_hours") == {"2025-02-01": 7}
 
@@ -233,7 +227,9 @@ def test_an_impossible_efficiency_in_stored_totals_is_absent(ledger):
 
 def test_a_cluster_that_slurmdbd_does_not_know_gets_no_ledger(any_site, monkeypatch):
     any_site.stage(job("2025-02-01", 1, id=1))
-    monkeypatch.setattr(guards, "ask_controller", lambda config: ("renamed", True))
+    monkeypatch.setattr(
+        guards, "ask_controller", lambda config: guards.Controller("renamed", True, True, None, "")
+    )
     with pytest.raises(SourceError, match="slurmdbd knows no cluster 'renamed'"):
         any_site.sync("2025-02-02")
     assert any_site.sql("SELECT * FROM usage_documents") == []
@@ -243,7 +239,7 @@ def test_a_balance_and_a_report_belong_to_one_cluster(stand_in):
     """Here only the controller tells the name."""
     site, files = stand_in, write_files(stand_in.folder / "old")
     import_balance(site.config(), files, date(2025, 1, 31))
-    assert "cluster lab" in site.build("user").heading
+    assert "cluster lab" in run_cli("usage", "report", *site.options()).stdout
     site.cluster.name = "other"
     for action in (
         lambda: import_balance(site.config(), files, date(2025, 1, 30)),

@@ -110,4 +110,4 @@ def test_the_first_sync_carries_on_from_the_balance(either_site):
 def test_a_report_names_the_days_that_are_missing_after_the_balance(tmp_path):
     site = Site(None, tmp_path)
     import_balance(site.config(), write_files(tmp_path / "old"), date(2025, 1, 31))
-    assert "2025-02-01" in " ".join(site.build("user", last="2025-02-03").notes)
+    assert "2025-02-01" in " ".join(site.notes("user", last="2025-02-03"))

@@ -27,8 +27,10 @@ from slurm_collectors.errors import StateError
 from slurm_collectors.formats import prometheus
 from slurm_collectors.model.usage import MEASURES
 from slurm_collectors.sources.io import DEMO, ReplayIO
-from slurm_collectors.usage import report as reports
-from slurm_collectors.usage.ledger import Day, Header, updating
+from slurm_collectors.usage.ledger import updating
+from slurm_collectors.usage.records import Day, Header
+from slurm_collectors.usage.reports import forms, period, spool
+from slurm_collectors.usage.reports.hours import Hours
 
 from ..support import column, fields, run_cli, select
 from .site import Site
@@ -115,7 +117,10 @@ def test_a_range_as_json_and_as_a_table(ledger):
     done = report(ledger, "--since 2025-01-31 --until 2025-01-31 --by qos --by type --format json")
     (row,) = json.loads(done.stdout)
     assert (row["qos"], row["gpu_type"], row["gpu_weighted_hours"]) == ("normal", "a100", 1672.8)
-    assert done.stderr == ""
+    assert [row[name] for name in ("billing_hours", "memory_gib_hours", "shard_hours")] == [
+        None
+    ] * 3
+    assert len(done.stderr.splitlines()) == 1 and "so those are blank" in done.stderr
     table = report(ledger, "--since 2025-02-02 --until 2025-02-02 --by partition").stdout
     assert [" ".join(line.split()) for line in table.splitlines()] == [
         "Usage of cluster lab from 2025-02-02 to 2025-02-02 (Europe/London)",
@@ -129,15 +134,21 @@ def test_a_range_as_json_and_as_a_table(ledger):
 
 def test_a_report_says_whether_it_has_the_opening_balance(ledger):
     assert ledger.report("user", "gpu_hours")["user1"] == 123
-    assert "include the opening balance" in ledger.build("user").notes[0]
+    assert "include the opening balance" in ledger.notes("user")[0]
     assert ledger.report("user,qos", "gpu_hours")["user1,normal"] == 23
-    assert "opening balance is left out" in ledger.build("user,qos").notes[0]
+    assert "opening balance is left out" in ledger.notes("user,qos")[0]
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ("--by usr", "did you mean user?"),
+        ("--sort cpu_hour", "did you mean cpu_hours?"),
+        ("--sort cpu_hours,account", "one column"),
+        ("--sort cost", "needs usage.rates"),
+        ("--top 0", "from 1 on"),
+        ("--depth 1 --by user", "must have account"),
+        ("--account ,", "needs a name"),
         ("--month 02/2025", "written YYYY-MM"),
         ("--since 2025-02-30", "written YYYY-MM-DD"),
         ("--month 2025-02 --until 2025-02-03", "not both"),
@@ -160,23 +171,24 @@ def test_any_range_is_the_sum_of_its_days(tmp_path):
             assert book.sums(["user"], first, last) == {("u",): [total] * len(MEASURES)}
 
 
-@pytest.mark.parametrize("form", reports.STREAMS)
-def test_a_long_report_is_not_held_in_memory(tmp_path, monkeypatch, form):
-    monkeypatch.setattr(reports, "SPOOL_IN_MEMORY", 1000)
-    monkeypatch.setattr(reports, "BATCH_ROWS", 7)
+@pytest.mark.parametrize("form", forms.STREAMS)
+@pytest.mark.parametrize("sort", [None, "cpu_hours"])
+def test_a_long_report_is_not_held_in_memory(tmp_path, monkeypatch, form, sort):
+    monkeypatch.setattr(spool, "IN_MEMORY", 1000)
+    monkeypatch.setattr(forms, "BATCH_ROWS", 7)
     site, users, days = Site(None, tmp_path), [f"u{n}é" for n in range(300)], range(1, 11)
     with updating(site.config().state_dir, wait=False) as book:
         book.put(Header("lab", "UTC", date(2025, 2, 1), []))
         for day in days:
             rows = {("p", "a", user, "q", ""): [3600] * len(MEASURES) for user in users}
             book.put_day(date(2025, 2, day), Day(0, 0, 0, True, True), rows)
-    site.build("month")
+    site.notes("month")
     tracemalloc.start()
     with (
         (tmp_path / "out").open("w", encoding="utf-8") as file,
-        reports.streamed(site.config(), ["user", "day"], None, None) as made,
+        period.made(site.config(), None, None, Hours("user,day", sort=sort)) as made,
     ):
-        file.writelines(reports.STREAMS[form](made))
+        file.writelines(forms.STREAMS[form](made))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     # As lists of 17 cells, the rows alone would take over 200 bytes each.
@@ -260,17 +272,3 @@ def test_with_no_ledger_there_are_no_zeros(tmp_path):
 def test_a_recording_has_no_usage(ledger):
     points = Collector(ledger.config(sections=["usage"]), ReplayIO(DEMO)).collect().points()
     assert fields(points, "slurm_collector") == {"unsupported": 1}
-
-
-def test_the_first_write_migrates_format_1_and_changes_no_figure(ledger):
-    def contents():
-        documents = ledger.sql("SELECT * FROM usage_documents")
-        return ledger.tables(), documents, ledger.report("user"), ledger.counter()
-
-    before = contents()
-    assert ledger.sql("PRAGMA user_version") == [(1,)]
-    with updating(str(ledger.file.parent), wait=True):
-        pass
-    assert ledger.sql("PRAGMA user_version") == [(2,)]
-    assert ledger.sql("SELECT count(*) FROM usage_charges") == [(0,)]
-    assert contents() == before

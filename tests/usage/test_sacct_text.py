@@ -9,7 +9,7 @@ from slurm_collectors.sources.cli.accounting import FIELDS, job_rows, parse_runs
 from slurm_collectors.sources.cli.cells import parse_duration
 
 MARK = "|5eed|"
-ROW = "7 100 7 110 150 400 250 00:00:00 00:00:00 COMPLETED cpu=2 gpu normal 3001 ann physics"
+ROW = "7 100 7 110 150 400 250 00:00:00 00:00:00 COMPLETED cpu=2 gpu normal 3001 ann 5 physics"
 
 
 def text(**changed):
@@ -64,3 +64,11 @@ def test_no_account_name_sets_another_field():
     names = ["".join(draw.choices(pieces, k=draw.randrange(6))) for _ in range(500)]
     owners = [run.owner for run in runs(*(text(Account=name) for name in names))]
     assert owners == [("gpu", name, "ann", "normal") for name in names]
+
+
+@pytest.mark.parametrize(
+    ("shown", "seconds"),
+    [("5", 300), ("525599", 31535940), ("525600", 0), ("UNLIMITED", 0), ("Partition_Limit", 0)],
+)
+def test_time_limits(shown, seconds):
+    assert runs(text(TimelimitRaw=shown))[0].limit == seconds

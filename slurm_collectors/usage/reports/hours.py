@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ...errors import ConfigError
-from ...model.usage import MEASURES, UNDETAILED, Amounts
+from ...model.usage import DETAILS, MEASURES, TRES_HOURS, UNDETAILED, Amounts
 from .. import prices, tree
 from ..prices import PriceList
 from ..records import Tree
@@ -80,6 +80,7 @@ class Hours:
             name
             for name, cell in zip(columns.names, figures)
             if (name in (*OUTCOME_COLUMNS, "shard_hours") and not cell)
+            or (name in TRES_HOURS and not any(total[measure] for measure in DETAILS))
             or (name == "cost" and not price_list)
         ]
         heading = period.heading(columns.noun, self._only) + (balance and f", with {balance}")

@@ -1,0 +1,183 @@
+"""The page, against the CSV of the reports that it is made from."""
+
+import csv
+import re
+from html.parser import HTMLParser
+
+import pytest
+
+from slurm_collectors import usage_review
+from slurm_collectors.errors import ConfigError
+from slurm_collectors.usage import demo, review
+
+from ..staging import node
+from ..support import run_cli, write_config
+from .site import DAY, HOUR, at, job
+from .test_capacity import event
+
+DASH, MINUS = "\N{EN DASH}", "\N{MINUS SIGN}"
+
+
+class Page(HTMLParser):
+    """Each table's rows by their first cell, each tile's texts, and each chart's bars."""
+
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.tables, self.tiles, self.charts = set(), {}, {}, []
+        self._texts = self._rows = None
+        self.feed(html)
+        self.tables = {
+            name: {row[0]: row[1:] for row in rows[1:]} for name, rows in self.tables.items()
+        }
+
+    def handle_starttag(self, tag, attributes):
+        named = dict(attributes)
+        self.tags.add(tag)
+        if tag == "table":
+            self._rows = self.tables[named["id"]] = []
+        elif tag == "tr":
+            self._rows.append([])
+            self._texts = self._rows[-1]
+        elif tag == "div" and "id" in named:
+            self._texts = self.tiles[named["id"]] = []
+        elif tag == "svg":
+            self.charts.append([])
+        elif tag == "rect" and "reactive" in named["class"]:
+            self.charts[-1].append(float(named["height"]))
+
+    def handle_endtag(self, tag):
+        if tag in ("tr", "div"):
+            self._texts = None
+
+    def handle_data(self, data):
+        if self._texts is not None and data.strip():
+            self._texts.append(data)
+
+
+@pytest.fixture(scope="module")
+def shown(tmp_path_factory):
+    """The demo's page, and a way to its reports as CSV."""
+    folder = tmp_path_factory.mktemp("demo")
+    with demo.config() as config:
+        usage = {"rates": demo.RATES}
+        options = "--config", write_config(folder, state_dir=config.state_dir, usage=usage)
+
+        def rows(command, month="2025-10"):
+            argv = ("usage", *command.split(), "--month", month, "--format", "csv", *options)
+            return list(csv.DictReader(run_cli(*argv).stdout.splitlines()))
+
+        done = run_cli("usage", "review", "--demo", "--output", folder / "page.html")
+        assert done.stdout + done.stderr == ""
+        yield (folder / "page.html").read_text(), rows
+
+
+def cells(row, *columns):
+    forms = (
+        ".1%" if re.search("ratio|efficiency", c) else ",.2f" if c == "cost" else ",.0f"
+        for c in columns
+    )
+    return [format(float(row[c]), form) if row[c] else DASH for c, form in zip(columns, forms)]
+
+
+def seconds(text):
+    number, unit = text.split()
+    return pytest.approx(
+        float(number) * {"s": 1, "min": 60, "h": HOUR, "days": DAY}[unit], rel=0.05
+    )
+
+
+@pytest.mark.slow
+def test_the_pages_figures_are_those_of_the_csv(shown):
+    html, rows = shown
+    page = Page(html)
+    for key, resource in (("gpu_type", "gpu"), ("partition", "cpu")):
+        columns = [f"{resource}_hours_{part}" for part in ("configured", "down", "allocated")]
+        columns.append(f"{resource}_allocated_ratio")
+        expected = {row[key]: cells(row, *columns) for row in rows(f"capacity --by {key}")}
+        assert {name: row[:4] for name, row in page.tables[f"{key}s"].items()} == expected
+    accounts = page.tables["accounts"]
+    assert len(accounts) == 12
+    for name, row in accounts.items():
+        (line,) = rows(f"report --by month --account {name.replace('Total', 'root')}")
+        assert row[:4] == cells(line, "jobs_started", "cpu_hours", "gpu_hours", "cost")
+    for key in ("partition", "size"):
+        table = page.tables[f"{key}_waits"]
+        for line, was in zip(rows(f"waits --by {key}"), rows(f"waits --by {key}", "2025-09")):
+            jobs, *waits = table.pop(line[key])
+            expected = (line["wait_p50_seconds"], line["wait_p90_seconds"], was["wait_p50_seconds"])
+            assert ([jobs], [*map(int, expected)]) == (cells(line, "jobs"), [*map(seconds, waits)])
+        assert not table
+    for key in ("user", "account"):
+        columns = ("cpu_hours_measured", "cpu_hours_unused", "cpu_efficiency")
+        columns += ("time_limit_used_ratio", "jobs_timed_out")
+        expected = [(row[key], cells(row, *columns)) for row in rows(f"waste --by {key} --top 8")]
+        assert list(page.tables[f"{key}_waste"].items()) == expected
+    (now,), (cluster,) = rows("report --by month"), rows("capacity")
+    for name, (_, value, _) in page.tiles.items():
+        assert name.startswith("wait") or [value] == cells({**now, **cluster}, name)
+    assert len(page.tiles) == 6
+    days = rows("capacity --by day")
+    for bars, resource in zip(page.charts, ("cpu", "gpu")):
+        held, down = (
+            [float(day[f"{resource}_hours_{p}"]) for day in days] for p in ("allocated", "down")
+        )
+        scale = bars[0] / held[0]
+        assert [*bars[:31], *bars[-31:]] == pytest.approx(
+            [scale * n for n in held + down], abs=0.01
+        )
+        assert sum(bars) / scale == pytest.approx(float(cluster[f"{resource}_hours_configured"]))
+
+
+@pytest.mark.slow
+def test_the_page_needs_no_network_and_no_script(shown):
+    html, _ = shown
+    assert not Page(html).tags & {"script", "link", "img", "iframe"}
+    assert set(re.findall(r"""(?:href|src)=["']?(.)|url\(|@import""", html)) <= {"#"}
+
+
+def test_changes_a_move_and_names_that_are_markup(stand_in):
+    site, evil = stand_in, "<script>alert(1)</script>"
+    site.usage.update(rates={"cpu_hour": 2}, currency="<b>")
+    site.cluster.nodes = [node(partitions="<i>")]
+    site.stage_events(event("2024-12-01", None, 0, {"cpu": 10}, "n1"))
+    site.stage(
+        job("2025-01-01", 31 * 24, cpus=4, partition="<i>"),
+        job("2025-02-01", 28 * 24, cpus=1, partition="<i>"),
+        job("2025-02-02", 93, evil, evil, steps=[(at("2025-02-02"), at("2025-02-03"), HOUR)]),
+    )
+    site.sync("2025-02-07", since="2025-01-01")
+    site.cluster.parents["physics"] = "arts"
+    site.sync("2025-02-08")
+    site.sync("2025-03-02")
+    page = Page(usage_review(site.config(), month="2025-02"))
+    assert "script" not in page.tags and len(page.charts) == 1
+    assert page.tiles["cost"] == ["Cost, <b>", "1,530.00", f"{MINUS}74%"]
+    assert page.tiles["cpu_allocated_ratio"][1:] == ["11.4%", f"{MINUS}28.6 points"]
+    assert page.tables["accounts"]["arts"] == ["0", "504", "1,008.00", "65.9%", "new"]
+    assert page.tables["accounts"]["physics"] == ["1", "168", "336.00", "22.0%", f"{MINUS}94%"]
+    assert page.tables["user_waste"][evil][:2] == ["93", "92"]
+    assert "<i>" in page.tables["partitions"]
+    for asked in (
+        {"month": "2025-01"},
+        {"month": "2025-03"},
+        {"since": "2025-01-20", "until": "2025-02-10"},
+    ):
+        assert len(Page(usage_review(site.config(), **asked)).tiles["cost"]) == 2
+    week = Page(usage_review(site.config(), since="2025-02-15", until="2025-02-21"))
+    assert week.tiles["cpu_hours"][1:] == ["168", "0%"]
+    with pytest.raises(ConfigError, match="the ledger has no day from"):
+        usage_review(site.config())
+
+
+def test_a_ledger_of_format_1_gives_a_page_with_blanks_and_notes(ledger):
+    ledger.usage["rates"] = {"cpu_hour": 1}
+    html = usage_review(ledger.config(), month="2025-02")
+    tiles = {name: texts[1] for name, texts in Page(html).tiles.items()}
+    assert (tiles["cpu_hours"], tiles["cost"], tiles["cpu_allocated_ratio"]) == ("48", DASH, DASH)
+    assert "lacks the capacity" in html and "before you rely" in html
+
+
+def test_without_the_extra(ledger, monkeypatch):
+    monkeypatch.setattr(review, "find_spec", lambda name: None)
+    with pytest.raises(ConfigError, match=r"slurm-collectors\[review\]"):
+        usage_review(ledger.config())
