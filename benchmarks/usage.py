@@ -24,7 +24,7 @@ import yaml
 
 from slurm_collectors.config import load
 from slurm_collectors.sources.cli.accounting import FIELDS, sacct_command
-from slurm_collectors.usage.days import Calendar
+from slurm_collectors.usage.days import Calendar, months_before
 from slurm_collectors.usage.sync import sync
 from tests.lab import history, mariadb, reference, roots
 from tests.lab.cluster import Cluster
@@ -40,8 +40,10 @@ REPORTS = ("user", "account,user", "month,partition,gpu_type")
 def stage(cluster: Any, records: int, start: int, end: int) -> float:
     """Spreads jobs evenly over the span, with a step each, and returns their GPU-hours."""
     accounts = [f"project{n}" for n in range(ACCOUNTS)]
-    cluster.run(f"sacctmgr -i add account {','.join(accounts)}")
-    for account in accounts:
+    cluster.run(f"sacctmgr -i add account {','.join(f'school{n}' for n in range(5))}")
+    cluster.sql(f"UPDATE {cluster.name}_event_table SET time_start = {start}")
+    for number, account in enumerate(accounts):
+        cluster.run(f"sacctmgr -i add account {account} parent=school{number % 5}")
         users = ",".join(f"{account}u{n}" for n in range(USERS_EACH))
         cluster.run(f"sacctmgr -i add user {users} account={account}")
     tres, qos, _ = history.identifiers(cluster)
@@ -53,11 +55,13 @@ def stage(cluster: Any, records: int, start: int, end: int) -> float:
             FROM {cluster.name}_assoc_table WHERE user LIKE 'project%';
         INSERT INTO {jobs} ({history.JOB_COLUMNS})
         SELECT seq, seq, id_assoc, 10000 + n, {qos["normal"]}, acct, if(gpus, 'gpu', 'cpu'),
-            elt(1 + seq % 10, 3, 3, 3, 3, 3, 3, 3, 4, 5, 6), began - 300, began - 300, began,
-            began + length, 0, cpus, concat('1=', cpus, ',2=16000,4=1', if(gpus,
-            concat(',{gpu}=', gpus, ',', if(seq % 2, {a100}, {h100}), '=', gpus), '')), NULL
+            elt(1 + seq % 10, 3, 3, 3, 3, 3, 3, 3, 4, 5, 6), began - wait, began - wait, began,
+            began + length, 0, cpus,
+            concat('1=', cpus, ',2=', cpus * 4000, ',4=1,5=', cpus, if(gpus,
+            concat(',{gpu}=', gpus, ',', if(seq % 2, {a100}, {h100}), '=', gpus), '')), NULL, 2880
         FROM (SELECT seq, {start} + seq * {end - start - 3 * 86400} DIV {records} AS began,
             60 + floor(pow(rand(1), 6) * 2 * 86400) AS length, 1 << floor(rand(20) * 6) AS cpus,
+            floor(pow(10, rand(50000) * 5)) AS wait,
             greatest(0, floor(rand(300) * 8) - 3) AS gpus,
             floor(pow(rand(4000), 2) * {ACCOUNTS * USERS_EACH}) AS n
             FROM seq_1_to_{records} LIMIT {records}) AS drawn JOIN people USING (n);
@@ -136,8 +140,12 @@ def measure(cluster: Any, folder: Path, records: int, cpu_time: bool) -> None:
     start, end = Calendar("UTC").start(first), int(time.time())
     staged = stage(cluster, records, start, end)
     usage = {"timezone": "UTC", "gpu_weights": {"a100": 209.1}, "cpu_time": cpu_time}
+    priced = folder / "priced.yaml"
+    rates = {"cpu_hour": 0.02, "gpu_hour": {"a100": 1.5, "h100": 3}}
+    keys = {**cluster.config, "state_dir": str(folder), "usage": {**usage, "rates": rates}}
+    priced.write_text(yaml.safe_dump(keys))
     path = folder / "config.yaml"
-    path.write_text(yaml.safe_dump({**cluster.config, "state_dir": str(folder), "usage": usage}))
+    path.write_text(yaml.safe_dump({**keys, "usage": usage}))
     config = ("--config", str(path))
     race(cluster, str(path), first, cpu_time)
     print(f"the next sync: {time_command('usage', 'sync', *config)[0]:.1f} s")
@@ -149,6 +157,14 @@ def measure(cluster: Any, folder: Path, records: int, cpu_time: bool) -> None:
         total = sum(float(row["gpu_hours"]) for row in rows)
         assert abs(total - staged) < 0.01, f"{total} GPU-hours reported, {staged} staged"
         print(f"report by {by}: {seconds:.2f} s, {len(rows):,} rows")
+    with_cost = ("--config", str(priced))
+    print(f"report by account, with cost: {time_command('usage', 'report', *with_cost)[0]:.2f} s")
+    today = date.today()
+    year = ("--since", str(months_before(today, 12)), "--until", str(today - timedelta(today.day)))
+    for name, days in (("a month", ()), ("a year", year)):
+        seconds, page = time_command("usage", "review", *days, *with_cost)
+        assert "Changes are from" in page
+        print(f"review of {name}: {seconds:.2f} s, {len(page) / 1000:.0f} kB")
     print(f"collect --only usage: {time_command('collect', '--only', 'usage', *config)[0]:.2f} s")
     print(f"load average: {os.getloadavg()[1]:.1f} on {os.cpu_count()} cores")
 

@@ -151,7 +151,8 @@ def _kind(kind: types.Type) -> str:
     if isinstance(kind, types.Metadata):
         return str((kind.extra or {}).get("units") or _kind(kind.type))
     if isinstance(kind, types.UnionType):
-        return _kind(kind.types[0])
+        kinds = (each for each in kind.types if not isinstance(each, types.NoneType))
+        return " or ".join(dict.fromkeys(map(_kind, kinds)))
     if isinstance(kind, types.VarTupleType):
         return f"list: {_kind(kind.item_type)}"
     if isinstance(kind, types.LiteralType):

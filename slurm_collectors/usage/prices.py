@@ -71,15 +71,16 @@ class PriceList:
                 yield (*row[:6], cents)
 
     def _factors(self, era: int, partition: str, qos: str, kind: str) -> list[int]:
+        prices = self.on(self.changes[era])
         fitting = (
             price
-            for price in self.on(self.changes[era])
+            for price in prices
             if price.partition in ("", partition)
             and price.qos in ("", qos.lower())
             and price.gpu_type in ("", kind.lower())
         )
         amounts = {price.resource: price.amount for price in sorted(fitting)}
-        if kind and amounts and "gpu_hour" in self.resources - amounts.keys():
+        if kind and "gpu_hour" in {price.resource for price in prices} - amounts.keys():
             self.unpriced_gpus.add(kind)
         return [
             round(Decimal(repr(amounts.get(resource, 0))).scaleb(_DIGITS)) * scale

@@ -4,6 +4,7 @@ import time
 
 from slurm_collectors.errors import SourceError
 from slurm_collectors.sources.cli import commands
+from slurm_collectors.sources.process import CommandError
 
 from ..lab.cluster import USERS
 from ..staging import node, settings
@@ -17,7 +18,7 @@ class StandIn:
         self.clusters, self.private_data = ["lab"], "none"
         self.nodes, self.events, self.purge_events = [node()], [], "NONE"
         self.parents = {"physics": "root", "arts": "root"}
-        self.settings = {}
+        self.settings, self.widest, self.windows = {}, None, []
         monkeypatch.setattr(commands, "run", self._run)
 
     def _run(self, cli, argv, *limits):
@@ -59,6 +60,10 @@ class StandIn:
 
     def _sacct(self, asked):
         start, end = (int(asked[name].removeprefix("uts")) for name in ("starttime", "endtime"))
+        if self.widest and end - start > self.widest and "jobs" not in asked:
+            raise CommandError("sacct failed", 1, "Too wide of a date range in query")
+        if not asked.keys() & {"state", "jobs"}:
+            self.windows.append((start, end))
         if "state" in asked or asked["clusters"] not in self.clusters:
             return
         for job in self.jobs:

@@ -333,3 +333,40 @@ def test_root_with_an_ordinary_users_token_cannot_sync(database, release, tmp_pa
             monkeypatch.setenv("SLURM_JWT", cluster.token(user))
             site.sync("2025-02-02", since="2025-02-01", force=True)
             assert site.report("user", "cpu_hours") == {ORDINARY: 2, "user1": 3}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "hours"),
+    [
+        ({"qos": "high"}, {"qos": ""}, 2),
+        ({"qos": "high"}, {"qos": "normal"}, 4),
+        ({"account": "arts"}, {"account": ""}, 4),
+        ({"user": "user1"}, {"user": "user2"}, 4),
+    ],
+)
+def test_with_only_totals_a_deleted_qos_is_no_second_job(stand_in, before, after, hours):
+    stand_in.stage(job("2025-02-01", 2, **before))
+    stand_in.sync("2025-02-02", since="2025-02-01")
+    stand_in.to_format_1()
+    vars(stand_in.cluster.jobs[0]).update(after)
+    stand_in.sync("2025-02-02 01:00")
+    assert stand_in.report("day", "cpu_hours") == {"2025-02-01": hours}
+
+
+@pytest.mark.parametrize("start", ["2025-01-31 20:00", "2025-02-01 14:00"])
+def test_with_only_totals_a_purged_job_that_spans_days_keeps_its_hours(stand_in, start):
+    stand_in.stage(job(start, 60, id=1), job("2025-02-01", 1, id=2))
+    stand_in.sync("2025-02-05", since="2025-01-31")
+    before = stand_in.report("day", "cpu_hours")
+    stand_in.to_format_1()
+    stand_in.purge(1)
+    stand_in.sync("2025-02-05 01:00")
+    assert stand_in.report("day", "cpu_hours") == before
+
+
+def test_a_job_that_ends_at_midnight_ends_once_and_may_use_all_its_cpus(stand_in):
+    start = at("2025-02-01 22:00")
+    stand_in.stage(job(start, 2, steps=[(start, start + 9, 2 * HOUR)]))
+    stand_in.sync("2025-02-02 06:00", since="2025-02-01")
+    row = stand_in.report("user")["user1"]
+    assert (row["cpu_hours"], row["jobs_completed"], row["cpu_efficiency"]) == (2, 1, 1)

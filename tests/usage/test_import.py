@@ -1,6 +1,6 @@
 """The gpu-hours tool's files as an opening balance."""
 
-from datetime import date
+from datetime import date, datetime, timezone
 
 import pytest
 
@@ -58,6 +58,8 @@ def test_files_as_people_save_them(tmp_path, data):
         ("name= eve , gpu_hours= -1, gpu_tres_hours= 1", "not a number of hours"),
         ("name= eve , gpu_hours= 1e999, gpu_tres_hours= 1", "not a number of hours"),
         ("name= eve , gpu_hours= 1, gpu_hours= 2, gpu_tres_hours= 1", "gpu_hours twice"),
+        ("name= eve , gpu_hours= 1, gpu_tres_hours= 1, cost= 2", "is not a known cell"),
+        ("name= e\ave , gpu_hours= 1, gpu_tres_hours= 1", "not plain UTF-8"),
         ("name= bob , gpu_hours= 1, gpu_tres_hours= 1", "'bob' has a row already"),
     ],
 )
@@ -72,7 +74,8 @@ def test_a_bad_row_is_named_and_nothing_is_imported(tmp_path, row, cause):
 def test_importing_twice_changes_nothing(tmp_path):
     site, folder = Site(None, tmp_path), write_files(tmp_path / "old")
     command = ("usage", "import", folder, *site.options(), "--until")
-    assert "has not ended" in run_cli(*command, "2999-01-01", status=2).stderr
+    for day in ("2999-01-01", datetime.now(timezone.utc).date()):
+        assert "has not ended" in run_cli(*command, day, status=2).stderr
     assert "users: 2" in run_cli(*command, "2025-01-31").stderr
     before = site.file.read_bytes()
     assert "already" in run_cli(*command, "2025-01-31").stderr
@@ -96,6 +99,9 @@ def test_the_balance_stands_in_for_the_days_that_it_covers(ledger, cell, cpu_hou
     user1 = fields(ledger.points(), "slurm_user_usage", user="user1")
     assert (user1["gpu_hours_total"], user1["cpu_hours_total"]) == (300 + 12 + 3, cpu_hours)
     assert ledger.report("user", "gpu_hours", "2025-01-01", "2025-01-31") == {"user1": 8}
+    assert ledger.report("user", "gpu_hours", last="2025-01-31") == {"user1": 8}
+    assert "balance is left out" in ledger.notes("user", "2025-01-31")[0]
+    assert "balance" not in str(ledger.notes("user", "2025-02-01"))
 
 
 def test_the_first_sync_carries_on_from_the_balance(either_site):
@@ -105,9 +111,11 @@ def test_the_first_sync_carries_on_from_the_balance(either_site):
     site.stage(job("2024-10-31 22:00", 5, gpus={"a100": 4}))
     site.sync("2025-02-01")
     assert fields(site.points(), "slurm_user_usage")["gpu_hours_total"] == 100 + 12
+    assert list(site.report("day")) == ["2024-11-01"]
 
 
 def test_a_report_names_the_days_that_are_missing_after_the_balance(tmp_path):
     site = Site(None, tmp_path)
     import_balance(site.config(), write_files(tmp_path / "old"), date(2025, 1, 31))
     assert "2025-02-01" in " ".join(site.notes("user", last="2025-02-03"))
+    assert site.report("user", "jobs_started") == {"alice": 0, "bob": 0}

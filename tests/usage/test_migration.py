@@ -94,7 +94,7 @@ def test_a_day_that_is_read_again_fills_in_and_a_purged_one_keeps_what_it_had(ei
     site.purge(5)
     site.sync("2025-03-02")
     for _ in range(2):
-        site.sync("2025-03-03", since="2025-02-01")
+        site.sync("2025-03-03", since="2025-02-01", rebuild=True)
         rows = site.report("day,user")
         assert {key[9:]: tuple(map(row.get, ("cpu_hours", *NEW))) for key, row in rows.items()} == {
             "1,user1": (1, None, None, None, None),

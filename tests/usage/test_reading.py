@@ -20,6 +20,7 @@ from datetime import date, timedelta
 
 import pytest
 
+from slurm_collectors import usage_report
 from slurm_collectors.collection import Collector
 from slurm_collectors.doctor import Examination
 from slurm_collectors.doctor.usage import checks
@@ -32,7 +33,8 @@ from slurm_collectors.usage.records import Day, Header
 from slurm_collectors.usage.reports import forms, period, spool
 from slurm_collectors.usage.reports.hours import Hours
 
-from ..support import column, fields, run_cli, select
+from ..sources.rest.server import Server
+from ..support import column, fields, run_cli, select, write_config
 from .site import Site
 
 NOW = "2025-02-03 06:30"
@@ -272,3 +274,35 @@ def test_with_no_ledger_there_are_no_zeros(tmp_path):
 def test_a_recording_has_no_usage(ledger):
     points = Collector(ledger.config(sections=["usage"]), ReplayIO(DEMO)).collect().points()
     assert fields(points, "slurm_collector") == {"unsupported": 1}
+
+
+def test_names_stay_text_in_each_form():
+    names = [" =1+1", "a\x1b[2J\nb", 'q"uo,te']
+    made = forms.Report(["user"], ["jobs"], [[name, 1000] for name in names], [3000], "Title")
+    text = {form: "".join(stream(made)) for form, stream in forms.STREAMS.items()}
+    assert [row["user"] for row in json.loads(text["json"])] == names
+    rows = csv.reader(text["csv"].splitlines(keepends=True))
+    assert [row[0] for row in rows] == ["user", "' =1+1", *names[1:]]
+    assert text["table"].splitlines()[1:4] == [
+        "user            jobs",
+        " =1+1          1,000",
+        r"'a\x1b[2J\nb'  1,000",
+    ]
+
+
+def test_a_report_warns_where_only_the_config_names_another_cluster(ledger):
+    options = write_config(ledger.folder, cluster="other")
+    said = "the ledger of cluster lab, not of other"
+    assert said in run_cli("usage", "report", "--config", options).stderr
+    (ledger.folder / "no-slurm.conf").write_text("ClusterName=lab\n")
+    assert said not in run_cli("usage", "report", "--config", options).stderr
+
+
+def test_the_cluster_of_a_rest_source_is_slurmrestds(ledger):
+    (ledger.folder / "no-slurm.conf").write_text("ClusterName=lab\n")
+    with Server(ledger.folder) as server, pytest.raises(StateError, match="lab, not alpha"):
+        usage_report(server.keys(["usage"]) | {"state_dir": str(ledger.file.parent)})
+
+
+def test_a_part_of_a_day_is_told_even_when_it_is_all_that_is_asked(ledger):
+    assert "first 6 h 0 min only" in str(ledger.notes("user", "2025-02-03", "2025-02-03"))

@@ -3,10 +3,14 @@
 import os
 import pty
 import pwd
+import re
 import shlex
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+from pathlib import Path
 
 import pytest
 
@@ -14,10 +18,15 @@ from slurm_collectors.doctor import Examination
 from slurm_collectors.doctor.usage import checks
 from slurm_collectors.errors import ConfigError, SourceError, StateError
 from slurm_collectors.usage import sync as syncing
+from slurm_collectors.usage.ledger import updating
+from slurm_collectors.usage.opening import import_balance
 
 from ..lab.cluster import USERS
+from ..lab.daemon import wait_for
+from ..staging import node
 from ..support import BIN, column, fields, run_cli, select
 from .site import DAY, HOUR, Site, accounting_cluster, at, job
+from .test_import import write_files
 
 A100 = {"a100": 1}
 
@@ -174,6 +183,8 @@ def test_another_cluster_with_no_gpu_accounting(site, database, tmp_path):
         assert [name for name in shown if "hours" in name] == [
             "cpu_hours_total",
             "cpu_hours_yesterday",
+            "billing_hours_total",
+            "memory_gib_hours_total",
         ]
         assert not select(collection.points(), "tot_gpu_user_hours")
         assert any(
@@ -243,3 +254,86 @@ def test_windows_shrink_to_max_query_time_range(database, tmp_path):
         site.stage(job("2025-01-02", 24 * 9), job("2025-01-20", 1))
         site.sync("2025-02-01", since="2025-01-01")
         assert site.report("user", "cpu_hours") == {"user1": 24 * 9 + 1}
+
+
+def test_windows_shrink_until_slurmdbd_takes_them(stand_in):
+    stand_in.cluster.widest = 5 * HOUR
+    stand_in.stage(job("2025-02-01 01:00", 40))
+    stand_in.sync("2025-02-03", since="2025-02-01")
+    assert stand_in.report("user", "cpu_hours") == {"user1": 40}
+    stand_in.cluster.widest = 60
+    with pytest.raises(SourceError, match="sacct failed"):
+        stand_in.sync("2025-02-04")
+
+
+def test_windows_aim_at_a_number_of_jobs(stand_in, monkeypatch):
+    monkeypatch.setattr(syncing, "WINDOW_JOBS", 12)
+    stand_in.stage(*(job(at("2025-02-01") + n * HOUR, 0.5) for n in range(54)))
+    stand_in.sync("2025-02-03 06:00", since="2025-02-01")
+    assert [(b - a) // HOUR for a, b in stand_in.cluster.windows] == [6, 12, 12, 12, 12]
+
+
+def test_days_that_are_due_apart_are_all_read_and_none_between(stand_in):
+    stand_in.stage(job("2025-02-01", 24 * 25))
+    stand_in.sync("2025-03-01", since="2025-02-01")
+    stand_in.sql("DELETE FROM usage_days WHERE day = '2025-02-05'")
+    stand_in.cluster.windows.clear()
+    assert stand_in.sync("2025-03-01") == 1 + 8
+    assert sum(b - a for a, b in stand_in.cluster.windows) == 8 * DAY
+
+
+def test_a_day_stays_open_for_a_day_after_a_long_outage(stand_in):
+    for now in ("2025-02-01 12:00", "2025-02-20 12:00", "2025-02-20 13:00"):
+        stand_in.sync(now, since=None if stand_in.file.exists() else "2025-02-01")
+    stand_in.stage(job("2025-02-02", 3))
+    stand_in.sync("2025-02-20 14:00")
+    assert stand_in.report("day", "cpu_hours") == {"2025-02-02": 3}
+
+
+def test_days_without_gpu_accounting_stay_unknown_until_forced(stand_in):
+    site = stand_in
+    site.cluster.nodes = [node(gres="gpu:a100:4")]
+    site.cluster.settings = {"AccountingStorageTRES": "cpu,mem", "GresTypes": "gpu"}
+    site.stage(job("2025-02-01", 100))
+    site.sync("2025-02-03 12:00", since="2025-02-01")
+    site.cluster.settings = {}
+    site.sync("2025-02-05")
+    site.usage["rates"] = {"gpu_hour": 1}
+    for day, known in (("2025-02-01", None), ("2025-02-03", None), ("2025-02-04", 0)):
+        row = site.report("user", None, day, day)["user1"]
+        assert (row["cpu_hours"], row["gpu_hours"], row["cost"]) == (24, known, known)
+    assert "not known from 2025-02-01 to 2025-02-03" in str(site.notes("user"))
+    assert {"cpu_hours_total", "gpu_hours_total"} <= fields(
+        site.points(), "slurm_user_usage"
+    ).keys()
+    site.sync("2025-02-05", force=True)
+    assert site.report("user", "gpu_hours") == {"user1": 0}
+    site.cluster.settings = {"AccountingStorageTRES": "cpu,mem", "GresTypes": "gpu"}
+    site.sync("2025-02-05 01:00")
+    assert site.report("user", "gpu_hours", last="2025-02-04") == {"user1": 0}
+    counters = fields(site.points(), "slurm_user_usage")
+    assert ("cpu_hours_total" in counters, "gpu_hours_total" in counters) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "option", [{"since": "2025-02-01"}, "rebuild", "force", "rebill", "import"]
+)
+def test_a_sync_that_was_asked_for_more_waits_for_the_running_one(stand_in, option):
+    def act():
+        if option == "import":
+            return import_balance(stand_in.config(), write_files(stand_in.folder / "old"), day)
+        return stand_in.sync(
+            "2025-02-02", **({option: True} if isinstance(option, str) else option)
+        )
+
+    day = date(2025, 1, 31)
+    stand_in.sync("2025-02-02", since="2025-02-01")
+    with ThreadPoolExecutor(1) as beside:
+        with updating(stand_in.config().state_dir, wait=False):
+            done = beside.submit(act)
+            waiting = rf"-> FLOCK +ADVISORY +WRITE +{os.getpid()} "
+            wait_for(
+                lambda: done.done() or re.search(waiting, Path("/proc/locks").read_text()), "it"
+            )
+        assert done.result()
+    assert fields(stand_in.points("2025-02-02"), "slurm_usage_ledger")["age_seconds"] == 0

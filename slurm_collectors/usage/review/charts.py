@@ -29,6 +29,8 @@ def by_day(rows: Sequence[Row], resource: str) -> str:
         foreground_strong=_INK,
         colors=tuple(COLOURS.values()),
         opacity=1,
+        guide_stroke_color="#d5dde5",
+        major_guide_stroke_color="#d5dde5",
         font_family="sans-serif",
         label_font_size=13,
         major_label_font_size=13,
