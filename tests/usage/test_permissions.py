@@ -133,7 +133,7 @@ def test_the_group_reads_and_nobody_else(shared):
 
     folder = shared.file.parent
     assert as_user(AGENT, lambda: can_sync(folder), [READERS]) is True
-    assert modes(folder) == {"state.db": 0o640, LOCK_NAME: 0o600}
+    assert modes(folder) == {"state.db": 0o640, "state.db.format-1": 0o640, LOCK_NAME: 0o600}
     assert as_user(READER, report, [READERS]) == CPU_HOURS
     refusal = as_user(STRANGER, report)
     assert isinstance(refusal, StateError) and "member of the group" in str(refusal)
