@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -29,15 +29,12 @@ def command() -> None:
 @command.command("sync")
 @click.option("--since", type=DAY, help="Read every day from this one on, even if read before.")
 @click.option("--rebuild", is_flag=True, help="Apply the present weights to all days.")
-@click.option(
-    "--rebill", is_flag=True, help="Apply the present rates and account tree to all days."
-)
+@click.option("--reprice", is_flag=True, help="Apply the present rates to all days.")
+@click.option("--reparent", is_flag=True, help="Apply the present account tree to all days.")
 @click.option("--force", is_flag=True, help="Drop what Slurm no longer has from the days read.")
 @config_option
 @debug_option
-def sync_command(
-    since: date | None, rebuild: bool, rebill: bool, force: bool, config_path: str | None
-) -> None:
+def sync_command(since: date | None, config_path: str | None, **flags: Any) -> None:
     """Reads new and late records from sacct.
 
     The first sync starts on the first of last month, or after the opening balance.
@@ -46,9 +43,7 @@ def sync_command(
 
     config = load(config_path)
     with _progress() as progress:
-        days = sync(
-            config, since=since, rebuild=rebuild, force=force, rebill=rebill, progress=progress
-        )
+        days = sync(config, since=since, progress=progress, **flags)
     if progress and days is None:
         log.info("another sync is running, so this one has nothing to do")
     elif progress:

@@ -30,10 +30,12 @@ def checks(examination: Examination) -> Iterator[Finding]:
     if not (examination.is_live and (TOPIC in snapshot.health or is_set_up)):
         return
     header = usage = None
+    qos: set[str] = set()
     try:
         with ledger.reading(config.state_dir) as book:
             book.check()
             header, usage = book.header(), book.published()
+            qos = {name.lower() for (name,) in book.sums(["qos"])}
         guards.check_cluster(config, header, snapshot.settings.cluster)
         guards.calendar_of(config, header, snapshot.time)
     except ledger.NeverSyncedError:
@@ -54,7 +56,7 @@ def checks(examination: Examination) -> Iterator[Finding]:
     if header and header.capacity_error:
         text = f"the last sync could not record the capacity: {header.capacity_error}"
         yield warning(TOPIC, text, f"if PrivateData hides events or nodes, {guards.UNHIDE}")
-    yield from _rates(config, snapshot)
+    yield from _rates(config, snapshot, qos)
     yield from _visibility(config, snapshot)
 
 
@@ -92,7 +94,7 @@ def _weights(
         yield ok(TOPIC, f"the weights last changed on {since}; earlier hours keep theirs")
 
 
-def _rates(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
+def _rates(config: Config, snapshot: Snapshot, qos: set[str]) -> Iterator[Finding]:
     """A name with a slip in it matches no job, which would then pay the general price."""
     prices = config.usage.prices
     partitions = {each.name for each in snapshot.partitions or ()}
@@ -100,9 +102,11 @@ def _rates(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
     for noun, named, known in (
         ("partition", {price.partition for price in prices}, partitions),
         ("GPU type", {price.gpu_type for price in prices} - {UNTYPED}, types),
+        ("QOS", {price.qos for price in prices}, qos),
     ):
         for name in sorted(named - known - {""}) if known else ():
-            text = f"usage.rates names the {noun} {name}, which the cluster does not have now"
+            lack = "no job has used" if noun == "QOS" else "the cluster does not have now"
+            text = f"usage.rates names the {noun} {name}, which {lack}"
             yield warning(TOPIC, text, nearest(name, known))
 
 

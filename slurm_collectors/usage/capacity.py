@@ -21,7 +21,7 @@ from .charges import hours_of
 from .days import Calendar, months_before
 from .layouts import History
 from .ledger import Ledger
-from .records import CAPACITY, CLUSTER, Capacity, NodeGroup
+from .records import CAPACITY, CLUSTER, Capacity, NodeGroup, Rows
 from .tally import gpus_of
 
 _CONFIGURED, _DOWN, _PLANNED_DOWN = 0, 2, 4
@@ -54,9 +54,8 @@ def record(
                 start, end, read_at = calendar.start(day), calendar.end(day), days[day].read_at
                 new, covered = counter.capacity(start, min(end, read_at), read_at)
                 is_purged = start < purged_before
-                has_gap = covered < new.until - start and (is_purged or not covered)
-                # A day before the cluster's first had no capacity, but then it has no jobs either.
-                if has_gap and (is_purged or hours_of(ledger.rows(day))):
+                # Before its first event the cluster had no capacity, but no jobs either.
+                if covered < new.until - start and (is_purged or _exceeds(ledger.rows(day), new)):
                     new = new._replace(seconds={CLUSTER: [None] * len(CAPACITY)})
                 for seconds in new.seconds.values() if is_purged else ():
                     seconds[_DOWN:] = [None] * len(seconds[_DOWN:])
@@ -73,6 +72,11 @@ def record(
             " kept their capacity; --force takes only what Slurm has",
             *(len(kept), kept[0], kept[-1]),
         )
+
+
+def _exceeds(rows: Rows, capacity: Capacity) -> bool:
+    held = sum(cpu_seconds for cpu_seconds, _ in hours_of(rows).values())
+    return held > (capacity.seconds[CLUSTER][_CONFIGURED] or 0)
 
 
 def _has_lost(old: Capacity, new: Capacity) -> bool:

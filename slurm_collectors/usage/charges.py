@@ -104,6 +104,15 @@ def merge_totals(
     return Merged(_sum(rows, rest), new, bool(rest))
 
 
+def keep_cpu_time(old_rows: Rows, rows: Rows) -> None:
+    """slurmdbd purges steps long before their jobs, and the CPU time is in the steps."""
+    for key in old_rows.keys() & rows.keys():
+        was, now = old_rows[key], rows[key]
+        has_its_jobs = all(now[at] >= was[at] for at in (_CPU, *_ENDED.values()))
+        if has_its_jobs and now[_MEASURED] < was[_MEASURED] >= was[_USED]:
+            now[_USED], now[_MEASURED] = was[_USED], was[_MEASURED]
+
+
 def hours_of(rows: Rows) -> Rows:
     return {key: row[:_WEIGHTED] for key, row in rows.items() if any(row[:_WEIGHTED])}
 

@@ -45,26 +45,34 @@ class PriceList:
         """The days on which any price changes, after an empty one."""
         every = (*rates.dated, *(price for _, prices in rates.undated for price in prices))
         self.resources = {price.resource for price in every}
-        self.unpriced_gpus: set[str] = set()
-        """The types of the GPUs that `share_out` has met with no price."""
+        self.unpriced: set[str] = set()
+        """The GPU types, and the partitions and QOS, that `share_out` has met with no price."""
 
     def on(self, day: str) -> list[Price]:
         undated = [prices for since, prices in self._rates.undated if since <= day][-1]
         return [*undated, *(price for price in self._rates.dated if price.since <= day)]
 
+    def gaps(self, first: str, last: str) -> Iterator[str]:
+        """Says when, from one day to another, no price applies to anything."""
+        for since, until in zip(self.changes, [*self.changes[1:], ""]):
+            if since <= last and first < (until or "9") and not self.on(since):
+                ends = filter(None, (since and f"from {since}", until and f"before {until}"))
+                yield f"no rate applies {' and '.join(ends)}, so those days cost nothing"
+
     def share_out(self, rows: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
         """From a period, KEYS and PRICED to a period, KEYS and cents, where there are any.
 
-        The rows come in order of month and account. An account's month is rounded once, and each
-        row gets the cents that it adds to the running sum. So any set of rows adds up.
+        The rows come in order of month, keys and day. A month of one set of keys is rounded once,
+        and each day gets the cents that it adds to the running sum. So any set of rows adds up,
+        and no row's cost depends on a later day or on anybody else.
         """
         era = cache(lambda period: bisect_right(self.changes, f"{period}-01"[:10]) - 1)
         factors = cache(self._factors)
-        bill, exact, given = None, 0, 0
+        line, exact, given = None, 0, 0
         for row in rows:
-            period, partition, account, _, qos, kind = row[:6]
-            if bill != (period[:7], account):
-                bill, exact, given = (period[:7], account), _CENT // 2, 0
+            period, partition, _, _, qos, kind = row[:6]
+            if line != (period[:7], row[1:6]):
+                line, exact, given = (period[:7], row[1:6]), _CENT // 2, 0
             exact += sum(map(mul, factors(era(period), partition, qos, kind), row[6:]))
             if cents := exact // _CENT - given:
                 given += cents
@@ -81,7 +89,9 @@ class PriceList:
         )
         amounts = {price.resource: price.amount for price in sorted(fitting)}
         if kind and "gpu_hour" in {price.resource for price in prices} - amounts.keys():
-            self.unpriced_gpus.add(kind)
+            self.unpriced.add(f"GPU type {kind}")
+        elif not amounts and any(price.resource != "gpu_hour" for price in prices):
+            self.unpriced.add(f"partition {partition} with QOS {qos}")
         return [
             round(Decimal(repr(amounts.get(resource, 0))).scaleb(_DIGITS)) * scale
             for resource, scale in zip(RESOURCES, _SCALES)

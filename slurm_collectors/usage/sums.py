@@ -79,19 +79,19 @@ def sorted_sums(
 def _price(
     sql: sqlite3.Connection, prices: PriceList, spans: Sequence[_Span], measures: Sequence[str]
 ) -> None:
-    """Fills the table `costs`. Cents are shared out over whole months, whatever the span."""
+    """Fills the table `costs`. A day's cents depend on the earlier days of its month."""
     sql.execute(f"CREATE TEMP TABLE IF NOT EXISTS costs (period, {KEY_COLUMNS}, {CENTS})")
     sql.execute("DELETE FROM costs")
     amounts = ", ".join(f"ifnull({measure}, 0)" for measure in measures)
     for table, first, last in spans:
         rows = sql.execute(
             f"SELECT period, {KEY_COLUMNS}, {amounts} FROM {table} WHERE period BETWEEN ? AND ?"
-            ' ORDER BY substr(period, 1, 7), account, user, "partition", qos, gpu_type, period',
-            (first[:7], f"{last[:7]}-31"),
+            f" ORDER BY substr(period, 1, 7), {KEY_COLUMNS}, period",
+            (first[:7], last),
         )
         sql.executemany(
             f"INSERT INTO costs VALUES ({', '.join('?' * (len(KEYS) + 2))})",
-            (row for row in prices.share_out(rows) if first <= row[0] <= last),
+            (row for row in prices.share_out(rows) if row[0] >= first),
         )
 
 

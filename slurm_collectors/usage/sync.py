@@ -41,7 +41,8 @@ def sync(
     since: date | None = None,
     rebuild: bool = False,
     force: bool = False,
-    rebill: bool = False,
+    reprice: bool = False,
+    reparent: bool = False,
     progress: Progress | None = None,
     clock: Callable[[], float] = time.time,
 ) -> int | None:
@@ -49,9 +50,9 @@ def sync(
 
     `since` reads every day from then on, anew. `rebuild` gives all days the present weights.
     `force` takes Slurm's word even where it has lost records, and the clock's for the time.
-    `rebill` gives all days the present rates and account tree.
+    `reprice` gives all days the present rates, and `reparent` the present account tree.
     """
-    with updating(config.state_dir, wait=bool(since or rebuild or force or rebill)) as ledger:
+    with updating(config.state_dir, wait=any((since, rebuild, force, reprice, reparent))) as ledger:
         if ledger is None:
             return None
         now = int(clock())
@@ -69,7 +70,7 @@ def sync(
         header, days = _header(ledger, cluster, calendar, now, since), ledger.days()
         last_read = max([header.synced or 0, *(about.read_at for about in days.values())])
         _set_weights(ledger, header, config.usage.weights, now, rebuild)
-        _set_rates(ledger, config, today, rebill)
+        _set_rates(ledger, config, today, reprice)
         job = _Sync(config, ledger, header, calendar, now, controller, force)
         due = job.due(since)
         try:
@@ -78,7 +79,7 @@ def sync(
                     progress(day, count, len(due))
         finally:
             job.tell()
-        job.survey(accounting, rebill)
+        job.survey(accounting, reparent)
         header.synced, future = now, [day for day in days if day > today]
         # Last and all at once, so that a sync that is cut short leaves the signs for the next.
         with ledger.writing():
@@ -128,16 +129,18 @@ def _set_weights(
                 ledger.put(publish(ledger, header.synced, anew=True))
 
 
-def _set_rates(ledger: Ledger, config: Config, today: date, rebill: bool) -> None:
+def _set_rates(ledger: Ledger, config: Config, today: date, reprice: bool) -> None:
     """A config with no rates leaves the ledger's alone, since only reports need them."""
     if not config.usage.rates:
         return
-    known = None if rebill else ledger.rates()
+    known = None if reprice else ledger.rates()
     rates = prices.updated(known, config.usage.prices, today)
     if known and rates.undated != known.undated:
-        log.info("the new rates apply from today; `usage sync --rebill` applies them to all days")
+        log.info("the new rates apply from today; `usage sync --reprice` applies them to all days")
     if day := prices.repriced_from(known, rates, today):
         log.warning("the rates from %s on have changed, so earlier bills are out of date", day)
+    for gap in prices.PriceList(rates).gaps(str(today), "9") if rates != known else ():
+        log.warning("%s", gap)
     with ledger.writing():
         ledger.put(rates)
 
@@ -176,17 +179,14 @@ class _Sync:
                 *(len(self.revised), min(self.revised), max(self.revised)),
             )
 
-    def survey(self, accounting: Accounting, rebill: bool) -> None:
+    def survey(self, accounting: Accounting, reparent: bool) -> None:
         """Records the account tree, the nodes and the capacity. The hours stand if this fails."""
         ledger, now, error = self._ledger, self._now, self._controller.nodes_error
         if nodes := self._controller.nodes:
             with ledger.writing():
                 ledger.put_layout(layouts.updated(ledger.layouts(now), nodes, now))
         try:
-            today = self._calendar.day_of(now)
-            accounts = tree.updated(ledger.tree(), accounting.parents(), today, rebill)
-            with ledger.writing():
-                ledger.put(accounts)
+            self._set_tree(accounting.parents(), reparent)
             late_days = self._config.late_days
             capacity.record(ledger, accounting, self._calendar, now, late_days, self._force)
         except SourceError as failure:
@@ -194,6 +194,21 @@ class _Sync:
         if error and not self._header.capacity_error:
             log.warning("the hours are up to date, but the capacity is not: %s", error)
         self._header.capacity_error = error
+
+    def _set_tree(self, parents: dict[str, str], reparent: bool) -> None:
+        known, synced = self._ledger.tree(), self._header.synced
+        new = {name for name in parents if known and name not in known.parents}
+        if new and synced:
+            billed = self._ledger.sums(["account"], last=self._calendar.day_of(synced) - ONE_DAY)
+            if moved := [name for (name,) in billed if name in new and parents[name] != tree.ROOT]:
+                log.warning(
+                    "the earlier usage of %s, which had no parent, now counts in the account tree,"
+                    " so earlier reports with --depth or --account are out of date",
+                    ", ".join(moved),
+                )
+        today = self._calendar.day_of(self._now)
+        with self._ledger.writing():
+            self._ledger.put(tree.updated(known, parents, today, reparent))
 
     def due(self, since: date | None) -> list[date]:
         calendar = self._calendar
@@ -257,6 +272,8 @@ class _Sync:
             merged = charges.merge_totals(rows, new, weights, was_read_ahead)
         else:
             merged = charges.merge(rows, old, new, weights, still_recorded)
+        if not self._force:
+            charges.keep_cpu_time(rows, merged.rows)
         if merged.has_kept:
             self.kept.append(day)
         # While a day is open to late records, it is expected to grow.

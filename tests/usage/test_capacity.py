@@ -240,15 +240,15 @@ def test_a_month_agrees_with_sreport(any_release, database, tmp_path):
         (whole,) = (
             int(line.split("|")[2]) for line in text.split() if line.startswith("physics||")
         )
-        # sreport gives all of the month to the new parent, as the ledger does only once rebilled.
+        # sreport gives all of the month to the new parent, as the ledger does only on request.
         split = site.report("account", "billing_hours", *FEB, depth=1)
         assert round(sum(split.values()) * HOUR) == whole
         assert (
             split["arts"] == site.report("account", "billing_hours", FEB[0], "2025-02-14")["arts"]
         )
-        site.sync("2025-03-05", rebill=True)
-        rebilled = site.report("account", "billing_hours", *FEB, depth=1)
-        assert {name: round(hours * HOUR) for name, hours in rebilled.items()} == {"physics": whole}
+        site.sync("2025-03-05", reparent=True)
+        anew = site.report("account", "billing_hours", *FEB, depth=1)
+        assert {name: round(hours * HOUR) for name, hours in anew.items()} == {"physics": whole}
 
 
 def test_the_events_that_a_real_controller_writes(any_release, database, tmp_path):
@@ -273,3 +273,16 @@ def test_the_events_that_a_real_controller_writes(any_release, database, tmp_pat
     )
     hours = capacity(site, "partition")["gpu"]
     assert [round(n * HOUR) for n in hours] == [256 * up, 64 * down, 0]
+
+
+def test_more_allocated_than_configured_is_blank_or_flagged(small):
+    small.stage_events(
+        event("2025-01-01", "2025-02-01 02:00", 0, BOTH, "c1,g1"),
+        event("2025-02-02", None, 0, BOTH, "c1,g1"),
+    )
+    small.stage(job("2025-02-01", 48, cpus=2), job("2025-02-03", 24, gpus={"a100": 5}))
+    small.sync("2025-02-04", since="2025-02-01")
+    assert capacity(small, "day")["2025-02-01"] == (None, None, 48)
+    assert "held more" not in notes(small, "cluster", "2025-02-02", "2025-02-02")
+    assert "held more than was configured" in notes(small, "day")
+    assert small.report("day", "gpu_allocated_ratio", call=usage_capacity)["2025-02-03"] == 1

@@ -115,7 +115,7 @@ def test_editing_a_rate_leaves_the_price_of_earlier_days(stand_in):
     site.usage["rates"] = {"cpu_hour": 3}
     assert site.report("month", "cost") == {"2025-02": 28 * 24, "2025-03": 24 + 2 * 72}
     assert "keep the rates" not in str(site.notes("month", "2025-03-02"))
-    site.sync("2025-03-05", rebill=True)
+    site.sync("2025-03-05", reprice=True)
     assert site.report("user", "cost") == {"user1": 31 * 72}
 
 
@@ -124,7 +124,7 @@ def test_a_gpu_type_with_no_rate_is_named(stand_in):
     stand_in.stage(job("2025-02-01", 2, gpus={"a100": 1, "h100": 1}), job("2025-02-01", 2))
     stand_in.sync("2025-02-02", since="2025-02-01")
     assert stand_in.report("user", "cost") == {"user1": 3}
-    assert stand_in.notes("user", last="2025-02-01")[-1].endswith("so are free: h100")
+    assert stand_in.notes("user", last="2025-02-01")[-1].endswith("so are free: GPU type h100")
 
 
 def test_money_adds_up_however_it_is_cut(stand_in):
@@ -140,10 +140,15 @@ def test_money_adds_up_however_it_is_cut(stand_in):
 
     exact = Counter()
     for each in jobs:
-        price = each.cpus * Fraction("0.137") + sum(each.gpus.values()) * Fraction("7.13")
         seconds = seconds_run(each, at("2025-02-01"), at("2025-03-01"))
-        exact[each.account] += price * seconds / HOUR
-    assert cents("account", "2025-02-01", "2025-02-28") == {k: round(v) for k, v in exact.items()}
+        kinds = sorted(each.gpus, key=lambda kind: -each.gpus[kind]) or [None]
+        exact[each.account, each.user, kinds[0]] += each.cpus * Fraction("0.137") * seconds
+        for kind, count in each.gpus.items():
+            exact[each.account, each.user, kind] += count * Fraction("7.13") * seconds
+    lines = Counter()
+    for (account, *_), amount in exact.items():
+        lines[account] += round(amount / HOUR)
+    assert cents("account", "2025-02-01", "2025-02-28") == lines
     total, days = sum(cents("account").values()), cents("day")
     for by in ("user", "gpu_type,month", "day", "day,user,gpu_type"):
         assert sum(cents(by).values()) == total
@@ -186,9 +191,37 @@ def test_bad_rates(rates, message):
 
 
 def test_doctor_names_a_rate_that_fits_nothing(stand_in):
-    stand_in.usage["rates"] = [{"partition": "gpus", "gpu_hour": {"a100": 1, "h10": 2}}]
+    stand_in.usage["rates"] = [
+        {"partition": "gpus", "qos": "hihg", "gpu_hour": {"a100": 1, "h10": 2}}
+    ]
+    stand_in.stage(job("2025-02-01", 1, qos="high"))
+    stand_in.sync("2025-02-02", since="2025-02-01")
     snapshot = Collector(from_mapping({}), ReplayIO(RECORDINGS / "26.05")).collect().snapshot
     found = [
         each for each in checks(Examination(stand_in.config(), snapshot)) if "rates" in each.text
     ]
-    assert [each.fix for each in found] == ["did you mean gpu?", "did you mean h100?"]
+    assert [each.fix for each in found] == [f"did you mean {x}?" for x in ("gpu", "h100", "high")]
+
+
+def test_later_jobs_change_no_earlier_days_cost(stand_in):
+    stand_in.usage["rates"] = {"cpu_hour": 0.007}
+    stand_in.stage(*(job("2025-02-01", 1, str(n)) for n in range(20)))
+    stand_in.sync("2025-02-02", since="2025-02-01")
+    before = stand_in.report("user", "cost", last="2025-02-01")
+    stand_in.stage(*(job("2025-02-20", 4 + n, str(n)) for n in range(20)))
+    stand_in.sync("2025-03-02")
+    assert stand_in.report("user", "cost", last="2025-02-01") == before
+    assert set(before.values()) == {0.01}
+
+
+def test_days_and_partitions_that_no_rate_covers_are_named(stand_in, caplog):
+    stand_in.usage["rates"] = {"cpu_hour": 1, "partition": "cpu"}
+    stand_in.stage(job("2025-02-01", 1))
+    stand_in.sync("2025-02-10", since="2025-02-01")
+    assert "so are free: partition gpu with QOS normal" in str(stand_in.notes("user"))
+    stand_in.usage["rates"] = {"cpu_hour": 2, "since": "2025-04-01"}
+    stand_in.sync("2025-02-11")
+    gap = "no rate applies from 2025-02-11 and before 2025-04-01"
+    assert gap in caplog.text and gap in str(stand_in.notes("user"))
+    for days in ((None, "2025-02-10"), ("2025-04-01", "2025-04-02")):
+        assert "no rate applies" not in str(stand_in.notes("user", *days))

@@ -17,7 +17,7 @@ from slurm_collectors.usage.reports.waits import Waits
 from slurm_collectors.usage.totals import publish
 
 from ..support import fields
-from .site import Site, job
+from .site import Site, at, job
 
 NEW = ("billing_hours", "memory_gib_hours", "shard_hours", "cost")
 # Migrates, and is killed before the statement with this number.
@@ -158,3 +158,17 @@ def test_a_disk_that_fills_at_any_point(ledger):
         assert contents(ledger) == before
         assert not list(state.glob("*.partial"))
     assert outcomes == {(True, False), (False, True), (False, False)}
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+def test_a_day_whose_steps_were_purged_keeps_its_cpu_time(stand_in, is_old):
+    site, start = stand_in, at("2025-02-01")
+    site.stage(job(start, 2, billing=3, steps=[(start, start + 9, 3600)]))
+    site.sync("2025-02-02", since="2025-02-01")
+    if is_old:
+        site.to_format_1()
+    site.cluster.jobs[0].steps = ()
+    for force, efficiency in ((False, 0.5), (False, 0.5), (True, None)):
+        site.sync("2025-03-02", since="2025-02-01", force=force)
+        row = site.report("user")["user1"]
+        assert (row["cpu_efficiency"], row["billing_hours"]) == (efficiency, 6)

@@ -316,7 +316,7 @@ def test_days_without_gpu_accounting_stay_unknown_until_forced(stand_in):
 
 
 @pytest.mark.parametrize(
-    "option", [{"since": "2025-02-01"}, "rebuild", "force", "rebill", "import"]
+    "option", [{"since": "2025-02-01"}, "rebuild", "force", "reprice", "reparent", "import"]
 )
 def test_a_sync_that_was_asked_for_more_waits_for_the_running_one(stand_in, option):
     def act():

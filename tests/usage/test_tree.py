@@ -82,7 +82,7 @@ def test_a_move_leaves_the_past_behind_and_a_deleted_account_keeps_its_place(eit
         "arts,2025-03": 48,
     }
     assert site.report("account", "cpu_hours", account="physics") == {"gone": 11 * 24}
-    site.sync("2025-03-05", rebill=True)
+    site.sync("2025-03-05", reparent=True)
     assert site.report("account", "cpu_hours", depth=1) == {"arts": 31 * 24}
     change("delete", "moved")
 
@@ -91,3 +91,12 @@ def test_a_ledger_with_no_tree_says_so(ledger):
     assert ledger.report("account", "cpu_hours", depth=1)["physics"] == 46
     notes = " ".join(ledger.notes("account", depth=1))
     assert "has no account tree" in notes and "opening balance is left out" in notes
+
+
+def test_an_old_account_that_gains_a_parent_is_told(staged, caplog):
+    staged.cluster.parents["fresh"] = "arts"
+    staged.sync("2025-02-03")
+    assert caplog.text == ""
+    staged.cluster.parents["unlisted"] = "arts"
+    staged.sync("2025-02-04")
+    assert "the earlier usage of unlisted, which had no parent" in caplog.text

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date
-from typing import Optional
+from typing import Any, Optional
 
 from ...errors import ConfigError
 from ...model.usage import HOUR
@@ -65,6 +65,11 @@ class Capacities:
         every = [sum(values[at] for values in held.values()) for at in range(len(_HELD))]
         whole = _figures(list(days.values()), CLUSTER, every, gpus_known)
         self._note(period, days, has_shards=bool(every[2]))
+        if any(_is_overfull(dict(zip(FIGURES[::-1], row[::-1]))) for row in rows):
+            period.note(
+                "jobs held more than was configured, so a ratio was cut to 1: the nodes are"
+                " oversubscribed, or their history is incomplete"
+            )
         total = dict(zip(FIGURES, whole))
         hidden = [
             name
@@ -96,6 +101,11 @@ class Capacities:
             )
         if has_shards:
             period.note("a GPU that ran only shards does not count as allocated")
+
+
+def _is_overfull(row: dict[str, Any]) -> bool:
+    pairs = ((row[f"{x}_hours_allocated"], row[f"{x}_hours_configured"]) for x in ("cpu", "gpu"))
+    return any(had is not None and held > had for held, had in pairs)
 
 
 def _days(period: Period, part: str) -> dict[date, Capacity]:

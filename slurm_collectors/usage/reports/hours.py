@@ -74,8 +74,7 @@ class Hours:
         spool, figures = Spool(rows(), period.files), columns.of(total, known)
         if self._only and not any(total.values()):
             period.note("no job in these days fits the filters; check the names")
-        if not balance:
-            note_blanks(period, total, price_list)
+        note_blanks(period, total, price_list)
         hidden = [
             name
             for name, cell in zip(columns.names, figures)
@@ -150,12 +149,11 @@ def price_list_of(period: Period) -> PriceList | None:
     if changed > str(period.first):
         period.note(
             f"the days before {changed} keep the rates that they had, not those now in the"
-            " config; `usage sync --rebill` gives all days the present ones"
+            " config; `usage sync --reprice` gives all days the present ones"
         )
     price_list = PriceList(rates)
-    if not price_list.on(str(period.first)):
-        begins = next(day for day in price_list.changes if price_list.on(day))
-        period.note(f"no rate applies before {begins}, so those days cost nothing")
+    for gap in price_list.gaps(str(period.first), str(period.last)):
+        period.note(gap)
     return price_list
 
 
@@ -167,11 +165,12 @@ def known_in(period: Period, price_list: PriceList | None) -> Known:
 
 def note_blanks(period: Period, total: Amounts, price_list: PriceList | None) -> None:
     if total[UNDETAILED]:
+        balance = ", or is in the opening balance" * bool(period.opening and not any(period.asked))
         period.note(
-            "some of these days were read before the ledger kept billing, memory, shards, time"
-            f" limits and cost, so those are blank; `usage sync --since {period.first}` reads"
-            " what Slurm still has"
+            "some of this usage was read before the ledger kept billing, memory, shards, time"
+            f" limits and cost{balance}, so those are blank; `usage sync --since {period.first}`"
+            " reads what Slurm still has"
         )
-    if price_list and price_list.unpriced_gpus:
-        kinds = ", ".join(sorted(price_list.unpriced_gpus))
-        period.note(f"GPUs of these types have no gpu_hour in usage.rates, so are free: {kinds}")
+    if price_list and price_list.unpriced:
+        names = "; ".join(sorted(price_list.unpriced))
+        period.note(f"these have no price in usage.rates, so are free: {names}")

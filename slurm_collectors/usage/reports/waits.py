@@ -44,7 +44,8 @@ class Waits:
             )
         if only and not started:
             period.note("no job in these days fits the filters; check the names")
-        return Report(by, FIGURES, rows, _figures(total), period.heading("Waits", only))
+        figures: list[Cell] = _figures(total) if total or not lacking else [None] * len(FIGURES)
+        return Report(by, FIGURES, rows, figures, period.heading("Waits", only))
 
 
 def _figures(counts: Counter[int]) -> list[Cell]:

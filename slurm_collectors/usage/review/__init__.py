@@ -31,9 +31,10 @@ class Review:
             chosen.notes = period.notes
             period = chosen
         if not period.days:
+            first = min(period.first, period.last)
             raise ConfigError(
-                f"the ledger has no day from {period.first} to {period.last}; choose another"
-                f" --month, or run `usage sync --since {period.first}`"
+                f"the ledger has no day from {first} to {period.last}; choose other days, or run"
+                f" `usage sync --since {first}`"
             )
         before = period.other(*_days_before(period.first, period.last))
         # A part of a month would look like a fall.
