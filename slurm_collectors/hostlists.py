@@ -26,6 +26,14 @@ def expand(text: str) -> list[str]:
         raise ValueError(f"{_NOT_A_HOSTLIST} ({error})") from None
 
 
+def of_job(text: str) -> list[str]:
+    """The same, but quick for one node, and empty for what is no hostlist."""
+    try:
+        return expand(text) if "[" in text else [name for name in text.split(",") if name]
+    except ValueError:
+        return []
+
+
 def collect(names: list[str]) -> str:
     import hostlist
 

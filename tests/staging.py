@@ -5,6 +5,7 @@ import shutil
 from .support import RECORDINGS
 
 NOW = 1_800_000_000
+PING = "Slurmctld(primary) at head is UP"
 
 
 def node(name="n1", state="IDLE", gres="(null)", used=None, partitions="p", tail="", **more):
@@ -82,12 +83,13 @@ def fake_commands(folder, **scripts):
     cases.update(licenses="licenses", reservation="reservations", assoc_mgr="limits")
     choose = "".join(f"*'show {word}'*) f={name};; " for word, name in cases.items())
     defaults = {
-        "scontrol": f'case "$*" in {choose}esac; cat "$ANSWERS/$f.txt"',
+        "scontrol": f'case "$*" in {choose}ping) echo "{PING}"; exit;; esac; cat "$ANSWERS/$f.txt"',
         "squeue": 'cat "$ANSWERS/jobs.txt"',
         "sshare": 'cat "$ANSWERS/shares.txt"',
         "sdiag": 'cat "$ANSWERS/scheduler.txt"',
         "sinfo": 'cat "$ANSWERS/local_node.txt"',
         "sacct": "true",
+        "sacctmgr": '[ "$1" != ping ] || echo "slurmdbd(primary) at head is UP"',
     }
     for name, script in {**defaults, **scripts}.items():
         draft = bin_dir / f"{name}.new"

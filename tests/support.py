@@ -16,7 +16,9 @@ PROJECT = Path(__file__).parent.parent
 RECORDINGS = PROJECT / "tests/recordings"
 BIN = Path(sys.executable).parent
 MIB = 1 << 20
-SLURM_SECTIONS = [name for name, each in SECTIONS.items() if each.datasets and each.metrics]
+SLURM_SECTIONS = [
+    name for name, it in SECTIONS.items() if it.datasets and it.metrics and it.is_recorded
+]
 
 
 def isolated(folder, **keys):

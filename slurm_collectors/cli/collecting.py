@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import sys
+from typing import cast
 
 import click
 from msgspec.structs import replace
@@ -45,21 +46,24 @@ def show(options: Options) -> None:
     # Most hosts are no compute nodes, which is no news unless it was asked for.
     unasked = set(own) - asked
     log.addFilter(lambda record: getattr(record, "unsupported", None) not in unasked)
+    only = cast("tuple[str, ...]", options.overrides.get("sections", ()))
+    # These two cost more, so they are read only at a site that collects them anyway.
+    usual = (*defaults("show"), *(name for name in ("node_trouble", "limits") if name in asked))
     # What shapes the series for an agent has no bearing on what a person sees.
     config = replace(
         config,
-        sections=options.overrides.get("sections", own if is_node else defaults("show")),
+        sections=only or (own if is_node else usual),
         schemas=("native",),
         prefix="slurm",
         include=(),
         exclude=(),
         max_series_per_tag=sys.maxsize,
         run_on=None,
-        groups=(),
-        ldap=None,
+        groups=config.groups if "groups" in only else (),
+        ldap=config.ldap if "ldap" in only else None,
     )
     collection = Collector(config, io).collect()
-    Console(highlight=False).print(Group(*screen(collection.snapshot, collection.points())))
+    Console(highlight=False).print(Group(*screen(collection.snapshot, collection.points(), only)))
     sys.exit(1 if collection.failures else 0)
 
 

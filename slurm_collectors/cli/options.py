@@ -5,13 +5,15 @@ from __future__ import annotations
 import functools
 import logging
 from pathlib import Path
-from typing import Any, Callable, NamedTuple, get_type_hints
+from typing import Any, Callable, NamedTuple, get_args, get_type_hints
 
 import click
 from msgspec.structs import replace
 
 from ..collection import Collector
 from ..config import Config, load
+from ..config.values import SchemaName
+from ..sections import SECTIONS
 from ..sources.io import DEMO, LiveIO, ReplayIO
 from .program import log
 
@@ -48,17 +50,28 @@ config_option = click.option(
 debug_option = click.option(
     "--debug", is_flag=True, expose_value=False, callback=_debug, help="Log more, with tracebacks."
 )
+SCHEMAS = get_args(SchemaName)
+_CHOICES = {"source": ("cli", "rest", "pyslurm"), "sections": tuple(SECTIONS), "schemas": SCHEMAS}
+
+
+def _complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    """Completes the last name of a list with commas."""
+    *before, last = typed.split(",")
+    names = (name for name in _CHOICES.get(parameter.name or "", ()) if name not in before)
+    return [",".join([*before, name]) for name in names if name.startswith(last)]
+
+
 # Each of these overrides the config key that it is stored under.
 _OVERRIDES = {
     "source": ("--source", "cli|rest|pyslurm", "How to read Slurm."),
     "timeout": ("--timeout", "SECONDS", "The deadline of a collection."),
-    "sections": ("--only", "SECTION,...", "Collect these sections."),
-    "schemas": ("--schema", "NAME,...", "Emit these sets of names."),
+    "sections": ("--only", "SECTION,...", f"Collect these: {', '.join(SECTIONS)}."),
+    "schemas": ("--schema", "NAME,...", f"Emit these sets of names: {', '.join(SCHEMAS)}."),
 }
 _OPTIONS = (
     config_option,
     *(
-        click.option(flag, key, metavar=metavar, help=text)
+        click.option(flag, key, metavar=metavar, help=text, shell_complete=_complete)
         for key, (flag, metavar, text) in _OVERRIDES.items()
     ),
     click.option("--replay", metavar="DIR", help="Read a recording instead of Slurm."),

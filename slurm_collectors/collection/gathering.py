@@ -93,6 +93,11 @@ class Gatherer:
         is_needed = any(s.scope == "cluster" and (s.datasets or is_rest) for s in sections)
         if is_unnamed or (is_needed and not (cached and cached.is_fresh(now))):
             datasets.append(SETTINGS)
+        # Jobs' nodes are asked for only on a cluster that preempts, or of which nothing is known.
+        may_preempt = cached.settings.preempt_type if cached else local.preempt_type != ""
+        has_capacity = Snapshot.nodes in datasets and Snapshot.jobs in datasets
+        if has_capacity and may_preempt and Snapshot.job_nodes not in datasets:
+            datasets.append(Snapshot.job_nodes)
         results = snapshot.results = self._source(datasets, deadline) if datasets else Results()
         asked = results.of(SETTINGS)
         results.pop(SETTINGS, None)
@@ -106,7 +111,11 @@ class Gatherer:
         is_in_doubt = not cached and self._io.uid and not asked.status.unsupported
         if settings.viewer:
             flag_own_view(results, settings.viewer)
+        if settings.preempt_type == "qos" and snapshot.nodes and snapshot.jobs is not None:
+            results.update(self._source([Snapshot.preemptible_qos], deadline))
         missing = [name for name, result in results.items() if result.status.unsupported]
+        if Snapshot.jobs in missing and Snapshot.job_nodes in results:
+            missing.append(Snapshot.job_nodes)
         if is_filled := missing and self._has_fallback():
             theirs = self._commands.fill_in(results, missing, settings.cluster, now, deadline)
         flag_stale(results)

@@ -10,6 +10,7 @@ from ..sections import SECTIONS
 from .entry_points import installed_plugins
 from .ldap import Ldap
 from .local_jobs import LocalJobsConfig
+from .node_trouble import NodeTroubleConfig
 from .outputs import OutputConfig
 from .rest import Rest
 from .usage import UsageConfig
@@ -64,6 +65,10 @@ class Config(Block, frozen=True):
         tuple[str, ...], option("Modules or Python files with a site's own metrics and sections.")
     ] = ()
     local_jobs: Annotated[LocalJobsConfig, option("What this node's jobs use.")] = LocalJobsConfig()
+    features: Annotated[tuple[str, ...], option("Node features for `slurm_feature`.")] = ()
+    node_trouble: Annotated[NodeTroubleConfig, option("When a node is in trouble.")] = (
+        NodeTroubleConfig()
+    )
 
     def check(self) -> None:
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", self.prefix):

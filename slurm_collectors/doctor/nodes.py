@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from ..config.convert import nearest
+from ..metrics.preemption import why_unknown
 from ..metrics.view import View
 from ..model.nodes import UNTYPED
 from ..model.snapshot import Snapshot
@@ -18,6 +20,12 @@ def checks(examination: Examination) -> Iterator[Finding]:
     if tracked is not None and (missing := [n for n in shared_gres(snapshot) if n not in tracked]):
         yield _untracked(missing, "nothing records which jobs hold a part of a GPU")
     yield from _hidden(snapshot)
+    features = {name for node in snapshot.nodes or () for name in node.features or ()}
+    for name in sorted(set(examination.config.features) - features) if snapshot.nodes else ():
+        fix = nearest(name, features, "compare `sinfo -o %f`")
+        yield warning("features", f"no node has {name}, so its capacity reads 0", fix)
+    if snapshot.settings.preempt_type and snapshot.nodes and (why := why_unknown(snapshot)):
+        yield warning("preemption", f"the preemptible capacity is absent: {why}")
     is_refreshed = examination.is_chosen_host and Snapshot.nodes in snapshot.results
     if Snapshot.local_node in snapshot.results and not is_refreshed:
         yield warning(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..points import float_field
+from ..points import float_field, present
 from .declare import Row, metric
 from .view import View
 
@@ -20,10 +20,12 @@ from .view import View
     fields=(
         float_field("limit", "The value of the group limit."),
         float_field("used", "What counts against the group limit now."),
+        float_field("used_ratio", "`used` as a ratio of `limit`, unless that is 0. It can pass 1."),
     ),
     fold=("user", "used"),
 )
 def limit(view: View) -> Iterator[Row]:
     for each in view.snapshot.limits or ():
         tags = (each.account, each.user, each.partition, each.qos, each.kind, each.resource)
-        yield tags, {"limit": each.limit, "used": each.used}
+        ratio = each.used / each.limit if each.limit else None
+        yield tags, present(limit=each.limit, used=each.used, used_ratio=ratio)

@@ -14,6 +14,7 @@ from ..model.nodes import Node
 from ..model.snapshot import Snapshot
 from .buckets import place
 from .capacity import Capacity
+from .preemption import Preemptible, preemptible
 from .spread import Names, spread
 
 _SHARED_GRES = {"shards": "shard", "mps": "mps"}
@@ -53,6 +54,10 @@ class View:
             for name in node.partitions:
                 capacities[name].add(node, "unavailable" if name in closed else bucket)
         return capacities
+
+    @cached_property
+    def preemptible(self) -> Preemptible | None:
+        return preemptible(self.snapshot)
 
     @cached_property
     def jobs_by_partition(self) -> dict[str, list[JobGroup]]:

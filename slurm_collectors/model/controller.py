@@ -23,6 +23,9 @@ class Settings(Struct):
     """The words of PrivateData that hide data from the collecting user."""
     viewer: Optional[str] = None
     """The user who collects, if PrivateData is not known and would apply to them."""
+    preempt_type: Optional[str] = None
+    """`partition_prio`, `qos`, or empty for none."""
+    preempt_mode: str = ""
 
 
 class Share(Struct, gc=False):

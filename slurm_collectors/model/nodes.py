@@ -46,6 +46,8 @@ class Node(Struct, gc=False):
     """It is busy, and so its state in Slurm 20.11 would not say that it is in a reservation."""
     cpus_over_limit: int = 0
     """Idle CPUs that its partitions' limits keep from jobs. Set when the node is placed."""
+    features: tuple[str, ...] | None = None
+    """AvailableFeatures, unless a recording lacks them."""
 
 
 class Partition(Struct, frozen=True):
@@ -65,6 +67,9 @@ class Partition(Struct, frozen=True):
     """By SelectTypeParameters of its own, whatever the cluster's."""
     nodes: int | None = None
     """TotalNodes, which also counts those that Slurm hides."""
+    priority_tier: int | None = None
+    preempt_mode: str = ""
+    """In lower case. Empty for the cluster's."""
 
 
 class LocalNode(Struct):

@@ -13,6 +13,7 @@ from .nodes import LocalNode, Node, Partition
 if TYPE_CHECKING:
     from .job_detail import JobDetail
     from .local_jobs import LocalJobs
+    from .trouble import Daemon, NodeHistory
     from .usage import Usage
 
 T = TypeVar("T")
@@ -82,6 +83,12 @@ class Snapshot:
     local_node: Dataset[LocalNode] = Dataset("local_node")
     local_jobs: Dataset[LocalJobs] = Dataset("local_jobs")
     jobs: Dataset[list[JobGroup]] = Dataset("jobs")
+    job_nodes: Dataset[bool] = Dataset("job_nodes")
+    """It has no records of its own. Asking for it gives `jobs` their `places`."""
+    preemptible_qos: Dataset[dict[str, str]] = Dataset("preemptible_qos")
+    """The QOS that another may preempt, each with its PreemptMode, or empty for the cluster's."""
+    daemons: Dataset[list[Daemon]] = Dataset("daemons")
+    node_history: Dataset[NodeHistory] = Dataset("node_history")
     job_details: Dataset[list[JobDetail]] = Dataset("job_details")
     shares: Dataset[list[Share]] = Dataset("shares")
     scheduler: Dataset[Scheduler] = Dataset("scheduler")

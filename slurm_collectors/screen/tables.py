@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sized
+from collections.abc import Mapping, Sequence
+from typing import Any, Union
 
 from rich.table import Table
 from rich.text import Text
 
 TOP = 5
+
+Row = Mapping[str, Any]
+"""A point's tags and fields together."""
+Rows = Mapping[str, Sequence[Row]]
+"""By measurement."""
+Cell = Union[Text, str, int, None]
 
 
 def new_table(*headings: str) -> Table:
@@ -17,19 +24,15 @@ def new_table(*headings: str) -> Table:
         if heading.startswith(">"):
             table.add_column(heading[1:], justify="right", no_wrap=True)
         else:
-            table.add_column(heading, overflow="fold", no_wrap=not heading)
+            table.add_column(Text(heading), overflow="fold", no_wrap=not heading)
     return table
 
 
-def add_row(table: Table, *cells: Text | str | int | None) -> None:
+def add_row(table: Table, *cells: Cell) -> None:
     def shown(cell: str | int | None) -> str:
         return "-" if cell is None else f"{cell:,}" if isinstance(cell, int) else plain(cell)
 
     table.add_row(*(cell if isinstance(cell, Text) else Text(shown(cell)) for cell in cells))
-
-
-def titled(title: str, rows: Sized) -> str:
-    return title if len(rows) <= TOP else f"{title} ({TOP} of {len(rows):,})"
 
 
 def plain(text: str) -> str:

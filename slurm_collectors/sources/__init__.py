@@ -21,7 +21,9 @@ def open_source(name: str, config: Config, io: LiveIO, cache: StateCache) -> Sou
 
         return RestSource(config, io, cache).read
     if name == "pyslurm":
-        from .pyslurm import read
-    else:
-        from .cli import read
-    return partial(read, config, io)
+        from . import pyslurm
+
+        return partial(pyslurm.read, config, io)
+    from . import cli
+
+    return partial(cli.read, config, io, cache)

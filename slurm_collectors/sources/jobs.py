@@ -131,8 +131,19 @@ class JobAggregator(Generic[K, T]):
         self._advice = advice
         self._groups: dict[K, JobGroup] = {}
 
-    def add(self, key: K, tasks: str | None, submit: T, eligible: T, start: T) -> None:
-        """`tasks` are those of a pending array. Raises ValueError for a job that is unreadable."""
+    def add(
+        self,
+        key: K,
+        tasks: str | None,
+        submit: T,
+        eligible: T,
+        start: T,
+        place: tuple[str, T] | None = None,
+    ) -> None:
+        """Raises ValueError for a job that is unreadable.
+
+        `tasks` are those of a pending array, and `place` is the job's hostlist and its end.
+        """
         status, time_of, group = self._status, self._time_of, self._groups.get(key)
         if group is None:
             words = self._words_of(key)
@@ -151,6 +162,10 @@ class JobAggregator(Generic[K, T]):
             group.add(count, time_of(submit), time_of(eligible), time_of(start))
         else:
             group.add(count, None, time_of(eligible), None)
+        if place and group.state in ("running", "completing"):
+            group.places = group.places or []
+            end = time_of(place[1]) if group.state == "completing" else None
+            group.places.append((intern(place[0]), end))
         status.rows += 1
 
     def groups(self) -> list[JobGroup]:

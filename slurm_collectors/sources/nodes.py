@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from ..model.nodes import Partition
@@ -56,6 +56,8 @@ POLICY_KEYS = (
     "OverSubscribe",
     "TotalNodes",
     "SelectTypeParameters",
+    "PriorityTier",
+    "PreemptMode",
 )
 
 
@@ -77,4 +79,17 @@ def partition_from(name: str, state: str, policies: Mapping[str, object]) -> Par
         max_cpus_per_socket=numbers.get("MaxCPUsPerSocket"),
         schedules_memory="MEMORY" in words["SelectTypeParameters"],
         nodes=numbers.get("TotalNodes"),
+        priority_tier=numbers.get("PriorityTier"),
+        preempt_mode=str(policies.get("PreemptMode") or "").lower(),
     )
+
+
+def preemptible_qos(rows: Iterable[tuple[str, Iterable[str], str]]) -> dict[str, str]:
+    """From each QOS's name, those that it may preempt, and its own PreemptMode."""
+    modes: dict[str, str] = {}
+    victims: set[str] = set()
+    for name, preempts, mode in rows:
+        words = set(mode.lower().split(","))
+        modes[name] = ",".join(sorted(words & {"cancel", "requeue", "suspend"}))
+        victims.update(preempts, [name] * ("within" in words))
+    return {name.lower(): mode for name, mode in modes.items() if name in victims}

@@ -7,10 +7,10 @@ import threading
 import time
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Callable, NamedTuple, TypeVar
+from typing import Callable, Generic, NamedTuple, TypeVar, cast
 
 from ..config import Config
-from ..errors import CollectorError, UnsupportedError, unexpected
+from ..errors import CollectorError, SourceError, UnsupportedError, unexpected
 from ..model.snapshot import Dataset, ReadResult, Results, SectionStatus, Snapshot
 from ..state.cache import StateCache
 from .io import LiveIO
@@ -22,6 +22,7 @@ Bound = tuple[str, Reader[object]]
 
 # A reader keeps the deadline itself. This is the time that it gets to clean up and say why.
 GRACE = 0.5
+PATIENCE = 3.0
 
 log = logging.getLogger(__name__)
 
@@ -77,17 +78,73 @@ class Threads:
         return wait
 
 
+class Probe(Generic[T]):
+    """A question to a daemon that may be frozen. Its thread may be abandoned."""
+
+    def __init__(self, ask: Callable[[], T]) -> None:
+        self.started, self.is_done = time.monotonic(), threading.Event()
+        self.answer: T | None = None
+        self.error: Exception | None = None
+        threading.Thread(target=self._run, args=(ask,), daemon=True).start()
+
+    def _run(self, ask: Callable[[], T]) -> None:
+        try:
+            self.answer = ask()
+        except Exception as error:
+            self.error = error
+        self.is_done.set()
+
+
+class Patience:
+    """How long a Probe is waited for: while the other datasets are read, and at least PATIENCE."""
+
+    def __init__(self, deadline: float, *datasets: str) -> None:
+        """`datasets` are those whose readers wait in this way."""
+        self.deadline, self.datasets, self.others_are_read = deadline, datasets, threading.Event()
+
+    def left(self) -> float:
+        """Until just before the deadline, at which a probe would end in an error of its own."""
+        return max(0.0, self.deadline - 0.1 - time.monotonic())
+
+    def wait(self, probe: Probe[T], in_full: bool = False) -> bool:
+        """Whether it is done."""
+        while not probe.is_done.wait(0.02):
+            is_over = self.others_are_read.is_set() and time.monotonic() > probe.started + PATIENCE
+            if not self.left() or (is_over and not in_full):
+                return False
+        return True
+
+    def answer(self, ask: Callable[[], T], daemon: str) -> T:
+        probe = Probe(ask)
+        if not self.wait(probe):
+            raise NoAnswerError(f"{daemon} did not answer in time")
+        if probe.error:
+            raise probe.error
+        return cast(T, probe.answer)
+
+
+class NoAnswerError(SourceError):
+    """A Probe was abandoned."""
+
+
 def read_all(
     datasets: Iterable[str],
     readers: Mapping[str, Reader[object]],
     deadline: float,
     source: str = "",
+    patience: Patience | None = None,
 ) -> Results:
     def lacking(name: str, _: SectionStatus) -> None:
         raise UnsupportedError(f"{source} does not give {name}, which needs Slurm's commands")
 
     chosen = {name: readers.get(name) or partial(lacking, name) for name in datasets}
-    return Threads().start(chosen, deadline)()
+    patience = patience or Patience(deadline)
+    patient = Threads().start(
+        {n: chosen.pop(n) for n in patience.datasets if n in chosen}, deadline
+    )
+    results = Threads().start(chosen, deadline)()
+    patience.others_are_read.set()
+    return Results({**results, **patient()})
 
 
 def _read(reader: Reader[object]) -> ReadResult[object]:

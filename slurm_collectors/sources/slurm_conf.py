@@ -27,6 +27,8 @@ _DEFAULTS = {
     "accountingstoragetres": "",
     "accountingstoragetype": "",
     "grestypes": "",
+    "preemptmode": "",
+    "preempttype": "",
     "privatedata": "",
     "slurmuser": "root",
 }
@@ -35,6 +37,8 @@ _BY_RELEASE = ("prioritytype", "selecttypeparameters")
 NODE_KEYS = ("proctracktype", "taskplugin", "jobacctgathertype", "prologflags")
 _KEYS = (*_DEFAULTS, *_BY_RELEASE, *NODE_KEYS, "clustername", "priorityflags")
 _SETTING = re.compile(rf'(?:^|\s)({"|".join(_KEYS)})\s*=\s*"?([^\s"]+)', re.IGNORECASE)
+_PREEMPT_TYPES = ("partition_prio", "qos")
+_CONTROLLER = re.compile(r"(?im)^[ \t]*(?:SlurmctldHost|ControlMachine|BackupController)[ \t]*=")
 MAX_BYTES = 64 << 20
 MAX_FILES = 100
 
@@ -48,6 +52,7 @@ def settings_from(values: Mapping[str, str]) -> Settings:
 
     select, storage = values.get("selecttypeparameters"), values.get("accountingstoragetype")
     priority, flags = values.get("prioritytype"), set(words("priorityflags") or ())
+    preemption = values.get("preempttype")
     return Settings(
         # Slurm lowers the name that slurm.conf gives.
         cluster=values.get("clustername", "").lower() or None,
@@ -58,6 +63,9 @@ def settings_from(values: Mapping[str, str]) -> Settings:
         accounting=None if storage is None else "slurmdbd" in storage,
         fairshare=None if priority is None else "basic" not in priority,
         fair_tree=not flags & {"no_fair_tree", "depth_oblivious"},
+        preempt_type=preemption
+        and next((x for x in _PREEMPT_TYPES if x in preemption.lower()), ""),
+        preempt_mode=values.get("preemptmode", "").lower(),
     )
 
 
@@ -89,6 +97,12 @@ def local_settings(config: Config) -> Settings:
 
 def local_values(config: Config) -> dict[str, str]:
     return read_conf(_places(config))[0]
+
+
+def controller_count(config: Config) -> int | None:
+    values, texts = read_conf(_places(config))
+    is_whole = "partitionname" in values
+    return sum(len(_CONTROLLER.findall(text)) for text in texts.values()) if is_whole else None
 
 
 def slurmd_places(config: Config) -> Sequence[str]:

@@ -1,4 +1,4 @@
-"""A cluster with a primary and a backup controller, each with a host name and an address of its own."""
+"""A cluster with a primary and a backup controller, each with its own host name and address."""
 
 from .cluster import Cluster, node
 from .daemon import Daemon, wait_for

@@ -32,7 +32,7 @@ STATES = {
 JOB_COLUMNS = (
     "job_db_inx, id_job, id_assoc, id_user, id_qos, account, `partition`, state, time_submit,"
     " time_eligible, time_start, time_end, time_suspended, cpus_req, tres_alloc, kill_requid,"
-    " timelimit"
+    " timelimit, nodelist"
 )
 NAMES = {uid: name for name, uid in UIDS.items()}
 STEP_COLUMNS = "job_db_inx, id_step, state, time_start, time_end, user_sec"
@@ -68,6 +68,7 @@ class Job:
     shards: int = 0
     limit: Optional[int] = None
     """In minutes."""
+    nodes: str = "None assigned"
 
     @property
     def submit(self):

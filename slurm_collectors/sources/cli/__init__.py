@@ -15,16 +15,25 @@ from ...errors import SourceError, UnsupportedError
 from ...model.controller import Settings
 from ...model.nodes import LocalNode, Node
 from ...model.snapshot import SETTINGS, Dataset, Results, SectionStatus, Snapshot
+from ...model.trouble import Daemon, NodeHistory
+from ...state.cache import StateCache
+from ..daemons import parse_daemons, survey
 from ..io import Chunks, LiveIO, lines_of
-from ..readers import Bound, bind, read_all
-from ..slurm_conf import hidden_from, local_values, says_all, settings_from
-from . import commands, controller, job_details, jobs, limits, nodes, scheduler, shares
+from ..readers import Bound, Patience, bind, read_all
+from ..remembered import remembered
+from ..slurm_conf import controller_count, hidden_from, local_values, says_all, settings_from
+from . import commands, controller, daemons, job_details, jobs, limits, nodes, scheduler, shares
 
 T = TypeVar("T")
 Parser = Callable[[Iterable[str], SectionStatus], T]
 
 
-def read(config: Config, io: LiveIO, datasets: Sequence[str], deadline: float) -> Results:
+def read(
+    config: Config, io: LiveIO, cache: StateCache, datasets: Sequence[str], deadline: float
+) -> Results:
+    cache = cache.until(deadline)
+    patience = Patience(deadline, Snapshot.daemons, Snapshot.node_history, Snapshot.preemptible_qos)
+
     def answer(name: str, argv: Sequence[str]) -> contextlib.closing[Chunks]:
         return io.open(f"{name}.txt", partial(commands.run, config.cli, argv, deadline))
 
@@ -80,8 +89,36 @@ def read(config: Config, io: LiveIO, datasets: Sequence[str], deadline: float) -
         found.hidden = hidden_from(str(io.uid), values, is_operator)
         return found
 
+    def pings(status: SectionStatus) -> list[Daemon]:
+        def count() -> int | None:
+            return controller_count(config)
+
+        ask = partial(survey, *daemons.questions(config, deadline), count, patience, cache)
+        with io.open("daemons.txt", ask) as chunks:
+            return parse_daemons(lines_of(chunks), status)
+
+    def preemptible_qos(status: SectionStatus) -> dict[str, str]:
+        ask = partial(parsed, "qos", daemons.QOS, daemons.parse_qos, status)
+        patiently = partial(patience.answer, ask, "slurmdbd")
+        return remembered(cache, "preemptible QOS", dict[str, str], io.now(), patiently, lasts=True)
+
+    def history(status: SectionStatus) -> NodeHistory:
+        from . import node_history
+
+        if not io.is_live:
+            raise UnsupportedError("a recording has no history of the nodes")
+        ask = partial(node_history.read, config, io.now(), patience)
+        key = f"node history {config.node_trouble.window} {config.node_trouble.quick}"
+        found = remembered(cache, key, NodeHistory, io.now(), ask)
+        status.partial, status.rows = found.partial, sum((found.jobs_ended or {}).values())
+        return found
+
     readers = (
-        text(Snapshot.jobs, jobs.command(), jobs.parse_jobs),
+        text(Snapshot.jobs, jobs.command(Snapshot.job_nodes in datasets), jobs.parse_jobs),
+        bind(Snapshot.job_nodes, lambda _: True),
+        bind(Snapshot.daemons, pings),
+        bind(Snapshot.preemptible_qos, preemptible_qos),
+        bind(Snapshot.node_history, history),
         text(Snapshot.partitions, nodes.PARTITIONS, nodes.parse_partitions),
         text(Snapshot.shares, shares.SHARES, shares.parse_shares),
         text(Snapshot.scheduler, scheduler.SCHEDULER, scheduler.parse_scheduler),
@@ -93,4 +130,4 @@ def read(config: Config, io: LiveIO, datasets: Sequence[str], deadline: float) -
         bind(Snapshot.job_details, partial(job_details.read_job_details, answer)),
         bind(SETTINGS, settings),
     )
-    return read_all(datasets, dict(readers), deadline)
+    return read_all(datasets, dict(readers), deadline, patience=patience)

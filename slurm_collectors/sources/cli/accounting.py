@@ -57,8 +57,9 @@ class TooWideError(SourceError):
 class Accounting:
     """One cluster's records. Every span includes its start and not its end."""
 
-    def __init__(self, config: Config, cluster: str) -> None:
-        self._config, self._cluster = config, cluster
+    def __init__(self, config: Config, cluster: str, option: str = "usage.timeout") -> None:
+        """With no `cluster`, the commands' own. Messages say that `option` sets the deadline."""
+        self._config, self._cluster, self._option = config, cluster, option
         # Nobody can put this in a name, so no name can forge a field or a row.
         self._delimiter = f"|{os.urandom(6).hex()}|"
 
@@ -87,6 +88,9 @@ class Accounting:
     def recorded(self, ids: Collection[str], start: int, end: int) -> set[str]:
         """Those of the job ids that have a record in the span."""
         return {row[0] for row in self._by_id(ids, ("JobIDRaw",), start, end, "--allocations")}
+
+    def running_between(self, fields: Sequence[str], start: int, end: int) -> Iterator[list[str]]:
+        return self._sacct(fields, start, end, "--allocations", "--state=RUNNING")
 
     def events(self, start: int, end: int) -> list[Event]:
         return parse_events(self._lines(*events_command(self._cluster, start, end)))
@@ -187,7 +191,7 @@ class Accounting:
 
     def _lines(self, *argv: str) -> Iterator[str]:
         deadline = time.monotonic() + self._config.usage.timeout
-        chunks = commands.run(self._config.cli, argv, deadline, MAX_ANSWER, "usage.timeout")
+        chunks = commands.run(self._config.cli, argv, deadline, MAX_ANSWER, self._option)
         try:
             with contextlib.closing(chunks):
                 yield from lines_of(chunks)
@@ -200,7 +204,7 @@ def sacct_command(
 ) -> list[str]:
     return [
         *("sacct", "--allusers", "--duplicates", "--noheader", "--parsable", "--noconvert"),
-        f"--clusters={cluster}",
+        f"--clusters={cluster}" if cluster else "--local",
         # Seconds since the epoch, since a local time is ambiguous when the clocks go back.
         f"--starttime=uts{start}",
         f"--endtime=uts{end}",

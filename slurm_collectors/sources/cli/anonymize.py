@@ -209,6 +209,7 @@ def _licenses(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
 
 
 _REWRITERS: dict[str, Callable[[Iterable[str], _StandIns], Iterator[str]]] = {
+    "daemons": lambda lines, _: iter(lines),
     "jobs": _jobs,
     "licenses": _licenses,
     "limits": _limits,

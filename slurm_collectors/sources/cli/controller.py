@@ -19,7 +19,7 @@ RESERVATIONS = ("scontrol", "-o", "show", "reservation")
 # The rest of `show config` may hold secrets, so it is dropped before anything can record it.
 _CONFIG_LINE = re.compile(
     r"(ClusterName|SLURM_VERSION|SelectTypeParameters|AccountingStorage(TRES|Type)|GresTypes"
-    r"|Priority(Type|Flags)|PrivateData|SlurmUser) *="
+    r"|Priority(Type|Flags)|Preempt(Type|Mode)|PrivateData|SlurmUser) *="
 )
 OPERATOR_ROW = re.compile(
     r"UserName=.*?\((\d{1,20})\) DefAccount=.* AdminLevel=(Operator|Administrator)"

@@ -15,7 +15,7 @@ _BASE, _FUTURE, _POWERED_DOWN, _MAINTENANCE = 0xF, 6, 1 << 12, 1 << 15
 
 def events_command(cluster: str, start: int, end: int) -> tuple[str, ...]:
     return (
-        *("sacctmgr", "-nP", "show", "event", f"cluster={cluster}"),
+        *("sacctmgr", "-nP", "show", "event", *[f"cluster={cluster}"] * bool(cluster)),
         *(f"start=uts{start}", f"end=uts{end}"),
         # The reason is left out, since it is any text.
         "format=NodeName,Start,End,StateRaw,TRES,ClusterNodes",

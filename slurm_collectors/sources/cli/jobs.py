@@ -17,14 +17,16 @@ from ...model.snapshot import SectionStatus
 from ..jobs import JobAggregator, JobWords
 from .cells import parse_int
 
-# The ASCII unit and record separators. A field with a suffix and no width is never cut.
-SEPARATOR, _END = "\x1f", "\x1e"
+# The ASCII unit, record and group separators. A field with a suffix and no width is never cut.
+SEPARATOR, _END, _JOINER = "\x1f", "\x1e", "\x1d"
 # What differs from job to job comes first, so that the rest of a row is the key of its group.
 _PER_JOB = ("SubmitTime", "EligibleTime", "StartTime", "ArrayTaskID")
 _PLAIN = (*_PER_JOB, "State", "UserID", "UserName", "tres-alloc")
 _FREE_TEXT = ("Partition", "Account", "QOS", "Reservation", "Reason")
 # Free text starts only after a row's first mark, so no user can choose the token that this finds.
 _FIRST_MARK = re.compile(rf"(?:[^{SEPARATOR}]*{SEPARATOR}){{{len(_PLAIN)}}}(~[0-9a-f]{{12}})")
+# Where they are asked for, the job's nodes and its end share the first cell with its submit time.
+_PLACE = f"NodeList:{_JOINER},EndTime:{_JOINER},"
 
 # Rows with no marks, as in recordings of format 1 and anonymized ones.
 FIELDS = (
@@ -34,13 +36,13 @@ FIELDS = (
 )
 
 
-def command() -> tuple[str, ...]:
+def command(with_places: bool = False) -> tuple[str, ...]:
     """With a new token, since `ps` shows the last one to any user of this host."""
     token = f"~{os.urandom(6).hex()}"
     mark = SEPARATOR + token
     ends = [*[SEPARATOR] * (len(_PLAIN) - 1), *[mark] * len(_FREE_TEXT), _END + token]
     fields = ",".join(f"{field}:{end}" for field, end in zip(_PLAIN + _FREE_TEXT, ends))
-    return ("squeue", "-a", "-h", "--local", "-O", fields)
+    return ("squeue", "-a", "-h", "--local", "-O", _PLACE * with_places + fields)
 
 
 def parse_jobs(lines: Iterable[str], status: SectionStatus) -> list[JobGroup]:
@@ -49,7 +51,11 @@ def parse_jobs(lines: Iterable[str], status: SectionStatus) -> list[JobGroup]:
     for row in rows:
         try:
             submit, eligible, start, tasks, key = row.split(SEPARATOR, 4)
-            jobs.add(key, None if tasks == "N/A" else tasks, submit, eligible, start)
+            place = None
+            if _JOINER in submit:
+                nodes, end, submit = submit.split(_JOINER)
+                place = nodes, end
+            jobs.add(key, None if tasks == "N/A" else tasks, submit, eligible, start, place)
         except ValueError as error:
             status.reject(row.replace(token, ""), error)
     return jobs.groups()
@@ -65,8 +71,9 @@ def job_rows(lines: Iterable[str]) -> Iterator[str]:
     for row in rows:
         try:
             *per_job, key = row.split(SEPARATOR, len(_PER_JOB))
+            per_job[0] = per_job[0].rpartition(_JOINER)[2]
             cells = [*per_job, *map(str, _words(key, token))]
-        except ValueError:
+        except (IndexError, ValueError):
             cells = [row]
         yield "".join(cell.translate(escapes) + SEPARATOR for cell in cells)
 

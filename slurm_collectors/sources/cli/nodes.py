@@ -31,6 +31,7 @@ _STATE = re.compile(
     r" RealMemory=(\d{1,20}) AllocMem=(\d{1,20}) FreeMem=(\S+) Sockets=\d+ Boards=\d+ +"
     r"(?:(?:MemSpecLimit=(\d{1,20})|(?!State=)\w+=\S*) +)*State=(\S+) ThreadsPerCore="
 )
+_FEATURES = re.compile(r"AvailableFeatures=(.*?) ActiveFeatures=")
 _BUSY = ("MIXED", "ALLOCATED")
 _SOCKETS = re.compile(r" Sockets=(\d{1,9}) ")
 _CORES = re.compile(r" CoresPerSocket=(\d{1,9}) ")
@@ -98,6 +99,8 @@ def parse_node(line: str) -> Node:
         # LastBusyTime came with 21.08, as did the whole list of flags.
         may_be_reserved=base in _BUSY and " LastBusyTime=" not in line,
     )
+    if features := _FEATURES.match(line, cpus.end()):
+        node.features = names(features[1])
     power = _WATTS.search(line, partitions.end())
     if power:
         # A node with no energy plugin reports 0.

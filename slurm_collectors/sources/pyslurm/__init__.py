@@ -37,8 +37,8 @@ def read(config: Config, io: LiveIO, datasets: Sequence[str], deadline: float) -
         with io.open(f"{name}.jsonl", partial(_run, config, arguments, deadline)) as chunks:
             return parse(_rows(chunks), status)
 
-    def dump(dataset: Dataset[T], parse: Parser[T]) -> Bound:
-        return bind(dataset, partial(parsed, dataset, [dataset], parse))
+    def dump(dataset: Dataset[T], parse: Parser[T], *arguments: str) -> Bound:
+        return bind(dataset, partial(parsed, dataset, [dataset, *arguments], parse))
 
     def local_node(status: SectionStatus) -> LocalNode:
         name = io.node_name(config.node_name)
@@ -50,7 +50,8 @@ def read(config: Config, io: LiveIO, datasets: Sequence[str], deadline: float) -
     readers = (
         dump(Snapshot.nodes, records.parse_nodes),
         dump(Snapshot.partitions, records.parse_partitions),
-        dump(Snapshot.jobs, records.parse_jobs),
+        dump(Snapshot.jobs, records.parse_jobs, *["places"] * (Snapshot.job_nodes in datasets)),
+        bind(Snapshot.job_nodes, lambda _: True),
         dump(Snapshot.scheduler, records.parse_scheduler),
         dump(Snapshot.licenses, records.parse_licenses),
         dump(Snapshot.reservations, records.parse_reservations),

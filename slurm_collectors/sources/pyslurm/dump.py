@@ -1,4 +1,4 @@
-"""Prints what pyslurm knows of one dataset: `python dump.py DATASET [NODE]`.
+"""Prints what pyslurm knows of one dataset: `python dump.py DATASET [NODE | places]`.
 
 It runs in a process of its own, since libslurm may block or exit, and imports nothing of ours.
 Each line is JSON: `["row", {...}]` for each record, then `["end", ""]`, `["error", why]` or
@@ -34,11 +34,11 @@ INSTALL = (
 NODE = (
     "name state partitions total_cpus effective_cpus allocated_cpus real_memory allocated_memory"
     " memory_reserved_for_system free_memory cpu_load current_watts reason reason_time"
-    " allocated_gres mcs_label sockets"
+    " allocated_gres mcs_label sockets available_features"
 )
 PARTITION = (
     "name state is_root_only requires_reservation is_user_exclusive oversubscribe total_nodes"
-    " max_cpus_per_node max_cpus_per_socket select_type_parameters"
+    " max_cpus_per_node max_cpus_per_socket select_type_parameters priority_tier preempt_mode"
 )
 JOB = (
     "state state_reason partition user_id account qos reservation array_tasks_waiting submit_time"
@@ -51,7 +51,7 @@ OLD_JOB_KEYS = {
 }
 CONFIG = (
     "cluster_name version select_type_parameters accounting_storage_tres accounting_storage_type"
-    " gres_types priority_type priority_flags private_data slurm_user_id"
+    " gres_types priority_type priority_flags private_data slurm_user_id preempt_type preempt_mode"
 )
 CR_MEMORY, FAIR_TREE = 0x10, 0x20
 PRIVATE_DATA_BITS = ("jobs", "nodes", "partitions", "usage", "users", "accounts", "reservations")
@@ -117,6 +117,7 @@ def settings(pyslurm: Any) -> Iterator[Row]:
         "select_type_parameters": ["CR_MEMORY"] if old["select_type_param"] & CR_MEMORY else [],
         "accounting_storage_tres": (old["accounting_storage_tres"] or "").split(","),
         "priority_flags": [] if old["priority_flags"] & FAIR_TREE else ["NO_FAIR_TREE"],
+        "preempt_mode": str(old["preempt_mode"]),
         "gres_types": old["gres_plugins"],
         "private_data": [
             w for n, w in enumerate(PRIVATE_DATA_BITS) if old["private_data"] >> n & 1
@@ -153,18 +154,21 @@ def partitions(pyslurm: Any) -> Iterator[Row]:
         yield values(partition, PARTITION)
 
 
-def jobs(pyslurm: Any) -> Iterator[Row]:
+def jobs(pyslurm: Any, with_places: str = "") -> Iterator[Row]:
     if hasattr(pyslurm.Job, "allocated_tres"):
         for job in pyslurm.Jobs.load().values():
             try:
                 tres = tres_text(job.allocated_tres or job.requested_tres)
             except ValueError:
                 raise UnsupportedError("pyslurm cannot read a TRES such as bb/lua=1G") from None
-            yield {**values(job, JOB), "user_name": user_name(job.user_id), "tres": tres}
+            place = {"place": (job.allocated_nodes, job.end_time)} if with_places else {}
+            yield {**values(job, JOB), **place, "user_name": user_name(job.user_id), "tres": tres}
         return
     # Before 25.11, Job has no TRES, and so misses the GPUs of --gpus and --gpus-per-task.
     for old in pyslurm.job().get().values():
         row = {name: old[OLD_JOB_KEYS.get(name, name)] for name in JOB.split()}
+        if with_places:
+            row["place"] = old["nodes"], old["end_time"]
         tres = old["tres_alloc_str"] or old["tres_req_str"] or ""
         yield {**row, "user_name": user_name(old["user_id"]), "tres": tres}
 

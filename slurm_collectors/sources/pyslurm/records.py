@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any, Optional, TypeVar, Union
 
-from msgspec import Raw, Struct
+from msgspec import UNSET, Raw, Struct, UnsetType
 from msgspec.structs import asdict
 
 from ...errors import SourceError, UnsupportedError
@@ -35,6 +35,8 @@ class _Settings(Struct):
     priority_flags: list[str]
     private_data: list[str]
     slurm_user_id: int
+    preempt_type: Union[str, UnsetType, None] = UNSET
+    preempt_mode: Optional[str] = None
 
 
 class _Node(Struct):
@@ -59,6 +61,7 @@ class _Node(Struct):
     has_owner: bool = False
     mcs_label: Optional[str] = None
     sockets: Optional[int] = None
+    available_features: Optional[list[str]] = None
 
 
 class _Partition(Struct):
@@ -72,6 +75,8 @@ class _Partition(Struct):
     max_cpus_per_node: Union[int, str, None] = None
     max_cpus_per_socket: Union[int, str, None] = None
     select_type_parameters: list[str] = []
+    priority_tier: Union[int, str, None] = None
+    preempt_mode: Optional[str] = None
 
 
 class _Job(Struct, gc=False):
@@ -88,6 +93,7 @@ class _Job(Struct, gc=False):
     submit_time: Optional[int]
     eligible_time: Optional[int]
     start_time: Optional[int]
+    place: Optional[tuple[Optional[str], Optional[int]]] = None
 
 
 class _License(Struct):
@@ -116,6 +122,7 @@ def parse_settings(uid: int, rows: Iterable[Raw], status: SectionStatus) -> Sett
     values = {
         key.replace("_", ""): ",".join(value) if isinstance(value, list) else str(value or "")
         for key, value in asdict(row).items()
+        if value is not UNSET
     }
     values.update(slurm_version=row.version, slurmuser=str(row.slurm_user_id))
     settings = settings_from(values)
@@ -153,6 +160,7 @@ def _node(row: _Node) -> Node:
         reason_time=row.reason_time if row.reason else None,
         owned=row.has_owner or bool(row.mcs_label),
         sockets=row.sockets or 1,
+        features=None if row.available_features is None else tuple(row.available_features),
     )
 
 
@@ -183,6 +191,8 @@ def parse_partitions(rows: Iterable[Raw], status: SectionStatus) -> list[Partiti
             "RootOnly": row.is_root_only,
             "ReqResv": row.requires_reservation,
             "ExclusiveUser": row.is_user_exclusive,
+            "PriorityTier": row.priority_tier or 0,
+            "PreemptMode": row.preempt_mode,
             "OverSubscribe": row.oversubscribe,
             "MaxCPUsPerNode": row.max_cpus_per_node,
             "MaxCPUsPerSocket": row.max_cpus_per_socket,
@@ -209,7 +219,9 @@ def parse_jobs(rows: Iterable[Raw], status: SectionStatus) -> list[JobGroup]:
             job.tres,
             job.state_reason or "",
         )
-        jobs.add(key, job.array_tasks_waiting, job.submit_time, job.eligible_time, job.start_time)
+        place = job.place and (job.place[0] or "", job.place[1])
+        times = job.submit_time, job.eligible_time, job.start_time
+        jobs.add(key, job.array_tasks_waiting, *times, place)
 
     decode_rows(rows, _Job, add, status)
     return jobs.groups()

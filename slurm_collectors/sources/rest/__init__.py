@@ -15,11 +15,14 @@ from ...errors import SourceError, UnsupportedError
 from ...model.controller import Settings
 from ...model.nodes import LocalNode
 from ...model.snapshot import SETTINGS, Dataset, Results, SectionStatus, Snapshot
+from ...model.trouble import Daemon
 from ...state.cache import StateCache
 from ..cli.commands import find
-from ..io import Chunks, LiveIO
-from ..readers import Bound, bind, read_all
-from . import controller, job_details, jobs, nodes, scheduler
+from ..daemons import parse_daemons, survey
+from ..io import Chunks, LiveIO, lines_of
+from ..readers import Bound, Patience, bind, read_all
+from ..remembered import remembered
+from . import controller, daemons, job_details, jobs, nodes, scheduler
 from .decode import Envelope, member
 from .session import Session
 from .settings import fetch_settings
@@ -37,7 +40,7 @@ def _path(endpoint: str, version: int) -> str:
         version = 38
     # The default adds DETAIL: the cores of every running job, one by one.
     query = "?flags=ALL" if endpoint == "jobs" and version >= 40 else ""
-    return f"/slurm/v0.0.{version}/{endpoint}{query}"
+    return f"/{'slurmdb' if endpoint == 'qos' else 'slurm'}/v0.0.{version}/{endpoint}{query}"
 
 
 class RestSource:
@@ -46,7 +49,9 @@ class RestSource:
         self._tokens = Tokens(config)
 
     def read(self, datasets: Sequence[str], deadline: float) -> Results:
-        session = Session(self._config, self._tokens, self._cache.until(deadline), deadline)
+        cache = self._cache.until(deadline)
+        session = Session(self._config, self._tokens, cache, deadline)
+        patience = Patience(deadline, Snapshot.daemons, Snapshot.preemptible_qos)
         tracked: set[str] = set()
 
         def get(dataset: Dataset[T], endpoint: str, parse: Parser[T]) -> Bound:
@@ -56,10 +61,27 @@ class RestSource:
 
             return bind(dataset, read)
 
+        def pings(status: SectionStatus) -> list[Daemon]:
+            ask = partial(survey, *daemons.questions(session), lambda: None, patience, cache)
+            with self._io.open("daemons.jsonl", ask) as chunks:
+                return parse_daemons(lines_of(chunks), status)
+
+        def preemptible_qos(status: SectionStatus) -> dict[str, str]:
+            def read() -> dict[str, str]:
+                with self._open(session, "qos", "qos") as members:
+                    return daemons.parse_qos(members, status)
+
+            ask = partial(patience.answer, read, "slurmdbd")
+            return remembered(cache, "preemptible QOS", dict[str, str], self._io.now(), ask, True)
+
+        with_places = Snapshot.job_nodes in datasets
         readers = (
+            bind(Snapshot.daemons, pings),
+            bind(Snapshot.preemptible_qos, preemptible_qos),
+            bind(Snapshot.job_nodes, lambda _: True),
             get(Snapshot.nodes, "nodes", partial(nodes.parse_nodes, tracked=tracked)),
             get(Snapshot.partitions, "partitions", nodes.parse_partitions),
-            get(Snapshot.jobs, "jobs", jobs.parse_jobs),
+            get(Snapshot.jobs, "jobs", partial(jobs.parse_jobs, with_places=with_places)),
             # With the slash it keeps the default flags, and so the CPUs on each node.
             get(Snapshot.job_details, "jobs/", job_details.parse_job_details),
             get(Snapshot.shares, "shares", controller.parse_shares),
@@ -69,7 +91,7 @@ class RestSource:
             bind(Snapshot.local_node, partial(self._local_node, session)),
             bind(SETTINGS, lambda _: self._settings(session)),
         )
-        results = read_all(datasets, dict(readers), deadline, "slurmrestd")
+        results = read_all(datasets, dict(readers), deadline, "slurmrestd", patience)
         settings, found = results.of(SETTINGS).records, results.of(Snapshot.nodes).records
         if settings and found and tracked and settings.tres is None:
             # What jobs show of their GPUs depends on these two, and the nodes give both away.

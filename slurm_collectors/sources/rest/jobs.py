@@ -32,7 +32,14 @@ class _Job(Struct, gc=False):
     start_time: Number
 
 
-def parse_jobs(members: Envelope, status: SectionStatus) -> list[JobGroup]:
+class _PlacedJob(_Job, gc=False):
+    nodes: Text
+    end_time: Number
+
+
+def parse_jobs(
+    members: Envelope, status: SectionStatus, with_places: bool = False
+) -> list[JobGroup]:
     advice = "; start slurmrestd with SLURM_BITSTR_LEN=0 in its environment"
     jobs = JobAggregator[JobWords, Number](status, lambda key: key, parse_int, advice)
 
@@ -48,9 +55,11 @@ def parse_jobs(members: Envelope, status: SectionStatus) -> list[JobGroup]:
             job.tres_alloc_str or job.tres_req_str or "",
             job.state_description or job.state_reason or "",
         )
-        jobs.add(key, job.array_task_string, job.submit_time, job.eligible_time, job.start_time)
+        place = (job.nodes or "", job.end_time) if isinstance(job, _PlacedJob) else None
+        times = job.submit_time, job.eligible_time, job.start_time
+        jobs.add(key, job.array_task_string, *times, place)
 
-    rows(members, "jobs", _Job, add, status)
+    rows(members, "jobs", _PlacedJob if with_places else _Job, add, status)
     return jobs.groups()
 
 

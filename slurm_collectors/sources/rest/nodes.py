@@ -40,6 +40,7 @@ class _Node(Struct, gc=False):
     owner: Text = None
     mcs_label: Text = None
     sockets: Number = None
+    features: Words = None
     # Only in v0.0.38.
     state_flags: Words = None
     free_memory: Number = None
@@ -67,13 +68,19 @@ class _Nodes(Struct):
     total: Number = None
 
 
+class _Priority(Struct):
+    tier: Number = None
+
+
 class _Partition(Struct):
     name: str
     partition: Optional[_State] = None
     maximums: _Maximums = field(default_factory=_Maximums)
     nodes: Union[_Nodes, str, None] = None
     select_type: Words = None
+    priority: Optional[_Priority] = None
     # Not in v0.0.40 to 44.
+    preempt_mode: Words = None
     flags: Words = None
     # Only in v0.0.38.
     state: Words = None
@@ -117,6 +124,7 @@ def _node(tracked: set[str], row: _Node) -> Node | None:
         reason_time=(parse_int(row.reason_changed_at) or None) if row.reason else None,
         owned=bool(row.owner or row.mcs_label),
         sockets=parse_int(row.sockets) or 1,
+        features=tuple(words(row.features)),
     )
 
 
@@ -138,6 +146,8 @@ def _partition(row: _Partition) -> Partition:
         "MaxCPUsPerNode": parse_int(most.cpus_per_node or row.maximum_cpus_per_node),
         "MaxCPUsPerSocket": parse_int(most.cpus_per_socket),
         "SelectTypeParameters": ",".join(words(row.select_type)),
+        "PriorityTier": parse_int(row.priority.tier) if row.priority else None,
+        "PreemptMode": ",".join(words(row.preempt_mode)),
         "TotalNodes": parse_int(
             row.nodes.total if isinstance(row.nodes, _Nodes) else row.total_nodes
         ),

@@ -86,6 +86,10 @@ class Session:
                 raise
             yield from self._get(path_of(self._discovered()))
 
+    def members(self, api: str, path: str) -> contextlib.AbstractContextManager[Envelope]:
+        """An answer that is not recorded."""
+        return self.decoded(self.get(lambda version: f"/{api}/v0.0.{version}/{path}"))
+
     @contextlib.contextmanager
     def decoded(self, chunks: Chunks) -> Iterator[Envelope]:
         """The whole answer, which is let go at the end of the block."""

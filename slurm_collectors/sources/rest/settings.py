@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import pwd
 from typing import Optional
@@ -13,7 +12,7 @@ from msgspec import Struct, field
 from ...errors import SourceError
 from ...model.controller import Settings
 from ..slurm_conf import hidden_from, settings_from
-from .decode import Envelope, Text, Words, member, words
+from .decode import Text, Words, member, words
 from .session import Session
 
 FIRST_WITH_CONF = 45
@@ -46,6 +45,8 @@ class _Conf(Struct):
     PriorityFlags: Words
     PrivateData: Words
     SlurmUser: Text
+    PreemptType: Words = None
+    PreemptMode: Words = None
 
 
 class _Cluster(Struct):
@@ -59,7 +60,7 @@ class _User(Struct):
 def fetch_settings(session: Session) -> Settings:
     if session.version() >= FIRST_WITH_CONF:
         return _from_conf(session)
-    with _get(session, "slurm", "ping") as members:
+    with session.members("slurm", "ping") as members:
         meta = member(members, "meta", _Meta)
     slurm = meta.slurm or meta.old_slurm
     # slurmrestd's own slurm.conf may be a short one, so its silence proves nothing.
@@ -69,12 +70,8 @@ def fetch_settings(session: Session) -> Settings:
     return Settings(cluster, slurm.release, accounting=accounting, viewer=viewer)
 
 
-def _get(session: Session, api: str, path: str) -> contextlib.AbstractContextManager[Envelope]:
-    return session.decoded(session.get(lambda version: f"/{api}/v0.0.{version}/{path}"))
-
-
 def _from_conf(session: Session) -> Settings:
-    with _get(session, "slurm", "conf") as members:
+    with session.members("slurm", "conf") as members:
         conf, meta = member(members, "slurm_conf", _Conf), member(members, "meta", _Meta)
     values = {
         name.lower(): ",".join(words(getattr(conf, name))) for name in _Conf.__struct_fields__
@@ -99,7 +96,7 @@ def _own_name() -> str:
 def _is_operator(session: Session, name: str) -> bool:
     """PrivateData hides nothing from an operator or an administrator."""
     try:
-        with _get(session, "slurmdb", f"user/{quote(name, safe='')}") as members:
+        with session.members("slurmdb", f"user/{quote(name, safe='')}") as members:
             users = member(members, "users", list[_User])
     except SourceError:
         return False
@@ -109,7 +106,7 @@ def _is_operator(session: Session, name: str) -> bool:
 def _only_cluster(session: Session) -> str | None:
     """Before v0.0.40 the controller's answers do not name it, but slurmdbd may know only one."""
     try:
-        with _get(session, "slurmdb", "clusters") as members:
+        with session.members("slurmdb", "clusters") as members:
             clusters = member(members, "clusters", list[_Cluster])
     except SourceError:
         return None
