@@ -58,7 +58,8 @@ def stage(cluster: Any, records: int, start: int, end: int) -> float:
             elt(1 + seq % 10, 3, 3, 3, 3, 3, 3, 3, 4, 5, 6), began - wait, began - wait, began,
             began + length, 0, cpus,
             concat('1=', cpus, ',2=', cpus * 4000, ',4=1,5=', cpus, if(gpus,
-            concat(',{gpu}=', gpus, ',', if(seq % 2, {a100}, {h100}), '=', gpus), '')), NULL, 2880
+            concat(',{gpu}=', gpus, ',', if(seq % 2, {a100}, {h100}), '=', gpus), '')),
+            NULL, 2880, 'c01'
         FROM (SELECT seq, {start} + seq * {end - start - 3 * 86400} DIV {records} AS began,
             60 + floor(pow(rand(1), 6) * 2 * 86400) AS length, 1 << floor(rand(20) * 6) AS cpus,
             floor(pow(10, rand(50000) * 5)) AS wait,

@@ -117,9 +117,10 @@ _GPUS = [
         Panel("lines", title, help, _each("gpu_type", field, "type"), width=width)
         for title, field, width, help in (
             ("GPUs that eligible jobs wait for", "pending_eligible", 12, "`any` names no type."),
-            ("Allocated GPUs", "allocated", 8, "A MIG slice counts as one."),
-            ("Free GPUs", "free", 8, "A job could take these now."),
-            ("Most free GPUs on one node", "free_max_per_node", 8, "The largest one-node job."),
+            ("Allocated GPUs", "allocated", 6, "A MIG slice counts as one."),
+            ("Preemptible GPUs", "gpus_preemptible", 6, "Of those. Empty without preemption."),
+            ("Free GPUs", "free", 6, "A job could take these now."),
+            ("Most free GPUs on one node", "free_max_per_node", 6, "The largest one-node job."),
         )
     ),
 ]
@@ -234,6 +235,32 @@ _USAGE = [
         6,
     ),
 ]
+_IN_TROUBLE = "Only nodes in trouble are listed. Needs the section `node_trouble`."
+_LIMIT_TAGS = ("account", "user", "partition", "qos", "kind", "resource")
+_TROUBLE = [
+    *(
+        Panel("stacked", title, help, _each("daemon", field, "daemon", "role"))
+        for title, field, help in (
+            ("Daemons up", "up", "Each that answers adds 1."),
+            ("Controller in charge", "active", "At 0, none is."),
+        )
+    ),
+    _table(
+        "Group limits used",
+        "The account, user, partition or QOS, then the limit. Needs the section `limits`.",
+        _each("limit", "used_ratio", *_LIMIT_TAGS),
+        "percentunit",
+        8,
+    ),
+    *(
+        _table(title, _IN_TROUBLE, _each("node_trouble", field, "node"), unit, 8)
+        for title, field, unit in (
+            ("Jobs that failed quickly", "jobs_failed_quickly", "none"),
+            ("Times down", "down_events", "none"),
+            ("Completing for", "completing_seconds", "dtdurations"),
+        )
+    ),
+]
 _EVENTS = ("submitted", "started", "completed", "canceled", "failed")
 _SCHEDULERS = ("main", "backfill")
 _SCHEDULER = [
@@ -308,6 +335,7 @@ ROWS = [
     Row("Users and fair-share", _USERS),
     Row("What jobs really use", _USE),
     Row("Usage hours", _USAGE),
+    Row("Daemons, nodes in trouble and limits", _TROUBLE),
     Row("Scheduler health", _SCHEDULER),
     Row("Collector health", _COLLECTOR),
 ]

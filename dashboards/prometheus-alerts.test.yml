@@ -211,3 +211,75 @@ tests:
             exp_annotations:
               summary: "a: a job holds 2 idle GPUs on g2"
               description: *show
+
+  - name: a failover with slurmdbd down, and a restart of two minutes on another cluster
+    input_series:
+      - {series: 'slurm_daemon_up{cluster="a", daemon="slurmdbd", role="primary"}', values: 1 0x9}
+      - {series: 'slurm_daemon_up{cluster="b", daemon="slurmctld", role="primary"}', values: 1 0 0 1x9}
+      - {series: 'slurm_daemon_active{cluster="a", daemon="slurmctld", role="backup"}', values: 0 1x9}
+      - {series: 'slurm_daemon_active{cluster="b", daemon="slurmctld", role="primary"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: SlurmDaemonDown, eval_time: 5m, exp_alerts: []}
+      - {alertname: SlurmBackupInCharge, eval_time: 5m, exp_alerts: []}
+      - alertname: SlurmDaemonDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {cluster: a, daemon: slurmdbd, role: primary, severity: critical}
+            exp_annotations:
+              summary: "a: the primary slurmdbd is down"
+              description: It does not answer the collector's host.
+      - alertname: SlurmBackupInCharge
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {cluster: a, role: backup, severity: warning}
+            exp_annotations:
+              summary: "a: the backup controller is in charge"
+              description: The primary takes control again when it starts.
+
+  - name: a node crosses each line, and a busy one has a few failures
+    input_series:
+      - {series: 'slurm_node_trouble_jobs_failed_quickly{cluster="a", node="n1"}', values: 9 10}
+      - {series: 'slurm_node_trouble_jobs_ended{cluster="a", node="n1"}', values: 9 20}
+      - {series: 'slurm_node_trouble_jobs_failed_quickly{cluster="a", node="n2"}', values: 30 30}
+      - {series: 'slurm_node_trouble_jobs_ended{cluster="a", node="n2"}', values: 61 61}
+      - {series: 'slurm_node_trouble_down_events{cluster="a", node="n1"}', values: 2 3}
+      - {series: 'slurm_node_trouble_completing_seconds{cluster="a", node="n1"}', values: 900 960}
+    alert_rule_test:
+      - {alertname: SlurmNodeFailingJobs, eval_time: 0m, exp_alerts: []}
+      - {alertname: SlurmNodeFlapping, eval_time: 0m, exp_alerts: []}
+      - {alertname: SlurmNodeStuckCompleting, eval_time: 0m, exp_alerts: []}
+      - alertname: SlurmNodeFailingJobs
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {cluster: a, node: n1, severity: critical}
+            exp_annotations:
+              summary: "a: 10 jobs failed at once on n1"
+              description: Drain it, and look at sacct --nodelist and its slurmd's log.
+      - alertname: SlurmNodeFlapping
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {cluster: a, node: n1, severity: warning}
+            exp_annotations:
+              summary: "a: n1 went down 3 times"
+              description: sacctmgr show event gives the reasons.
+      - alertname: SlurmNodeStuckCompleting
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {cluster: a, node: n1, severity: warning}
+            exp_annotations:
+              summary: "a: n1 is stuck completing"
+              description: Its Epilog hangs, or a process cannot be killed. See scontrol completing.
+
+  - name: an allocation runs out, and a limit on running CPUs is met
+    input_series:
+      - {series: 'slurm_limit_used_ratio{cluster="a", account="lab", kind="tres_seconds", resource="cpu"}', values: 0.89 0.9x20}
+      - {series: 'slurm_limit_used_ratio{cluster="a", account="lab", kind="tres", resource="cpu"}', values: 1x21}
+    alert_rule_test:
+      - {alertname: SlurmAllocationNearlySpent, eval_time: 15m, exp_alerts: []}
+      - alertname: SlurmAllocationNearlySpent
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {cluster: a, account: lab, kind: tres_seconds, resource: cpu, severity: warning}
+            exp_annotations:
+              summary: "a: lab has spent 90% of its cpu time"
+              description: Its jobs will soon be held back. See slurm-collectors show --only limits.

@@ -45,6 +45,60 @@ groups:
 
   - name: slurm
     rules:
+      # Either controller, or slurmdbd.
+      - alert: SlurmDaemonDown
+        expr: max by (cluster, daemon, role) (slurm_daemon_up) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.cluster }}: the {{ $labels.role }} {{ $labels.daemon }} is down"
+          description: It does not answer the collector's host.
+
+      - alert: SlurmBackupInCharge
+        expr: max by (cluster, role) (slurm_daemon_active{role!="primary"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster }}: the {{ $labels.role }} controller is in charge"
+          description: The primary takes control again when it starts.
+
+      - alert: SlurmNodeFailingJobs
+        expr: >-
+          max by (cluster, node) (slurm_node_trouble_jobs_failed_quickly) >= 10
+          >= max by (cluster, node) (slurm_node_trouble_jobs_ended) / 2
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.cluster }}: {{ $value }} jobs failed at once on {{ $labels.node }}"
+          description: Drain it, and look at sacct --nodelist and its slurmd's log.
+
+      - alert: SlurmNodeFlapping
+        expr: max by (cluster, node) (slurm_node_trouble_down_events) >= 3
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster }}: {{ $labels.node }} went down {{ $value }} times"
+          description: sacctmgr show event gives the reasons.
+
+      - alert: SlurmNodeStuckCompleting
+        expr: max by (cluster, node) (slurm_node_trouble_completing_seconds) > 15 * 60
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster }}: {{ $labels.node }} is stuck completing"
+          description: Its Epilog hangs, or a process cannot be killed. See scontrol completing.
+
+      # A limit on what runs at once is meant to be reached, so only limits on time count.
+      - alert: SlurmAllocationNearlySpent
+        expr: >-
+          max by (cluster, account, user, partition, qos, kind, resource) (
+            slurm_limit_used_ratio{kind=~"tres_seconds|wall_seconds"}
+          ) >= 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.cluster }}: {{ or $labels.user $labels.account $labels.qos }} has spent
+            {{ $value | humanizePercentage }} of its {{ $labels.resource }} time
+          description: Its jobs will soon be held back. See slurm-collectors show --only limits.
+
       # Drained nodes are left out: somebody, or a health check, meant that.
       - alert: SlurmNodesLost
         expr: >-

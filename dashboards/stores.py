@@ -165,7 +165,8 @@ class Graphite:
         series = f"aliasSub({series}, '{path}', '{values}')"
         if query.summed:
             series = f"groupByNode({series}, 0, 'sum')"
-        changes = {f" {NO_VALUE}$": ""} if len(query.by) > 1 else {}
+        empty = f"^({NO_VALUE} )+| {NO_VALUE}(?= |$)" if len(query.by) > 3 else f" {NO_VALUE}$"
+        changes = {empty: ""} if len(query.by) > 1 else {}
         if query.legend:
             changes["$"] = f" {query.legend}"
         # Graphite cannot undo the escaping, so only these two, which are common in names, are.

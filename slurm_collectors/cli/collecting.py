@@ -9,7 +9,7 @@ from typing import cast
 import click
 from msgspec.structs import replace
 
-from .. import formats
+from .. import formats, schemas
 from ..collection import Collector
 from ..collection.collector import is_chosen_host
 from ..sections import SECTIONS, defaults
@@ -63,7 +63,11 @@ def show(options: Options) -> None:
         ldap=config.ldap if "ldap" in only else None,
     )
     collection = Collector(config, io).collect()
-    Console(highlight=False).print(Group(*screen(collection.snapshot, collection.points(), only)))
+    points, of_plugins = collection.points(), []
+    if set(only) - SECTIONS.keys():
+        native = {metric.measurement.name for metric in schemas.load("native").metrics}
+        of_plugins = [point for point in points if point.measurement not in native]
+    Console(highlight=False).print(Group(*screen(collection.snapshot, points, only, of_plugins)))
     sys.exit(1 if collection.failures else 0)
 
 

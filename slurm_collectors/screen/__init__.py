@@ -11,7 +11,6 @@ from rich.text import Text
 
 from ..model.snapshot import Snapshot
 from ..points import Point
-from ..sections import SECTIONS
 from . import views
 from .capacity import capacity
 from .node import node_tables
@@ -19,7 +18,10 @@ from .tables import TOP, Row, Rows, plain
 
 
 def screen(
-    snapshot: Snapshot, points: Sequence[Point], asked: Collection[str] = ()
+    snapshot: Snapshot,
+    points: Sequence[Point],
+    asked: Collection[str] = (),
+    of_plugins: Sequence[Point] = (),
 ) -> Iterator[RenderableType]:
     """`points` are native ones, under the default prefix.
 
@@ -43,8 +45,7 @@ def screen(
             yield from views.tables(views.OF_SECTION[name](rows, snapshot), most, name)
     if snapshot.local_jobs:
         yield from node_tables(snapshot.local_jobs)
-    if set(asked) - SECTIONS.keys():
-        yield from views.tables(views.of_plugins(points), most)
+    yield from views.tables(views.of_plugins(of_plugins), most)
 
 
 def _wrong(snapshot: Snapshot, rows: Rows, asked: Collection[str]) -> Iterator[str]:

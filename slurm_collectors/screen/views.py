@@ -8,7 +8,6 @@ from typing import Callable, NamedTuple
 
 from rich.console import RenderableType
 
-from .. import schemas
 from ..model.snapshot import Snapshot
 from ..points import Point
 from .tables import Cell, Row, Rows, add_row, duration, new_table, plain
@@ -260,11 +259,10 @@ def _states(rows: Rows, _: Snapshot) -> Iterator[View]:
 
 
 def of_plugins(points: Iterable[Point]) -> Iterator[View]:
-    own = {metric.measurement.name for metric in schemas.load("native").metrics}
     found: dict[str, list[list[Cell]]] = defaultdict(list)
     for point in points:
         tags = " ".join(value for tag, value in point.tags.items() if tag != "cluster")
-        for field, value in point.fields.items() if point.measurement not in own else ():
+        for field, value in point.fields.items():
             found[point.measurement].append([tags, field, _number(value)])
     return (View((name, "field", ">value"), cells) for name, cells in found.items())
 

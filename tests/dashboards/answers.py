@@ -10,6 +10,9 @@ import re
 from pytest import approx
 
 from slurm_collectors.metrics import local_jobs
+from slurm_collectors.metrics.cluster import gpu_type
+from slurm_collectors.metrics.limits import limit
+from slurm_collectors.metrics.node_trouble import node_trouble
 from slurm_collectors.points import Point
 from slurm_collectors.sources.cli.shares import SHARES
 
@@ -17,7 +20,8 @@ from ..support import MIB
 from .timeline import BEFORE, BUSY
 
 BUCKETS = ("allocated", "free", "stranded", "reserved", "unavailable", "planned", "powered_down")
-SECTIONS = ("nodes", "jobs", "fairshare", "scheduler", "licenses", "reservations", "usage")
+SECTIONS = ("nodes", "jobs", "fairshare", "scheduler", "licenses", "reservations")
+SECTIONS += ("daemons", "usage")
 USERS = ("user1", "user2", "user3", "user4", "root")
 ACCOUNTS = ("physics", "bio.lab", "arts", "root")
 TYPES = ("a100", "h100", "1g.10gb")
@@ -83,6 +87,8 @@ WORKED_OUT = {
     "CPU-hours yesterday by user": _by(USERS, 3 * 8, 5 * 32, 7 * 4),
     "GPU-hours yesterday by user": _by(USERS, 3 * 2, 0, 7),
     "Weighted GPU-hours yesterday by user": _by(USERS, 3 * 2 * 2, 0, 7 * 5),
+    "Daemons up": {"slurmctld primary": 1, "slurmdbd primary": 1},
+    "Controller in charge": {"slurmctld primary": 1},
     "Sections read": dict.fromkeys(SECTIONS, 1),
     "Partial sections": dict.fromkeys(SECTIONS, 0),
 }
@@ -110,6 +116,31 @@ FROM_NODES = {
     "Idle GPUs by user": {"ann.lee": 3, "7001": 0},
     "Idle GPUs by node": {"g1": 3, "g2.rack": 0},
 }
+
+
+MADE_UP = {
+    "Jobs that failed quickly": {"c01": 60, "g2.rack": 0},
+    "Times down": {"c01": 0, "g2.rack": 3},
+    "Completing for": {"c01": 0, "g2.rack": 1000},
+    "Group limits used": {"bio.lab tres_seconds cpu": 0.95, "high jobs_running jobs": 1},
+    "Preemptible GPUs": {"a100": 3},
+}
+
+
+def made_up_points():
+    """Troubles that the reference cluster does not have."""
+    trouble = ("jobs_failed_quickly", "jobs_ended", "down_events", "completing_seconds")
+    rows = (
+        (node_trouble, ("c01",), dict(zip(trouble, (60, 61, 0, 0)))),
+        (node_trouble, ("g2.rack",), dict(zip(trouble, (0, 2, 3, 1000)))),
+        (limit, ("bio.lab", "", "", "", "tres_seconds", "cpu"), {"used_ratio": 0.95}),
+        (limit, ("", "", "", "high", "jobs_running", "jobs"), {"used_ratio": 1.0}),
+        (gpu_type, ("a100",), {"gpus_preemptible": 3}),
+    )
+    return [
+        Point(it.name, {"cluster": "lab", **dict(zip(it.tags, tags))}, fields, 0, it)
+        for it, tags, fields in ((metric.measurement, *rest) for metric, *rest in rows)
+    ]
 
 
 def node_points():
@@ -147,6 +178,7 @@ def right_answers(timeline, minutes):
     return {
         **WORKED_OUT,
         **FROM_NODES,
+        **MADE_UP,
         **_fair_share(moment.sshare),
         **_scheduler(moment.sdiag),
         **rates,

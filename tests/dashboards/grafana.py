@@ -89,7 +89,10 @@ class InfluxViewer(Viewer):
             tags = {f"tag_{tag}": value for tag, value in series.get("tags", {}).items()}
             # Grafana joins the ends of a missing row, so a gap has to be a row with a null.
             points = dict(series["values"])
-            yield fill(target["alias"], tags).strip(), [points[when] for when in self.times]
+            yield (
+                " ".join(fill(target["alias"], tags).split()),
+                [points[when] for when in self.times],
+            )
 
 
 class PrometheusViewer(Viewer):
@@ -115,4 +118,4 @@ class PrometheusViewer(Viewer):
             name = target["legendFormat"]
             for label, value in labels:
                 name = name.replace(f"{{{{{label}}}}}", value)
-            yield re.sub(r"\{\{\w+\}\}", "", name).strip(), points
+            yield " ".join(re.sub(r"\{\{\w+\}\}", "", name).split()), points

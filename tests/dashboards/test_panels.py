@@ -7,7 +7,16 @@ from msgspec.structs import replace
 
 from ..support import select
 from . import feeding
-from .answers import BUCKETS, FROM_NODES, SECTIONS, counters, node_points, right_answers
+from .answers import (
+    BUCKETS,
+    FROM_NODES,
+    MADE_UP,
+    SECTIONS,
+    counters,
+    made_up_points,
+    node_points,
+    right_answers,
+)
 from .grafana import NAMES, rules
 from .timeline import BEFORE, BUSY, DOWN, LAST, RESET, STILL_DOWN, tell
 
@@ -39,7 +48,9 @@ def neighbours(points):
 @pytest.fixture(scope="module")
 def viewers(timeline):
     # The neighbours go on through the outage.
-    others = neighbours(timeline.moments[BEFORE].collection.points()) + node_points()
+    others = (
+        neighbours(timeline.moments[BEFORE].collection.points()) + node_points() + made_up_points()
+    )
     collections = [moment.collection.points() + others for moment in timeline.moments]
     feeds = feeding.graphite_viewers, feeding.influxdb_viewers, feeding.prometheus_viewers
     with contextlib.ExitStack() as stack:
@@ -79,8 +90,15 @@ def test_an_outage_is_a_gap_and_the_health_panels_tell_of_it(seen, moment):
         *HEALTH,
         *from_ledger,
         *FROM_NODES,
+        *MADE_UP,
+        *("Daemons up", "Controller in charge"),
     }
-    assert at(moment, seen["Sections read"]) == {**dict.fromkeys(SECTIONS, 0), "usage": 1}
+    assert at(moment, seen["Daemons up"]) == {"slurmctld primary": 0, "slurmdbd primary": 1}
+    assert at(moment, seen["Sections read"]) == {
+        **dict.fromkeys(SECTIONS, 0),
+        "daemons": 1,
+        "usage": 1,
+    }
     assert at(moment, seen["Last success"])["jobs"] == at(RESET, seen["Last success"])["jobs"]
 
 
@@ -141,10 +159,21 @@ def test_the_alerts_find_the_reference_clusters_troubles(viewers):
             for sample in viewer.server.api("query", query=rule["expr"], time=when)["result"]
         }
 
+    made_up = {
+        ("SlurmGpusHeldIdle", "lab", "g1", "ann.lee"),
+        ("SlurmNodeFailingJobs", "lab", "c01"),
+        ("SlurmNodeFlapping", "lab", "g2.rack"),
+        ("SlurmNodeStuckCompleting", "lab", "g2.rack"),
+        ("SlurmAllocationNearlySpent", "bio.lab", "lab", "tres_seconds", "cpu"),
+    }
     assert conditions(BUSY) == {
-        (idle := ("SlurmGpusHeldIdle", "lab", "g1", "ann.lee")),
+        *made_up,
         ("SlurmNodesLost", "lab"),
         ("SlurmGpusStranded", "lab", "gpu", "a100"),
     }
-    failing = {("SlurmCollectionFailing", "lab", each) for each in SECTIONS if each != "usage"}
-    assert conditions(DOWN) == {idle, *failing}
+    failing = {("SlurmCollectionFailing", "lab", each) for each in SECTIONS[:-2]}
+    assert conditions(DOWN) == {
+        *made_up,
+        *failing,
+        ("SlurmDaemonDown", "lab", "slurmctld", "primary"),
+    }

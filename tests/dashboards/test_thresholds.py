@@ -12,7 +12,7 @@ from slurm_collectors.points import Point
 
 from ..lab.daemon import wait_for
 from ..support import replay, select
-from .answers import node_points
+from .answers import made_up_points, node_points
 from .collectd_socket import collectd
 from .grafana import DASHBOARDS, MINUTE
 
@@ -29,12 +29,19 @@ CASES = [
     ("collector~nodes", "up", 1, 0, "FAILURE", 10),
     ("collector~jobs", "up", 1, 0, "FAILURE", 10),
     ("usage_ledger", "age_seconds", 2 * DAY, 2 * DAY + 1, "WARNING", 0),
+    ("daemon~slurmdbd~primary", "up", 1, 0, "FAILURE", 5),
+    ("daemon~slurmctld~backup", "active", 0, 1, "WARNING", 5),
     ("node_state~down", "nodes", 0, 1, "FAILURE", 15),
     ("node_state~not_responding", "nodes", 0, 1, "FAILURE", 15),
     ("cluster", "pending_oldest_seconds", 2 * DAY, 2 * DAY + 1, "WARNING", 15),
     ("scheduler", "dbd_agent_queue_size", 100, 101, "WARNING", 15),
     ("scheduler", "dbd_agent_queue_size", 100, 5001, "FAILURE", 15),
     ("license~matlab", "free", 1, 0, "WARNING", 30),
+]
+ON_ANY_NODE = [
+    ("node_trouble~c01", "jobs_failed_quickly", 9, 10, "FAILURE", 0),
+    ("node_trouble~c01", "down_events", 2, 3, "WARNING", 0),
+    ("node_trouble~c01", "completing_seconds", 900, 901, "WARNING", 0),
 ]
 _marks = itertools.count()
 
@@ -44,7 +51,9 @@ def points():
     synced = Point(
         "slurm_usage_ledger", {"cluster": "lab"}, {"age_seconds": 0}, 0, ledger.measurement
     )
-    return [synced, *replay("24.11")]
+    controller, database = select(replay("26.05"), "slurm_daemon")
+    backup = replace(controller, tags={**controller.tags, "role": "backup"}, fields={"active": 0})
+    return [synced, backup, database, made_up_points()[0], *replay("24.11")]
 
 
 class Watch:
@@ -81,7 +90,9 @@ def test_every_threshold_has_a_case():
     assert set(re.findall(r'Instance "lab~(.+)"', THRESHOLDS)) == {case[0] for case in CASES}
 
 
-@pytest.mark.parametrize(("series", "field", "good", "bad", "severity", "hits"), CASES)
+@pytest.mark.parametrize(
+    ("series", "field", "good", "bad", "severity", "hits"), CASES + ON_ANY_NODE
+)
 def test_it_fires_only_once_the_fault_has_lasted_and_then_clears(
     watch, points, series, field, good, bad, severity, hits
 ):
@@ -113,7 +124,8 @@ def test_on_the_reference_cluster_only_the_down_node_is_reported(watch, points):
 
 def test_a_silent_collector_is_reported_once_for_each_watched_section(watch, points):
     now = int(time.time())
-    watch.collectd.put((replace(point, timestamp=now) for point in points), interval=1)
+    quiet = (point for point in points if point.measurement != "slurm_node_trouble")
+    watch.collectd.put((replace(point, timestamp=now) for point in quiet), interval=1)
     output = watch.collectd.daemon.output
     wait_for(lambda: output().count("has not been updated") >= 2, "collectd to miss the values")
     # The health values came last, so all others had gone missing by then.

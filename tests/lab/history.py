@@ -96,6 +96,7 @@ def stage(cluster, jobs):
             allocated,
             uid if job.state == "CANCELLED" else UNSET,
             job.limit or UNSET,
+            job.nodes,
         )
         tables["job"].append((index, job.id or index, *who, STATES[job.state], *when, *ending))
         tables["step"] += [(index, n, 3, *step) for n, step in enumerate(job.steps)]

@@ -98,7 +98,7 @@ def test_a_failure_is_seen_under_a_parent_that_ignores_sigchld(tmp_path):
 def test_missing_slurm_says_what_to_set(tmp_path):
     done = run_cli("collect", status=1)
     assert "set cli.bin_dir" in done.stderr
-    assert [" up=0i," in line for line in done.stdout.splitlines()] == [True] * 6
+    assert [" up=0i," in line for line in done.stdout.splitlines()] == [True] * 7
 
 
 def test_an_answer_past_the_limit_is_refused():

@@ -21,8 +21,8 @@ def read(tmp_path):
         with contextlib.ExitStack() as stack:
             own = cluster.config
             if source == "rest":
-                (folder / "token").write_text(cluster.root_token)
-                rest = {"url": cluster.rest_url(), "token_file": str(folder / "token")}
+                (tmp_path / "token").write_text(cluster.root_token)
+                rest = {"url": cluster.rest_url(), "token_file": str(tmp_path / "token")}
                 own = {"source": "rest", "rest": rest, "cluster": cluster.name}
             elif source == "pyslurm":
                 stack.enter_context(python_of(cluster.root, folder))

@@ -62,7 +62,8 @@ def test_one_controller_and_no_accounting(any_release, database, read):
     layout, settings = [node("c01"), "PartitionName=p Nodes=ALL"], {"AccountingStorageType": None}
     settings |= {"AccountingStorageTRES": None, "PriorityType": None}
     with Cluster(ALL_RELEASES[any_release], None, layout, settings=settings) as cluster:
-        for source in sources_of(cluster):
+        # Older slurmrestds start with no slurmdbd only if they are told which plugins to load.
+        for source in sources_of(cluster) if any_release == "26.05" else ["cli"]:
             points = read(cluster, source, sections=["daemons"])
             assert daemons(points) == {"slurmctld primary": (1, 1)}, source
             assert fields(points, "slurm_collector")["partial"] == 0, source

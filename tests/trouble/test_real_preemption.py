@@ -1,5 +1,7 @@
 """What is counted as preemptible is what Slurm then preempts."""
 
+import re
+
 import pytest
 
 from ..lab.cluster import Cluster, node
@@ -28,6 +30,13 @@ def staged(root, database, kind):
     return Cluster(
         root, database, LAYOUT + (BY_QOS if kind == "qos" else BY_PARTITION), settings=settings
     )
+
+
+def preempted(cluster):
+    ids = re.findall(
+        r"preempted JobId=(\d+) has been killed", cluster.daemons["slurmctld"].output()
+    )
+    return {("one", "two", "kept", "aside")[int(number) - 1] for number in ids}
 
 
 def experiment(cluster, kind, sources, read):
@@ -62,13 +71,12 @@ def experiment(cluster, kind, sources, read):
         }
         (a100,) = select(points, "slurm_partition_gpu_type", partition="condo", type="a100")
         assert (a100.fields["free"], a100.fields["gpus_preemptible"]) == (0, 3)
-    for options in ("-w g1 --gres=gpu:a100:3 -n1", "-w g2 -n32"):
-        cluster.run(f"salloc -Q --no-shell {high} {options} --mem=1G -J owner", "user2")
-    states = cluster.run("squeue -h -t all -o %j=%T").split()
-    assert sorted(states) == [
-        *("aside=RUNNING", "kept=RUNNING", "one=PREEMPTED"),
-        *("owner=RUNNING", "owner=RUNNING", "two=PREEMPTED"),
-    ]
+    # The lab's nodes take long to finish a job, so the owner's own start is not waited for.
+    for options, victims in (("-w g1 --gres=gpu:a100:3", {"one"}), ("-w g2 -n32", {"one", "two"})):
+        cluster.queue_job("user2", f"{high} {options} -N1 --mem=1G -J owner")
+        wait_for(lambda: preempted(cluster) == victims, victims)  # noqa: B023
+        cluster.run("scancel -n owner")
+    assert set(cluster.run("squeue -h -t R -o %j").split()) == {"aside", "kept"}
     assert fields(read(cluster), "slurm_cluster")["cpus_preemptible"] == 2 * aside
 
 

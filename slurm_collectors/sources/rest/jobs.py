@@ -33,8 +33,8 @@ class _Job(Struct, gc=False):
 
 
 class _PlacedJob(_Job, gc=False):
-    nodes: Text
-    end_time: Number
+    nodes: Text = None
+    end_time: Number = None
 
 
 def parse_jobs(
@@ -55,7 +55,7 @@ def parse_jobs(
             job.tres_alloc_str or job.tres_req_str or "",
             job.state_description or job.state_reason or "",
         )
-        place = (job.nodes or "", job.end_time) if isinstance(job, _PlacedJob) else None
+        place = (job.nodes, job.end_time) if isinstance(job, _PlacedJob) and job.nodes else None
         times = job.submit_time, job.eligible_time, job.start_time
         jobs.add(key, job.array_task_string, *times, place)
 

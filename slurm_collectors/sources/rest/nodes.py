@@ -147,7 +147,7 @@ def _partition(row: _Partition) -> Partition:
         "MaxCPUsPerSocket": parse_int(most.cpus_per_socket),
         "SelectTypeParameters": ",".join(words(row.select_type)),
         "PriorityTier": parse_int(row.priority.tier) if row.priority else None,
-        "PreemptMode": ",".join(words(row.preempt_mode)),
+        "PreemptMode": ",".join(x for x in words(row.preempt_mode) if x != "CLUSTER_GLOBAL"),
         "TotalNodes": parse_int(
             row.nodes.total if isinstance(row.nodes, _Nodes) else row.total_nodes
         ),
