@@ -27,7 +27,7 @@ def read(tmp_path):
             elif source == "pyslurm":
                 stack.enter_context(python_of(cluster.root, folder))
                 own = {**pyslurm_keys(cluster, folder), **own}
-            return collect(isolated(folder, **{**own, **keys}))
+            return collect(isolated(tmp_path, **{"state_dir": folder, **own, **keys}))
 
     return points
 

@@ -36,7 +36,8 @@ def preempted(cluster):
     ids = re.findall(
         r"preempted JobId=(\d+) has been killed", cluster.daemons["slurmctld"].output()
     )
-    return {("one", "two", "kept", "aside")[int(number) - 1] for number in ids}
+    names = dict(row.split("=") for row in cluster.run("squeue -h -t all -o %i=%j").split())
+    return {names[number] for number in ids}
 
 
 def experiment(cluster, kind, sources, read):

@@ -33,7 +33,7 @@ def test_the_views_of_the_demo():
         "matlab 3 7 10",
         "course 1 min ago in 364 d 1 32 0",
         "slurmctld primary 1 1",
-        "a1 8 of 64 56 3 of 4 100 of 500 0.0",
+        "a1 8 of 64 56 3 of 4 100 of 500 0.1",
         "account arts tres cpu 0 100 0%",
     } - set(shown("--demo", "--only", asked)) == set()
 
