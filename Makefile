@@ -4,7 +4,7 @@ IS_ROOT := $(filter 0,$(shell id -u))
 # The daemon tests mostly wait, so more workers than cores pay off.
 PYTEST := $(BIN)/pytest -n 4 --dist loadfile
 
-.PHONY: demo test quick lint lab recordings docs
+.PHONY: demo test quick lint lab recordings docs deb rpm
 
 demo: .venv/installed
 	@$(BIN)/slurm-collectors show --demo
@@ -21,11 +21,11 @@ lint: .venv/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict slurm_collectors collectd/*.py diamond/*.py dashboards benchmarks examples \
-		docs/generate.py
+		packages docs/generate.py
 
 lab: .venv/tools
-	@dpkg -s debootstrap gcc libldap-dev libsasl2-dev >/dev/null 2>&1 || { apt-get update -qq; \
-		apt-get install -y -qq debootstrap debian-archive-keyring gcc libldap-dev libsasl2-dev; }
+	@dpkg -s debootstrap gcc libldap-dev libsasl2-dev rpm >/dev/null 2>&1 || { apt-get update -qq; \
+		apt-get install -y -qq debootstrap debian-archive-keyring gcc libldap-dev libsasl2-dev rpm; }
 	$(BIN)/pip install -q python-ldap
 	$(BIN)/python -m tests.lab install
 
@@ -36,6 +36,10 @@ recordings: lab
 docs: .venv/tools
 	$(BIN)/python -m docs.generate
 	$(BIN)/python -m dashboards.generate
+
+# These need dpkg-deb and rpmbuild, and write to dist/.
+deb rpm: .venv/tools
+	$(BIN)/python -m packages $@
 
 .venv/installed: setup.cfg
 	$(PYTHON) -m venv .venv

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import random
+import re
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -36,6 +37,14 @@ def big_cluster(root: Any, database: Any, nodes: int, has_metrics: bool = False)
         "MessageTimeout": 100,
     }
     with Cluster(root, database, layout, "big", settings) as cluster:
+        # The daemons have read a line for each node, which gives all the address of the one slurmd.
+        # The commands need no addresses, so they get ranges, as a site writes them.
+        rest = re.sub(r"(?m)^NodeName=.*\n", "", cluster.conf.read_text())
+        shape = "CPUs=64 Sockets=2 CoresPerSocket=32 ThreadsPerCore=1 RealMemory=256000"
+        cluster.conf.write_text(
+            f"{rest}NodeName=c[0-{nodes - nodes // 10 - 1}] {shape}\n"
+            f"NodeName=g[0-{nodes // 10 - 1}] {shape} Gres=gpu:a100:4\n"
+        )
         _add_associations(cluster, users)
         _submit(cluster, "".join(_jobs(names, len(users))))
         yield cluster

@@ -27,7 +27,12 @@ def bare_commands(cluster: Any) -> Work:
         shares.SHARES,
         scheduler.SCHEDULER,
     )
-    argvs += (controller.LICENSES, controller.RESERVATIONS)
+    argvs += (
+        controller.LICENSES,
+        controller.RESERVATIONS,
+        ("scontrol", "ping"),
+        ("sacctmgr", "ping"),
+    )
     commands = [[cluster.bin_dir / argv[0], *argv[1:]] for argv in argvs]
 
     def work() -> float:

@@ -20,7 +20,16 @@ collectd: Any = importlib.import_module("collectd")
 GRACE = 10
 MAX_BATCH, MAX_LOG, MAX_LOG_LINES = 64 << 20, 8 << 10, 20
 LEVELS = {"W! ": collectd.warning, "I! ": collectd.info, "D! ": collectd.debug}
-SETTINGS = ("Command", "ConfigFile", "Sections", "Timeout", "Interval", "Host", "Arguments")
+SETTINGS = (
+    "Command",
+    "ConfigFile",
+    "Sections",
+    "Timeout",
+    "Interval",
+    "Layout",
+    "Host",
+    "Arguments",
+)
 
 blocks: List["Block"] = []
 
@@ -36,7 +45,7 @@ class Block:
         self.name = f"slurm-{len(blocks) + 1}" if blocks else "slurm"
         self.command: List[str] = []
         self.arguments: List[str] = []
-        self.host, self.interval, self.timeout = "slurm", 60.0, 30.0
+        self.host, self.interval, self.timeout = "", 60.0, 30.0
         self.mistake, self.is_failing = "", False
         self.health: List[List[str]] = []
         self.process: Optional["subprocess.Popen[bytes]"] = None
@@ -66,6 +75,10 @@ class Block:
             self.arguments += ["--config", words[0]]
         elif key == "host":
             self.host = words[0]
+        elif key == "layout":
+            if words[0].lower() not in ("measurement", "instance"):
+                raise ValueError('is "measurement" or "instance"')
+            self.arguments += ["--layout", words[0].lower()]
         elif not re.fullmatch(r"\d+(\.\d+)?", words[0]) or not float(words[0]):
             raise ValueError("takes a number of seconds above 0")
         elif key == "interval":
@@ -87,7 +100,7 @@ class Block:
             self.is_failing = bool(failure)
             message = printable(failure or "all sections are collected again")
             collectd.Notification(
-                host=self.host,
+                host=self.host_of(self.health[0] if self.health else []),
                 plugin=self.name,
                 type="gauge",
                 type_instance="up",
@@ -100,21 +113,25 @@ class Block:
         health, failed = [], []
         for kind, *cells in rows(batch):
             if kind == "value":
-                self.put(cells[:3], float(cells[3]), int(cells[4]))
+                self.put(cells[:-2], float(cells[-2]), int(cells[-1]))
             elif kind == "health":
-                health.append(cells[:3])
+                health.append(cells)
             elif kind == "failed":
                 failed.append(cells)
         self.health = health
         return ", ".join(row[0] for row in failed) + f" failed: {failed[0][1]}" if failed else ""
 
+    def host_of(self, name: List[str]) -> str:
+        """collectd puts its own name for an empty one."""
+        return name[0] and (self.host or name[0]) if len(name) > 3 else self.host or "slurm"
+
     def put(self, name: List[str], value: float, when: int) -> None:
         collectd.Values(
-            host=self.host,
-            plugin=name[0],
-            plugin_instance=name[1],
+            host=self.host_of(name),
+            plugin=name[-3],
+            plugin_instance=name[-2],
             type="gauge",
-            type_instance=name[2],
+            type_instance=name[-1],
         ).dispatch(values=[value], time=when, interval=self.interval)
 
     def run_core(self) -> bytearray:

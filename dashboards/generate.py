@@ -12,7 +12,7 @@ from grafanalib import core as grafana  # type: ignore[import-untyped]
 
 from .description import BUCKET_COLORS, CHOICES, ROWS
 from .model import INTERVAL, VARIABLES, Panel
-from .stores import STORES, Json, Store
+from .stores import STORES, GraphiteByMeasurement, Json, Store
 
 FOLDER = Path(__file__).parent / "grafana"
 # Grafana 9's. It has data sources as a type and a uid, and later releases migrate from it.
@@ -50,6 +50,8 @@ def _source(store: Store) -> Json:
 def _variables(store: Store) -> Iterator[Any]:
     yield grafana.Template("datasource", store.plugin, label="Data source", type="datasource")
     yield grafana.Template("prefix", store.prefix, store.prefix, label="Prefix", type="textbox")
+    if isinstance(store, GraphiteByMeasurement):
+        yield grafana.Template("root", "", label="write_graphite's Prefix", type="textbox")
     for variable in CHOICES:
         query, pattern = store.choices(variable)
         yield grafana.Template(

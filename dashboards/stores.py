@@ -156,13 +156,15 @@ class Graphite:
     def _only_own(self, query: Query, series: str) -> str:
         return series
 
-    def _named(self, query: Query, series: str) -> str:
-        # Counted from the field's end of the path, since a prefix may have any depth.
+    def _pattern(self, query: Query) -> str:
+        """Captures the tags in `by`, from the field's end, since a prefix may have any depth."""
         joiner, part = f"[{self.joiner}]", f"[^{self.joiner}]+"
         parts = (f"({part})" if tag in query.by else part for tag in query.path_tags)
-        path = f"^.*{joiner}{joiner.join(parts)}[.]{self.before_field}{query.field}.*"
+        return f"^.*{joiner}{joiner.join(parts)}[.]{self.before_field}{query.field}.*"
+
+    def _named(self, query: Query, series: str) -> str:
         values = " ".join(f"\\{n + 1}" for n in range(len(query.by)))
-        series = f"aliasSub({series}, '{path}', '{values}')"
+        series = f"aliasSub({series}, '{self._pattern(query)}', '{values}')"
         if query.summed:
             series = f"groupByNode({series}, 0, 'sum')"
         empty = f"^({NO_VALUE} )+| {NO_VALUE}(?= |$)" if len(query.by) > 3 else f" {NO_VALUE}$"
@@ -189,9 +191,43 @@ class GraphiteFromCollectd(Graphite):
         return f"exclude({series}, '{too_many}')" if query.absent_tags else series
 
 
+class GraphiteByMeasurement(Graphite):
+    """The paths of write_graphite with `Layout "measurement"`: alpha.slurm_partition-gpu.gauge-up.
+
+    What a node reports of itself lies under its own host name, and names no cluster.
+    """
+
+    def __init__(self, title: str, separator: str) -> None:
+        self.title, self._separator = title, separator
+
+    def choices(self, variable: Variable) -> tuple[str, str]:
+        if variable.tag == "cluster":
+            path = self._path("*", variable, ["{nodes,jobs}"])
+            return f"expand({path})", f"/([^.]+)[.][^.]+_{variable.measurement}[-.]/"
+        path = self._path(_value("cluster"), variable, ["*"])
+        return f"expand({path})", f"/_{variable.measurement}[-.]([^.]+)[.]gauge/"
+
+    def _path(self, cluster: str, of: Query | Variable, tags: list[str]) -> str:
+        host, *rest = tags if of.measurement.endswith("_use") else [cluster, *tags]
+        plugin = self._separator.join(filter(None, [of.measurement, JOINER.join(rest)]))
+        return f"${{root}}{host}.${{prefix}}_{plugin}.gauge{self._separator}{of.field}"
+
+    def _pattern(self, query: Query) -> str:
+        parts = [
+            f"([^.({JOINER}]+)" if tag in query.by else f"[^.({JOINER}]+" for tag in query.path_tags
+        ]
+        host, *rest = parts if query.measurement.endswith("_use") else ["[^.]+", *parts]
+        instance = f"[-.]{JOINER.join(rest)}" if rest else ""
+        return (
+            f"^(?:.*[.(])?{host}[.][^.]+?_{query.measurement}{instance}[.]gauge[-.]{query.field}.*"
+        )
+
+
 STORES: dict[str, Store] = {
     "prometheus": Prometheus(),
     "influxdb": InfluxDB(),
     "graphite": Graphite(),
     "graphite-collectd": GraphiteFromCollectd(),
+    "collectd-measurement": GraphiteByMeasurement("collectd, by measurement", "-"),
+    "collectd-separate": GraphiteByMeasurement("collectd, SeparateInstances", "."),
 }

@@ -45,6 +45,8 @@ class Point(Struct, gc=False):
     timestamp: int
     """Seconds since the epoch."""
     declaration: Measurement
+    is_local: bool = False
+    """It is of this host, so every host reports its own."""
 
     def __repr__(self) -> str:
         return f"Point({self.measurement!r}, {self.tags!r}, {self.fields!r}, {self.timestamp})"

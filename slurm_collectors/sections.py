@@ -91,6 +91,8 @@ _TABLE = (
             reader="usage.totals", is_recorded=False, needs_sync=True, checks="doctor.usage"),
     Section("job_details", "Single jobs, for the `monster` output. It has no metrics.", (),
             (Snapshot.job_details,), is_recorded=False, private_data=("jobs",)),
+    Section("ended_jobs", "Jobs that ended within `MinJobAge`, for the schema `vpenso`.", (),
+            (Snapshot.jobs, Snapshot.ended_jobs), private_data=("jobs",)),
     Section("groups", "Jobs by Unix group.", ("metrics.jobs",), reader="directory.unix_groups",
             follows="jobs", option="groups", is_recorded=False),
     Section("ldap", "Jobs by an LDAP attribute.", ("metrics.jobs",),

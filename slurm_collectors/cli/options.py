@@ -11,7 +11,7 @@ import click
 from msgspec.structs import replace
 
 from ..collection import Collector
-from ..config import Config, load
+from ..config import CLUSTERS, Config, load, path_of_cluster
 from ..config.values import SchemaName
 from ..sections import SECTIONS
 from ..sources.io import DEMO, LiveIO, ReplayIO
@@ -41,12 +41,39 @@ def _debug(context: click.Context, parameter: click.Parameter, is_on: bool) -> N
         log.setLevel(logging.DEBUG)
 
 
-config_option = click.option(
-    "--config",
-    "config_path",
-    metavar="FILE",
-    help="Else $SLURM_COLLECTORS_CONFIG, or /etc/slurm-collectors/config.yaml if it exists.",
-)
+def _note_cluster(context: click.Context, parameter: click.Parameter, name: str | None) -> None:
+    context.meta["cluster"] = name
+
+
+def _config_path(
+    context: click.Context, parameter: click.Parameter, path: str | None
+) -> str | None:
+    name = context.meta.get("cluster")
+    if name is not None and path:
+        raise click.UsageError("give --config or --cluster, not both")
+    return path if name is None else path_of_cluster(name)
+
+
+def config_option(function: Command) -> Command:
+    """Passes the path that either option gives as `config_path`."""
+    by_name = click.option(
+        "--cluster",
+        metavar="NAME",
+        is_eager=True,
+        expose_value=False,
+        callback=_note_cluster,
+        help=f"The config {CLUSTERS}/NAME.yaml, with a state folder of its own.",
+    )
+    by_path = click.option(
+        "--config",
+        "config_path",
+        metavar="FILE",
+        callback=_config_path,
+        help="Else $SLURM_COLLECTORS_CONFIG, or /etc/slurm-collectors/config.yaml if it exists.",
+    )
+    return by_path(by_name(function))
+
+
 debug_option = click.option(
     "--debug", is_flag=True, expose_value=False, callback=_debug, help="Log more, with tracebacks."
 )
@@ -68,7 +95,7 @@ _OVERRIDES = {
     "sections": ("--only", "SECTION,...", f"Collect these: {', '.join(SECTIONS)}."),
     "schemas": ("--schema", "NAME,...", f"Emit these sets of names: {', '.join(SCHEMAS)}."),
 }
-_OPTIONS = (
+_OPTIONS: tuple[Callable[[Command], Command], ...] = (
     config_option,
     *(
         click.option(flag, key, metavar=metavar, help=text, shell_complete=_complete)

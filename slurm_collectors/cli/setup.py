@@ -13,6 +13,7 @@ import click
 from .. import config
 from ..errors import CollectorError, ConfigError
 from .options import config_option, debug_option
+from .program import log
 
 SHARE = "share/slurm-collectors"
 # The samples are written for an installation here.
@@ -26,22 +27,36 @@ _UNQUOTABLE = re.compile(r"""["'\\$=\x00-\x1f]|%\(""")
     "agent", type=click.Choice(["collectd", "diamond", "telegraf", "systemd", "prolog"])
 )
 @click.option("--exec", "is_exec", is_flag=True, help="For Telegraf: the exec input, not execd.")
+@click.option(
+    "--output",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="For systemd: write the units into this folder.",
+)
 @config_option
 @debug_option
-def command(agent: str, is_exec: bool, config_path: str | None) -> None:
+def command(agent: str, is_exec: bool, output: Path | None, config_path: str | None) -> None:
     """Print an agent's config with this installation's paths, systemd's units, or the Prolog."""
     if is_exec and agent != "telegraf":
         raise click.UsageError("--exec goes with telegraf only")
+    if output and agent != "systemd":
+        raise click.UsageError("--output goes with systemd only; for the others, use >")
     if agent == "prolog":
         from ..sources.node.prolog import SCRIPT
 
         return click.echo(SCRIPT, nl=False)
-    found = config.load(config_path).path
-    config_file = os.path.abspath(found) if found else None
+    found = config.load(config_path)
+    config_file = os.path.abspath(found.path) if found.path else None
     if agent == "systemd":
-        from ..service.systemd import units
+        from ..service import systemd
 
-        click.echo(units(str(_bin_folder() / "slurm-collectors"), config_file), nl=False)
+        of = str(_bin_folder() / "slurm-collectors"), config_file, found.state_dir
+        if not output:
+            return click.echo(systemd.units(*of), nl=False)
+        for name, text in systemd.files(*of).items():
+            (output / name).parent.mkdir(parents=True, exist_ok=True)
+            (output / name).write_text(text, encoding="utf-8")
+            log.info("wrote %s", output / name)
     else:
         sample = "sample-exec.conf" if is_exec else "sample.conf"
         click.echo(_localize(agent, sample, config_file), nl=False)
@@ -55,6 +70,10 @@ def _localize(agent: str, sample: str, config_file: str | None) -> str:
         paths[config.DEFAULT_PATH] = config_file
         # In the samples `##` starts a remark, and `# ` a setting that is switched off.
         text = re.sub(rf"(?m)^( *)# (?=.*{re.escape(config.DEFAULT_PATH)})", r"\1", text)
+    if cluster := config.cluster_of(config_file):
+        # Diamond runs a collector once for each file that has its name and then a word.
+        text = text.replace("/SlurmCollector.conf,", f"/'SlurmCollector {cluster}.conf',")
+        text = text.replace(".d/slurm.conf", f".d/slurm-{cluster}.conf")
     for path in paths.values():
         if odd := _UNQUOTABLE.search(path):
             raise ConfigError(

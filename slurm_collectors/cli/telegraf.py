@@ -38,10 +38,10 @@ def main() -> None:
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     for name in SIGNALS:
         signal.signal(getattr(signal, name), lambda *_: None)
-    run_program(_command(signalled), "slurm-telegraf", LevelPrefix())
+    run_program(command_for(signalled), "slurm-telegraf", LevelPrefix())
 
 
-def _command(signalled: int) -> click.Command:
+def command_for(signalled: int) -> click.Command:
     from .. import __version__
     from ..formats import influx
     from .options import reads_slurm

@@ -114,8 +114,10 @@ class Gatherer:
         if settings.preempt_type == "qos" and snapshot.nodes and snapshot.jobs is not None:
             results.update(self._source([Snapshot.preemptible_qos], deadline))
         missing = [name for name, result in results.items() if result.status.unsupported]
-        if Snapshot.jobs in missing and Snapshot.job_nodes in results:
-            missing.append(Snapshot.job_nodes)
+        if Snapshot.jobs in missing:
+            missing += [
+                name for name in (Snapshot.job_nodes, Snapshot.ended_jobs) if name in results
+            ]
         if is_filled := missing and self._has_fallback():
             theirs = self._commands.fill_in(results, missing, settings.cluster, now, deadline)
         flag_stale(results)

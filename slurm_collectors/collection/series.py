@@ -45,7 +45,11 @@ def points_of(
     if metric.fold:
         rows, folded = _fold(rows, metric, config.max_series_per_tag)
         view.folded[metric.sections[0]] += folded
-    return list(as_points(measurement, rows, config, view.snapshot.cluster, timestamp))
+    points = list(as_points(measurement, rows, config, view.snapshot.cluster, timestamp))
+    scopes = {view.snapshot.health[each].is_local for each in metric.sections if view.up(each)}
+    for point in points if scopes == {True} or measurement.name in HEALTH else ():
+        point.is_local = bool(scopes) or "node" in point.tags
+    return points
 
 
 def as_points(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from typing import Union
 
@@ -15,7 +16,25 @@ __all__ = ["Config", "ConfigLike", "find", "from_mapping", "load", "resolve"]
 
 ConfigLike = Union[Config, Mapping[str, object], str, "os.PathLike[str]", None]
 DEFAULT_PATH = "/etc/slurm-collectors/config.yaml"
+_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}"
 VARIABLE = "SLURM_COLLECTORS_CONFIG"
+CLUSTERS = "/etc/slurm-collectors/clusters"
+
+
+def path_of_cluster(name: str) -> str:
+    if not re.fullmatch(_NAME, name):
+        raise ConfigError(f"--cluster: {name[:40]!r} is not a name of letters, digits, _ . and -")
+    return f"{CLUSTERS}/{name}.yaml"
+
+
+def cluster_of(path: str | None) -> str | None:
+    """The name under which a config lies in CLUSTERS, if it does."""
+    found = path and re.fullmatch(rf"{re.escape(CLUSTERS)}/({_NAME})\.yaml", os.path.abspath(path))
+    return found[1] if found else None
+
+
+def state_dir_of(cluster: str) -> str:
+    return f"{Config().state_dir}-{cluster}"
 
 
 def find(path: str | None = None) -> str | None:
@@ -32,7 +51,10 @@ def load(path: str | None = None) -> Config:
     from .yaml_file import read
 
     try:
-        return replace(from_mapping(translate(read(found))), path=found)
+        settings = dict(translate(read(found)))
+        if (cluster := cluster_of(found)) and not settings.get("state_dir"):
+            settings["state_dir"] = state_dir_of(cluster)
+        return replace(from_mapping(settings), path=found)
     except ConfigError as error:
         raise ConfigError(f"{found}: {error}") from None
 

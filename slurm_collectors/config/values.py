@@ -10,7 +10,16 @@ from msgspec.structs import force_setattr
 from ..errors import ConfigError, InvalidValueError
 
 DAY = 86400
-SchemaName = Literal["native", "slurm-influxdb", "cluster-util", "sshare", "gpu-hours"]
+SchemaName = Literal[
+    "native",
+    "slurm-influxdb",
+    "cluster-util",
+    "sshare",
+    "gpu-hours",
+    "vpenso",
+    "fasrc-lsload",
+    "fasrc-sdiag",
+]
 SectionName = Annotated[str, Meta(extra={"units": "name"})]
 
 

@@ -20,20 +20,26 @@ def name_of(measurement: str, field: str) -> str:
 
 
 def lines(points: Iterable[Point], config: Config) -> Iterator[str]:
+    """A name that is both ours and a replaced tool's gets only our series, with `cluster`."""
     families: dict[str, list[str]] = {}
+    ours: set[str] | None = None
 
     def family(name: str, help: str, kind: str) -> list[str]:
         help = " ".join(help.replace("`", "").replace("\\", "\\\\").split())
         families[name] = [f"# HELP {name} {help}\n# TYPE {name} {kind}\n"]
         return families[name]
 
-    for point in points:
+    for point in sorted(points, key=lambda point: not point.declaration.native):
+        if ours is None and not point.declaration.native:
+            ours = set(families)
         labels, texts = _labels(point.tags), {}
         for key, value in point.fields.items():
             if isinstance(value, str):
                 texts[key] = value
                 continue
             name, field = name_of(point.measurement, key), point.declaration.fields[key]
+            if ours and name in ours:
+                continue
             kind = "counter" if point.declaration.native and field.is_counter else "gauge"
             (families.get(name) or family(name, field.help, kind)).append(
                 f"{name}{labels} {value}\n"

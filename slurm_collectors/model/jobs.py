@@ -45,6 +45,8 @@ class JobGroup(Struct, gc=False):
     """For running jobs, the sum of the seconds from submit to start."""
     places: list[tuple[str, int | None]] | None = None
     """If asked for: each running or completing job's hostlist, and a completing one's end."""
+    word: str = ""
+    """The state as squeue prints it, such as CONFIGURING."""
 
     def add(self, count: int, submit: int | None, eligible: int | None, start: int | None) -> None:
         """Adds a job, or the `count` tasks of a pending array. A time that is not set is None."""

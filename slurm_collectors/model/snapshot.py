@@ -32,6 +32,8 @@ class SectionStatus(Struct):
     duration: float = 0.0
     ended: int = 0
     """Ended jobs that were in the answer, and are not among the rows."""
+    ended_by_state: dict[str, int] = {}
+    """The same by Slurm's word, with each task of an array."""
     private_data: tuple[str, ...] = ()
     """The words of PrivateData that hide some of the records from this user."""
     cluster: str | None = None
@@ -85,6 +87,8 @@ class Snapshot:
     jobs: Dataset[list[JobGroup]] = Dataset("jobs")
     job_nodes: Dataset[bool] = Dataset("job_nodes")
     """It has no records of its own. Asking for it gives `jobs` their `places`."""
+    ended_jobs: Dataset[bool] = Dataset("ended_jobs")
+    """Likewise, asking for it makes the `ended_by_state` of `jobs` complete."""
     preemptible_qos: Dataset[dict[str, str]] = Dataset("preemptible_qos")
     """The QOS that another may preempt, each with its PreemptMode, or empty for the cluster's."""
     daemons: Dataset[list[Daemon]] = Dataset("daemons")

@@ -295,6 +295,9 @@ OF_SECTION: dict[str, Callable[[Rows, Snapshot], Iterable[View]]] = {
     "limits": _limits,
     "usage": _usage,
     "job_details": _job_details,
+    "ended_jobs": lambda _, snapshot: [
+        View(("Ended jobs", ">jobs"), [*snapshot.health["ended_jobs"].ended_by_state.items()])
+    ],
     "groups": lambda rows, _: [_jobs(rows["slurm_group"], {"Groups": "group"})],
     "ldap": lambda rows, _: [_jobs(rows["slurm_ldap"], {"LDAP": "value"})],
 }

@@ -5,16 +5,19 @@ from __future__ import annotations
 import os
 import re
 
+from ..config import Config, cluster_of, state_dir_of
+from ..errors import ConfigError
+
 NAME = "slurm-collectors"
 FOLDER = "/etc/systemd/system"
 
 _ABOUT = f"""\
-# Three units. Save each under the name above it, then:
+# Save each unit under the name above it, as --output {FOLDER} does. Then:
 #   useradd --system --no-create-home --shell /usr/sbin/nologin {NAME}
-#   systemctl enable --now {NAME}.service
-# The service keeps the usage ledger in sync itself. Enable {NAME}-usage.timer
+#   systemctl enable --now {NAME}{{0}}.service
+# The service keeps the usage ledger in sync itself. Enable {NAME}-usage{{0}}.timer
 # instead where collectd, Diamond or Telegraf collects the section `usage`, and set
-# User= in {NAME}-usage.service to that agent's user, who then owns the state folder.
+# User= in that timer's service to the agent's user, who then owns the state folder.
 """
 _ORDER = """\
 Wants=network-online.target
@@ -24,8 +27,6 @@ After=network-online.target munge.service sackd.service nss-user-lookup.target
 # psycopg loads libpq through libffi.
 _SANDBOX = f"""\
 User={NAME}
-# With another state_dir, add it as ReadWritePaths=.
-StateDirectory={NAME}
 StateDirectoryMode=0750
 UMask=0027
 NoNewPrivileges=yes
@@ -53,44 +54,66 @@ SystemCallErrorNumber=EPERM
 """
 
 
-def units(program: str, config_path: str | None) -> str:
-    """The service, and a service and timer for `usage sync`, each under a line with its path."""
-    options = ["--config", os.path.abspath(config_path)] if config_path else []
+def units(program: str, config_path: str | None, state_dir: str | None = None) -> str:
+    """Each of `files` under a line with its path."""
+    cluster = cluster_of(config_path)
+    found = files(program, config_path, state_dir or Config().state_dir)
+    about = _ABOUT.format(f"@{cluster}" if cluster else "")
+    return about + "".join(f"\n# {FOLDER}/{name}\n{text}" for name, text in found.items())
 
-    def start(*argv: str) -> str:
-        arguments = (_word(each).replace("$", "$$") for each in (*argv, *options))
-        return f"ExecStart={_word(program)} {' '.join(arguments)}"
 
-    return f"""\
-{_ABOUT}
-# {FOLDER}/{NAME}.service
+def files(program: str, config_path: str | None, state_dir: str) -> dict[str, str]:
+    """The service, and a service and timer for `usage sync`. A named cluster gets templates."""
+    if cluster := cluster_of(config_path):
+        found = _files(program, "@", " --cluster %i", f"StateDirectory={NAME}-%i\n")
+        for name in (NAME, f"{NAME}-usage") if state_dir != state_dir_of(cluster) else ():
+            found[f"{name}@{cluster}.service.d/state.conf"] = f"[Service]\n{_allow(state_dir)}"
+        return found
+    path = config_path and _word(os.path.abspath(config_path)).replace("$", "$$")
+    return _files(program, "", f" --config {path}" if path else "", _allow(state_dir))
+
+
+def _allow(state_dir: str) -> str:
+    """systemd makes a folder below /var/lib itself. Any other must be there, and be the user's."""
+    below = re.fullmatch(r"/var/lib/([\w./-]+)", os.path.abspath(state_dir), re.ASCII)
+    if below:
+        return f"StateDirectory={below[1]}\n"
+    if re.search(r'["\\\x00-\x1f]', state_dir) or not os.path.isabs(state_dir):
+        raise ConfigError(f"state_dir: systemd needs a full path with no quotes, not {state_dir!r}")
+    return f"ReadWritePaths={_word(state_dir)}\n"
+
+
+def _files(program: str, at: str, options: str, state: str) -> dict[str, str]:
+    start, of = f"ExecStart={_word(program)}", " of %i" * bool(at)
+    return {
+        f"{NAME}{at}.service": f"""\
 [Unit]
-Description=Slurm statistics
+Description=Slurm statistics{of}
 {_ORDER}
 [Service]
-{start("run")}
+{start} run{options}
 ExecReload=/bin/sh -c 'kill -s HUP $$MAINPID'
 KillMode=mixed
 Restart=on-failure
 RestartSec=10
 # Exit status 2 is a mistake in the config, which no restart mends.
 RestartPreventExitStatus=2
-{_SANDBOX}
+{state}{_SANDBOX}
 [Install]
 WantedBy=multi-user.target
-
-# {FOLDER}/{NAME}-usage.service
+""",
+        f"{NAME}-usage{at}.service": f"""\
 [Unit]
-Description=Sync the Slurm usage ledger
+Description=Sync the Slurm usage ledger{of}
 {_ORDER}
 [Service]
 Type=oneshot
-{start("usage", "sync")}
+{start} usage sync{options}
 Nice=10
-{_SANDBOX}
-# {FOLDER}/{NAME}-usage.timer
+{state}{_SANDBOX}""",
+        f"{NAME}-usage{at}.timer": f"""\
 [Unit]
-Description=Sync the Slurm usage ledger every 15 minutes
+Description=Sync the Slurm usage ledger{of} every 15 minutes
 
 [Timer]
 OnCalendar=*:0/15
@@ -99,7 +122,8 @@ Persistent=yes
 
 [Install]
 WantedBy=timers.target
-"""
+""",
+    }
 
 
 def _word(text: str) -> str:

@@ -150,6 +150,8 @@ class JobAggregator(Generic[K, T]):
             # The controller keeps ended jobs for MinJobAge.
             if words[0] in ENDED:
                 status.ended += 1
+                count = array_tasks(tasks)[0] if tasks else 1
+                status.ended_by_state[words[0]] = status.ended_by_state.get(words[0], 0) + count
                 return
             group = self._groups[key] = _group_of(words, status)
         count, is_complete = array_tasks(tasks) if tasks else (1, True)
@@ -186,6 +188,7 @@ def _group_of(key: JobWords, status: SectionStatus) -> JobGroup:
         reservation and intern(",".join(names_of(reservation))),
         requested(tres) if is_pending else resources(tres),
         reason_of(reason) if is_pending else "",
+        word=intern(word),
     )
     if state == "other" and not status.partial:
         status.partial = (

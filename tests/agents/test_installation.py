@@ -69,6 +69,8 @@ def test_every_file_of_the_adapters_is_installed(prefix):
     for agent in ("collectd", "diamond", "telegraf"):
         expected = {path.name for path in (PROJECT / agent).glob("*.*") if path.suffix != ".pyc"}
         assert {path.name for path in (share / agent).glob("*.*")} == expected
+    assert len(list(share.glob("dashboards/grafana/*.json"))) == 6
+    assert (share / "dashboards/prometheus-alerts.yml").exists()
     script = share / "telegraf/slurm_telegraf.py"
     assert "cpus_free=229i" in _run(prefix / "bin/python", script, "--once", "--demo")
 

@@ -156,7 +156,7 @@ def node_points():
             (local_jobs.account_use, {"account": account}),
         ):
             declared, tags = metric.measurement, {"cluster": "lab", "node": node, **tags}
-            point = sums.setdefault(str(tags), Point(declared.name, tags, {}, 0, declared))
+            point = sums.setdefault(str(tags), Point(declared.name, tags, {}, 0, declared, True))
             for name, number in {**figures, "jobs": 1}.items():
                 point.fields[name] = point.fields.get(name, 0) + number
     return list(sums.values())

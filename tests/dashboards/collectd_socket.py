@@ -6,6 +6,7 @@ import socket
 
 from slurm_collectors.config import from_mapping
 from slurm_collectors.formats import putval
+from slurm_collectors.formats.names import escape
 
 from ..lab.daemon import Daemon
 from ..lab.roots import BOOKWORM
@@ -34,6 +35,15 @@ class Collectd:
     def put(self, points, interval=60):
         for line in putval.lines(points, from_mapping({"interval": interval})):
             self.command(line)
+
+    def put_by_measurement(self, points, interval=60):
+        """Each node's points come from a host of its name."""
+        for point in points:
+            for host, *name, value, when in putval.measurement_series([point], ""):
+                host, plugin = host or escape(point.tags["node"]), "-".join(filter(None, name[:2]))
+                self.command(
+                    f'PUTVAL "{host}/{plugin}/gauge-{name[2]}" interval={interval} {when}:{value}\n'
+                )
 
     def command(self, line):
         self._stream.write(line)

@@ -20,7 +20,7 @@ from ..lab.graphite_web import GraphiteWeb
 from ..lab.influxdb import InfluxDB
 from ..lab.prometheus import Prometheus
 from .collectd_socket import collectd
-from .grafana import MINUTE, GraphiteViewer, InfluxViewer, PrometheusViewer
+from .grafana import MINUTE, NAMES, GraphiteViewer, InfluxViewer, PrometheusViewer
 
 DEFAULTS = from_mapping({})
 MOMENT = Measurement("moment", "", (), {"value": Field("value", int, "", "Which collection.")})
@@ -36,20 +36,24 @@ def _a_minute_apart(collections):
 
 @contextlib.contextmanager
 def graphite_viewers(collections):
-    """Both layouts share one carbon, as at a site that changes its host."""
+    """All layouts share one carbon, as at a site that changes its host."""
     times, points = _a_minute_apart(collections)
     lines = list(graphite.lines(points, DEFAULTS))
     with Carbon("60s:1h") as carbon, GraphiteWeb(carbon) as web:
         with socket.create_connection(("127.0.0.1", carbon.port)) as connection:
             connection.sendall("".join(lines).encode())
-        with collectd(WRITE_GRAPHITE.format(port=carbon.port)) as daemon:
+        plain = WRITE_GRAPHITE.format(port=carbon.port)
+        apart = plain.replace("</Node>", 'SeparateInstances true\nPrefix "separate."\n</Node>')
+        with collectd(plain) as daemon, collectd(apart) as separate:
             daemon.put(points)
+            daemon.put_by_measurement(points)
+            separate.put_by_measurement(points)
 
             def stored():
                 return sum(len(carbon.history(path)) for path in carbon.paths())
 
-            wait_for(lambda: stored() == 2 * len(lines), "carbon to store each value", 180, 1)
-        yield {name: GraphiteViewer(name, web, times) for name in ("graphite", "graphite-collectd")}
+            wait_for(lambda: stored() == 4 * len(lines), "carbon to store each value", 180, 1)
+        yield {name: GraphiteViewer(name, web, times) for name in NAMES[2:]}
 
 
 @contextlib.contextmanager

@@ -13,6 +13,7 @@ from ..support import PROJECT
 DASHBOARDS = PROJECT / "dashboards"
 RULES = DASHBOARDS / "prometheus-alerts.yml"
 NAMES = ("prometheus", "influxdb", "graphite", "graphite-collectd")
+NAMES += ("collectd-measurement", "collectd-separate")
 MINUTE = 60
 
 
@@ -43,6 +44,7 @@ class Viewer:
         self.server, self.times, self.panels = server, times, panels(name)
         self.variables = {each["name"]: each for each in load(name)["templating"]["list"]}
         self.defaults = {"prefix": self.variables["prefix"]["query"]}
+        self.defaults["root"] = "separate." * (name == "collectd-separate")
 
     def options(self, name, **chosen):
         """What a variable's menu offers."""

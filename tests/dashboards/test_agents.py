@@ -12,8 +12,17 @@ from .grafana import GraphiteViewer
 pytestmark = pytest.mark.lab
 
 
+class AsSetUp(Collectd):
+    def adapt(self, block):
+        return super().adapt(block).replace("</Module>", 'Layout "measurement"\n</Module>')
+
+    def path(self, measurement, field, cluster):
+        return f"{cluster}.{measurement}.gauge-{field}"
+
+
 @pytest.mark.parametrize(
-    ("agent", "dashboard"), [(Collectd, "graphite-collectd"), (DiamondNext, "graphite")]
+    ("agent", "dashboard"),
+    [(Collectd, "graphite-collectd"), (AsSetUp, "collectd-measurement"), (DiamondNext, "graphite")],
 )
 def test_the_dashboard_needs_no_change(tmp_path, agent, dashboard):
     if reason := agent.why_unusable():

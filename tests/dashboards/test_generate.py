@@ -54,7 +54,10 @@ def test_it_asks_only_the_chosen_data_source_and_titles_use_known_variables(name
     variables = load(name)["templating"]["list"]
     source = {"type": variables[0]["query"], "uid": "${datasource}"}
     targets = [target for panel in panels(name) for target in panel["targets"]]
-    assert all(each["datasource"] == source for each in (*variables[2:], *panels(name), *targets))
+    assert all(
+        each["datasource"] == source
+        for each in (*(v for v in variables if v["type"] == "query"), *panels(name), *targets)
+    )
     titles = " ".join(panel["title"] for panel in load(name)["panels"])
     assert set(re.findall(r"\$(\w+)", titles)) <= {variable["name"] for variable in variables}
 

@@ -39,7 +39,9 @@ def neighbours(points):
     ]
     some += select(points, "slurm_partition", partition="cpu")
     return [
-        replace(health, tags={"cluster": "lab", "section": "local_node", "node": "c01"}),
+        replace(
+            health, tags={"cluster": "lab", "section": "local_node", "node": "c01"}, is_local=True
+        ),
         *(replace(each, tags={**each.tags, "cluster": "lab-2"}) for each in some),
         *(replace(each, measurement=each.measurement.replace("slurm", "hpc")) for each in some),
     ]

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.lab
 
 THRESHOLDS = (DASHBOARDS / "collectd-thresholds.conf").read_text().replace('"alpha~', '"lab~')
 NOTIFICATION = re.compile(
-    r"severity = (\w+), host = slurm, plugin = slurm, plugin_instance = lab~([^,]+),"
+    r"severity = (\w+), host = ([^,]+), plugin = slurm_?(\w*),(?: plugin_instance = ([^,]+),)?"
     r" type = gauge, type_instance = (\w+)"
 )
 DAY = 86400
@@ -59,27 +59,34 @@ def points():
 class Watch:
     """Plays one collection a minute to collectd, and gives the notifications that came of it."""
 
-    def __init__(self, daemon):
+    def __init__(self, daemon, put):
+        self.put = put
         self.collectd, self.clock, self.read = daemon, int(time.time()) - DAY, 0
 
     def play(self, points, times):
         for _ in range(times):
             self.clock += MINUTE
-            self.collectd.put(replace(point, timestamp=self.clock) for point in points)
+            self.put(replace(point, timestamp=self.clock) for point in points)
         # Values are judged in order, so once this one has been, so have all before it.
         mark = f"mark{next(_marks)}"
         self.collectd.command(f"PUTVAL test/mark/gauge-{mark} interval=600 N:1\n")
         wait_for(lambda: f"type_instance = {mark}," in self.collectd.daemon.output(), mark)
         found = NOTIFICATION.findall(self.collectd.daemon.output())
         new, self.read = found[self.read :], len(found)
-        return new
+        return [(severity, _series(*name), field) for severity, *name, field in new]
 
 
-@pytest.fixture
-def watch():
+def _series(host, measurement, instance):
+    """As the released layout has it, after the cluster."""
+    parts = (measurement, host * (host not in ("lab", "slurm")), instance.removeprefix("lab~"))
+    return "~".join(filter(None, parts))
+
+
+@pytest.fixture(params=["put", "put_by_measurement"])
+def watch(request):
     mark = '<Plugin threshold>\n<Plugin "mark">\n<Type "gauge">\nFailureMax 0\n</Type>\n</Plugin>\n'
     with collectd(f"Interval 0.2\n{THRESHOLDS}{mark}</Plugin>\n") as daemon:
-        yield Watch(daemon)
+        yield Watch(daemon, getattr(daemon, request.param))
 
 
 def problems(notifications):
@@ -125,7 +132,7 @@ def test_on_the_reference_cluster_only_the_down_node_is_reported(watch, points):
 def test_a_silent_collector_is_reported_once_for_each_watched_section(watch, points):
     now = int(time.time())
     quiet = (point for point in points if point.measurement != "slurm_node_trouble")
-    watch.collectd.put((replace(point, timestamp=now) for point in quiet), interval=1)
+    watch.put((replace(point, timestamp=now) for point in quiet), interval=1)
     output = watch.collectd.daemon.output
     wait_for(lambda: output().count("has not been updated") >= 2, "collectd to miss the values")
     # The health values came last, so all others had gone missing by then.

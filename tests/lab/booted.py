@@ -1,4 +1,4 @@
-"""Runs the experiment in a whole Debian with systemd and cgroup v2, under qemu, with no network."""
+"""Runs a script in a whole Debian with systemd and cgroup v2, under qemu, with no network."""
 
 import json
 import os
@@ -30,11 +30,12 @@ SLURM_CONF = {
     "NodeName": "node1 CPUs=2 RealMemory=1500 Gres=gpu:4",
     "PartitionName": "main Nodes=node1 Default=YES",
 }
+ACCOUNTING = ("mariadb", "slurmdbd", "collectd")
 UNIT = """[Unit]
 After=slurmd.service slurmctld.service
 [Service]
 WorkingDirectory=/lab
-ExecStart=/bin/sh -c 'python3 inside.py > out/log 2>&1; tar -C out -cf /dev/vdb .; sync'
+ExecStart=/bin/sh -c 'sh main > out/log 2>&1; tar -C out -cf /dev/vdb .; sync'
 ExecStopPost=systemctl poweroff -ff
 [Install]
 WantedBy=multi-user.target
@@ -43,9 +44,16 @@ WantedBy=multi-user.target
 
 def run_experiment(root, out):
     """Returns the experiment's collections, and leaves its recordings in `out`."""
+    files = {f"lab/{n}": (HERE / n).read_bytes() for n in ("inside.py", "experiment.py", "load.pl")}
+    files["lab/main"] = b"python3 inside.py"
+    return json.loads(boot(root, files, out, "moments.json", masked=ACCOUNTING, with_source=True))
+
+
+def boot(root, files, out, result, masked=(), with_source=False):
+    """Runs /lab/main, brings what it left in /lab/out to `out`, and gives the file `result`."""
     folder = TRIXIE.new_folder("booted")
     try:
-        _make_disk(root, folder)
+        _make_disk(root, folder, files, masked, with_source)
         _boot(folder)
         with tarfile.open(folder / "out") as archive:
             for member in archive:
@@ -53,8 +61,8 @@ def run_experiment(root, out):
                     (out / member.name).parent.mkdir(parents=True, exist_ok=True)
                     (out / member.name).write_bytes(archive.extractfile(member).read())
         logs = [path.read_text(errors="replace") for path in (folder / "console", *out.glob("log"))]
-        assert (out / "moments.json").exists(), "\n".join(log[-3000:] for log in logs)
-        return json.loads((out / "moments.json").read_text())
+        assert (out / result).exists(), "\n".join(log[-3000:] for log in logs)
+        return (out / result).read_text()
     finally:
         shutil.rmtree(folder)
 
@@ -63,7 +71,7 @@ def _lines(settings):
     return "".join(f"{key}={value}\n" for key, value in settings.items())
 
 
-def _make_disk(root, folder):
+def _make_disk(root, folder, more, masked, with_source):
     """From a copy in hard links, so a file must be replaced and never changed in place."""
     tree = folder / "tree"
     subprocess.run(["cp", "-al", root.path, tree], check=True)
@@ -82,18 +90,18 @@ def _make_disk(root, folder):
         # Slurm resolves no name while 127.0.0.1 is the only address.
         "etc/systemd/network/lo.network": "[Match]\nName=lo\n[Network]\nAddress=127.0.0.2/8\n",
         "lab/prolog": SCRIPT,
-        **{f"lab/{n}": (HERE / n).read_text() for n in ("inside.py", "experiment.py", "load.pl")},
     }
     (tree / "lab/out").mkdir(parents=True)
-    for name, text in files.items():
+    for name, text in {**files, **more}.items():
         (tree / name).unlink(missing_ok=True)
-        (tree / name).write_text(text)
+        (tree / name).write_bytes(text.encode() if isinstance(text, str) else text)
     (tree / "lab/prolog").chmod(0o755)
-    shutil.copytree(HERE.parent.parent / "slurm_collectors", tree / "lab/slurm_collectors")
+    if with_source:
+        shutil.copytree(HERE.parent.parent / "slurm_collectors", tree / "lab/slurm_collectors")
     for command in (
-        "python3 -m compileall -q /lab/slurm_collectors",
+        "python3 -m compileall -q /lab",
         "systemctl -q enable lab munge slurmctld slurmd systemd-networkd",
-        "systemctl -q mask systemd-networkd-wait-online",
+        f"systemctl -q mask systemd-networkd-wait-online {' '.join(masked)}",
     ):
         argv = ["chroot", tree, *command.split()]
         subprocess.run(argv, env=ENVIRONMENT, check=True, capture_output=True)

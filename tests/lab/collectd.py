@@ -31,9 +31,12 @@ LoadPlugin logfile
 
 
 class Collectd(Agent):
+    """With no `Layout`, unless `edit` puts one in."""
+
     setup = ("collectd",)
 
     def adapt(self, block):
+        block = replace_once(r'^ *Layout "measurement"$', "", block)
         settings = f"Interval {self.interval}"
         if self.arguments:
             settings += "\nArguments " + " ".join(map(json.dumps, self.arguments))

@@ -104,10 +104,20 @@ class Root:
         (self.path / "installed").write_text("\n".join(self.slurm))
 
 
+# What collectd's rrdtool, write_prometheus and write_http load.
+_FOR_WRITERS = ("librrd8", "libmicrohttpd12", "libprotobuf-c1", "libcurl3-gnutls", "libyajl2")
 BOOKWORM = Root(
     LAB_DIR / "bookworm",
     "bookworm",
-    ("mariadb-server", "collectd-core", "libpython3.11", "graphite-carbon", "influxdb", "slapd"),
+    (
+        "mariadb-server",
+        "collectd-core",
+        "libpython3.11",
+        "graphite-carbon",
+        "influxdb",
+        "slapd",
+        *_FOR_WRITERS,
+    ),
 )
 TRIXIE = Root(
     LAB_DIR / "trixie",
@@ -126,10 +136,11 @@ FORKY = Root(LAB_DIR / "forky", "forky")
 BULLSEYE = Root(LAB_DIR / "bullseye", "bullseye", slurm=CLI_ONLY)
 _SYSTEM = ("systemd", "systemd-sysv", "dbus", "udev", "linux-image-cloud-amd64")
 _PYTHON = ("python3", "python3-click", "python3-msgspec", "python3-yaml")
+_FOR_PACKAGES = ("slurmdbd", "mariadb-server", "collectd-core", "libpython3.13")
 # These boot under qemu, which comes from trixie.
 BOOTED = {
-    release: Root(LAB_DIR / f"{suite}-booted", suite, slurm=_ONE_NODE + _SYSTEM + _PYTHON)
-    for release, suite in (("24.11", "trixie"), ("26.05", "forky"))
+    release: Root(LAB_DIR / f"{suite}-booted", suite, more, _ONE_NODE + _SYSTEM + _PYTHON)
+    for release, suite, more in (("24.11", "trixie", _FOR_PACKAGES), ("26.05", "forky", ()))
 }
 RELEASES = {"22.05": BOOKWORM, "24.11": TRIXIE, "26.05": FORKY}
 # 20.11 has no shards, and here no slurmrestd or JWT, so a test asks for it by this name.

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -39,7 +40,10 @@ def test_each_line_has_a_name_of_its_own(points, name):
 def test_prometheus(points):
     families = text_string_to_metric_families("".join(render("prometheus", points, Config())))
     samples = [s for each in families for s in each.samples if not s.name.endswith("_info")]
-    assert len({(s.name, *sorted(s.labels.items())) for s in samples}) == numbers(points)
+    twins = [p for p in points if not p.declaration.native and p.measurement in shared_names()]
+    assert len({(s.name, *sorted(s.labels.items())) for s in samples}) == len(samples)
+    assert len(samples) == numbers(points) - len(twins) < numbers(points)
+    assert all("cluster" in s.labels for s in samples if s.name in shared_names())
 
 
 def test_json(points):
@@ -47,8 +51,12 @@ def test_json(points):
     assert len({(each["measurement"], *each["tags"].items()) for each in entries}) == len(points)
 
 
-def test_no_two_declarations_share_a_name():
+def shared_names():
     declared = [each.measurement for name in schemas.NAMES for each in schemas.load(name).metrics]
-    flattened = [name_of(each.name, field) for each in declared for field in each.fields]
-    assert len({each.name for each in declared}) == len(declared)
-    assert len(set(flattened)) == len(flattened)
+    flattened = Counter(name_of(each.name, field) for each in declared for field in each.fields)
+    return {name for name, count in flattened.items() if count > 1}
+
+
+def test_only_eleven_of_vpensos_names_are_also_ours():
+    theirs = {each.measurement.name for each in schemas.load("vpenso").metrics}
+    assert (len(theirs), len(shared_names()), shared_names() <= theirs) == (62, 11, True)

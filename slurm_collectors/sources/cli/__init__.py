@@ -113,8 +113,15 @@ def read(
         status.partial, status.rows = found.partial, sum((found.jobs_ended or {}).values())
         return found
 
+    def has_ended_jobs(status: SectionStatus) -> bool:
+        # An empty answer, by which a recording shows that squeue was asked for them.
+        with io.open("ended_jobs.txt", lambda: (chunk for chunk in [b""])) as chunks:
+            return not any(chunks)
+
+    squeue = jobs.command(Snapshot.job_nodes in datasets, Snapshot.ended_jobs in datasets)
     readers = (
-        text(Snapshot.jobs, jobs.command(Snapshot.job_nodes in datasets), jobs.parse_jobs),
+        text(Snapshot.jobs, squeue, jobs.parse_jobs),
+        bind(Snapshot.ended_jobs, has_ended_jobs),
         bind(Snapshot.job_nodes, lambda _: True),
         bind(Snapshot.daemons, pings),
         bind(Snapshot.preemptible_qos, preemptible_qos),

@@ -36,13 +36,21 @@ FIELDS = (
 )
 
 
-def command(with_places: bool = False) -> tuple[str, ...]:
+def command(with_places: bool = False, with_ended: bool = False) -> tuple[str, ...]:
     """With a new token, since `ps` shows the last one to any user of this host."""
     token = f"~{os.urandom(6).hex()}"
     mark = SEPARATOR + token
     ends = [*[SEPARATOR] * (len(_PLAIN) - 1), *[mark] * len(_FREE_TEXT), _END + token]
     fields = ",".join(f"{field}:{end}" for field, end in zip(_PLAIN + _FREE_TEXT, ends))
-    return ("squeue", "-a", "-h", "--local", "-O", _PLACE * with_places + fields)
+    return (
+        "squeue",
+        "-a",
+        "-h",
+        "--local",
+        *["--states=all"] * with_ended,
+        "-O",
+        _PLACE * with_places + fields,
+    )
 
 
 def parse_jobs(lines: Iterable[str], status: SectionStatus) -> list[JobGroup]:

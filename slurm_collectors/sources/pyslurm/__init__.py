@@ -52,6 +52,7 @@ def read(config: Config, io: LiveIO, datasets: Sequence[str], deadline: float) -
         dump(Snapshot.partitions, records.parse_partitions),
         dump(Snapshot.jobs, records.parse_jobs, *["places"] * (Snapshot.job_nodes in datasets)),
         bind(Snapshot.job_nodes, lambda _: True),
+        bind(Snapshot.ended_jobs, lambda _: True),
         dump(Snapshot.scheduler, records.parse_scheduler),
         dump(Snapshot.licenses, records.parse_licenses),
         dump(Snapshot.reservations, records.parse_reservations),

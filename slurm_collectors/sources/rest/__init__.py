@@ -79,6 +79,7 @@ class RestSource:
             bind(Snapshot.daemons, pings),
             bind(Snapshot.preemptible_qos, preemptible_qos),
             bind(Snapshot.job_nodes, lambda _: True),
+            bind(Snapshot.ended_jobs, lambda _: True),
             get(Snapshot.nodes, "nodes", partial(nodes.parse_nodes, tracked=tracked)),
             get(Snapshot.partitions, "partitions", nodes.parse_partitions),
             get(Snapshot.jobs, "jobs", partial(jobs.parse_jobs, with_places=with_places)),

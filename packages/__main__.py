@@ -1,0 +1,93 @@
+"""Builds a deb or an rpm in dist/: python -m packages deb|rpm."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import click
+
+from slurm_collectors import __version__
+
+from . import tree
+
+HERE = Path(__file__).parent
+NAME = "slurm-collectors"
+SUMMARY = "Slurm utilization, fair-share and usage for monitoring systems"
+ABOUT = "It feeds collectd, Diamond, Telegraf, Prometheus, Graphite and InfluxDB."
+
+
+def _script(name: str) -> str:
+    return (HERE / f"{name}.sh").read_text()
+
+
+def deb(root: Path, release: int, output: Path) -> None:
+    architecture = subprocess.check_output(["dpkg", "--print-architecture"], text=True).strip()
+    size = sum(path.lstat().st_size for path in root.rglob("*")) >> 10
+    on_removal = '[ "$1" = remove ] || exit 0\n' + _script("stop")
+    files = {
+        "control": f"Package: {NAME}\nVersion: {__version__}-{release}\n"
+        f"Architecture: {architecture}\nMaintainer: {NAME} <root@localhost>\n"
+        f"Installed-Size: {size}\nDepends: python3 (>= {tree.PYTHONS[0]}), passwd\n"
+        f"Suggests: slurm-client\nSection: admin\nPriority: optional\n"
+        f"Description: {SUMMARY}\n {ABOUT}\n",
+        "postinst": f"#!/bin/sh\nset -e\n{_script('installed')}",
+        "prerm": f"#!/bin/sh\nset -e\n{_script('uncompile')}{on_removal}",
+    }
+    for name, text in files.items():
+        tree.put(root / "DEBIAN" / name, text, 0o644 if name == "control" else 0o755)
+    subprocess.run(["dpkg-deb", "-Zxz", "--root-owner-group", "--build", root, output], check=True)
+
+
+def rpm(root: Path, release: int, output: Path) -> None:
+    owned = (tree.PREFIX, f"/usr/share/doc/{NAME}", f"/etc/{NAME}")
+    others = (
+        f"/{path.relative_to(root)}"
+        for path in root.rglob("*")
+        if path.is_symlink() or not path.is_dir()
+    )
+    paths = [*owned, *sorted(path for path in others if not path.startswith(owned))]
+    scripts = {
+        "post": _script("installed"),
+        "preun": f'[ "$1" = 0 ] || exit 0\n{_script("uncompile")}{_script("stop")}',
+    }
+    spec = root.with_name(f"{NAME}.spec")
+    spec.write_text(
+        f"Name: {NAME}\nVersion: {__version__}\nRelease: {release}\nSummary: {SUMMARY}\n"
+        "License: GPL-2.0-or-later\nAutoReqProv: no\nRequires: shadow-utils\n"
+        f"Requires: (python3 >= {tree.PYTHONS[0]} or python39 or python3.11 or python3.12)\n"
+        f"%description\n{ABOUT}\n%install\ncp -a '{root}/.' %{{buildroot}}\n"
+        + "".join(f"%{name}\n{text.replace('%', '%%')}" for name, text in scripts.items())
+        + "%files\n%defattr(-,root,root,-)\n"
+        + "".join(f'"{path}"\n' for path in paths)
+    )
+    macros = {
+        "_topdir": root.with_name("rpm"),
+        "_rpmdir": output,
+        "_rpmfilename": "%%{NAME}-%%{VERSION}-%%{RELEASE}.%%{ARCH}.rpm",
+        # Enterprise Linux 8 reads this, and nothing is to be stripped or compiled for one Python.
+        "_binary_payload": "w6.xzdio",
+        "__os_install_post": "%{nil}",
+        "_build_id_links": "none",
+    }
+    defined = (f"--define={name} {value}" for name, value in macros.items())
+    subprocess.run(["rpmbuild", "--quiet", "-bb", *defined, spec], check=True)
+
+
+@click.command(help=__doc__)
+@click.argument("kind", type=click.Choice(["deb", "rpm"]))
+@click.option("--release", default=1, show_default=True, help="The package's own revision.")
+@click.option("--output", default="dist", type=click.Path(path_type=Path, resolve_path=True))
+def main(kind: str, release: int, output: Path) -> None:
+    os.umask(0o022)
+    output.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder, "root")
+        tree.build(root)
+        {"deb": deb, "rpm": rpm}[kind](root, release, output)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+# A package's life on a booted Debian. Each step writes one line to out/steps.
+set -eux
+step() { echo "$*" >> out/steps.partial; }
+await() { for _ in $(seq 300); do if sh -c "$1"; then return; fi; sleep 1; done; journalctl -n 60; exit 1; }
+page() { echo "python3 -c 'import urllib.request as u; print(u.urlopen(\"http://127.0.0.1:$1/metrics\").read().decode())' 2>/dev/null"; }
+
+await 'mariadb -e "CREATE USER IF NOT EXISTS slurm@localhost; GRANT ALL ON *.* TO slurm@localhost"'
+chown slurm /etc/slurm/slurmdbd.conf
+chmod 600 /etc/slurm/slurmdbd.conf
+systemctl restart slurmdbd
+await 'sacctmgr -n show cluster'
+sacctmgr -i add cluster lab || true
+systemctl restart slurmctld slurmd
+await 'sinfo -h -o %T | grep -q idle'
+salloc -n1 sleep 2
+
+dpkg -i first.deb
+step installed "$(slurm-collectors --version)"
+step manual "$(ls /usr/share/man/man1/slurm-collectors-usage-review.1.gz /usr/share/bash-completion/completions/slurm-collectors | wc -l)"
+echo 'timeout: 120' > /etc/slurm-collectors/config.yaml
+printf 'timeout: 120\ncluster: named\nsections: [nodes]\noutputs: {type: prometheus, listen: "127.0.0.1:9342"}\n' \
+    > /etc/slurm-collectors/clusters/named.yaml
+systemctl enable --now slurm-collectors slurm-collectors@named
+await "$(page 9341) | grep -q '^slurm_cluster_cpus_configured{cluster=\"lab\"} 2'"
+await "$(page 9342) | grep -q '^slurm_cluster_cpus_configured{cluster=\"named\"} 2'"
+step run "$(sh -c "$(page 9341)" | grep -c '^slurm_collector_up.* 1$')"
+
+mkdir /etc/systemd/system/slurm-collectors-usage.timer.d
+printf '[Timer]\nOnActiveSec=1\nAccuracySec=1\nRandomizedDelaySec=0\n' \
+    > /etc/systemd/system/slurm-collectors-usage.timer.d/soon.conf
+systemctl daemon-reload
+systemctl enable --now slurm-collectors-usage.timer
+await 'systemctl show slurm-collectors-usage.service | grep -q "^ExecMainCode=1"'
+step timer "$(systemctl show -P Result slurm-collectors-usage.service)"
+slurm-collectors usage report --format csv > out/before.csv
+
+slurm-collectors setup collectd > /etc/collectd/slurm.conf
+printf 'Include "/etc/collectd/slurm.conf"\nLoadPlugin csv\n<Plugin csv>\nDataDir "/run/csv"\n</Plugin>\n' \
+    > /etc/collectd/collectd.conf
+systemctl restart collectd
+await 'grep -qs , /run/csv/lab/slurm_cluster/gauge-cpus_configured-*'
+step collectd "$(tail -n 1 /run/csv/lab/slurm_cluster/gauge-cpus_configured-* | cut -d, -f2)"
+systemctl stop collectd
+
+before=$(systemctl show -P MainPID slurm-collectors)
+dpkg -i second.deb
+slurm-collectors usage report --format csv > out/after.csv
+[ "$(systemctl show -P MainPID slurm-collectors)" != "$before" ]
+step upgraded "$(dpkg-query -W -f '${Version}' slurm-collectors | cut -d- -f2)" "$(systemctl is-active slurm-collectors)"
+
+rm -r /etc/slurm-collectors/config.yaml /etc/slurm-collectors/clusters/named.yaml /etc/systemd/system/*.timer.d
+dpkg --purge slurm-collectors
+step running "$(pgrep -c -u slurm-collectors || true)"
+step left $(find /etc /opt /usr /var/lib \( -name '*slurm?collectors*' -o -name 'slurm-telegraf*' \) -prune | sort)
+mv out/steps.partial out/steps
