@@ -10,8 +10,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+import click
 from click.shell_completion import get_completion_class
-from click_man.core import write_man_pages
+from click_man.core import generate_man_page
 
 from slurm_collectors import __version__, config
 from slurm_collectors.cli import commands, telegraf
@@ -116,14 +117,19 @@ def _pip(*argv: object) -> None:
 def _manual(share: Path) -> None:
     pages, docs = share / "man/man1", share / "doc/slurm-collectors"
     pages.mkdir(parents=True)
-    for name, command in (
-        ("slurm-collectors", commands),
-        ("slurm-telegraf", telegraf.command_for(0)),
-    ):
-        write_man_pages(command, name=name, version=__version__, target_dir=pages)
-    for page in list(pages.iterdir()):
-        page.with_name(f"{page.name}.gz").write_bytes(gzip.compress(page.read_bytes(), mtime=0))
-        page.unlink()
+    programs = {"slurm-collectors": commands, "slurm-telegraf": telegraf.command_for(0)}
+    contexts = [click.Context(command, info_name=name) for name, command in programs.items()]
+    for context in contexts:
+        page = generate_man_page(context, version=__version__).encode()
+        name = context.command_path.replace(" ", "-")
+        (pages / f"{name}.1.gz").write_bytes(gzip.compress(page, mtime=0))
+        if isinstance(group := context.command, click.Group):
+            below = {
+                name: group.get_command(context, name) for name in group.list_commands(context)
+            }
+            contexts += (
+                click.Context(it, context, n) for n, it in below.items() if it and not it.hidden
+            )
     for pattern in ("README.md", "LICENSE", "docs/*.md", "docs/*.png", "docs/*.svg", "*/README.md"):
         for path in PROJECT.glob(pattern):
             if not path.parent.name.startswith("."):

@@ -94,10 +94,13 @@ class Gatherer:
         if is_unnamed or (is_needed and not (cached and cached.is_fresh(now))):
             datasets.append(SETTINGS)
         # Jobs' nodes are asked for only on a cluster that preempts, or of which nothing is known.
-        may_preempt = cached.settings.preempt_type if cached else local.preempt_type != ""
+        preempt_type = (cached.settings if cached else local).preempt_type
+        may_preempt = preempt_type or (preempt_type is None and not cached)
         has_capacity = Snapshot.nodes in datasets and Snapshot.jobs in datasets
         if has_capacity and may_preempt and Snapshot.job_nodes not in datasets:
             datasets.append(Snapshot.job_nodes)
+        if has_capacity and preempt_type == "qos":
+            datasets.append(Snapshot.preemptible_qos)
         results = snapshot.results = self._source(datasets, deadline) if datasets else Results()
         asked = results.of(SETTINGS)
         results.pop(SETTINGS, None)
@@ -111,7 +114,7 @@ class Gatherer:
         is_in_doubt = not cached and self._io.uid and not asked.status.unsupported
         if settings.viewer:
             flag_own_view(results, settings.viewer)
-        if settings.preempt_type == "qos" and snapshot.nodes and snapshot.jobs is not None:
+        if has_capacity and settings.preempt_type == "qos" != preempt_type:
             results.update(self._source([Snapshot.preemptible_qos], deadline))
         missing = [name for name, result in results.items() if result.status.unsupported]
         if Snapshot.jobs in missing:

@@ -12,6 +12,7 @@ from ..model.jobs import ANY_GPU, JobGroup
 from ..model.nodes import Node
 from ..model.snapshot import Snapshot
 from ..points import Fields, int_field
+from .buckets import has_problem
 
 _ABOUT = "that preempting jobs would free: a part of what is allocated. Only with preemption."
 PREEMPTIBLE_GPUS = int_field("gpus_preemptible", f"GPUs {_ABOUT}")
@@ -78,7 +79,10 @@ def preemptible(snapshot: Snapshot) -> Preemptible | None:
                 # A suspended job keeps its memory and its GPUs.
                 if frees_all or ("suspend" in mode and key == _CPUS):
                     freed[node][key] += amount
-    return Preemptible((by_name[name], held) for name, held in freed.items())
+    # Nothing is preempted for a node that takes no jobs.
+    return Preemptible(
+        (by_name[n], held) for n, held in freed.items() if not has_problem(by_name[n])
+    )
 
 
 def _by_qos(snapshot: Snapshot) -> _Mode:

@@ -70,7 +70,7 @@ def _parts(node: Node) -> Iterator[tuple[str, float]]:
     yield "peralloc", max(shares)
     for state in _states(node):
         yield from zip((state + x for x in ("tot", "cpu", "mem", "gpu")), (1, cpus, memory, gpus))
-    amounts = {
+    amounts: dict[str, dict[str, float]] = {
         "cpu": {"tcpu": cpus, "ucpu": node.cpus_allocated, "tmem": cpus, "umem": cpus * shares[1]},
         "gpu": {"tgpu": gpus, "ugpu": held},
     }

@@ -144,7 +144,7 @@ def _pending_by_partition(view: View) -> _Values:
 
 def _scheduler(name: str, ours: str, factor: int) -> Metric:
     def value(view: View) -> int | None:
-        figure = view.snapshot.scheduler and view.snapshot.scheduler.figures.get(ours)
+        figure = view.snapshot.scheduler.figures.get(ours) if view.snapshot.scheduler else None
         return None if figure is None else round(figure * factor)
 
     help = f"sdiag's figure for {ours}{', in microseconds' * (factor == 10**6)}."

@@ -6,6 +6,7 @@ hangs hides the others. Then an ordinary request shows whether any of them works
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable, Iterator
 from typing import Callable, NamedTuple
 
@@ -21,6 +22,8 @@ from .readers import Patience, Probe
 CONTROLLER, DATABASE = "slurmctld", "slurmdbd"
 # A ping that takes longer gets a request beside it.
 HEAD_START = 1.0
+# So long a frozen slurmdbd is taken to stay so, where each ping would cost slurmrestd a thread.
+REST = 300
 
 
 class Questions(NamedTuple):
@@ -28,6 +31,8 @@ class Questions(NamedTuple):
     """Whether each answers, from the primary on. Empty if the cluster has no such daemon."""
     request: Callable[[], object] | None
     """Raises SourceError unless one that is in charge answers."""
+    is_relayed: bool = False
+    """They go through slurmrestd, which may hang itself, and keeps a thread for each that hangs."""
 
 
 def survey(
@@ -38,10 +43,16 @@ def survey(
     cache: StateCache,
 ) -> Chunks:
     """The findings as lines, for `parse_daemons`. `count` tells how many controllers there are."""
-    databases = Probe(lambda: list(_databases(database, patience)))
-    found = list(
-        _controllers(controllers, lambda: count() or cache.get("controllers", int), patience)
-    )
+    databases = Probe(lambda: list(_databases(database, patience, cache)))
+    try:
+        found = list(
+            _controllers(controllers, lambda: count() or cache.get("controllers", int), patience)
+        )
+    except SourceError:
+        # Then it was not slurmdbd that hung.
+        databases.is_done.wait()
+        cache.put("slurmdbd hung", 0)
+        raise
     if all(each.up is not None for each in found):
         cache.put("controllers", len(found))
     databases.is_done.wait()
@@ -75,6 +86,8 @@ def _controllers(
     if ping.error and patience.left():
         raise ping.error
     if ping.answer is None:
+        if ask.is_relayed and not _works(request):
+            raise SourceError("slurmrestd did not answer by the deadline; check it and slurmctld")
         # A primary that works would have answered the request.
         yield Daemon(CONTROLLER, _role(0), None if _works(request) else False, False)
         yield from (Daemon(CONTROLLER, _role(at), None) for at in range(1, known or 1))
@@ -87,17 +100,21 @@ def _controllers(
         yield Daemon(CONTROLLER, _role(at), is_up, at == first)
 
 
-def _databases(ask: Questions, patience: Patience) -> Iterator[Daemon]:
-    ping, request = Probe(ask.ping), None
-    if ask.request and not ping.is_done.wait(min(HEAD_START, patience.left())):
-        request = Probe(ask.request)
-    answers = [False]
-    if patience.wait(ping) or (_works(request) and ping.is_done.wait(0.2)):
-        if ping.error:
-            raise ping.error
-        answers = ping.answer or []
-    elif _works(request):
-        answers = [True, False]
+def _databases(ask: Questions, patience: Patience, cache: StateCache) -> Iterator[Daemon]:
+    answers, now = [False], int(time.time())
+    if not 0 <= now - (cache.get("slurmdbd hung", int) or 0) < REST:
+        ping, request = Probe(ask.ping), None
+        if ask.request and not ping.is_done.wait(min(HEAD_START, patience.left())):
+            request = Probe(ask.request)
+        if patience.wait(ping) or (_works(request) and ping.is_done.wait(0.2)):
+            if ping.error:
+                raise ping.error
+            answers = ping.answer or []
+            cache.put("databases", len(answers))
+        elif _works(request):
+            answers = [True, False][: cache.get("databases", int) or 1]
+        elif ask.is_relayed:
+            cache.put("slurmdbd hung", now)
     return (Daemon(DATABASE, _role(at), is_up) for at, is_up in enumerate(answers))
 
 

@@ -1,9 +1,14 @@
 """Pings that the lab does not give: more backups, and commands that fail."""
 
+import threading
+import time
+
 import pytest
 
 from slurm_collectors import collect
+from slurm_collectors.errors import SourceError
 from slurm_collectors.sources import daemons, readers
+from slurm_collectors.state.cache import StateCache
 
 from ..staging import fake_commands
 from ..support import RECORDINGS, fields, isolated, run_cli, select
@@ -67,7 +72,7 @@ def test_a_ping_that_hangs(tmp_path):
             ["primary 0", "backup 1"],
             0,
         ),
-        (f'[ "$1" != ping ] || {HANG}', ["primary 1", "backup 0"], 0),
+        (f'[ "$1" != ping ] || {HANG}', ["primary 1"], 0),
         (HANG, ["primary 0"], 0),
         ("echo 'cannot load a library' >&2; exit 127", [], 1),
     ],
@@ -88,3 +93,27 @@ def test_a_recording_from_before_the_section_replays():
     for manifest in (RECORDINGS / "format-1").rglob("recording.json"):
         shown = run_cli("collect", "--replay", manifest.parent, status=0).stdout
     assert "section=daemons unsupported=1i" in shown
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_restd_hung", [False, True])
+def test_through_slurmrestd_a_frozen_slurmdbd_is_left_alone(is_restd_hung):
+    asked, cache, thaw = [], StateCache(), threading.Event()
+
+    def hang():
+        asked.append(1)
+        thaw.wait()
+
+    ping = thaw.wait if is_restd_hung else lambda: [True]
+    questions = daemons.Questions(ping, thaw.wait, True), daemons.Questions(hang, None, True)
+    for _ in range(2):
+        patience = readers.Patience(time.monotonic() + 1.5)
+        patience.others_are_read.set()
+        lines = daemons.survey(*questions, lambda: 1, patience, cache)
+        if is_restd_hung:
+            with pytest.raises(SourceError, match="slurmrestd did not answer"):
+                list(lines)
+        else:
+            assert list(lines)[1] == b'["slurmdbd","primary",false,null]\n'
+    thaw.set()
+    assert len(asked) == 1 + is_restd_hung

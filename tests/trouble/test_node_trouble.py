@@ -35,6 +35,23 @@ def spread(user, state, **more):
         (jobs(9, "1", "a") + jobs(1, "2", "a", "COMPLETED", start=501), {}),
         (jobs(9, "1", "a") + jobs(1, "2", "a", "RUNNING", start=1), {"a": 9}),
         (jobs(2, "1", "a", "NODE_FAIL", 60) + jobs(9, "1", "b", seconds=61), {"a": 2}),
+        (jobs(1, "1", "n[1-6]", "COMPLETED", start=1) + spread("1", "FAILED"), {}),
+        (jobs(60, "1", "a") + jobs(1, "2", "a") + jobs(1, "3", "a", "COMPLETED", start=600), {}),
+        (
+            jobs(3, "1", "a") + jobs(3, "2", "a") + jobs(1, "3", "a", "COMPLETED", start=600),
+            {"a": 6},
+        ),
+        (
+            jobs(1, "1", "a", start=1)
+            + jobs(1, "1", "a", "COMPLETED", start=9)
+            + jobs(60, "1", "a"),
+            {"a": 60},
+        ),
+        (
+            [row for user in "123" for node in "ab" for row in jobs(9, user, node)],
+            {"a": 27, "b": 27},
+        ),
+        (spread("1", "FAILED") + spread("2", "FAILED"), {}),
         (jobs(9, "1", "a", "CANCELLED") + jobs(9, "1", "n[1-2]"), {}),
     ],
 )

@@ -122,3 +122,9 @@ def test_used_ratio(tmp_path, limit, ratio):
     text = (stage(tmp_path) / "limits.txt").read_text().replace("cpu=100(0)", f"cpu={limit}(72)")
     points = replay(stage(tmp_path, limits=text.splitlines()), sections="limits")
     assert fields(points, "slurm_limit", account="arts").get("used_ratio") == ratio
+
+
+def test_nothing_is_preempted_on_a_draining_node(tmp_path):
+    nodes = [node(state="MIXED+DRAIN", partitions="p,condo", alloc=4)]
+    points = points_of(tmp_path, nodes, [placed("n1", "cpu=4")])
+    assert fields(points, "slurm_cluster")["cpus_preemptible"] == 0

@@ -1,6 +1,7 @@
 """Failovers, and daemons that are stopped or frozen."""
 
 import contextlib
+import shutil
 import signal
 
 import pytest
@@ -46,6 +47,9 @@ def test_a_failover_and_its_return_and_daemons_that_freeze_or_stop(
         # Slurm's own ping would take 10 s, which is past the deadline.
         with frozen(cluster.daemons["backup"]), frozen(cluster.daemons["slurmdbd"]):
             check({"slurmctld backup": (0, 0), "slurmdbd primary": (0,)})
+        for source in sources[1:]:
+            # What it remembers of the frozen slurmdbd.
+            shutil.rmtree(tmp_path / source)
         primary.stop()
         nobody = {**WELL, "slurmctld primary": (0, 0)}
         assert daemons(read(cluster, sections=["daemons"], timeout=2)) == nobody

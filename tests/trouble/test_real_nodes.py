@@ -47,8 +47,9 @@ def test_each_kind_of_trouble(any_release, database, read):
         flapping = {"c2": (3, 0, 0, 0)}
         # The job that went well after them clears the node of one user's failures.
         wait_for(lambda: troubled(read(cluster, **keys)) == flapping, "slurmdbd", 30, 1)
-        cluster.run("salloc -Q -w c1 false", "user3", check=False)
-        expected = {**flapping, "c1": (0, 4, 5, 0)}
+        for _ in range(3):
+            cluster.run("salloc -Q -w c1 false", "user3", check=False)
+        expected = {**flapping, "c1": (0, 6, 7, 0)}
         wait_for(lambda: troubled(read(cluster, **keys)) == expected, "the failures", 30, 1)
 
         hold.touch()

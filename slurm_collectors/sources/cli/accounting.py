@@ -30,6 +30,7 @@ FIELDS = (
     "Account",
 )
 IDS_PER_CALL = 1000
+_EVER = 10_000
 MAX_ANSWER = 1 << 40
 
 _OUTCOMES = {
@@ -118,7 +119,7 @@ class Accounting:
             return bool(self._cluster) and any(self._ever_further_back(("JobIDRaw",)))
         return False
 
-    def hides_jobs(self) -> bool:
+    def hides_jobs(self, days: float = _EVER) -> bool:
         """Whether slurmdbd's own PrivateData, not slurm.conf's, hides other users' jobs."""
         uid = slurm_uid()
         if not uid:
@@ -134,7 +135,7 @@ class Accounting:
         level, coordinated = self._rights(uid)
         if level in ("Operator", "Administrator"):
             return False
-        return is_told or uid < 0 or not self._shows_a_stranger(uid, coordinated)
+        return is_told or uid < 0 or not self._shows_a_stranger(uid, coordinated, days)
 
     @cached_property
     def _settings(self) -> dict[str, str]:
@@ -153,14 +154,14 @@ class Accounting:
         level, _, accounts = row.partition("|")
         return level, [account for account in accounts.split(",") if account]
 
-    def _shows_a_stranger(self, uid: int, coordinated: list[str]) -> bool:
-        """Looks for one job that PrivateData would hide."""
-        rows = self._ever_further_back(("UID", "Account"))
+    def _shows_a_stranger(self, uid: int, coordinated: list[str], days: float) -> bool:
+        """Looks so many days back for one job that PrivateData would hide."""
+        rows = self._ever_further_back(("UID", "Account"), days)
         return any(owner != str(uid) and account not in coordinated for owner, account, _ in rows)
 
-    def _ever_further_back(self, fields: Sequence[str]) -> Iterator[list[str]]:
+    def _ever_further_back(self, fields: Sequence[str], most: float = _EVER) -> Iterator[list[str]]:
         now = int(time.time())
-        for days in (0.01, 1, 32, 366, 10_000):
+        for days in (*(each for each in (0.01, 1, 32, 366) if each < most), most):
             yield from self._sacct(fields, now - int(days * 86400), now, "--allocations")
 
     def _durations(

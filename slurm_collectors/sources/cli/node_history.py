@@ -1,9 +1,9 @@
-"""Each node's recent events and jobs, from slurmdbd, and which failures are the node's doing."""
+"""Each node's recent events and jobs, from slurmdbd."""
 
 from __future__ import annotations
 
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from ...config import Config
 from ...errors import SourceError
 from ...model.trouble import NodeHistory
 from ...model.usage import Event
+from ..blame import Start, blame
 from ..readers import NoAnswerError, Patience
 from .accounting import Accounting
 from .cells import parse_int
@@ -38,8 +39,8 @@ def read(config: Config, now: int, patience: Patience) -> NodeHistory:
             # There is no slurmdbd.
             return history
         history.partial = f"cannot read the nodes' events: {error}"
-    if accounting.hides_jobs():
-        history.partial = "PrivateData in slurmdbd.conf hides other users' jobs from this user"
+    if accounting.hides_jobs(config.node_trouble.window / 86400):
+        history.partial = "PrivateData in slurmdbd.conf may hide other users' jobs from this user"
         return history
     rows = accounting.running_between(_FIELDS, since, now + 1)
     try:
@@ -63,13 +64,8 @@ def failures(
 ) -> tuple[dict[str, int], dict[str, int]]:
     """By node, the quick failures that their owners do not account for, and the jobs that ended."""
     ended: Counter[str] = Counter()
-    # For each user, and each user's job name: by node, the quick failures and the other jobs.
-    bad: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
-    good: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
-    # By node: its first quick failure, whose those were, and the last start of a job that ran.
-    first_failure: dict[str, int] = {}
-    owners: dict[str, set[str]] = defaultdict(set)
-    last_success: dict[str, int] = {}
+    bad: list[Start] = []
+    good: list[Start] = []
     for _, uid, state, started, finished, where, name, _ in rows:
         start, end = parse_int(started), parse_int(finished)
         if not start or where == "None assigned":
@@ -79,29 +75,7 @@ def failures(
         is_quick = (end or now) - start <= quick
         if is_quick and state in _FAILED:
             # Slurm does not say on which of its nodes a job failed.
-            for node in nodes if len(nodes) == 1 else ():
-                bad[uid,][node] += 1
-                bad[uid, name][node] += 1
-                first_failure[node] = min(start, first_failure.get(node, start))
-                owners[node].add(uid)
+            bad += (Start(node, uid, name, start) for node in nodes if len(nodes) == 1)
         elif state == "COMPLETED" or not is_quick:
-            good[uid,].update(nodes)
-            good[uid, name].update(nodes)
-            for node in nodes:
-                last_success[node] = max(start, last_success.get(node, 0))
-    failing = {
-        who: {node for node, count in counts.items() if count >= good[who][node]}
-        for who, counts in bad.items()
-    }
-    tried = {who: len(bad[who].keys() | good[who].keys()) for who in bad}
-
-    def fails_elsewhere(who: tuple[str, ...], node: str) -> bool:
-        return 2 * (len(failing[who]) - (node in failing[who])) > tried[who] - 1
-
-    failed: Counter[str] = Counter()
-    for who, counts in bad.items():
-        for node, count in counts.items() if len(who) == 2 else ():
-            works = len(owners[node]) == 1 and last_success.get(node, 0) > first_failure[node]
-            if not (works or fails_elsewhere(who, node) or fails_elsewhere(who[:1], node)):
-                failed[node] += count
-    return failed, ended
+            good += (Start(node, uid, name, start) for node in nodes)
+    return blame(bad, good), ended

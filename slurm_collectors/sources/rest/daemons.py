@@ -35,10 +35,7 @@ class _Qos(Struct):
 
 
 def questions(session: Session) -> tuple[Questions, Questions]:
-    """For the controllers, and for slurmdbd.
-
-    slurmdbd gets no second request, since each that hangs keeps one of slurmrestd's threads.
-    """
+    """For the controllers, and for slurmdbd."""
 
     def ping(api: str) -> list[bool]:
         with session.members(api, "ping") as members:
@@ -62,8 +59,8 @@ def questions(session: Session) -> tuple[Questions, Questions]:
                 return [False]
             raise
 
-    controllers = Questions(lambda: ping("slurm"), lambda: request("slurm", "licenses"))
-    return controllers, Questions(ping_database, None)
+    controllers = Questions(lambda: ping("slurm"), lambda: request("slurm", "licenses"), True)
+    return controllers, Questions(ping_database, None, True)
 
 
 def parse_qos(members: Envelope, status: SectionStatus) -> dict[str, str]:
