@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 IS_ROOT := $(filter 0,$(shell id -u))
 # The daemon tests mostly wait, so more workers than cores pay off.
-PYTEST := $(BIN)/pytest -n 4 --dist loadfile
+PYTEST := $(BIN)/pytest -n 6 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test quick lint lab recordings docs deb rpm
 

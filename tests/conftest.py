@@ -7,6 +7,9 @@ from .lab.mariadb import MariaDB
 from .lab.reference import reference_cluster
 from .lab.roots import ALL_RELEASES, RELEASES, why_unusable
 
+# These start first, so that no worker is left running one of them alone at the end.
+LONGEST = ("test_real_v2.py", "test_packages.py", "test_matrix.py", "test_real_daemons.py")
+
 pytest.register_assert_rewrite("tests.support")
 
 
@@ -14,6 +17,7 @@ pytest.register_assert_rewrite("tests.support")
 def pytest_collection_modifyitems(items):
     """A test that uses the lab's database is a lab test, whether marked or not."""
     reason = why_unusable()
+    items.sort(key=lambda item: not any(name in item.nodeid for name in LONGEST))
     for item in items:
         if "database" in item.fixturenames:
             item.add_marker(pytest.mark.lab)

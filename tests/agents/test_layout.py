@@ -95,7 +95,7 @@ def test_each_writer(tmp_path):
 
         def page():
             text = httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False).text
-            return dict(line.split()[:2] for line in text.splitlines() if line[0] != "#")
+            return dict(line.split()[:2] for line in text.splitlines() if line[:1] not in "#")
 
         agent.wait_for(lambda: len(server.values) >= count, "write_http")
         agent.wait_for(lambda: len(agent.store.paths()) >= 2 * count, "carbon")

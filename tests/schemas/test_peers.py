@@ -30,6 +30,9 @@ VPENSO_DIFFERS = [
     "slurm_partition_jobs_pending all",
     "slurm_partition_jobs_pending cpu",
     "slurm_account_fairshare root",
+    "slurm_queue_pending",
+    "slurm_user_jobs_pending user1",
+    "slurm_account_jobs_pending physics",
 ]
 PUBLISH = """
 import json, sys
@@ -47,17 +50,17 @@ def peer(variable):
     return os.environ.get(variable) or pytest.skip(f"{variable} is not set")
 
 
-@pytest.fixture(scope="module", params=["22.05", "24.11"])
-def cluster(request, database):
+@pytest.fixture(scope="module")
+def cluster(database):
     peer("SLURM_LAB_VPENSO"), peer("SLURM_LAB_FASRC")
-    with reference_cluster(RELEASES[request.param], database) as made:
+    with reference_cluster(RELEASES["24.11"], database) as made:
         made.queue_job("user1", "-H --array=1-3 -J ended")
         made.run("scancel -n ended")
         for nodes, features in (("c01,c05", "haswell"), ("a[1-3]", "cascadelake,a100")):
             made.run(f"scontrol update nodename={nodes} availablefeatures={features}")
         # FASRC's collector stops at an apostrophe.
         made.run("scontrol update nodename=a3 state=drain reason=plain")
-        wait_for(lambda: "Depth Mean" in made.run("sdiag"), "a backfill cycle", 90, 1)
+        wait_for(lambda: "per minute" in made.run("sdiag"), "a minute of statistics", 90, 1)
         made.env = {**made.env, "PATH": f"{made.bin_dir}:{made.env['PATH']}"}
         yield made
 

@@ -224,13 +224,14 @@ def test_a_month_agrees_with_sreport(any_release, database, tmp_path):
         history.roll_up(cluster, start, end)
         theirs = sreport(cluster, start, end)
         found = ours(site, *FEB)
+        down = found["gres/gpu"][1]
         # The one difference by design: this release's sreport counts power saving as down.
         if any_release == "22.05":
             found = {name: (a, down + off, 0, b) for name, (a, down, off, b) in found.items()}
         assert found == theirs
         assert theirs["cpu"][0] == 9000 * 28 * DAY + 64 * (end - at(added))
         assert capacity(site, "partition", *FEB, resource="gpu")["gpu"][:2] == pytest.approx(
-            (17 * 28 * 24 + 4 * (end - at(added)) / HOUR, theirs["gres/gpu"][1] / HOUR), abs=1e-6
+            (17 * 28 * 24 + 4 * (end - at(added)) / HOUR, down / HOUR), abs=1e-6
         )
         text = cluster.run(
             "sreport -nP -T billing -t seconds cluster AccountUtilizationByUser"

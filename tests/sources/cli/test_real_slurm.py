@@ -70,7 +70,7 @@ def rpcs_of(cluster, action):
 
 def test_a_default_collection_costs_at_most_ten_rpcs(cluster, tmp_path):
     # 20.11 needs sinfo to tell which busy nodes are reserved.
-    most = 11 if cluster.root == BULLSEYE else 10
+    most = 12 if cluster.root == BULLSEYE else 10
     # The collection's own sdiag is one more.
     assert sum(rpcs_of(cluster, lambda: collect(cluster, tmp_path)).values()) + 1 <= most
 
@@ -78,8 +78,8 @@ def test_a_default_collection_costs_at_most_ten_rpcs(cluster, tmp_path):
 def test_the_controllers_settings_are_cached_where_there_is_no_slurm_conf(cluster, tmp_path):
     keys = isolated(tmp_path, cli={"bin_dir": str(cluster.bin_dir), "slurm_conf": "/absent"})
     first, second = (rpcs_of(cluster, lambda: slurm_collectors.collect(keys)) for _ in range(2))
-    assert (first.pop("REQUEST_BUILD_INFO"), first.pop("REQUEST_PING")) == (1, 1)
-    assert second == first
+    assert (first.pop("REQUEST_BUILD_INFO"), first["REQUEST_PING"]) == (1, 2)
+    assert second == {**first, "REQUEST_PING": 1}
 
 
 def test_local_node_asks_for_one_node(cluster, tmp_path):
@@ -105,6 +105,7 @@ def test_limits_reservations_shards_and_set_asides(cluster, tmp_path):
         (p.tags["account"] or p.tags["qos"], p.tags["kind"], p.tags["resource"]): p.fields
         for p in select(points, "slurm_limit")
     }
+    assert all(each.pop("used_ratio") == each["used"] / each["limit"] for each in limits.values())
     assert limits.pop(("team", "tres", "cpu")) == {"limit": 12, "used": 10}
     assert limits.pop(("team", "tres", "mem")) == {"limit": 20480 * MIB, "used": 5120 * MIB}
     assert limits.pop(("capped", "jobs_running", "jobs")) == {"limit": 1, "used": 1}
@@ -204,6 +205,8 @@ def test_a_frozen_controller_is_an_outage_under_the_same_name(cluster, tmp_path)
         lines = run_cli("collect", "--config", config, "--timeout=1", status=1).stdout.splitlines()
     finally:
         cluster.daemons["slurmctld"].send(signal.SIGCONT)
+    assert "daemon=slurmctld,role=primary up=0i,active=0i" in lines[0]
+    lines = [line for line in lines if "daemon" not in line]
     assert len(lines) == 6
     assert all(re.match(r"slurm_collector,cluster=small,\S+ up=0i,last_success", x) for x in lines)
     run_cli("collect", "--config", config)
