@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Container
-from functools import cached_property
+from functools import cache, cached_property
 from operator import attrgetter
 from typing import Callable, Literal
 
@@ -150,4 +150,5 @@ class View:
 
 
 def _split(attribute: str) -> Callable[[JobGroup], Names]:
-    return lambda group: tuple(getattr(group, attribute).split(","))
+    text_of, names_in = attrgetter(attribute), cache(lambda text: tuple(text.split(",")))
+    return lambda group: names_in(text_of(group))

@@ -213,3 +213,19 @@ def test_shards_and_mps_where_there_are_some_and_slurm_tracks_them(
         ours = {k: n for k, n in ours.items() if k.endswith(("_running", "_pending"))}
         assert ours == ({f"{name}_running": 3, f"{name}_pending": 6} if shown else {})
         assert values["gpus_running"] == 0
+
+
+@pytest.mark.parametrize(
+    ("gres", "tres", "gpus"),
+    [("(null)", "cpu=1", 0), ("gpu:4", "cpu=1,gres/gpu=2", 2), ("gpu:4", "cpu=1", None)],
+)
+def test_without_the_settings_gpus_are_known_only_on_evidence(tmp_path, gres, tres, gpus):
+    points = points_of(tmp_path, job(tres=tres), settings=[], nodes=[node(gres=gres)])
+    assert fields(points, "slurm_cluster").get("gpus_running") == gpus
+
+
+def test_wait_percentiles_are_by_nearest_rank(tmp_path):
+    jobs = [job(submit=NOW - 500, eligible=NOW - 500, start=NOW - 500 + n) for n in range(101)]
+    partition = fields(points_of(tmp_path, *jobs), "slurm_partition")
+    waits = [partition[f"running_wait_{name}_seconds"] for name in ("mean", "p50", "p90", "max")]
+    assert waits == [50, 50, 90, 100]

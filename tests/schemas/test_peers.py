@@ -101,7 +101,9 @@ def test_vpenso(cluster, tmp_path):
     argv = [peer("SLURM_LAB_VPENSO"), "-listen-address", f"127.0.0.1:{port}"]
     with Daemon(argv, tmp_path / "exporter.log", lambda: listening(port), cluster.env):
         agree(ours, theirs, VPENSO_DIFFERS, ["slurm_scheduler_threads"])
-        assert ours()["slurm_queue_cancelled",] == 3 and len(ours()) > 130
+        cancelled = cluster.run("squeue -a -h -r --states=cancelled -o %i").split()
+        assert ours()["slurm_queue_cancelled",] == len(cancelled) > 0
+        assert len(ours()) > 130
 
 
 @pytest.mark.parametrize(

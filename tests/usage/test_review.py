@@ -2,6 +2,7 @@
 
 import csv
 import re
+from datetime import date
 from html.parser import HTMLParser
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from slurm_collectors import usage_review
 from slurm_collectors.errors import ConfigError
 from slurm_collectors.usage import demo, review
+from slurm_collectors.usage.review import page
 
 from ..staging import node
 from ..support import run_cli, write_config
@@ -181,3 +183,45 @@ def test_without_the_extra(ledger, monkeypatch):
     monkeypatch.setattr(review, "find_spec", lambda name: None)
     with pytest.raises(ConfigError, match=r"slurm-collectors\[review\]"):
         usage_review(ledger.config())
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"),
+    [(99, "99 s"), (150, "2.5 min"), (1800, "30 min"), (9000, "2.5 h"), (216000, "2.5 days")],
+)
+def test_a_wait_is_shown_in_a_fitting_unit(seconds, text):
+    assert page._duration(seconds) == text
+
+
+@pytest.mark.parametrize(
+    ("now", "was", "text"),
+    [(150, 100, "+50%"), (50, 100, f"{MINUS}50%"), (1001, 1000, "0%"), (5, None, DASH)],
+)
+def test_a_change_has_its_sign(now, was, text):
+    assert page._change(now, was) == text
+
+
+@pytest.mark.parametrize(
+    "days",
+    [
+        "2025-03-01 2025-03-31 2025-02-01 2025-02-28",
+        "2024-12-01 2025-02-28 2024-09-01 2024-11-30",
+        "2025-03-01 2025-03-10 2025-02-19 2025-02-28",
+        "2025-03-22 2025-03-31 2025-03-12 2025-03-21",
+    ],
+)
+def test_the_period_before_is_as_long(days):
+    first, last, *before = map(date.fromisoformat, days.split())
+    assert list(review._days_before(first, last)) == before
+
+
+def test_csv_has_a_cost_in_whole_cents(shown):
+    costs = [row["cost"] for row in shown[1]("report --by user")]
+    assert len(costs) > 10 and all(re.fullmatch(r"\d+\.\d\d", cost) for cost in costs)
+
+
+@pytest.mark.parametrize(("by", "resources"), [("cluster", "cpu gpu"), ("gpu_type", "gpu")])
+def test_the_table_leaves_out_columns_that_say_nothing(by, resources):
+    header = run_cli("usage", "capacity", "--demo", "--by", by).stdout.splitlines()[1].split()
+    parts = ("hours_configured", "hours_down", "hours_allocated", "allocated_ratio")
+    assert header == [by, *(f"{each}_{part}" for each in resources.split() for part in parts)]
