@@ -39,6 +39,7 @@ docs: .venv/tools
 
 # These need dpkg-deb and rpmbuild, and write to dist/.
 deb rpm: .venv/tools
+	rm -f dist/slurm-collectors*.$@
 	$(BIN)/python -m packages $@
 
 .venv/installed: setup.cfg

@@ -33,6 +33,7 @@ def deb(root: Path, release: int, output: Path) -> None:
         f"Installed-Size: {size}\nDepends: python3 (>= {tree.PYTHONS[0]}), passwd\n"
         f"Suggests: slurm-client\nSection: admin\nPriority: optional\n"
         f"Description: {SUMMARY}\n {ABOUT}\n",
+        "preinst": f"#!/bin/sh\nset -e\n{_script('before')}",
         "postinst": f"#!/bin/sh\nset -e\n{_script('installed')}",
         "prerm": f"#!/bin/sh\nset -e\n{_script('uncompile')}{on_removal}",
     }
@@ -50,6 +51,7 @@ def rpm(root: Path, release: int, output: Path) -> None:
     )
     paths = [*owned, *sorted(path for path in others if not path.startswith(owned))]
     scripts = {
+        "pre": _script("before"),
         "post": _script("installed"),
         "preun": f'[ "$1" = 0 ] || exit 0\n{_script("uncompile")}{_script("stop")}',
     }
@@ -76,9 +78,17 @@ def rpm(root: Path, release: int, output: Path) -> None:
     subprocess.run(["rpmbuild", "--quiet", "-bb", *defined, spec], check=True)
 
 
+def _commits() -> int:
+    """So that a newer clone builds a newer package. 1 outside a clone."""
+    try:
+        return int(subprocess.check_output(["git", "rev-list", "--count", "HEAD"], cwd=HERE))
+    except (OSError, subprocess.CalledProcessError):
+        return 1
+
+
 @click.command(help=__doc__)
 @click.argument("kind", type=click.Choice(["deb", "rpm"]))
-@click.option("--release", default=1, show_default=True, help="The package's own revision.")
+@click.option("--release", type=int, default=_commits, help="By default, the number of commits.")
 @click.option("--output", default="dist", type=click.Path(path_type=Path, resolve_path=True))
 def main(kind: str, release: int, output: Path) -> None:
     os.umask(0o022)

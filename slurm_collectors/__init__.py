@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from .points import Point
     from .usage.api import usage_capacity, usage_report, usage_review, usage_waits, usage_waste
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 __all__ = [
     "Config",
     "ConfigError",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import sys
 import sysconfig
 from pathlib import Path
@@ -59,7 +60,10 @@ def command(agent: str, is_exec: bool, output: Path | None, config_path: str | N
             log.info("wrote %s", output / name)
     else:
         sample = "sample-exec.conf" if is_exec else "sample.conf"
-        click.echo(_localize(agent, sample, config_file), nl=False)
+        click.echo(_localize(agent, sample, config_file))
+        click.echo("## If the agent does not run as root, give its user the state folder:")
+        folder = shlex.quote(found.state_dir).replace("\n", "\n## ")
+        click.echo(f"##   install -d -m 750 -o USER {folder}")
 
 
 def _localize(agent: str, sample: str, config_file: str | None) -> str:

@@ -74,8 +74,8 @@ def files(program: str, config_path: str | None, state_dir: str) -> dict[str, st
 
 
 def _allow(state_dir: str) -> str:
-    """systemd makes a folder below /var/lib itself. Any other must be there, and be the user's."""
-    below = re.fullmatch(r"/var/lib/([\w./-]+)", os.path.abspath(state_dir), re.ASCII)
+    """systemd gives a StateDirectory to our user with all that is in it, so only ours is one."""
+    below = re.fullmatch(rf"/var/lib/({NAME}[\w./-]*)", os.path.abspath(state_dir), re.ASCII)
     if below:
         return f"StateDirectory={below[1]}\n"
     if re.search(r'["\\\x00-\x1f]', state_dir) or not os.path.isabs(state_dir):
@@ -110,6 +110,7 @@ Description=Sync the Slurm usage ledger{of}
 Type=oneshot
 {start} usage sync{options}
 Nice=10
+# Beside an agent, set User= to the agent's user: systemd gives the state folder to this one.
 {state}{_SANDBOX}""",
         f"{NAME}-usage{at}.timer": f"""\
 [Unit]

@@ -43,6 +43,7 @@ def test_a_name_gives_a_config_and_a_state_folder(clusters):
 )
 def test_setup_for_each_agent(clusters, agent, file):
     block = run("setup", agent, "--cluster", "a").output
+    assert re.search(r"\n##   install -d -m 750 -o USER /\S+/slurm-collectors-a\n", block)
     assert file in block
     assert re.search(rf'(?m)^[^#]*"{clusters}/a.yaml"', block)
 
@@ -65,7 +66,10 @@ def test_templates_are_written_with_each_clusters_state_folder(clusters):
 
 
 def test_the_units_allow_the_configs_state_dir():
-    assert systemd.units("/x", None, "/var/lib/site/sc/").count("StateDirectory=site/sc\n") == 2
-    assert systemd.units("/x", None, "/srv/sc").count("ReadWritePaths=/srv/sc\n") == 2
+    ours = systemd.units("/x", None, "/var/lib/slurm-collectors/a/")
+    assert ours.count("StateDirectory=slurm-collectors/a\n") == 2
+    for folder in ("/srv/sc", "/var/lib/slurm", "/var/lib/slurm-collectors/../slurm"):
+        text = systemd.units("/x", None, folder)
+        assert text.count(f"ReadWritePaths={folder}\n") == 2 and "StateDirectory=" not in text
     with pytest.raises(ConfigError, match="needs a full path"):
         systemd.units("/x", None, "state")

@@ -1,7 +1,8 @@
 # A package's life on a booted Debian. Each step writes one line to out/steps.
 set -eux
 step() { echo "$*" >> out/steps.partial; }
-await() { for _ in $(seq 300); do if sh -c "$1"; then return; fi; sleep 1; done; journalctl -n 60; exit 1; }
+await() { end=$(($(date +%s) + 240)); until sh -c "$1"; do [ "$(date +%s)" -lt $end ] || fail; sleep 2; done; }
+fail() { journalctl -n 25 -u slurmdbd -u collectd -u 'slurm-collectors*'; exit 1; }
 page() { echo "python3 -c 'import urllib.request as u; print(u.urlopen(\"http://127.0.0.1:$1/metrics\").read().decode())' 2>/dev/null"; }
 
 await 'mariadb -e "CREATE USER IF NOT EXISTS slurm@localhost; GRANT ALL ON *.* TO slurm@localhost"'
@@ -14,6 +15,9 @@ systemctl restart slurmctld slurmd
 await 'sinfo -h -o %T | grep -q idle'
 salloc -n1 sleep 2
 
+install -D /dev/null /opt/slurm-collectors/bin/pip
+step over pip "$(dpkg -i first.deb 2>&1 | grep -c 'was installed with pip')"
+rm -r /opt/slurm-collectors
 dpkg -i first.deb
 step installed "$(slurm-collectors --version)"
 step manual "$(ls /usr/share/man/man1/slurm-collectors-usage-review.1.gz /usr/share/bash-completion/completions/slurm-collectors | wc -l)"

@@ -32,13 +32,16 @@ def test_the_debs_life(tmp_path):
     conf |= {"AccountingStorageTRES": "gres/gpu", "PriorityType": "priority/multifactor"}
     files = {
         "lab/main": Path(__file__).with_name("lifecycle.sh").read_bytes(),
-        "lab/first.deb": build("deb", tmp_path / "1").read_bytes(),
+        "lab/first.deb": build("deb", tmp_path / "1", "--release", "1").read_bytes(),
         "lab/second.deb": build("deb", tmp_path / "2", "--release", "2").read_bytes(),
         "etc/slurm/slurm.conf": "".join(f"{key}={value}\n" for key, value in conf.items()),
+        # Over TLS, Debian 13's libmariadb refuses slurmdbd's first query with error 5027.
+        "etc/mysql/conf.d/plain.cnf": "[mysqld]\nskip-ssl\n",
         "etc/slurm/slurmdbd.conf": SLURMDBD + "PidFile=/run/slurmdbd/slurmdbd.pid\n",
     }
     steps = booted.boot(BOOTED["24.11"], files, tmp_path, "steps")
     assert steps.splitlines() == [
+        "over pip 1",
         f"installed slurm-collectors, version {__version__}",
         "manual 2",
         "run 7",
