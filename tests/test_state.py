@@ -28,6 +28,7 @@ def foreign(path):
         (foreign, "another program"),
     ],
 )
+@pytest.mark.slow
 def test_an_unusable_state_file_is_left_alone_and_live_metrics_carry_on(tmp_path, spoil, cause):
     path = tmp_path / "state" / state.FILE_NAME
     path.parent.mkdir()

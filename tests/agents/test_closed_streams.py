@@ -28,6 +28,7 @@ def run_without(descriptors, command, *more, status=0):
 
 
 @pytest.mark.parametrize("command", PRINTING)
+@pytest.mark.slow
 def test_a_command_that_prints_says_that_stdout_is_closed(command):
     assert "stdout is closed" in run_without([1], command, status=1).stderr
 

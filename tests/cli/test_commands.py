@@ -113,6 +113,7 @@ def test_anonymize_drops_text_that_no_parser_reads(tmp_path):
 @pytest.mark.parametrize(
     "kind", ["jobs", "nodes", "partitions", "shares", "licenses", "reservations", "limits"]
 )
+@pytest.mark.slow
 def test_anonymize_keeps_the_shape_of_a_rejected_row(tmp_path, kind):
     recording = stage(tmp_path, **{kind: ["QOS=private NewKey=a1,(b)"]})
     run_cli("record", tmp_path / "out", "--anonymize", "--replay", recording)

@@ -122,6 +122,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" fo
     ],
     ids=range(8),
 )
+@pytest.mark.slow
 def test_past_a_limit_the_refusal_is_cheap_and_clear(tmp_path, content, message):
     def cap():
         resource.setrlimit(resource.RLIMIT_AS, (300 << 20, 300 << 20))

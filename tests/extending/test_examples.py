@@ -33,6 +33,7 @@ def test_the_site_section_runs_on_a_host_outside_run_on_with_no_slurm(tmp_path):
 
 
 @pytest.mark.parametrize("name", formats.NAMES)
+@pytest.mark.slow
 def test_a_plugins_metric_reaches_every_format(tmp_path, name):
     config = write_config(tmp_path, plugins=[str(EXAMPLES / "site_metric.py")])
     recording = stage(tmp_path, jobs=[job(tres="cpu=4711")])

@@ -31,6 +31,7 @@ def test_a_broken_plugin_costs_only_its_own_values(tmp_path, caplog, name):
     assert f"{name}.py" in caplog.text and "hunter2" not in caplog.text
 
 
+@pytest.mark.slow
 def test_plugins_that_hang_are_abandoned_and_not_started_again(tmp_path):
     config = from_mapping({"timeout": 1, "plugins": saved(tmp_path, **HANGING, good=GOOD)})
     collector = Collector(config, ReplayIO(RECORDINGS / "26.05"))

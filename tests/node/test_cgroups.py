@@ -175,6 +175,7 @@ def test_a_record_that_others_could_write_or_of_another_user_is_ignored(tree):
     assert tree.collect().row("account", account="_unknown")["jobs"] == tree.health["partial"] == 1
 
 
+@pytest.mark.slow
 def test_a_slow_directory_costs_only_the_users_name(tree, monkeypatch):
     def hang(uid):
         release.wait(60)
@@ -226,6 +227,7 @@ def test_a_wrong_root_is_a_failure_that_names_the_key(tree, caplog):
     assert "local_jobs.root" in caplog.text
 
 
+@pytest.mark.slow
 def test_one_config_serves_the_whole_site(tree):
     tree.scope()
     tree.job(1)

@@ -114,6 +114,7 @@ def test_counters_equal_what_was_seen_whatever_jobs_do(tree):
             assert tree.row("user", user=str(uid))[CPU_TIME] == seen[uid]
 
 
+@pytest.mark.slow
 def test_a_state_file_that_cannot_be_saved_lets_no_counter_fall(tree):
     tree.scope(500)
     start(tree, 1, 100)

@@ -64,6 +64,7 @@ def of(tree, job):
 
 @pytest.mark.parametrize("by_uuid", [True, False])
 @pytest.mark.parametrize("hidepid", [False, True])
+@pytest.mark.slow
 def test_held_against_used_though_slurms_order_is_not_the_drivers(tree, driver, by_uuid, hidepid):
     driver(card("a", minor=3), card("b", (40, 100), 101), card("c", pid=102), card("d", minor=0))
     start(tree, 1, "0,1", "GPU-a,GPU-b" * by_uuid)
@@ -155,6 +156,7 @@ def test_a_job_on_anothers_card_spoils_both_and_blames_neither(tree, driver):
 @pytest.mark.parametrize(
     ("mode", "cause"), [("unloaded", "Driver Not Loaded"), ("lost", "card 0"), ("hang", "deadline")]
 )
+@pytest.mark.slow
 def test_a_driver_that_fails_costs_only_the_gpus_use(tree, driver, caplog, mode, cause):
     driver(card("a", mode=mode), card("b"))
     start(tree, 1, "0")
@@ -190,6 +192,7 @@ def test_an_idle_gpu_node_reads_0_and_leaves_the_driver_alone(tree, driver, libr
     assert not (library / "cards.asked").exists()
 
 
+@pytest.mark.slow
 def test_record_replay_show_and_doctor(tree, driver):
     driver(card("a", (50, 50), 101), card("b"))
     start(tree, 1, "0,1")
@@ -204,6 +207,7 @@ def test_record_replay_show_and_doctor(tree, driver):
     assert gpus(tree.row()) == (2, 0.5, 1, 1000 * MIB, 200)
 
 
+@pytest.mark.slow
 def test_amd_cards(tree):
     tree.scope()
     kfd = "sys/class/kfd/kfd"

@@ -116,6 +116,7 @@ def test_the_request_of_the_2x_api():
 @pytest.mark.parametrize(
     ("status", "tries"), [(400, 1), (413, 1), (422, 1), (301, 10), (401, 10), (404, 10), (500, 10)]
 )
+@pytest.mark.slow
 def test_a_refused_batch_is_not_tried_for_ever(status, tries, monkeypatch, caplog):
     monkeypatch.setattr(queue, "LONGEST_PAUSE", 0.001)
     with http_server(lambda: (status, "no, Token hunter2")) as (url, requests):

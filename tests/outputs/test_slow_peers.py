@@ -59,6 +59,7 @@ def output(**keys):
     ],
     ids=["headers", "body", "handshake"],
 )
+@pytest.mark.slow
 def test_influxdb_gives_up_on_a_trickle(scheme, opening):
     with trickling(opening) as port:
         keys = output(type="influxdb", url=f"{scheme}://127.0.0.1:{port}", database="d")
@@ -120,6 +121,7 @@ def is_cut(client):
     return False
 
 
+@pytest.mark.slow
 def test_a_flood_of_slow_clients_displaces_neither_a_scrape_nor_another_host(site, monkeypatch):
     scrape, stall = site
     monkeypatch.setattr(prometheus, "MAX_CONNECTIONS", 8)
@@ -131,6 +133,7 @@ def test_a_flood_of_slow_clients_displaces_neither_a_scrape_nor_another_host(sit
     assert not any(is_cut(client) for client in 2 * [other, *flood[14:]])
 
 
+@pytest.mark.slow
 def test_a_client_that_keeps_sending_is_cut_at_the_deadline(site, monkeypatch):
     monkeypatch.setattr(prometheus, "CLIENT_TIMEOUT", 0.5)
     client = site[1]()

@@ -37,6 +37,7 @@ def test_each_line_has_a_name_of_its_own(points, name):
     assert len(names) == (len(points) if name == "influx" else numbers(points))
 
 
+@pytest.mark.slow
 def test_prometheus(points):
     families = text_string_to_metric_families("".join(render("prometheus", points, Config())))
     samples = [s for each in families for s in each.samples if not s.name.endswith("_info")]

@@ -77,6 +77,7 @@ def test_a_ping_that_hangs(tmp_path):
         ("echo 'cannot load a library' >&2; exit 127", [], 1),
     ],
 )
+@pytest.mark.slow
 def test_slurmdbd(tmp_path, sacctmgr, expected, partial):
     assert survey(tmp_path, pings("UP"), sacctmgr=sacctmgr) == (
         ["primary 1 1", *expected],

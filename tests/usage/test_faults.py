@@ -73,6 +73,7 @@ def test_syncs_at_once(site, history):
     assert round(total * HOUR) == sum(row[6] for row in expected[0])
 
 
+@pytest.mark.slow
 def test_a_running_sync_holds_up_no_sync_and_no_reader(either_site):
     site = either_site
     site.sync("2025-02-02", since="2025-02-01")

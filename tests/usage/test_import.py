@@ -71,6 +71,7 @@ def test_a_bad_row_is_named_and_nothing_is_imported(tmp_path, row, cause):
     assert not site.file.exists()
 
 
+@pytest.mark.slow
 def test_importing_twice_changes_nothing(tmp_path):
     site, folder = Site(None, tmp_path), write_files(tmp_path / "old")
     command = ("usage", "import", folder, *site.options(), "--until")

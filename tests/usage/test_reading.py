@@ -157,6 +157,7 @@ def test_a_report_says_whether_it_has_the_opening_balance(ledger):
         ("--since 2025-02-03 --until 2025-02-01", "is after"),
     ],
 )
+@pytest.mark.slow
 def test_bad_options(ledger, options, message):
     assert message in report(ledger, options, status=2).stderr
 
@@ -175,6 +176,7 @@ def test_any_range_is_the_sum_of_its_days(tmp_path):
 
 @pytest.mark.parametrize("form", forms.STREAMS)
 @pytest.mark.parametrize("sort", [None, "cpu_hours"])
+@pytest.mark.slow
 def test_a_long_report_is_not_held_in_memory(tmp_path, monkeypatch, form, sort):
     monkeypatch.setattr(spool, "IN_MEMORY", 1000)
     monkeypatch.setattr(forms, "BATCH_ROWS", 7)

@@ -215,12 +215,14 @@ def test_the_period_before_is_as_long(days):
     assert list(review._days_before(first, last)) == before
 
 
+@pytest.mark.slow
 def test_csv_has_a_cost_in_whole_cents(shown):
     costs = [row["cost"] for row in shown[1]("report --by user")]
     assert len(costs) > 10 and all(re.fullmatch(r"\d+\.\d\d", cost) for cost in costs)
 
 
 @pytest.mark.parametrize(("by", "resources"), [("cluster", "cpu gpu"), ("gpu_type", "gpu")])
+@pytest.mark.slow
 def test_the_table_leaves_out_columns_that_say_nothing(by, resources):
     header = run_cli("usage", "capacity", "--demo", "--by", by).stdout.splitlines()[1].split()
     parts = ("hours_configured", "hours_down", "hours_allocated", "allocated_ratio")
