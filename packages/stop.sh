@@ -5,3 +5,4 @@ fi
 if [ -d /etc/systemd/system ]; then
     find /etc/systemd/system -lname '*/lib/systemd/system/slurm-collectors*' -delete
 fi
+rm -f /var/lib/systemd/timers/stamp-slurm-collectors-usage*.timer

@@ -5,7 +5,7 @@ await() { end=$(($(date +%s) + 240)); until sh -c "$1"; do [ "$(date +%s)" -lt $
 fail() { journalctl -n 25 -u slurmdbd -u collectd -u 'slurm-collectors*'; exit 1; }
 page() { echo "python3 -c 'import urllib.request as u; print(u.urlopen(\"http://127.0.0.1:$1/metrics\").read().decode())' 2>/dev/null"; }
 
-await 'mariadb -e "CREATE USER IF NOT EXISTS slurm@localhost; GRANT ALL ON *.* TO slurm@localhost"'
+await 'mariadb --skip-ssl -e "CREATE USER IF NOT EXISTS slurm@localhost; GRANT ALL ON *.* TO slurm@localhost"'
 chown slurm /etc/slurm/slurmdbd.conf
 chmod 600 /etc/slurm/slurmdbd.conf
 systemctl restart slurmdbd
