@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Sequence
 from functools import cache, lru_cache
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -39,6 +40,10 @@ STATES = (
 _BUCKET_OF = {state: bucket for state, _, bucket in STATES}
 _BASE_STATES = ("IDLE", "MIXED", "ALLOCATED", "DOWN", "ERROR", "FUTURE")
 _POWER_SAVING = frozenset(("POWERING_UP", "POWERING_DOWN", "POWERED_DOWN"))
+# All that `bucket_of` and `_cpu_limit` read of a node, besides its memory.
+_PLACED_BY = attrgetter(
+    "state", "flags", "partitions", "owned", "cpus", "cpus_allocated", "sockets"
+)
 
 
 def state_of(node: Node) -> str:
@@ -79,13 +84,17 @@ def bucket_of(
         return "reserved"
     if bucket != "free":
         return bucket
-    # Memory strands only a node where jobs took it: some sites leave RealMemory at 1 MiB.
-    short = node.memory_allocated and max(0, node.memory - node.memory_allocated) < least_memory
+    short = _is_short(node, least_memory)
     # Jobs share CPUs only within a partition, and a node does not say whose jobs it runs.
     shares = usable and all(each.oversubscribed for each in usable)
     if short or (node.cpus_allocated >= _cpu_limit(node, partitions) and not shares):
         return "stranded"
     return "planned" if "PLANNED" in node.flags else "free"
+
+
+def _is_short(node: Node, least_memory: int) -> bool:
+    """Memory strands only a node where jobs took it: some sites leave RealMemory at 1 MiB."""
+    return node.memory_allocated > 0 and max(0, node.memory - node.memory_allocated) < least_memory
 
 
 def _is_open(partition: Partition, node: Node) -> bool:
@@ -130,12 +139,15 @@ def place(
         return own, config.stranded_memory if strands else 0
 
     placed = []
+    known: dict[object, tuple[str | None, int]] = {}
     for node in nodes:
         own, least_memory = policies(node.partitions)
-        bucket = bucket_of(node, closed, least_memory, own)
-        if bucket in ("free", "planned"):
-            over = node.cpus - max(node.cpus_allocated, _cpu_limit(node, own))
+        key = _PLACED_BY(node), _is_short(node, least_memory)
+        if key not in known:
+            bucket = bucket_of(node, closed, least_memory, own)
+            limit = _cpu_limit(node, own) if bucket in ("free", "planned") else node.cpus
+            known[key] = bucket, node.cpus - max(node.cpus_allocated, limit)
+        bucket, over = known[key]
+        if bucket:
             placed.append((replace(node, cpus_over_limit=over) if over > 0 else node, bucket))
-        elif bucket:
-            placed.append((node, bucket))
     return placed

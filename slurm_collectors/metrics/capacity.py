@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..model.nodes import Gpus, Node
 from ..points import Field, Fields, float_field, int_field
@@ -66,6 +66,10 @@ class _Split(dict[str, int]):
         self["allocated"] += held
         self[bucket] += configured - held
 
+    def join(self, other: _Split) -> None:
+        for bucket, number in other.items():
+            self[bucket] += number
+
 
 class GpuCapacity:
     def __init__(self) -> None:
@@ -85,6 +89,14 @@ class GpuCapacity:
                 elif name in self._shared:
                     self._shared[name] += units
 
+    def join(self, other: GpuCapacity) -> None:
+        self.split.join(other.split)
+        self._most_free = max(self._most_free, other._most_free)
+        theirs = other._shared
+        self._shared = {
+            name: n + theirs[name] for name, n in self._shared.items() if name in theirs
+        }
+
     def fields(self) -> Fields:
         shared = {
             name: value
@@ -95,10 +107,12 @@ class GpuCapacity:
 
 
 class Capacity:
-    def __init__(self) -> None:
+    def __init__(self, placed: Iterable[tuple[Node, str]] = ()) -> None:
         self.gpu_types: dict[str, GpuCapacity] = defaultdict(GpuCapacity)
         self._cpus, self._memory = _Split(), _Split()
         self._nodes = self._idle = 0
+        for node, bucket in placed:
+            self.add(node, bucket)
 
     def add(self, node: Node, bucket: str) -> None:
         self._nodes += 1
@@ -113,12 +127,19 @@ class Capacity:
         for gpus in node.gpus:
             self.gpu_types[gpus.type].add(gpus, bucket)
 
+    def join(self, other: Capacity) -> None:
+        self._nodes += other._nodes
+        self._idle += other._idle
+        self._cpus.join(other._cpus)
+        self._memory.join(other._memory)
+        for kind, gpus in other.gpu_types.items():
+            self.gpu_types[kind].join(gpus)
+
     def fields(self) -> Fields:
         gpus, mig = _Split(), _Split()
         for kind, capacity in self.gpu_types.items():
             for split in (gpus, mig) if _MIG.search(kind) else (gpus,):
-                for bucket, number in capacity.split.items():
-                    split[bucket] += number
+                split.join(capacity.split)
         fields: Fields = {}
         for (resource, (_, unit)), split in zip(
             _RESOURCES.items(), (self._cpus, gpus, self._memory)

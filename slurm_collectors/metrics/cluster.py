@@ -26,7 +26,7 @@ _GPU_TYPE = (
 
 @metric("slurm_cluster", "The whole cluster.", sections=("nodes", "jobs"), fields=_SUMMARY)
 def cluster(view: View) -> Iterator[Row]:
-    yield (), _summary(view, view.capacity, view.jobs)
+    yield (), _summary(view, view.capacity, view.sums)
 
 
 @metric(
@@ -57,7 +57,7 @@ def partition(view: View) -> Iterator[Row]:
     fields=_GPU_TYPE,
 )
 def gpu_type(view: View) -> Iterator[Row]:
-    for kind, fields in _gpu_types(view, view.capacity, view.jobs):
+    for kind, fields in _gpu_types(view, view.capacity, view.sums):
         yield (kind,), fields
 
 

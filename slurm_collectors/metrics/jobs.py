@@ -15,6 +15,7 @@ from .workload import (
     JOB_FIELDS,
     WAIT_FIELDS,
     demand_fields,
+    in_state,
     job_fields,
     totals,
     wait_fields,
@@ -108,7 +109,7 @@ def ldap(view: View) -> Iterator[Row]:
 )
 def job_state(view: View) -> Iterator[Row]:
     for state in STATES:
-        yield (state,), {"jobs": totals(view.jobs_by("state").get(state, ()))[0]}
+        yield (state,), {"jobs": totals(in_state(view.sums, state))[0]}
 
 
 @metric(
@@ -120,9 +121,11 @@ def job_state(view: View) -> Iterator[Row]:
     ended=lambda view: demand_fields([], view.gpus_known),
 )
 def pending(view: View) -> Iterator[Row]:
-    for reason, groups in view.jobs_by("reason").items():
-        if reason:
-            yield (CAUSES[reason], reason), demand_fields(groups, view.gpus_known)
+    by_reason = defaultdict(list)
+    for each in in_state(view.sums, "pending"):
+        by_reason[each.reason].append(each)
+    for reason, groups in sorted(by_reason.items()):
+        yield (CAUSES[reason], reason), demand_fields(groups, view.gpus_known)
 
 
 @metric(

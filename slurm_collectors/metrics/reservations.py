@@ -31,7 +31,7 @@ _USE = ("jobs_running", "jobs_pending", "cpus_running", "gpus_running")
 )
 def reservation(view: View) -> Iterator[Row]:
     now = view.snapshot.time
-    lists = {group.reservation for group in view.jobs if group.state == "running"}
+    lists = {group.reservation for group in view.sums if group.state == "running"}
     in_doubt = {name for names in lists if "," in names for name in names.split(",")}
     for each in view.snapshot.reservations or ():
         fields = present(

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator
 from itertools import chain, filterfalse
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Callable
 
 from msgspec.structs import replace
@@ -23,6 +23,23 @@ _NEVER = 1 << 63
 # Jobs, CPUs, memory, shards, MPS and each type's GPUs lie side by side in one integer, so that one
 # addition sums them all.
 _BITS = 128
+_OWNERLESS = attrgetter("state", "word", "partitions", "qos", "reservation", "reason", "each")
+
+
+def without_owners(jobs: list[JobGroup]) -> list[JobGroup]:
+    """Joins the groups that differ only in user and account, for sums and waits."""
+    joined: dict[object, JobGroup] = {}
+    for key, group in zip(map(_OWNERLESS, jobs), jobs):
+        into = joined.get(key)
+        if into is None:
+            joined[key] = replace(group, user="", account="", waits=[*group.waits], places=None)
+            continue
+        into.count += group.count
+        into.waits += group.waits
+        into.queued_seconds += group.queued_seconds
+        if group.eligible_since:
+            into.eligible_since = min(group.eligible_since, into.eligible_since or _NEVER)
+    return list(joined.values())
 
 
 def spread(
@@ -30,17 +47,19 @@ def spread(
     names_of: Callable[[JobGroup], Names],
     limit: int,
     known: Container[str] = (),
+    ranked_by: Iterable[JobGroup] = (),
 ) -> tuple[dict[str, list[JobGroup]], int]:
     """Each name's jobs, fit only for sums and waits, and the number of names that were folded.
 
-    Besides the `known` names, the `limit` largest stay, and the rest become OTHER_NAME.
+    Besides the `known` names, the `limit` largest in `ranked_by` stay, and the rest become
+    OTHER_NAME.
     """
-    by_names: dict[Names, list[JobGroup]] = defaultdict(list)
-    for group in jobs:
-        by_names[names_of(group)].append(group)
+    by_names = _by_names(jobs, names_of)
     every = set().union(*by_names)
     unknown = [name for name in every - {"", OTHER_NAME} if name not in known]
-    folded = _largest_first(unknown, by_names)[limit:] if len(unknown) > limit else []
+    folded = []
+    if len(unknown) > limit:
+        folded = _largest_first(unknown, _by_names(ranked_by, names_of))[limit:]
     kept = every.difference(folded, [OTHER_NAME])
     result: dict[str, list[JobGroup]] = defaultdict(list)
     demands: dict[tuple[str, Names], list[_Demand]] = defaultdict(list)
@@ -62,6 +81,15 @@ def spread(
         for name, since, packed in _by_name(each):
             result[name] += _groups_of(since, packed, reason, kinds)
     return dict(sorted(result.items())), len(folded)
+
+
+def _by_names(
+    jobs: Iterable[JobGroup], names_of: Callable[[JobGroup], Names]
+) -> dict[Names, list[JobGroup]]:
+    by_names: dict[Names, list[JobGroup]] = defaultdict(list)
+    for group in jobs:
+        by_names[names_of(group)].append(group)
+    return by_names
 
 
 def _largest_first(names: list[str], by_names: dict[Names, list[JobGroup]]) -> list[str]:

@@ -15,7 +15,7 @@ from ..model.snapshot import Snapshot
 from .buckets import place
 from .capacity import Capacity
 from .preemption import Preemptible, preemptible
-from .spread import Names, spread
+from .spread import Names, spread, without_owners
 
 _SHARED_GRES = {"shards": "shard", "mps": "mps"}
 
@@ -40,19 +40,28 @@ class View:
         return sorted({*declared, *self.sums_by_partition})
 
     @cached_property
+    def _by_partitions(self) -> list[tuple[Names, list[tuple[Node, str]], Capacity]]:
+        """Nodes that are in the same partitions are summed once for all of them."""
+        alike = defaultdict(list)
+        for each in self.placed:
+            alike[each[0].partitions].append(each)
+        return [(names, placed, Capacity(placed)) for names, placed in alike.items()]
+
+    @cached_property
     def capacity(self) -> Capacity:
         capacity = Capacity()
-        for node, bucket in self.placed:
-            capacity.add(node, bucket)
+        for _, _, part in self._by_partitions:
+            capacity.join(part)
         return capacity
 
     @cached_property
     def capacity_by_partition(self) -> dict[str, Capacity]:
         capacities: dict[str, Capacity] = defaultdict(Capacity)
         closed = {each.name for each in self.snapshot.partitions or () if not each.up}
-        for node, bucket in self.placed:
-            for name in node.partitions:
-                capacities[name].add(node, "unavailable" if name in closed else bucket)
+        for names, placed, part in self._by_partitions:
+            for name in names:
+                unavailable = ((node, "unavailable") for node, _ in placed)
+                capacities[name].join(Capacity(unavailable) if name in closed else part)
         return capacities
 
     @cached_property
@@ -68,8 +77,13 @@ class View:
         return dict(groups)
 
     @cached_property
+    def sums(self) -> list[JobGroup]:
+        """Groups with the sums and waits of `jobs`, but far fewer, and no owners."""
+        return without_owners(self.jobs)
+
+    @cached_property
     def sums_by_partition(self) -> dict[str, list[JobGroup]]:
-        """Groups with the sums and waits of `jobs_by_partition`, but far fewer, and no owners."""
+        """The same for each partition that a job names."""
         declared = {partition.name for partition in self.snapshot.partitions or ()}
         return self._spread(attrgetter("partitions"), declared)
 
@@ -83,12 +97,13 @@ class View:
         """The same for each reservation that a job names."""
         declared = {reservation.name for reservation in self.snapshot.reservations or ()}
         # Only those that exist get a series, so folding the others leaves none out.
-        return spread(self.jobs, _split("reservation"), 0, declared)[0]
+        return spread(self.sums, _split("reservation"), 0, declared)[0]
 
     def _spread(
         self, names_of: Callable[[JobGroup], Names], known: Container[str] = ()
     ) -> dict[str, list[JobGroup]]:
-        groups, folded = spread(self.jobs, names_of, self.config.max_series_per_tag, known)
+        limit = self.config.max_series_per_tag
+        groups, folded = spread(self.sums, names_of, limit, known, ranked_by=self.jobs)
         self.folded["jobs"] += folded
         return groups
 

@@ -10,7 +10,7 @@ OTHER_NAME = "_other"
 STATES = ("pending", "running", "suspended", "completing", "other")
 
 
-class Resources(Struct, frozen=True, gc=False):
+class Resources(Struct, frozen=True, gc=False, cache_hash=True):
     """What one job holds or asks for."""
 
     cpus: int = 0

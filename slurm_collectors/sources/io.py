@@ -136,7 +136,7 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 def file_chunks(path: Path) -> Iterator[bytes]:
     try:
         with path.open("rb") as file:
-            yield from iter(lambda: file.read(1 << 18), b"")
+            yield from iter(lambda: file.read(1 << 16), b"")
     except OSError as error:
         raise SourceError(f"cannot read {path}: {error.strerror}") from None
 

@@ -144,7 +144,13 @@ class JobAggregator(Generic[K, T]):
 
         `tasks` are those of a pending array, and `place` is the job's hostlist and its end.
         """
-        status, time_of, group = self._status, self._time_of, self._groups.get(key)
+        group = self._groups.get(key)
+        # Most rows of a large queue are single pending jobs, like one that came before.
+        if group is not None and not tasks and group.state == "pending":
+            group.add(1, None, self._time_of(eligible), None)
+            self._status.rows += 1
+            return
+        status, time_of = self._status, self._time_of
         if group is None:
             words = self._words_of(key)
             # The controller keeps ended jobs for MinJobAge.
@@ -159,7 +165,6 @@ class JobAggregator(Generic[K, T]):
             status.partial = (
                 f"an array's list of tasks is cut short, so its count is low{self._advice}"
             )
-        # Most of a large queue is pending, where only one time matters.
         if group.state == "running":
             group.add(count, time_of(submit), time_of(eligible), time_of(start))
         else:

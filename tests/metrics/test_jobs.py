@@ -229,3 +229,30 @@ def test_wait_percentiles_are_by_nearest_rank(tmp_path):
     partition = fields(points_of(tmp_path, *jobs), "slurm_partition")
     waits = [partition[f"running_wait_{name}_seconds"] for name in ("mean", "p50", "p90", "max")]
     assert waits == [50, 50, 90, 100]
+
+
+def test_owners_jobs_of_one_shape_add_up_and_stay_apart(tmp_path):
+    jobs = [
+        job("PENDING", user="ann", eligible="N/A", reason="Priority"),
+        job("PENDING", user="bob", eligible=NOW - 300, reason="Priority"),
+        job("PENDING", user="cy", eligible=NOW - 200, reason="Priority"),
+        job(user="ann", start=NOW - 90),
+        job(user="bob", start=NOW - 70),
+    ]
+    points = points_of(tmp_path, *jobs)
+    for name in ("slurm_cluster", "slurm_partition", "slurm_qos"):
+        found = fields(points, name)
+        assert (found["jobs_pending"], found["pending_oldest_seconds"]) == (3, 300)
+        assert (found["jobs_running"], found["running_wait_mean_seconds"]) == (2, 20)
+    assert column(points, "slurm_user", "user", "jobs_pending") == {"ann": 1, "bob": 1, "cy": 1}
+
+
+def test_the_cluster_adds_up_gpus_of_nodes_in_different_partitions(tmp_path):
+    nodes = [
+        node("a", "MIXED", "gpu:a100:4", "gpu:a100:1", "p", alloc=1),
+        node("b", "MIXED", "gpu:a100:4", "gpu:a100:2", "p,q", alloc=1),
+    ]
+    points = points_of(tmp_path, nodes=nodes, partitions=map(partition, "pq"))
+    found = fields(points, "slurm_gpu_type", type="a100")
+    assert (found["allocated"], found["free"], found["free_max_per_node"]) == (3, 5, 3)
+    assert fields(points, "slurm_partition_gpu_type", partition="q", type="a100")["free"] == 2

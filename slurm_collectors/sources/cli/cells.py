@@ -21,7 +21,10 @@ def parse_float(text: str) -> float | None:
 
 def parse_int(text: str) -> int | None:
     """A count or an epoch time, or None where Slurm has none."""
-    return None if text in _UNSET else number(text)
+    if text in _UNSET:
+        return None
+    # This is called for each job, so it saves the call where it can.
+    return int(text) if len(text) < 20 else number(text)
 
 
 def number(text: str) -> int:

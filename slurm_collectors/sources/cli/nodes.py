@@ -37,7 +37,7 @@ _SOCKETS = re.compile(r" Sockets=(\d{1,9}) ")
 _CORES = re.compile(r" CoresPerSocket=(\d{1,9}) ")
 _SET_ASIDE = re.compile(r" (?:CoreSpecCount=(\d{1,9})|CPUSpecList=([\d,-]+)) ")
 _OWNER = re.compile(r"\d+ TmpDisk=\d+ Weight=\d+ Owner=(?!N/A MCS_label=N/A )")
-_PARTITIONS = re.compile(r"(?: Partitions=(\S*))? +BootTime=")
+_PARTITIONS = re.compile(r" (?:Partitions=(\S*) +)?BootTime=")
 _WATTS = re.compile(r" CurrentWatts=(\S+) AveWatts=\S+(?: ExtSensors\w+=\S+)*(?: +(Reason=))?")
 _REASON_STAMP = re.compile(r" \[[^\[\]@]*(?:@[^\[\]@]*)?@(\d{1,20})\]")
 _AFTER_REASON = re.compile(
