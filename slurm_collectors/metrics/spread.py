@@ -43,23 +43,23 @@ def without_owners(jobs: list[JobGroup]) -> list[JobGroup]:
 
 
 def spread(
-    jobs: Iterable[JobGroup],
+    jobs: list[JobGroup],
     names_of: Callable[[JobGroup], Names],
     limit: int,
     known: Container[str] = (),
-    ranked_by: Iterable[JobGroup] = (),
+    ranked_by: list[JobGroup] | None = None,
 ) -> tuple[dict[str, list[JobGroup]], int]:
     """Each name's jobs, fit only for sums and waits, and the number of names that were folded.
 
-    Besides the `known` names, the `limit` largest in `ranked_by` stay, and the rest become
-    OTHER_NAME.
+    Besides the `known` names, the `limit` largest stay, and the rest become OTHER_NAME. Where
+    `jobs` have no owners, `ranked_by` are those that do.
     """
     by_names = _by_names(jobs, names_of)
     every = set().union(*by_names)
     unknown = [name for name in every - {"", OTHER_NAME} if name not in known]
     folded = []
     if len(unknown) > limit:
-        folded = _largest_first(unknown, _by_names(ranked_by, names_of))[limit:]
+        folded = _largest_first(unknown, _by_names(ranked_by or jobs, names_of))[limit:]
     kept = every.difference(folded, [OTHER_NAME])
     result: dict[str, list[JobGroup]] = defaultdict(list)
     demands: dict[tuple[str, Names], list[_Demand]] = defaultdict(list)
