@@ -26,6 +26,7 @@ def _settings(text):
 
 
 @pytest.mark.parametrize("agent", [*SETUPS, ["systemd"]], ids=" ".join)
+@pytest.mark.slow
 def test_setup_gives_this_installations_paths_and_an_absolute_config(agent, tmp_path):
     write_config(tmp_path, "my site.yaml")
     text = run_cli("setup", *agent, "--config", "my site.yaml", cwd=tmp_path).stdout

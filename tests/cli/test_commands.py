@@ -17,6 +17,7 @@ EVERYTHING = "nodes,jobs,fairshare,scheduler,licenses,reservations,limits,node_d
 
 
 @pytest.mark.parametrize("name", formats.NAMES)
+@pytest.mark.slow
 def test_the_demo_in_each_format(name):
     done = run_cli("collect", "--demo", "--format", name, env={"LC_ALL": "C"})
     assert "cpus_stranded" in done.stdout
@@ -34,6 +35,7 @@ def test_the_demo_in_each_format(name):
         (["--replay", ".", "--demo"], "not both"),
     ],
 )
+@pytest.mark.slow
 def test_bad_usage_exits_2(argv, message):
     done = run_cli("collect", *argv, status=2)
     assert message in done.stderr
@@ -49,6 +51,7 @@ def test_a_closed_pipe_gives_no_traceback():
     assert (done.returncode, done.stderr) == (1, b"")
 
 
+@pytest.mark.slow
 def test_a_recording_replays_its_answers_and_its_failures(tmp_path):
     scontrol = fake_commands(tmp_path)["cli"]["bin_dir"] + "/scontrol"
     commands = fake_commands(tmp_path, sshare="echo no luck >&2; exit 1")
@@ -81,6 +84,7 @@ def without_names(points):
     )
 
 
+@pytest.mark.slow
 def test_anonymize_keeps_the_numbers_and_drops_the_names(tmp_path, release):
     run_cli("record", tmp_path / "out", "--anonymize", "--replay", RECORDINGS / release)
     after = replay(tmp_path / "out", sections=EVERYTHING)
@@ -155,6 +159,7 @@ def test_a_bar_has_its_width_and_hides_no_bucket():
         assert len(set(cells)) == 1 + sum(map(bool, amounts.values()))
 
 
+@pytest.mark.slow
 def test_doctor_exits_1_only_when_nothing_can_be_collected(tmp_path):
     assert "set cli.bin_dir" in run_cli("doctor", status=1).stdout
     config = write_config(tmp_path, run_on="elsewhere", **fake_commands(tmp_path, sdiag="exit 1"))

@@ -51,6 +51,7 @@ def check(config, *options):
     ("options", "status", "word"),
     [(["-w3"], 0, "OK"), (["-w2"], 1, "WARNING"), (["-c2"], 2, "CRITICAL")],
 )
+@pytest.mark.slow
 def test_the_check_counts_nodes_out_of_service(tmp_path, options, status, word):
     rows = [node("n1"), node("n2", "DOWN+NOT_RESPONDING"), node("n3", "IDLE+DRAIN")]
     recording = stage(tmp_path, nodes=rows)

@@ -65,6 +65,7 @@ def test_plugins_that_hang_are_abandoned_and_not_started_again(tmp_path):
         (section_that("return 1", more="follows='jbos'"), "may follow only"),
     ],
 )
+@pytest.mark.slow
 def test_a_plugin_that_breaks_its_declaration_is_refused(tmp_path, caplog, text, cause):
     points = replay("26.05", plugins=saved(tmp_path, site=text))
     assert [name for name, up in ups(points).items() if not up] == ["site"]

@@ -11,6 +11,7 @@ from ..service.running import get, page, served, value
 from .feeding import Feeder
 
 
+@pytest.mark.slow
 def test_values_are_served_only_while_they_are_fresh():
     port = free_port()
     with Feeder(served(port)) as feeder:
@@ -58,6 +59,7 @@ def test_tls_with_a_silent_client_and_a_renewed_certificate(tmp_path):
         assert get(port, scheme="https", verify=trusts_new).text == text
 
 
+@pytest.mark.slow
 def test_a_move_to_a_port_in_use_leaves_the_old_one_serving():
     port = free_port()
     with Feeder(served(port)) as feeder, socket.create_server(("127.0.0.1", 0)) as taken:

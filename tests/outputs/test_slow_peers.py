@@ -67,6 +67,7 @@ def test_influxdb_gives_up_on_a_trickle(scheme, opening):
             InfluxDB(keys, Config()).send(BATCH)
 
 
+@pytest.mark.slow
 def test_carbon_has_one_deadline_for_all_its_messages(monkeypatch):
     def slowly(text):
         for _ in range(1500):

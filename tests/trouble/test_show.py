@@ -38,6 +38,7 @@ def test_the_views_of_the_demo():
     } - set(shown("--demo", "--only", asked)) == set()
 
 
+@pytest.mark.slow
 def test_usage_groups_and_a_section_with_nothing(tmp_path):
     shutil.copy(PROJECT / "tests/usage/format-1.db", tmp_path / "state.db")
     config = write_config(tmp_path, state_dir=str(tmp_path), groups=["root"])

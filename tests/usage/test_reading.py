@@ -115,6 +115,7 @@ def test_a_month_as_csv_where_a_formula_stays_text(ledger):
     assert "2025-02-03 is counted for its first 6 h 0 min only" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_range_as_json_and_as_a_table(ledger):
     done = report(ledger, "--since 2025-01-31 --until 2025-01-31 --by qos --by type --format json")
     (row,) = json.loads(done.stdout)

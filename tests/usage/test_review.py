@@ -137,6 +137,7 @@ def test_the_page_needs_no_network_and_no_script(shown):
     assert set(re.findall(r"""(?:href|src)=["']?(.)|url\(|@import""", html)) <= {"#"}
 
 
+@pytest.mark.slow
 def test_changes_a_move_and_names_that_are_markup(stand_in):
     site, evil = stand_in, "<script>alert(1)</script>"
     site.usage.update(rates={"cpu_hour": 2}, currency="<b>")

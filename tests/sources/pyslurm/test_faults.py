@@ -57,6 +57,7 @@ def collector(folder, **keys):
         ({"pyslurm/__init__.py": "import os; os.kill(os.getpid(), 9)"}, "killed by signal 9"),
     ],
 )
+@pytest.mark.slow
 def test_an_unusable_pyslurm_says_what_to_install(tmp_path, install, files, cause):
     install(files)
     error = collector(tmp_path).collect().failures["licenses"]

@@ -44,6 +44,7 @@ NO_LENGTH = b"HTTP/1.1 200 OK\r\n\r\n"
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@pytest.mark.slow
 def test_a_bad_answer_is_an_outage_with_its_cause(server, answer, cause):
     server.answers["licenses"] = answer
     collection = server.collector().collect()
