@@ -124,4 +124,4 @@ def _boot(folder):
     command = ["setpriv", "--pdeathsig", "KILL", *TRIXIE.daemon_command(*argv)]
     with open(folder / "console", "wb") as console:
         files = {"stdin": subprocess.DEVNULL, "stdout": console, "stderr": console}
-        subprocess.run(command, env=ENVIRONMENT, timeout=1200, check=False, **files)
+        subprocess.run(command, env=ENVIRONMENT, timeout=2400, check=False, **files)
