@@ -105,11 +105,8 @@ def _is_open(partition: Partition, node: Node) -> bool:
 
 def _cpu_limit(node: Node, partitions: Sequence[Partition]) -> int:
     """How many of the node's CPUs jobs may hold in all. Each partition's limit counts apart."""
-    limit = 0 if partitions else node.cpus
-    for each in partitions:
-        if limit < node.cpus and _is_open(each, node):
-            limit += _limit_in(each, node)
-    return min(node.cpus, limit)
+    limits = (_limit_in(each, node) for each in partitions if _is_open(each, node))
+    return min(node.cpus, sum(limits)) if partitions else node.cpus
 
 
 def _limit_in(partition: Partition, node: Node) -> int:

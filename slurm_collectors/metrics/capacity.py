@@ -61,7 +61,7 @@ class _Split(dict[str, int]):
 
     def add(self, configured: int, allocated: int, bucket: str) -> None:
         # Slurm reports more than there is where it oversubscribes.
-        held = allocated if allocated < configured else configured
+        held = min(allocated, configured)
         self["configured"] += configured
         self["allocated"] += held
         self[bucket] += configured - held
