@@ -30,7 +30,7 @@ def _tag(value: str) -> str:
 
 def _value(value: Value) -> str:
     if isinstance(value, int):
-        return f"{min(value, MAX_INTEGER)}i"
+        return f"{value if value < MAX_INTEGER else MAX_INTEGER}i"
     if isinstance(value, float):
         return repr(value)
     return '"' + _CONTROL.sub(" ", value).replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -94,7 +94,8 @@ def bucket_of(
 
 def _is_short(node: Node, least_memory: int) -> bool:
     """Memory strands only a node where jobs took it: some sites leave RealMemory at 1 MiB."""
-    return node.memory_allocated > 0 and max(0, node.memory - node.memory_allocated) < least_memory
+    taken = node.memory_allocated
+    return taken > 0 and least_memory > 0 and node.memory - taken < least_memory
 
 
 def _is_open(partition: Partition, node: Node) -> bool:
@@ -138,13 +139,14 @@ def place(
     placed = []
     known: dict[object, tuple[str | None, int]] = {}
     for node in nodes:
-        own, least_memory = policies(node.partitions)
-        key = _PLACED_BY(node), _is_short(node, least_memory)
-        if key not in known:
+        key = _PLACED_BY(node), _is_short(node, config.stranded_memory)
+        found = known.get(key)
+        if found is None:
+            own, least_memory = policies(node.partitions)
             bucket = bucket_of(node, closed, least_memory, own)
             limit = _cpu_limit(node, own) if bucket in ("free", "planned") else node.cpus
-            known[key] = bucket, node.cpus - max(node.cpus_allocated, limit)
-        bucket, over = known[key]
+            found = known[key] = bucket, node.cpus - max(node.cpus_allocated, limit)
+        bucket, over = found
         if bucket:
             placed.append((replace(node, cpus_over_limit=over) if over > 0 else node, bucket))
     return placed

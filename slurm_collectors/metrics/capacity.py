@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 
 from ..model.nodes import Gpus, Node
 from ..points import Field, Fields, float_field, int_field
@@ -59,9 +59,7 @@ class _Split(dict[str, int]):
     def __init__(self) -> None:
         super().__init__(dict.fromkeys(("configured", *BUCKETS), 0))
 
-    def add(self, configured: int, allocated: int, bucket: str) -> None:
-        # Slurm reports more than there is where it oversubscribes.
-        held = min(allocated, configured)
+    def add(self, configured: int, held: int, bucket: str) -> None:
         self["configured"] += configured
         self["allocated"] += held
         self[bucket] += configured - held
@@ -78,7 +76,7 @@ class GpuCapacity:
         self._most_free = 0
 
     def add(self, gpus: Gpus, bucket: str) -> None:
-        self.split.add(gpus.configured, gpus.allocated, bucket)
+        self.split.add(gpus.configured, min(gpus.allocated, gpus.configured), bucket)
         if bucket == "free":
             self._most_free = max(self._most_free, gpus.configured - gpus.allocated)
         if gpus.shards_configured or gpus.mps_configured:
@@ -107,25 +105,38 @@ class GpuCapacity:
 
 
 class Capacity:
-    def __init__(self, placed: Iterable[tuple[Node, str]] = ()) -> None:
+    def __init__(self, nodes: Sequence[Node] = (), bucket: str = "free") -> None:
         self.gpu_types: dict[str, GpuCapacity] = defaultdict(GpuCapacity)
         self._cpus, self._memory = _Split(), _Split()
         self._nodes = self._idle = 0
-        for node, bucket in placed:
-            self.add(node, bucket)
+        self._add(nodes, bucket)
 
     def add(self, node: Node, bucket: str) -> None:
-        self._nodes += 1
-        # A suspended job gives up its CPUs, but keeps its memory and GPUs.
-        held = node.cpus_allocated or node.memory_allocated or any(g.allocated for g in node.gpus)
-        self._idle += bucket == "free" and not held
-        over = 0 if bucket == "unavailable" else node.cpus_over_limit
-        self._cpus.add(node.cpus - over, node.cpus_allocated, bucket)
-        if over:
-            self._cpus.add(over, 0, "stranded")
-        self._memory.add(node.memory, node.memory_allocated, bucket)
-        for gpus in node.gpus:
-            self.gpu_types[gpus.type].add(gpus, bucket)
+        self._add([node], bucket)
+
+    def _add(self, nodes: Sequence[Node], bucket: str) -> None:
+        cpus = cpus_held = over_limit = memory = memory_held = idle = 0
+        for node in nodes:
+            over = 0 if bucket == "unavailable" else node.cpus_over_limit
+            over_limit += over
+            # Slurm reports more than there is where it oversubscribes.
+            size, held = node.cpus - over, node.cpus_allocated
+            cpus += size
+            cpus_held += held if held < size else size
+            size, held = node.memory, node.memory_allocated
+            memory += size
+            memory_held += held if held < size else size
+            # A suspended job gives up its CPUs, but keeps its memory and GPUs.
+            is_used = node.cpus_allocated or node.memory_allocated
+            for gpus in node.gpus:
+                self.gpu_types[gpus.type].add(gpus, bucket)
+                is_used = is_used or gpus.allocated
+            idle += not is_used
+        self._nodes += len(nodes)
+        self._idle += idle if bucket == "free" else 0
+        self._cpus.add(cpus, cpus_held, bucket)
+        self._cpus.add(over_limit, 0, "stranded")
+        self._memory.add(memory, memory_held, bucket)
 
     def join(self, other: Capacity) -> None:
         self._nodes += other._nodes

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
+from operator import attrgetter
 
 from ..model.jobs import STATES, JobGroup
 from ..model.reasons import CAUSES, NAMED_REASONS
 from ..points import Fields, count_field
 from .declare import Row, metric
+from .grouping import grouped
 from .view import View
 from .workload import (
     DEMAND_FIELDS,
@@ -121,9 +122,7 @@ def job_state(view: View) -> Iterator[Row]:
     ended=lambda view: demand_fields([], view.gpus_known),
 )
 def pending(view: View) -> Iterator[Row]:
-    by_reason = defaultdict(list)
-    for each in in_state(view.sums, "pending"):
-        by_reason[each.reason].append(each)
+    by_reason = grouped(in_state(view.sums, "pending"), attrgetter("reason"))
     for reason, groups in sorted(by_reason.items()):
         yield (CAUSES[reason], reason), demand_fields(groups, view.gpus_known)
 
@@ -137,8 +136,7 @@ def pending(view: View) -> Iterator[Row]:
 )
 def partition_pending(view: View) -> Iterator[Row]:
     for name in view.partition_names:
-        by_cause = defaultdict(list)
-        for each in view.sums_by_partition.get(name, ()):
-            by_cause[CAUSES.get(each.reason)].append(each)
+        jobs = view.sums_by_partition.get(name, ())
+        by_cause = grouped(jobs, lambda each: CAUSES.get(each.reason))
         for cause in NAMED_REASONS:
             yield (name, cause), demand_fields(by_cause[cause], view.gpus_known)

@@ -22,7 +22,9 @@ _NODES = (int_field("nodes", "Nodes in this state."),)
     fields=_NODES,
 )
 def node_state(view: View) -> Iterator[Row]:
-    nodes = Counter(map(state_of, view.nodes))
+    nodes: Counter[str] = Counter()
+    for (_, state), number in view.node_states.items():
+        nodes[state] += number
     for state, _, _ in STATES:
         yield (state,), {"nodes": nodes[state]}
 
@@ -35,7 +37,10 @@ def node_state(view: View) -> Iterator[Row]:
     fields=_NODES,
 )
 def partition_node_state(view: View) -> Iterator[Row]:
-    nodes = Counter((name, state_of(node)) for node in view.nodes for name in node.partitions)
+    nodes: Counter[tuple[str, str]] = Counter()
+    for (names, state), number in view.node_states.items():
+        for name in names:
+            nodes[name, state] += number
     for name in view.partition_names:
         for state, _, _ in STATES:
             yield (name, state), {"nodes": nodes[name, state]}
@@ -79,9 +84,7 @@ def node(view: View) -> Iterator[Row]:
     local = view.snapshot.local_node
     placed = place([local.node], local.partitions, view.snapshot, view.config) if local else []
     for each, bucket in view.placed if view.up("node_detail") else placed:
-        capacity = Capacity()
-        capacity.add(each, bucket)
         free = each.os_memory_free
         used = None if free is None else max(0, each.memory_installed - free)
         live = present(load=each.load, os_memory_used_bytes=used, watts=each.watts)
-        yield (each.name,), {**capacity.fields(), **live}
+        yield (each.name,), {**Capacity([each], bucket).fields(), **live}

@@ -7,7 +7,7 @@ name gets a few groups with the same sums in their place.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterator
 from itertools import chain, filterfalse
 from operator import attrgetter, itemgetter
 from typing import Callable
@@ -15,6 +15,7 @@ from typing import Callable
 from msgspec.structs import replace
 
 from ..model.jobs import OTHER_NAME, JobGroup, Resources
+from .grouping import grouped
 
 Names = tuple[str, ...]
 _Demand = tuple[int, Names, int]
@@ -54,12 +55,12 @@ def spread(
     Besides the `known` names, the `limit` largest stay, and the rest become OTHER_NAME. Where
     `jobs` have no owners, `ranked_by` are those that do.
     """
-    by_names = _by_names(jobs, names_of)
+    by_names = grouped(jobs, names_of)
     every = set().union(*by_names)
     unknown = [name for name in every - {"", OTHER_NAME} if name not in known]
     folded = []
     if len(unknown) > limit:
-        folded = _largest_first(unknown, _by_names(ranked_by or jobs, names_of))[limit:]
+        folded = _largest_first(unknown, grouped(ranked_by or jobs, names_of))[limit:]
     kept = every.difference(folded, [OTHER_NAME])
     result: dict[str, list[JobGroup]] = defaultdict(list)
     demands: dict[tuple[str, Names], list[_Demand]] = defaultdict(list)
@@ -81,15 +82,6 @@ def spread(
         for name, since, packed in _by_name(each):
             result[name] += _groups_of(since, packed, reason, kinds)
     return dict(sorted(result.items())), len(folded)
-
-
-def _by_names(
-    jobs: Iterable[JobGroup], names_of: Callable[[JobGroup], Names]
-) -> dict[Names, list[JobGroup]]:
-    by_names: dict[Names, list[JobGroup]] = defaultdict(list)
-    for group in jobs:
-        by_names[names_of(group)].append(group)
-    return by_names
 
 
 def _largest_first(names: list[str], by_names: dict[Names, list[JobGroup]]) -> list[str]:

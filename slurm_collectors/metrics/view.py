@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container
 from functools import cache, cached_property
 from operator import attrgetter
@@ -12,8 +12,9 @@ from ..config import Config
 from ..model.jobs import JobGroup
 from ..model.nodes import Node
 from ..model.snapshot import Snapshot
-from .buckets import place
+from .buckets import place, state_of
 from .capacity import Capacity
+from .grouping import grouped
 from .preemption import Preemptible, preemptible
 from .spread import Names, spread, without_owners
 
@@ -40,12 +41,17 @@ class View:
         return sorted({*declared, *self.sums_by_partition})
 
     @cached_property
-    def _by_partitions(self) -> list[tuple[Names, list[tuple[Node, str]], Capacity]]:
+    def node_states(self) -> Counter[tuple[Names, str]]:
+        """How many nodes there are with the same partitions and state."""
+        return Counter(zip(map(attrgetter("partitions"), self.nodes), map(state_of, self.nodes)))
+
+    @cached_property
+    def _by_partitions(self) -> list[tuple[Names, list[Node], Capacity]]:
         """Nodes that are in the same partitions are summed once for all of them."""
         alike = defaultdict(list)
-        for each in self.placed:
-            alike[each[0].partitions].append(each)
-        return [(names, placed, Capacity(placed)) for names, placed in alike.items()]
+        for node, bucket in self.placed:
+            alike[node.partitions, bucket].append(node)
+        return [(names, nodes, Capacity(nodes, bucket)) for (names, bucket), nodes in alike.items()]
 
     @cached_property
     def capacity(self) -> Capacity:
@@ -58,10 +64,9 @@ class View:
     def capacity_by_partition(self) -> dict[str, Capacity]:
         capacities: dict[str, Capacity] = defaultdict(Capacity)
         closed = {each.name for each in self.snapshot.partitions or () if not each.up}
-        for names, placed, part in self._by_partitions:
+        for names, nodes, part in self._by_partitions:
             for name in names:
-                unavailable = ((node, "unavailable") for node, _ in placed)
-                capacities[name].join(Capacity(unavailable) if name in closed else part)
+                capacities[name].join(Capacity(nodes, "unavailable") if name in closed else part)
         return capacities
 
     @cached_property
@@ -112,9 +117,7 @@ class View:
     ) -> dict[str, list[JobGroup]]:
         """The jobs by the value of one of JobGroup's attributes, in order of that value."""
         if attribute not in self._jobs_by:
-            groups, key = defaultdict(list), attrgetter(attribute)
-            for group in self.jobs:
-                groups[key(group)].append(group)
+            groups = grouped(self.jobs, attrgetter(attribute))
             self._jobs_by[attribute] = dict(sorted(groups.items()))
         return self._jobs_by[attribute]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
-from ..model.jobs import STATES, JobGroup
+from ..model.jobs import JobGroup
 from ..model.reasons import CAUSES, ELIGIBLE_CAUSES
 from ..points import MAX_INTEGER, Fields, count_field, float_field, int_field
 
@@ -76,16 +76,22 @@ def eligible(groups: Iterable[JobGroup]) -> list[JobGroup]:
 
 
 def job_fields(groups: list[JobGroup], gpus_known: bool, shared_gres: Iterable[str] = ()) -> Fields:
-    by_state: dict[str, list[JobGroup]] = {state: [] for state in STATES}
+    running, pending, suspended = [], [], 0
     for group in groups:
-        by_state[group.state].append(group)
-    fields: Fields = {"jobs_suspended": totals(by_state["suspended"])[0]}
-    for state, (jobs, cpus, gpus, memory) in _NAMES.items():
-        fields[jobs], fields[cpus], fields[gpus], fields[memory] = totals(by_state[state])
+        if group.state == "pending":
+            pending.append(group)
+        elif group.state == "running":
+            running.append(group)
+        elif group.state == "suspended":
+            suspended += group.count
+    fields: Fields = {"jobs_suspended": suspended}
+    for state, own in (("running", running), ("pending", pending)):
+        jobs, cpus, gpus, memory = _NAMES[state]
+        fields[jobs], fields[cpus], fields[gpus], fields[memory] = totals(own)
         if not gpus_known:
             del fields[gpus]
         for name in shared_gres:
-            total = sum(group.count * getattr(group.each, name) for group in by_state[state])
+            total = sum(group.count * getattr(group.each, name) for group in own)
             fields[f"{name}_{state}"] = min(total, MAX_INTEGER)
     return fields
 

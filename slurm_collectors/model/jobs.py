@@ -56,6 +56,6 @@ class JobGroup(Struct, gc=False):
                 self.eligible_since = eligible
         elif self.state == "running" and start:
             if eligible:
-                self.waits.append(max(0, start - eligible))
-            if submit:
-                self.queued_seconds += max(0, start - submit)
+                self.waits.append(start - eligible if start > eligible else 0)
+            if submit and start > submit:
+                self.queued_seconds += start - submit

@@ -6,6 +6,7 @@ import contextlib
 import os
 import time
 from collections.abc import Generator, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Callable
 
@@ -116,13 +117,17 @@ class ReplayIO(LiveIO):
 
 def lines_of(chunks: Iterable[bytes]) -> Iterator[str]:
     """Splits at newlines alone. A byte that is not UTF-8 becomes text such as `\\xe9`."""
+    return chain.from_iterable(_lines_by_chunk(chunks))
+
+
+def _lines_by_chunk(chunks: Iterable[bytes]) -> Iterator[list[str]]:
     rest = bytearray()
     for chunk in chunks:
-        lines, newline, tail = chunk.rpartition(b"\n")
-        if newline:
-            yield from (rest + lines).decode(errors="backslashreplace").split("\n")
-            rest.clear()
-        rest += tail
+        rest += chunk
+        if b"\n" in chunk:
+            lines = rest.decode(errors="backslashreplace").split("\n")
+            del lines[-1], rest[: rest.rindex(b"\n") + 1]
+            yield lines
         if len(rest) > MAX_LINE:
             raise SourceError(f"the answer has a line of more than {MAX_LINE >> 20} MiB")
     if rest.strip():

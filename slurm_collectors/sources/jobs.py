@@ -114,6 +114,41 @@ K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 JobWords = tuple[str, str, int, str, str, str, str, str, str]
 """A job's state, partitions, uid, user, account, QOS, reservation, TRES and reason."""
+Labels = tuple[str, str, tuple[str, ...], str, str, str, str]
+"""A job's state, Slurm's word for it, partitions, account, QOS, reservation and reason."""
+
+
+@lru_cache(maxsize=8192)
+def labels_of(
+    word: str, partitions: str, account: str, qos: str, reservation: str, reason: str
+) -> Labels:
+    """Each as JobGroup has it. Many groups share all of these."""
+    state = STATE_OF.get(word, "other")
+    return (
+        state,
+        intern(word),
+        names_of(partitions),
+        name_of(account),
+        qos_of(qos),
+        intern(",".join(names_of(reservation))),
+        reason_of(reason) if state == "pending" else "",
+    )
+
+
+def empty_group(labels: Labels, user: str, tres: str) -> JobGroup:
+    """Raises ValueError for TRES that are unreadable."""
+    state, word, partitions, account, qos, reservation, reason = labels
+    # An ended job is only counted.
+    each = requested(tres) if state == "pending" else resources("" if word in ENDED else tres)
+    group = JobGroup(state, partitions, user, account, qos, reservation, each, reason)
+    group.word = word
+    return group
+
+
+def group_of(words: JobWords) -> JobGroup:
+    word, partitions, uid, user, account, qos, reservation, tres, reason = words
+    labels = labels_of(word, partitions, account, qos, reservation, reason)
+    return empty_group(labels, intern(user_of(user, uid)), tres)
 
 
 class JobAggregator(Generic[K, T]):
@@ -122,14 +157,15 @@ class JobAggregator(Generic[K, T]):
     def __init__(
         self,
         status: SectionStatus,
-        words_of: Callable[[K], JobWords],
+        group_of: Callable[[K], JobGroup],
         time_of: Callable[[T], int | None],
         advice: str = "",
     ) -> None:
         """`advice` is for a list of array tasks that Slurm has cut short."""
-        self._status, self._words_of, self._time_of = status, words_of, time_of
+        self._status, self._group_of, self._time_of = status, group_of, time_of
         self._advice = advice
-        self._groups: dict[K, JobGroup] = {}
+        self.by_key: dict[K, JobGroup] = {}
+        """A parser may add single pending or running jobs to these itself."""
 
     def add(
         self,
@@ -144,23 +180,20 @@ class JobAggregator(Generic[K, T]):
 
         `tasks` are those of a pending array, and `place` is the job's hostlist and its end.
         """
-        group = self._groups.get(key)
-        # Most rows of a large queue are single pending jobs, like one that came before.
-        if group is not None and not tasks and group.state == "pending":
-            group.add(1, None, self._time_of(eligible), None)
-            self._status.rows += 1
-            return
-        status, time_of = self._status, self._time_of
+        status, time_of, group = self._status, self._time_of, self.by_key.get(key)
         if group is None:
-            words = self._words_of(key)
-            # The controller keeps ended jobs for MinJobAge.
-            if words[0] in ENDED:
-                status.ended += 1
-                count = array_tasks(tasks)[0] if tasks else 1
-                status.ended_by_state[words[0]] = status.ended_by_state.get(words[0], 0) + count
-                return
-            group = self._groups[key] = _group_of(words, status)
+            group = self.by_key[key] = self._group_of(key)
         count, is_complete = array_tasks(tasks) if tasks else (1, True)
+        # The controller keeps ended jobs for MinJobAge.
+        if group.word in ENDED:
+            status.ended += 1
+            status.ended_by_state[group.word] = status.ended_by_state.get(group.word, 0) + count
+            return
+        if group.state == "other" and not status.partial:
+            status.partial = (
+                f"jobs in the state {group.word[:30]!r} count only as `other`, though they may be"
+                " running or pending; a later slurm-collectors may know that state"
+            )
         if not is_complete and not status.partial:
             status.partial = (
                 f"an array's list of tasks is cut short, so its count is low{self._advice}"
@@ -176,28 +209,4 @@ class JobAggregator(Generic[K, T]):
         status.rows += 1
 
     def groups(self) -> list[JobGroup]:
-        return [group for group in self._groups.values() if group.count]
-
-
-def _group_of(key: JobWords, status: SectionStatus) -> JobGroup:
-    """An empty group. Raises ValueError for words that are unreadable."""
-    word, partitions, uid, user, account, qos, reservation, tres, reason = key
-    state = STATE_OF.get(word, "other")
-    is_pending = state == "pending"
-    group = JobGroup(
-        state,
-        names_of(partitions),
-        intern(user_of(user, uid)),
-        name_of(account),
-        qos_of(qos),
-        reservation and intern(",".join(names_of(reservation))),
-        requested(tres) if is_pending else resources(tres),
-        reason_of(reason) if is_pending else "",
-        word=intern(word),
-    )
-    if state == "other" and not status.partial:
-        status.partial = (
-            f"jobs in the state {word[:30]!r} count only as `other`, though they may be running or"
-            " pending; a later slurm-collectors may know that state"
-        )
-    return group
+        return [group for group in self.by_key.values() if group.count]

@@ -17,6 +17,8 @@ from ..errors import SourceError
 MAX_ANSWER = 1 << 30
 MAX_STDERR = 4096
 PIPE_SIZE = 1 << 18
+_LEAST_PIPE_SIZE = 1 << 16
+_LET_PIPE_FILL = 0.003
 # fcntl names it only from Python 3.10.
 _SET_PIPE_SIZE = 1031
 
@@ -68,6 +70,9 @@ def stream(
             if size > limit:
                 raise SourceError(f"{name} printed more than {limit >> 20:,} MiB and was stopped")
             yield chunk
+            # Slurm's commands write 4 KiB at a time, and waking for each costs half as much again.
+            if len(chunk) < _LEAST_PIPE_SIZE < size:
+                time.sleep(_LET_PIPE_FILL)
         if child.status:
             ending = "exited with" if child.status > 0 else "was killed by signal"
             words = child.last_words()

@@ -18,6 +18,7 @@ _MOST = {
     "gres/shard": 1 << 30,
     "gres/mps": 1 << 30,
 }
+_NONE = dict.fromkeys(_MOST, 0)
 
 
 def amount(text: str, unit: int = 1) -> int:
@@ -62,22 +63,15 @@ def requested(tres: str) -> Resources:
 def _resources(tres: str, is_request: bool) -> Resources:
     if tres in ("", "N/A", "(null)"):
         return Resources()
-    totals = dict.fromkeys(_MOST, 0)
+    totals = _NONE.copy()
     typed: dict[str, dict[str, int]] = {}
     for item in tres.split(","):
-        key, text = item.rsplit("=", 1)
-        name, _, kind = key.partition(":")
-        if name not in totals:
-            continue
-        unit = MIB if name == "mem" else 1
-        # Slurm's suffix for anything past P is a question mark.
-        if is_request and (text.endswith("?") or _any_amount(text, unit) > _MOST[name]):
-            continue
-        value = amount(text, unit)
-        if kind:
-            typed.setdefault(name, {})[kind.lower()] = value
-        else:
-            totals[name] = value
+        if entry := _entry(item, is_request):
+            name, kind, value = entry
+            if kind:
+                typed.setdefault(name, {})[kind] = value
+            else:
+                totals[name] = value
     # The total includes the typed ones, and is missing where only types are tracked.
     for name, kinds in typed.items():
         totals[name] = max(totals[name], sum(kinds.values()))
@@ -88,3 +82,17 @@ def _resources(tres: str, is_request: bool) -> Resources:
     kinds[ANY_GPU] = kinds.get(ANY_GPU, 0) + gpus - sum(kinds.values())
     by_type = tuple(sorted(pair for pair in kinds.items() if pair[1]))
     return Resources(cpus, memory, gpus, by_type, shards, mps)
+
+
+@lru_cache(maxsize=8192)
+def _entry(item: str, is_request: bool) -> tuple[str, str, int] | None:
+    """The name, type and amount in `gres/gpu:a100=2`, if it counts."""
+    key, text = item.rsplit("=", 1)
+    name, _, kind = key.partition(":")
+    if name not in _MOST:
+        return None
+    unit = MIB if name == "mem" else 1
+    # Slurm's suffix for anything past P is a question mark.
+    if is_request and (text.endswith("?") or _any_amount(text, unit) > _MOST[name]):
+        return None
+    return name, kind.lower(), amount(text, unit)

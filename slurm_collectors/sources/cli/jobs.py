@@ -9,12 +9,15 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import chain
+from sys import intern
+from typing import Callable
 
 from ...errors import SourceError
 from ...model.jobs import JobGroup
 from ...model.snapshot import SectionStatus
-from ..jobs import JobAggregator, JobWords
+from ..jobs import JobAggregator, JobWords, Labels, empty_group, group_of, labels_of, user_of
 from .cells import parse_int
 
 # The ASCII unit, record and group separators. A field with a suffix and no width is never cut.
@@ -55,10 +58,28 @@ def command(with_places: bool = False, with_ended: bool = False) -> tuple[str, .
 
 def parse_jobs(lines: Iterable[str], status: SectionStatus) -> list[JobGroup]:
     token, rows = _rows(lines)
-    jobs = JobAggregator[str, str](status, lambda key: _words(key, token), parse_int)
+    new_group = _group_reader(token)
+    jobs = JobAggregator[str, str](status, new_group, parse_int)
+    groups, singles = jobs.by_key, 0
     for row in rows:
         try:
             submit, eligible, start, tasks, key = row.split(SEPARATOR, 4)
+            group = groups.get(key)
+            if group is None:
+                group = groups[key] = new_group(key)
+            # Nearly all rows of a large queue are single jobs, for which each call counts.
+            if tasks == "N/A":
+                if group.state == "pending":
+                    if eligible == "N/A":
+                        group.count += 1
+                    else:
+                        group.add(1, None, parse_int(eligible), None)
+                    singles += 1
+                    continue
+                if group.state == "running" and _JOINER not in submit:
+                    group.add(1, parse_int(submit), parse_int(eligible), parse_int(start))
+                    singles += 1
+                    continue
             place = None
             if _JOINER in submit:
                 nodes, end, submit = submit.split(_JOINER)
@@ -66,6 +87,7 @@ def parse_jobs(lines: Iterable[str], status: SectionStatus) -> list[JobGroup]:
             jobs.add(key, None if tasks == "N/A" else tasks, submit, eligible, start, place)
         except ValueError as error:
             status.reject(row.replace(token, ""), error)
+    status.rows += singles
     return jobs.groups()
 
 
@@ -128,22 +150,45 @@ def _unmarked_rows(lines: Iterable[str]) -> Iterator[str]:
             yield line
 
 
+def _group_reader(token: str) -> Callable[[str], JobGroup]:
+    """From a key to its empty group. Each part of a key is read once, however many have it."""
+    if not token:
+        return lambda key: group_of(_words(key, token))
+
+    @lru_cache(maxsize=8192)
+    def labels(word: str, marked: str) -> Labels:
+        return labels_of(word, *_free_text(marked, token))
+
+    @lru_cache(maxsize=8192)
+    def owner(uid: str, user: str) -> str:
+        return intern(user_of(user, int(uid)))
+
+    def new_group(key: str) -> JobGroup:
+        word, uid, user, tres, marked = key.split(SEPARATOR, 4)
+        return empty_group(labels(word, marked), owner(uid, user), tres)
+
+    return new_group
+
+
 def _words(key: str, token: str) -> JobWords:
     if token:
-        cells = key[: -len(token) - 1].split(SEPARATOR + token)
-        plain, partitions, account, qos, reservation, reason = cells
-        state, uid, user, tres = plain.split(SEPARATOR)
+        state, uid, user, tres, marked = key.split(SEPARATOR, 4)
+        partitions, account, qos, reservation, reason = _free_text(marked, token)
     else:
         cells = key.removesuffix(SEPARATOR).split(SEPARATOR)
         state, partitions, uid, user, account, qos, reservation, tres, reason = cells
-    return (
-        state,
-        "" if partitions == "(null)" else partitions,
-        int(uid),
-        user,
-        "" if account == "(null)" else account,
-        "" if qos == "(null)" else qos,
-        "" if reservation == "(null)" else reservation,
-        tres,
-        reason,
-    )
+        partitions, account, qos, reservation = map(_text, (partitions, account, qos, reservation))
+    return state, partitions, int(uid), user, account, qos, reservation, tres, reason
+
+
+def _free_text(marked: str, token: str) -> tuple[str, str, str, str, str]:
+    """The cells of _FREE_TEXT, from the first token of a row to its end."""
+    if not marked.startswith(token):
+        raise ValueError("its fields are not those that squeue was asked for")
+    cells = marked[len(token) : -len(token) - 1].split(SEPARATOR + token)
+    partitions, account, qos, reservation, reason = cells
+    return _text(partitions), _text(account), _text(qos), _text(reservation), reason
+
+
+def _text(cell: str) -> str:
+    return "" if cell == "(null)" else cell

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from ...errors import SourceError
 from ...model.nodes import LocalNode, Node, Partition
@@ -22,21 +23,20 @@ RESERVED_NODES = ("sinfo", "--local", "-a", "-h", "-N", "--states=resv", "-o", "
 # matched in order, together with the fixed neighbours that scontrol prints around it.
 _CPUS = re.compile(
     r" CPUAlloc=(\d{1,20}) (?:CPUEfctv=(\d{1,20}) )?CPUTot=(\d{1,20}) CPULoad=(\S+) "
+    r"(?=AvailableFeatures=(.*?) ActiveFeatures=|)"
 )
 _GRES = re.compile(
     r" Gres=(\S*) (?:GresDrain=\S* )?(?:GresUsed=(\S*) )?"
     r" *(?:NodeAddr|NodeHostName|Port|Version|OS|RealMemory)="
 )
 _STATE = re.compile(
-    r" RealMemory=(\d{1,20}) AllocMem=(\d{1,20}) FreeMem=(\S+) Sockets=\d+ Boards=\d+ +"
+    r" RealMemory=(\d{1,20}) AllocMem=(\d{1,20}) FreeMem=(\S+) Sockets=(\d{1,9}) Boards=\d+ +"
     r"(?:(?:MemSpecLimit=(\d{1,20})|(?!State=)\w+=\S*) +)*State=(\S+) ThreadsPerCore="
+    r"(?=(\d+ TmpDisk=\d+ Weight=\d+ Owner=(?!N/A MCS_label=N/A ))|)"
 )
-_FEATURES = re.compile(r"AvailableFeatures=(.*?) ActiveFeatures=")
 _BUSY = ("MIXED", "ALLOCATED")
-_SOCKETS = re.compile(r" Sockets=(\d{1,9}) ")
 _CORES = re.compile(r" CoresPerSocket=(\d{1,9}) ")
 _SET_ASIDE = re.compile(r" (?:CoreSpecCount=(\d{1,9})|CPUSpecList=([\d,-]+)) ")
-_OWNER = re.compile(r"\d+ TmpDisk=\d+ Weight=\d+ Owner=(?!N/A MCS_label=N/A )")
 _PARTITIONS = re.compile(r" (?:Partitions=(\S*) +)?BootTime=")
 _WATTS = re.compile(r" CurrentWatts=(\S+) AveWatts=\S+(?: ExtSensors\w+=\S+)*(?: +(Reason=))?")
 _REASON_STAMP = re.compile(r" \[[^\[\]@]*(?:@[^\[\]@]*)?@(\d{1,20})\]")
@@ -77,30 +77,34 @@ def node_parts(line: str) -> tuple[re.Match[str], ...]:
 
 def parse_node(line: str) -> Node:
     cpus, hardware, state, partitions = node_parts(line)
-    memory, allocated, free, set_aside, state_text = state.groups()
-    base, flags = split_state(state_text)
-    free_mib, sockets = parse_int(free), _SOCKETS.search(state[0])
-    node = Node(
-        name=line[len("NodeName=") : line.index(" ")],
-        state=base,
-        flags=flags,
-        partitions=names(partitions[1] or ""),
-        cpus=int(cpus[2]) if cpus[2] else _effective_cpus(int(cpus[3]), line, state[0]),
-        cpus_allocated=int(cpus[1]),
-        memory=max(0, int(memory) - int(set_aside or 0)) * MIB,
-        memory_allocated=int(allocated) * MIB,
-        gpus=gres.gpus(hardware[1], hardware[2] or ""),
-        cpus_installed=int(cpus[3]),
-        memory_installed=int(memory) * MIB,
-        os_memory_free=None if free_mib is None else free_mib * MIB,
-        load=parse_float(cpus[4]),
-        owned=bool(_OWNER.match(line, state.end())),
-        sockets=int(sockets[1]) if sockets else 1,
-        # LastBusyTime came with 21.08, as did the whole list of flags.
-        may_be_reserved=base in _BUSY and " LastBusyTime=" not in line,
+    cpus_allocated, effective, total, load, features = cpus.groups()
+    memory, allocated, free, socket_count, set_aside, state_text, owner = state.groups()
+    usable, installed, memory_usable, memory_installed, sockets = _sizes(
+        effective, total, memory, set_aside, socket_count
     )
-    if features := _FEATURES.match(line, cpus.end()):
-        node.features = names(features[1])
+    base, flags = split_state(state_text)
+    free_mib = parse_int(free)
+    # By position, since keywords would add a tenth to the time for a node.
+    node = Node(
+        line[len("NodeName=") : line.index(" ")],
+        base,
+        flags,
+        names(partitions[1] or ""),
+        usable if effective else _effective_cpus(installed, sockets, line, state[0]),
+        int(cpus_allocated),
+        memory_usable,
+        int(allocated) * MIB,
+        gres.gpus(hardware[1], hardware[2] or ""),
+        installed,
+        memory_installed,
+        None if free_mib is None else free_mib * MIB,
+        parse_float(load),
+    )
+    node.owned, node.sockets = bool(owner), sockets
+    # LastBusyTime came with 21.08, as did the whole list of flags. CPUEfctv came later.
+    node.may_be_reserved = not effective and base in _BUSY and " LastBusyTime=" not in line
+    if features is not None:
+        node.features = names(features)
     power = _WATTS.search(line, partitions.end())
     if power:
         # A node with no energy plugin reports 0.
@@ -110,13 +114,21 @@ def parse_node(line: str) -> Node:
     return node
 
 
-def _effective_cpus(total: int, line: str, hardware: str) -> int:
+@lru_cache(maxsize=1024)
+def _sizes(
+    effective: str | None, cpus: str, memory: str, set_aside: str | None, sockets: str
+) -> tuple[int, int, int, int, int]:
+    """The CPUs for jobs and in all, the same for memory, and the sockets."""
+    usable = max(0, int(memory) - int(set_aside or 0))
+    return int(effective or cpus), int(cpus), usable * MIB, int(memory) * MIB, int(sockets)
+
+
+def _effective_cpus(total: int, sockets: int, line: str, hardware: str) -> int:
     """20.11 prints no CPUEfctv, but only the cores or CPUs that are set aside."""
     set_aside, per_socket = _SET_ASIDE.search(hardware), _CORES.search(line)
-    sockets = _SOCKETS.search(hardware)
-    if not (set_aside and per_socket and sockets):
+    if not (set_aside and per_socket):
         return total
-    threads = max(1, total // max(1, int(sockets[1]) * int(per_socket[1])))
+    threads = max(1, total // max(1, sockets * int(per_socket[1])))
     return max(
         0, total - (int(set_aside[1]) * threads if set_aside[1] else array_tasks(set_aside[2])[0])
     )

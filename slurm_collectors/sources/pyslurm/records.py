@@ -14,7 +14,7 @@ from ...model.jobs import JobGroup
 from ...model.nodes import Node, Partition
 from ...model.snapshot import SectionStatus
 from .. import gres
-from ..jobs import JobAggregator, JobWords
+from ..jobs import JobAggregator, JobWords, group_of
 from ..json_rows import decode_rows
 from ..nodes import partition_from, split_state
 from ..slurm_conf import hidden_from, settings_from
@@ -205,7 +205,7 @@ def parse_partitions(rows: Iterable[Raw], status: SectionStatus) -> list[Partiti
 
 
 def parse_jobs(rows: Iterable[Raw], status: SectionStatus) -> list[JobGroup]:
-    jobs = JobAggregator[JobWords, Optional[int]](status, lambda key: key, lambda time: time)
+    jobs = JobAggregator[JobWords, Optional[int]](status, group_of, lambda time: time)
 
     def add(job: _Job) -> None:
         key = (

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from ...model.jobs import JobGroup
 from ...model.snapshot import SectionStatus
-from ..jobs import JobAggregator, JobWords
+from ..jobs import JobAggregator, JobWords, group_of
 from .decode import Envelope, Number, Text, Words, parse_int, rows, words
 
 _ENDING = ("COMPLETING", "STAGE_OUT", "REVOKED")
@@ -41,7 +41,7 @@ def parse_jobs(
     members: Envelope, status: SectionStatus, with_places: bool = False
 ) -> list[JobGroup]:
     advice = "; start slurmrestd with SLURM_BITSTR_LEN=0 in its environment"
-    jobs = JobAggregator[JobWords, Number](status, lambda key: key, parse_int, advice)
+    jobs = JobAggregator[JobWords, Number](status, group_of, parse_int, advice)
 
     def add(job: _Job) -> None:
         key = (
