@@ -62,7 +62,8 @@ def as_points(
     for values, fields in rows:
         kept = fields if is_all else {key: fields[key] for key in fields if key in chosen}
         if kept:
-            tags = {**first, **dict(zip(measurement.tags, values))}
+            tags = first.copy()
+            tags.update(zip(measurement.tags, values))
             yield Point(name, tags, kept, timestamp, measurement)
 
 

@@ -25,6 +25,8 @@ def lines(points: Iterable[Point], config: Config) -> Iterator[str]:
 
 @lru_cache(maxsize=1 << 15)
 def _tag(value: str) -> str:
+    if value.isalnum():
+        return value
     return _SYNTAX.sub(r"\\\g<0>", _UNESCAPABLE.sub(percent, value))
 
 

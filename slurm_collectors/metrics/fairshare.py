@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 from ..model.controller import Share
 from ..points import Fields, float_field, int_field
@@ -20,6 +21,8 @@ _FIELDS = (
     float_field("fairshare", "The fair-share factor. Fair Tree gives accounts none.", "ratio"),
     float_field("level_fs", "Fair Tree's shares over usage among siblings. Absent when infinite."),
 )
+_NAMES = [field.name for field in _FIELDS]
+_VALUES = attrgetter(*_NAMES)
 
 
 @metric(
@@ -52,6 +55,5 @@ def account_fairshare(view: View) -> Iterator[Row]:
 
 def _fields(view: View, share: Share) -> Fields:
     # The classic algorithm has no LevelFS, which sshare then prints as 0.
-    fields = _FIELDS if view.snapshot.settings.fair_tree else _FIELDS[:-1]
-    values = ((field.name, getattr(share, field.name)) for field in fields)
-    return {name: value for name, value in values if value is not None}
+    names = _NAMES if view.snapshot.settings.fair_tree else _NAMES[:-1]
+    return {name: value for name, value in zip(names, _VALUES(share)) if value is not None}

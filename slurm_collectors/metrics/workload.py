@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import chain
+from operator import attrgetter
 
 from ..model.jobs import JobGroup
 from ..model.reasons import CAUSES, ELIGIBLE_CAUSES
@@ -105,7 +107,7 @@ def wait_fields(groups: list[JobGroup], gpus_known: bool, now: int) -> Fields:
     since = [group.eligible_since for group in demand if group.eligible_since]
     if since:
         fields["pending_oldest_seconds"] = max(0, now - min(since))
-    waits = sorted(wait for group in groups for wait in group.waits)
+    waits = sorted(chain.from_iterable(map(attrgetter("waits"), groups)))
     if waits:
         fields["running_wait_mean_seconds"] = sum(waits) / len(waits)
         for name, percent in (("p50", 50), ("p90", 90), ("max", 100)):

@@ -16,8 +16,8 @@ from ..errors import SourceError
 
 MAX_ANSWER = 1 << 30
 MAX_STDERR = 4096
-PIPE_SIZE = 1 << 18
-_LEAST_PIPE_SIZE = 1 << 16
+# The most that Linux gives an ordinary user, and what it gives unasked.
+PIPE_SIZE, _USUAL_PIPE_SIZE = 1 << 20, 1 << 16
 _LET_PIPE_FILL = 0.003
 # fcntl names it only from Python 3.10.
 _SET_PIPE_SIZE = 1031
@@ -71,7 +71,7 @@ def stream(
                 raise SourceError(f"{name} printed more than {limit >> 20:,} MiB and was stopped")
             yield chunk
             # Slurm's commands write 4 KiB at a time, and waking for each costs half as much again.
-            if len(chunk) < _LEAST_PIPE_SIZE < size:
+            if len(chunk) < _USUAL_PIPE_SIZE < size:
                 time.sleep(_LET_PIPE_FILL)
         if child.status:
             ending = "exited with" if child.status > 0 else "was killed by signal"
@@ -113,7 +113,7 @@ class _Child:
             if ended and not ready:
                 return
             for pipe, _ in ready:
-                chunk = os.read(pipe, PIPE_SIZE)
+                chunk = os.read(pipe, _USUAL_PIPE_SIZE)
                 if not chunk:
                     poller.unregister(pipe)
                     pipes.remove(pipe)

@@ -139,10 +139,10 @@ def read_all(
 
     chosen = {name: readers.get(name) or partial(lacking, name) for name in datasets}
     patience = patience or Patience(deadline)
-    patient = Threads().start(
-        {n: chosen.pop(n) for n in patience.datasets if n in chosen}, deadline
-    )
-    results = Threads().start(chosen, deadline)()
+    waiting = {name: chosen.pop(name) for name in patience.datasets if name in chosen}
+    others = Threads().start(chosen, deadline)
+    patient = Threads().start(waiting, deadline)
+    results = others()
     patience.others_are_read.set()
     return Results({**results, **patient()})
 

@@ -12,7 +12,8 @@ from typing import Callable, TypeVar
 
 from ...config import Config
 from ...errors import SourceError, UnsupportedError
-from ...model.controller import Settings
+from ...model.controller import Limit, Settings
+from ...model.job_detail import JobDetail
 from ...model.nodes import LocalNode, Node
 from ...model.snapshot import SETTINGS, Dataset, Results, SectionStatus, Snapshot
 from ...model.trouble import Daemon, NodeHistory
@@ -22,7 +23,7 @@ from ..io import Chunks, LiveIO, lines_of
 from ..readers import Bound, Patience, bind, read_all
 from ..remembered import remembered
 from ..slurm_conf import controller_count, hidden_from, local_values, says_all, settings_from
-from . import commands, controller, daemons, job_details, jobs, limits, nodes, scheduler, shares
+from . import commands, controller, daemons, jobs, nodes, scheduler, shares
 
 T = TypeVar("T")
 Parser = Callable[[Iterable[str], SectionStatus], T]
@@ -113,6 +114,16 @@ def read(
         status.partial, status.rows = found.partial, sum((found.jobs_ended or {}).values())
         return found
 
+    def group_limits(status: SectionStatus) -> list[Limit]:
+        from .limits import LIMITS, parse_limits
+
+        return parsed("limits", LIMITS, parse_limits, status)
+
+    def details(status: SectionStatus) -> list[JobDetail]:
+        from .job_details import read_job_details
+
+        return read_job_details(answer, status)
+
     def has_ended_jobs(status: SectionStatus) -> bool:
         # An empty answer, by which a recording shows that squeue was asked for them.
         with io.open("ended_jobs.txt", lambda: (chunk for chunk in [b""])) as chunks:
@@ -131,10 +142,12 @@ def read(
         text(Snapshot.scheduler, scheduler.SCHEDULER, scheduler.parse_scheduler),
         text(Snapshot.licenses, controller.LICENSES, controller.parse_licenses),
         text(Snapshot.reservations, controller.RESERVATIONS, controller.parse_reservations),
-        text(Snapshot.limits, limits.LIMITS, limits.parse_limits),
+        bind(Snapshot.limits, group_limits),
         bind(Snapshot.nodes, all_nodes),
         bind(Snapshot.local_node, local_node),
-        bind(Snapshot.job_details, partial(job_details.read_job_details, answer)),
+        bind(Snapshot.job_details, details),
         bind(SETTINGS, settings),
     )
+    # squeue takes longest by far, so it starts first.
+    datasets = sorted(datasets, key=Snapshot.jobs.__ne__)
     return read_all(datasets, dict(readers), deadline, patience=patience)

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from ...errors import SourceError
 from ...model.nodes import LocalNode, Node, Partition
 from ...model.snapshot import SectionStatus
@@ -22,17 +24,18 @@ RESERVED_NODES = ("sinfo", "--local", "-a", "-h", "-N", "--states=resv", "-o", "
 # Features, OS, Reason and Comment are free text, and may hold `State=DOWN` too. So each field is
 # matched in order, together with the fixed neighbours that scontrol prints around it.
 _CPUS = re.compile(
-    r" CPUAlloc=(\d{1,20}) (?:CPUEfctv=(\d{1,20}) )?CPUTot=(\d{1,20}) CPULoad=(\S+) "
+    r" CPUAlloc=([0-9]{1,20}) (?:CPUEfctv=([0-9]{1,20}) )?CPUTot=([0-9]{1,20}) CPULoad=([^ ]+) "
     r"(?=AvailableFeatures=(.*?) ActiveFeatures=|)"
 )
 _GRES = re.compile(
-    r" Gres=(\S*) (?:GresDrain=\S* )?(?:GresUsed=(\S*) )?"
+    r" Gres=([^ ]*) (?:GresDrain=[^ ]* )?(?:GresUsed=([^ ]*) )?"
     r" *(?:NodeAddr|NodeHostName|Port|Version|OS|RealMemory)="
 )
 _STATE = re.compile(
-    r" RealMemory=(\d{1,20}) AllocMem=(\d{1,20}) FreeMem=(\S+) Sockets=(\d{1,9}) Boards=\d+ +"
-    r"(?:(?:MemSpecLimit=(\d{1,20})|(?!State=)\w+=\S*) +)*State=(\S+) ThreadsPerCore="
-    r"(?=(\d+ TmpDisk=\d+ Weight=\d+ Owner=(?!N/A MCS_label=N/A ))|)"
+    r" RealMemory=([0-9]{1,20}) AllocMem=([0-9]{1,20}) FreeMem=([^ ]+)"
+    r" Sockets=([0-9]{1,9}) Boards=[0-9]+ +"
+    r"(?:(?:MemSpecLimit=([0-9]{1,20})|(?!State=)\w+=[^ ]*) +)*State=([^ ]+) ThreadsPerCore="
+    r"(?=([0-9]+ TmpDisk=[0-9]+ Weight=[0-9]+ Owner=(?!N/A MCS_label=N/A ))|)"
 )
 _BUSY = ("MIXED", "ALLOCATED")
 _CORES = re.compile(r" CoresPerSocket=(\d{1,9}) ")
@@ -78,33 +81,19 @@ def node_parts(line: str) -> tuple[re.Match[str], ...]:
 def parse_node(line: str) -> Node:
     cpus, hardware, state, partitions = node_parts(line)
     cpus_allocated, effective, total, load, features = cpus.groups()
-    memory, allocated, free, socket_count, set_aside, state_text, owner = state.groups()
-    usable, installed, memory_usable, memory_installed, sockets = _sizes(
-        effective, total, memory, set_aside, socket_count
-    )
-    base, flags = split_state(state_text)
+    memory, allocated, free, sockets, set_aside, words, owner = state.groups()
+    sizes = effective or total, total, memory, set_aside, sockets
+    alike = _alike(sizes, features, hardware.groups(""), words, partitions[1], bool(owner))
     free_mib = parse_int(free)
-    # By position, since keywords would add a tenth to the time for a node.
-    node = Node(
-        line[len("NodeName=") : line.index(" ")],
-        base,
-        flags,
-        names(partitions[1] or ""),
-        usable if effective else _effective_cpus(installed, sockets, line, state[0]),
-        int(cpus_allocated),
-        memory_usable,
-        int(allocated) * MIB,
-        gres.gpus(hardware[1], hardware[2] or ""),
-        installed,
-        memory_installed,
-        None if free_mib is None else free_mib * MIB,
-        parse_float(load),
-    )
-    node.owned, node.sockets = bool(owner), sockets
-    # LastBusyTime came with 21.08, as did the whole list of flags. CPUEfctv came later.
-    node.may_be_reserved = not effective and base in _BUSY and " LastBusyTime=" not in line
-    if features is not None:
-        node.features = names(features)
+    node = replace(alike)
+    node.name = line[len("NodeName=") : line.index(" ")]
+    node.cpus_allocated, node.memory_allocated = int(cpus_allocated), int(allocated) * MIB
+    node.os_memory_free = None if free_mib is None else free_mib * MIB
+    node.load = parse_float(load)
+    if not effective:
+        node.cpus = _effective_cpus(node, line, state[0])
+        # LastBusyTime came with 21.08, as did the whole list of flags.
+        node.may_be_reserved = node.state in _BUSY and " LastBusyTime=" not in line
     power = _WATTS.search(line, partitions.end())
     if power:
         # A node with no energy plugin reports 0.
@@ -114,21 +103,40 @@ def parse_node(line: str) -> Node:
     return node
 
 
-@lru_cache(maxsize=1024)
-def _sizes(
-    effective: str | None, cpus: str, memory: str, set_aside: str | None, sockets: str
-) -> tuple[int, int, int, int, int]:
-    """The CPUs for jobs and in all, the same for memory, and the sockets."""
-    usable = max(0, int(memory) - int(set_aside or 0))
-    return int(effective or cpus), int(cpus), usable * MIB, int(memory) * MIB, int(sockets)
+@lru_cache(maxsize=4096)
+def _alike(
+    sizes: tuple[str, ...],
+    features: str | None,
+    hardware: tuple[str, ...],
+    state: str,
+    partitions: str | None,
+    owned: bool,
+) -> Node:
+    """What many nodes have in common, as a node to copy."""
+    effective, cpus, memory, set_aside, sockets = (int(size or 0) for size in sizes)
+    return Node(
+        "",
+        *split_state(state),
+        partitions=names(partitions or ""),
+        cpus=effective,
+        cpus_allocated=0,
+        memory=max(0, memory - set_aside) * MIB,
+        memory_allocated=0,
+        gpus=gres.gpus(*hardware),
+        cpus_installed=cpus,
+        memory_installed=memory * MIB,
+        owned=owned,
+        sockets=sockets,
+        features=None if features is None else names(features),
+    )
 
 
-def _effective_cpus(total: int, sockets: int, line: str, hardware: str) -> int:
+def _effective_cpus(node: Node, line: str, hardware: str) -> int:
     """20.11 prints no CPUEfctv, but only the cores or CPUs that are set aside."""
-    set_aside, per_socket = _SET_ASIDE.search(hardware), _CORES.search(line)
+    total, set_aside, per_socket = node.cpus, _SET_ASIDE.search(hardware), _CORES.search(line)
     if not (set_aside and per_socket):
         return total
-    threads = max(1, total // max(1, sockets * int(per_socket[1])))
+    threads = max(1, total // max(1, node.sockets * int(per_socket[1])))
     return max(
         0, total - (int(set_aside[1]) * threads if set_aside[1] else array_tasks(set_aside[2])[0])
     )
