@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import statistics
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -18,14 +20,19 @@ from .others import bare_commands, exporter, metrics_endpoint
 from .replay import measure_demo, measure_replays
 from .sources import measure_sources
 
+# squeue's time varies by more than we add to it, so that comparison needs many more rounds.
+CLOSE_RACE = 17
+
 
 def measure_cluster(cluster: Any, folder: Path, exporters: list[str], rounds: int) -> None:
     config = write_config(folder, timeout=600, **cluster.config)
-    ours = {"slurm-collectors": core("collect", "--config", config)}
+    own_cpu: list[float] = []
+    ours = {"slurm-collectors": core("collect", "--config", config, own_cpu=own_cpu)}
     floor, cost = in_turns(
-        {"bare commands": bare_commands(cluster), **ours}, 3 * rounds, cluster
+        {"bare commands": bare_commands(cluster), **ours}, CLOSE_RACE * rounds, cluster
     ).values()
-    print(f"\nOur wall time is {cost.wall / floor.wall:.2f} times the bare commands'.")
+    print(f"\nOur wall time is {cost.wall / floor.wall:.3f} times the bare commands'.")
+    print(f"Our own process takes {statistics.median(own_cpu):.2f} s of CPU time.")
     peers = {
         name: exporter(cluster, command) for name, command in (e.split("=", 1) for e in exporters)
     }
@@ -51,6 +58,7 @@ def main() -> None:
         help="an exporter to measure too, with {address} for where it must listen",
     )
     options = parser.parse_args()
+    print(f"Python {sys.version}, from {sys.base_prefix}")
     measure_demo()
     with MariaDB() as database, tempfile.TemporaryDirectory() as folder:
         print(f"\nBuilding a cluster of {options.nodes:,} nodes.", flush=True)

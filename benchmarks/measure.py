@@ -17,9 +17,11 @@ from typing import Any, Callable, NamedTuple
 Work = Callable[[], float]
 
 # The kernel's figure for a child includes the commands that it ran, so the core reports its own.
-_CORE = """import atexit, sys
+_CORE = """import atexit, sys, time
 sys.executable = sys.argv.pop(1)
-atexit.register(lambda: sys.stderr.write(open("/proc/self/status").read()))
+def report():
+    sys.stderr.write(open("/proc/self/status").read() + f"CPU: {time.process_time()}")
+atexit.register(report)
 from slurm_collectors.cli import main
 main()
 """
@@ -38,12 +40,18 @@ def peak_mb(status: str) -> float:
     return sum(map(int, re.findall(r"VmHWM:\s+(\d+)", status))) * 1024 / 1e6
 
 
-def core(*argv: object, child_python: str = sys.executable) -> Work:
+def core(
+    *argv: object, child_python: str = sys.executable, own_cpu: list[float] | None = None
+) -> Work:
+    """Each run adds the CPU time of the core alone, without its commands, to `own_cpu`."""
+
     def work() -> float:
         command = [sys.executable, "-c", _CORE, child_python, *map(str, argv)]
         done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
         if done.returncode:
             raise SystemExit(f"{argv} failed:\n{done.stderr.partition('Name:')[0]}")
+        if own_cpu is not None:
+            own_cpu.append(float(done.stderr.rpartition("CPU:")[2]))
         return peak_mb(done.stderr)
 
     return work

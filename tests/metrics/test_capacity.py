@@ -221,3 +221,18 @@ def test_local_node_alone_has_this_node_and_no_other(tmp_path):
         points = replay(stage(tmp_path), sections=sections)
         name = (tmp_path / "recording/local_node.txt").read_text().partition("|")[0]
         assert [point.tags["node"] for point in select(points, "slurm_node")] == [name]
+
+
+def test_nodes_of_one_kind_keep_their_own_figures(tmp_path):
+    points = points_of(
+        tmp_path,
+        node("n1", "MIXED+DRAIN", alloc=3, alloc_mem=5, load="2.00", tail=" Reason=fan"),
+        node("n2", "MIXED+DRAIN", alloc=9, alloc_mem=9000, load="N/A"),
+    )
+    assert column(points, "slurm_node", "node", "cpus_allocated") == {"n1": 3, "n2": 8}
+    assert "load" not in fields(points, "slurm_node", node="n2")
+    assert "reason" not in fields(points, "slurm_node_problem", node="n2")
+    # What one node holds past its size is not taken from what the other has left.
+    cluster = fields(points, "slurm_cluster")
+    assert (cluster["cpus_allocated"], cluster["cpus_unavailable"]) == (11, 5)
+    assert cluster["memory_unavailable_bytes"] == (8192 - 5) * MIB

@@ -16,12 +16,12 @@ CELLS = {
     **dict.fromkeys(("SubmitTime", "EligibleTime", "StartTime"), "100"),
     **{"ArrayTaskID": "N/A", "State": "RUNNING", "UserID": "7", "UserName": "ann"},
     **{"tres-alloc": "cpu=2", "Partition": "p", "Account": "a", "QOS": "q"},
-    **{"Reservation": "(null)", "Reason": "None"},
+    **{"Reservation": "(null)", "Reason": "None", "NodeList": "n1", "EndTime": "N/A"},
 }
 
 
-def printed(*jobs):
-    suffixes = [field.split(":") for field in command()[-1].split(",")]
+def printed(*jobs, with_places=False):
+    suffixes = [field.split(":") for field in command(with_places)[-1].split(",")]
     rows = ("".join({**CELLS, **each}[name] + end for name, end in suffixes) for each in jobs)
     return "\n".join(rows).split("\n")
 
@@ -37,6 +37,39 @@ def test_no_text_adds_or_changes_a_job():
         assert [(g.user, g.count, g.each.cpus) for g in groups] == [("ann", 1, 2), ("bob", 1, 2)]
         assert groups[0].account[:100] == texts[0][:100]
         assert (reading.rows, reading.rejected) == (2, 0)
+
+
+@pytest.mark.parametrize("with_places", [False, True])
+def test_single_jobs_and_arrays_add_up_in_any_order(with_places):
+    rng = random.Random(2)
+    for _ in range(100):
+        waits = [rng.randint(-5, 50) for _ in range(rng.randint(1, 4))]
+        since = [rng.choice(["N/A", rng.randint(1, 99)]) for _ in range(rng.randint(1, 4))]
+        tasks = [rng.choice([1, 1, 3]) for _ in since]
+        jobs = [{"SubmitTime": "98", "StartTime": str(100 + wait)} for wait in waits]
+        jobs += [
+            {"State": "PENDING", "EligibleTime": str(at), "ArrayTaskID": "1-3" if n > 1 else "N/A"}
+            for at, n in zip(since, tasks)
+        ]
+        jobs += [{"State": "FAILED"}, {"State": "FAILED", "ArrayTaskID": "1-2"}]
+        jobs += [{"StartTime": "soon"}, {"State": "PENDING", "EligibleTime": "9" * 30}]
+        rng.shuffle(jobs)
+        reading = SectionStatus()
+        groups = parse_jobs(printed(*jobs, with_places=with_places), reading)
+        pending, running = sorted(groups, key=lambda group: group.state)
+        assert pending.count == sum(tasks)
+        assert pending.eligible_since == min(set(since) - {"N/A"}, default=None)
+        assert sorted(running.waits) == sorted(max(0, wait) for wait in waits)
+        assert running.queued_seconds == sum(max(0, wait + 2) for wait in waits)
+        assert running.places == ([("n1", None)] * len(waits) if with_places else None)
+        assert (reading.rows, reading.rejected) == (len(waits) + len(since), 2)
+        assert (reading.ended, reading.ended_by_state) == (2, {"FAILED": 3})
+
+
+def test_a_row_with_a_field_too_many_is_rejected():
+    reading = SectionStatus()
+    (group,) = parse_jobs(printed({}, {"tres-alloc": "cpu=2\x1fmore"}), reading)
+    assert (group.count, reading.rejected) == (1, 1)
 
 
 def test_rows_without_their_marks_are_the_same_jobs():
