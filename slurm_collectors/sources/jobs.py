@@ -118,7 +118,7 @@ Labels = tuple[str, str, tuple[str, ...], str, str, str, str]
 """A job's state, Slurm's word for it, partitions, account, QOS, reservation and reason."""
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=2048)
 def labels_of(
     word: str, partitions: str, account: str, qos: str, reservation: str, reason: str
 ) -> Labels:

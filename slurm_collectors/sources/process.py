@@ -70,7 +70,7 @@ def stream(
             if size > limit:
                 raise SourceError(f"{name} printed more than {limit >> 20:,} MiB and was stopped")
             yield chunk
-            # Slurm's commands write 4 KiB at a time, and waking for each costs half as much again.
+            # Slurm's commands write 4 KiB at a time, and waking for each costs both sides dearly.
             if len(chunk) < _USUAL_PIPE_SIZE < size:
                 time.sleep(_LET_PIPE_FILL)
         if child.status:

@@ -149,5 +149,5 @@ def read(
         bind(SETTINGS, settings),
     )
     # squeue takes longest by far, so it starts first.
-    datasets = sorted(datasets, key=Snapshot.jobs.__ne__)
+    datasets = sorted(datasets, key=lambda name: name != Snapshot.jobs)
     return read_all(datasets, dict(readers), deadline, patience=patience)
