@@ -71,7 +71,7 @@ def stream(
                 raise SourceError(f"{name} printed more than {limit >> 20:,} MiB and was stopped")
             yield chunk
             # Slurm's commands write 4 KiB at a time, and waking for each costs both sides dearly.
-            if len(chunk) < _USUAL_PIPE_SIZE < size:
+            if child.has_large_pipe and len(chunk) < _USUAL_PIPE_SIZE < size:
                 time.sleep(_LET_PIPE_FILL)
         if child.status:
             ending = "exited with" if child.status > 0 else "was killed by signal"
@@ -82,6 +82,7 @@ def stream(
 class _Child:
     def __init__(self, argv: list[str], env: Mapping[str, str], stack: contextlib.ExitStack):
         self.status: int | None = None
+        self.has_large_pipe = False
         self._stderr_tail = b""
         with contextlib.ExitStack() as theirs:
             guard_input, _ = _pipe(theirs, stack)
@@ -89,6 +90,7 @@ class _Child:
             # A larger pipe lets the command print on while its rows are being parsed.
             with contextlib.suppress(OSError):
                 fcntl.fcntl(stdout, _SET_PIPE_SIZE, PIPE_SIZE)
+                self.has_large_pipe = True
             self._stderr, stderr = _pipe(stack, theirs)
             null = os.open(os.devnull, os.O_RDWR)
             theirs.callback(os.close, null)

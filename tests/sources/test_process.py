@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 
 import pytest
 
@@ -111,3 +112,22 @@ def test_lines_do_not_depend_on_where_the_pieces_break():
     for size in range(1, len(data) + 1):
         pieces = [data[start : start + size] for start in range(0, len(data), size)]
         assert list(io.lines_of(pieces)) == ["a|é\r\x0b\u2028", "", "last"]
+
+
+@pytest.mark.parametrize("is_enlarged", [True, False])
+def test_only_an_enlarged_pipe_is_left_to_fill(monkeypatch, is_enlarged):
+    """A user who is over `pipe-user-pages-soft` gets pipes of two pages, and no larger ones."""
+    set_size, pauses = process.fcntl.fcntl, []
+
+    def over_quota(pipe, request, size):
+        set_size(pipe, request, 8192)
+        raise PermissionError
+
+    if not is_enlarged:
+        monkeypatch.setattr(process.fcntl, "fcntl", over_quota)
+    monkeypatch.setattr(process.time, "sleep", pauses.append)
+    # An odd size, so that one read at least is short.
+    command = ["dd", "if=/dev/zero", "bs=4099", "count=101"]
+    chunks = process.stream(command, os.environ, time.monotonic() + 60)
+    assert sum(map(len, chunks)) == 4099 * 101
+    assert bool(pauses) == is_enlarged
