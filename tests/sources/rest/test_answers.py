@@ -160,16 +160,17 @@ def jq(program, path):
     return json.loads(subprocess.run(["jq", program, path], check=True, capture_output=True).stdout)
 
 
+@pytest.mark.slow
 @pytest.mark.unpackaged
 @pytest.mark.skipif(
     not SAMPLES, reason="SLURMRESTD_SAMPLES names no copy of Slurm-web's recordings"
 )
 def test_public_recordings_give_the_totals_that_jq_gives(server):
-    paths = sorted(Path(SAMPLES).glob("*/slurm-*.json"))
+    paths = sorted(Path(SAMPLES).rglob("slurm-*.json"))
     assert paths
     for path in paths:
         word = path.stem.split("-")[1]
-        if word == "ping":
+        if word in ("ping", "accounts", "qos"):
             continue
         section = {"job": "jobs", "jwt": "jobs", "node": "nodes", "partitions": "nodes"}.get(
             word, word
@@ -179,13 +180,14 @@ def test_public_recordings_give_the_totals_that_jq_gives(server):
         server.answers[word if word == "partitions" else section] = reply(path.read_bytes())
         points = collect(server.keys([section]))
         health = fields(points, "slurm_collector")
-        assert (health["up"], health["rows_rejected"]) == (int(word != "jwt"), 0), path
+        is_answer = jq(".errors | length", path) == 0
+        assert (health["up"], health["rows_rejected"]) == (int(is_answer), 0), path
         if word == "reservations":
             assert health["rows"] == jq(".reservations | length", path)
         elif word == "partitions":
             names = column(points, "slurm_partition", "partition", "up")
             assert sorted(names) == jq("[.partitions[].name] | sort", path)
-        elif word != "jwt":
+        elif is_answer:
             totals = fields(points, "slurm_cluster")
             for field, program in JQ[section].items():
                 assert totals[field] == jq(f"[{program}] | add // 0", path), (path, field)
