@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import os
 import re
 import resource
@@ -12,6 +13,8 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Callable, NamedTuple
+
+import slurm_collectors
 
 # Does the work, waits for its processes, and returns its main process's peak memory in MB.
 Work = Callable[[], float]
@@ -44,6 +47,8 @@ def core(
     *argv: object, child_python: str = sys.executable, own_cpu: list[float] | None = None
 ) -> Work:
     """Each run adds the CPU time of the core alone, without its commands, to `own_cpu`."""
+    # As pip and the packages do. Under PYTHONDONTWRITEBYTECODE, each run would compile a checkout.
+    compileall.compile_dir(Path(slurm_collectors.__file__).parent, quiet=1)
 
     def work() -> float:
         command = [sys.executable, "-c", _CORE, child_python, *map(str, argv)]
