@@ -32,14 +32,15 @@ def wait(condition, what):
         time.sleep(0.25)
 
 
-def run(node, ours, recording):
-    """Returns each collection's points, with the times between which it was taken."""
+def run(node, ours, recording, kernel_cpu=lambda: None):
+    """Returns each collection's points, with the time and `kernel_cpu()` before and after it."""
     moments = {}
 
     def collect(name):
-        began = time.monotonic()
+        began, before = time.monotonic(), kernel_cpu()
         points = json.loads(ours("collect", "--format", "json"))
         moments[name] = {"points": points, "began": began, "ended": time.monotonic()}
+        moments[name]["kernel_cpu"] = before, kernel_cpu()
 
     def wait_for_files(*names):
         wait(lambda: all((node.work / name).exists() for name in names), names)

@@ -32,6 +32,13 @@ def ours(*argv):
     return node.run(["python3", "-m", "slurm_collectors", *argv, *config], "nobody")
 
 
+def kernel_cpu():
+    """The seconds charged to jobs so far: Slurm's whole scope, less its own `system` cgroup."""
+    (scope,) = Path("/sys/fs/cgroup/system.slice").glob("*slurmstepd.scope")
+    whole, own = (int((p / "cpu.stat").read_text().split()[1]) for p in (scope, scope / "system"))
+    return (whole - own) / 1e6
+
+
 node = Node()
 for folder in (node.work, OUT, STATE):
     folder.mkdir(exist_ok=True)
@@ -40,7 +47,7 @@ keys = {"sections": ["local_jobs"], "local_jobs": {"by": experiment.BY}}
 Path("/lab/config.yaml").write_text(json.dumps({**keys, "state_dir": str(STATE)}))
 Path("/lab/stateless.yaml").write_text(json.dumps({**keys, "state_dir": "/nowhere"}))
 experiment.wait(lambda: "idle" in subprocess.getoutput("sinfo -h -o %T"), "the node")
-moments = experiment.run(node, ours, OUT / "with-prolog")
+moments = experiment.run(node, ours, OUT / "with-prolog", kernel_cpu)
 
 for name in ("stop", "batch.ready", "step.ready"):
     (node.work / name).unlink()

@@ -29,14 +29,19 @@ def check(moments, version):
     def rise(first, second, field=CPU_TIME, by="", **tags):
         return row(second, by, **tags)[field] - row(first, by, **tags)[field]
 
+    def at_most(first, second, by_arithmetic):
+        # v2 runs under emulation, where a guest's processes are also charged the time for which a
+        # busy host kept the guest waiting. So the kernel's own count is the bound there.
+        if version == 1:
+            return by_arithmetic
+        return moments[second]["kernel_cpu"][1] - moments[first]["kernel_cpu"][0] + 0.1
+
     idle = dict(row("idle"))
     assert idle.pop("cpus_used") < 0.01 and idle.pop(CPU_TIME) < 0.1
     assert set(idle.values()) == {0} and {"jobs", "memory_used_bytes"} <= idle.keys()
 
     ready, done = moments["ready"], moments["done"]
     shortest, longest = done["began"] - ready["ended"], done["ended"] - ready["began"]
-    # The job's three waiting loops use CPU time too, which shows under emulation on a busy machine.
-    polling = 0.03 * longest if version == 2 else 0
     owners = {"": {}, "user": {"user": "user1"}, "account": {"account": "physics"}}
     owners |= {"partition": {"partition": "main"}, "job": {"job": "1", "user": "user1"}}
     for by, tags in owners.items():
@@ -45,7 +50,7 @@ def check(moments, version):
         assert (*held, now["gpus_allocated"]) == (1, 1, 1000 * MIB, 2)
         assert now["memory_used_bytes"] == approx(HELD, rel=0.05)
         burnt = rise("ready", "done", by=by, **tags)
-        assert 0.97 * BURNT <= burnt <= 1.03 * BURNT + polling
+        assert 0.97 * BURNT <= burnt <= at_most("ready", "done", 1.03 * BURNT)
         seconds = rise("ready", "done", "cpu_allocated_seconds_total", by, **tags)
         assert shortest <= seconds <= longest
         assert now["cpus_used"] == approx(burnt / seconds, rel=0.001)
@@ -59,8 +64,8 @@ def check(moments, version):
     assert (row("ended")["jobs"], row("ended", "user", user="user1")["jobs"]) == (1, 0)
     names = ("idle", "ready", "done", "allocation", "ended", "brief", "killed")
     assert all(rise(a, b) >= 0 for a, b in zip(names, names[1:]))
-    # With the time that slurmstepd takes to start it, which is long under emulation.
-    assert BRIEF_SECONDS <= rise("ended", "brief") <= BRIEF_SECONDS + (0.2 if version == 1 else 3)
+    # With the time that slurmstepd takes to start it.
+    assert BRIEF_SECONDS <= rise("ended", "brief") <= at_most("ended", "brief", BRIEF_SECONDS + 0.2)
     assert row("killed").get("oom_kills_total") in ([None] if version == 1 else [1, 2])
     report = " ".join(moments["doctor"].split())
     assert f"has 2 jobs, under cgroup v{version}" in report
