@@ -123,20 +123,25 @@ class Cluster:
         self.daemons[name] = Daemon(command, log, ready, {**self.env, **(env or {})}).start()
 
     def _start(self):
-        folder, ports = self.folder, self.ports
+        folder = self.folder
         if not self.sibling:
             files = {"key-file": "key", "socket": "sock", "pid-file": "pid", "seed-file": "seed"}
             options = [f"--{option}={folder}/munge.{end}" for option, end in files.items()]
             self._launch("munged", ["munged", "-F", "-f", *options], self.munge_socket.exists)
         if self.settings.get("AccountingStorageType", True):
             if not self.sibling:
-                self._launch("slurmdbd", ["slurmdbd", "-D"], lambda: listening(ports["slurmdbd"]))
+                self._launch("slurmdbd", ["slurmdbd", "-D"], self._slurmdbd_answers)
             self.run(["sacctmgr", "-i", "add", "cluster", self.name])
         first = self.layout[0].split()[0].partition("=")[2]
         self._launch("slurmd", ["slurmd", "-D", "-N", first])
         self._launch("slurmctld", ["slurmctld", "-D", "-i"], self._answers)
         # A registration that came later would undo a test's changes to the first node.
         wait_for(lambda: "NODE_REGISTRATION_STATUS" in self.run("sdiag"), "slurmd to register")
+
+    def _slurmdbd_answers(self):
+        """On a busy machine it may listen for longer than a client waits before it answers."""
+        port = self.ports["slurmdbd"]
+        return listening(port) and "cpu" in self.run("sacctmgr -n show tres", check=False)
 
     def _answers(self):
         port = self.ports["slurmctld"]
