@@ -3,7 +3,12 @@ set -eux
 step() { echo "$*" >> out/steps.partial; }
 await() { end=$(($(date +%s) + 240)); until sh -c "$1"; do [ "$(date +%s)" -lt $end ] || fail; sleep 2; done; }
 fail() { journalctl -n 25 -u slurmdbd -u collectd -u 'slurm-collectors*'; exit 1; }
-page() { echo "python3 -c 'import urllib.request as u; print(u.urlopen(\"http://127.0.0.1:$1/metrics\").read().decode())' 2>/dev/null"; }
+# With bash, since a Python for each try would take the emulated CPUs from what is awaited.
+cat > page <<'END'
+exec 2>/dev/null 3<>"/dev/tcp/127.0.0.1/$1" || exit
+printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3
+cat <&3
+END
 
 await 'mariadb --skip-ssl -e "CREATE USER IF NOT EXISTS slurm@localhost; GRANT ALL ON *.* TO slurm@localhost"'
 chown slurm /etc/slurm/slurmdbd.conf
@@ -25,9 +30,9 @@ echo 'timeout: 120' > /etc/slurm-collectors/config.yaml
 printf 'timeout: 120\ncluster: named\nsections: [nodes]\noutputs: {type: prometheus, listen: "127.0.0.1:9342"}\n' \
     > /etc/slurm-collectors/clusters/named.yaml
 systemctl enable --now slurm-collectors slurm-collectors@named
-await "$(page 9341) | grep -q '^slurm_cluster_cpus_configured{cluster=\"lab\"} 2'"
-await "$(page 9342) | grep -q '^slurm_cluster_cpus_configured{cluster=\"named\"} 2'"
-step run "$(sh -c "$(page 9341)" | grep -c '^slurm_collector_up.* 1$')"
+await "bash page 9341 | grep -q '^slurm_cluster_cpus_configured{cluster=\"lab\"} 2'"
+await "bash page 9342 | grep -q '^slurm_cluster_cpus_configured{cluster=\"named\"} 2'"
+step run "$(bash page 9341 | grep -c '^slurm_collector_up.* 1$')"
 
 mkdir /etc/systemd/system/slurm-collectors-usage.timer.d
 printf '[Timer]\nOnActiveSec=1\nAccuracySec=1\nRandomizedDelaySec=0\n' \
