@@ -1,7 +1,7 @@
 """The top-level keys of the config file. docs/configuration.md is generated from these."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Annotated, Literal, Optional
 
 from .. import hostlists
@@ -15,6 +15,9 @@ from .outputs import OutputConfig
 from .rest import Rest
 from .usage import UsageConfig
 from .values import DAY, Block, SchemaName, SectionName, option, seconds, size
+
+DEFAULT_SECTIONS = "default"
+"""The word in `sections` that stands for the default ones."""
 
 
 class Cli(Block, frozen=True):
@@ -31,7 +34,10 @@ class Config(Block, frozen=True):
     ] = 60
     sections: Annotated[
         Optional[tuple[SectionName, ...]],
-        option("What to collect. Else the default ones, or those that the schemas need."),
+        option(
+            "What to collect. `default` stands for what is collected without this key:"
+            " the default sections, or those that the schemas need."
+        ),
     ] = None
     schemas: Annotated[tuple[SchemaName, ...], option("Which sets of names to emit.")] = ("native",)
     state_dir: Annotated[str, option("The folder of the state file.")] = "/var/lib/slurm-collectors"
@@ -80,10 +86,24 @@ class Config(Block, frozen=True):
             hostlists.expand(",".join(self.run_on or ()))
         except ValueError as error:
             raise ValueError(f"run_on: {error}") from None
-        if set(self.sections or ()) - SECTIONS.keys() and not (self.plugins or installed_plugins()):
+        # A name that is not ours may be a plugin's, which is known only once that is loaded.
+        other_names = set(self.sections or ()) - {DEFAULT_SECTIONS, *SECTIONS}
+        if other_names and not (self.plugins or installed_plugins()):
             self.check_sections(SECTIONS)
 
+    def chosen_sections(self, defaults: Iterable[str]) -> list[str]:
+        """Return the sections to collect, with `defaults` in place of the word `default`."""
+        names: list[str] = []
+        for name in self.sections or (DEFAULT_SECTIONS,):
+            if name == DEFAULT_SECTIONS:
+                names += defaults
+            else:
+                names.append(name)
+        return list(dict.fromkeys(names))
+
     def check_sections(self, known: Collection[str]) -> None:
+        """Raise ConfigError for a name in `sections` that is not among the known ones."""
+        known = [DEFAULT_SECTIONS, *known]
         for name in self.sections or ():
             if name not in known:
                 from .convert import nearest
