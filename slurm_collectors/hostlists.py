@@ -8,9 +8,12 @@ MAX_HOSTS = 100_000
 MAX_TEXT = 4 << 20
 MAX_NAME = 255
 _NOT_A_HOSTLIST = "not a hostlist such as admin[1-2],login"
+# One entry of a hostlist, such as `rack[1,3]n[01-16]`. A comma in brackets does not end it.
+_ENTRY = re.compile(r"(?:[^,\[\s]|\[[^\[\]]*\])+")
+_RANGE = re.compile(r"([0-9]{1,20})(?:-([0-9]{1,20}))?")
 
 
-def expand(text: str) -> list[str]:
+def expand(text: str, keep_duplicates: bool = False) -> list[str]:
     """The names in order. Raises ValueError for a bad hostlist, or one past MAX_HOSTS."""
     if not text:
         return []
@@ -19,7 +22,7 @@ def expand(text: str) -> list[str]:
     if len(text) > MAX_TEXT or _size(text) > MAX_HOSTS:
         raise ValueError(f"a hostlist may name at most {MAX_HOSTS:,} hosts")
     try:
-        return list(hostlist.expand_hostlist(text))
+        return list(hostlist.expand_hostlist(text, allow_duplicates=keep_duplicates))
     except RecursionError:  # The library's answer to some stray brackets.
         raise ValueError(_NOT_A_HOSTLIST) from None
     except hostlist.BadHostlist as error:
@@ -32,6 +35,39 @@ def of_job(text: str) -> list[str]:
         return expand(text) if "[" in text else [name for name in text.split(",") if name]
     except ValueError:
         return []
+
+
+def contains(text: str, name: str) -> bool:
+    """Return whether a hostlist has this name, without the cost of expanding it."""
+    if len(name) > MAX_NAME:
+        return False
+    return any(_entry_matches(entry, name) for entry in _ENTRY.findall(text))
+
+
+def _entry_matches(entry: str, name: str) -> bool:
+    prefix, bracket, rest = entry.partition("[")
+    if not bracket:
+        return name == entry
+    if not name.startswith(prefix):
+        return False
+    ranges, _, suffix = rest.partition("]")
+    tail = name[len(prefix) :]
+    digit_count = len(tail) - len(tail.lstrip("0123456789"))
+    # The suffix may start with digits too, so each length of the number is tried.
+    for length in range(1, digit_count + 1):
+        if _is_in_ranges(tail[:length], ranges) and _entry_matches(suffix, tail[length:]):
+            return True
+    return False
+
+
+def _is_in_ranges(digits: str, ranges: str) -> bool:
+    """Return whether `07` is in `01-16,20`. Numbers are as wide as their range's first."""
+    number = int(digits)
+    for first, last in _RANGE.findall(ranges):
+        is_within = int(first) <= number <= int(last or first)
+        if is_within and digits == str(number).zfill(len(first)):
+            return True
+    return False
 
 
 def collect(names: list[str]) -> str:
