@@ -11,12 +11,14 @@ import click
 
 from slurm_collectors import __version__
 
-from . import tree
+from . import licenses, tree
 
 HERE = Path(__file__).parent
 NAME = "slurm-collectors"
 SUMMARY = "Slurm utilization, fair-share and usage for monitoring systems"
 ABOUT = "It feeds collectd, Diamond, Telegraf, Prometheus, Graphite and InfluxDB."
+# By file, since useradd's package is shadow-utils on Enterprise Linux and shadow on SLES.
+RPM_SCRIPTS_NEED = {"post": "/usr/sbin/useradd /usr/sbin/groupadd", "preun": "/usr/bin/find"}
 
 
 def _script(name: str) -> str:
@@ -42,14 +44,30 @@ def deb(root: Path, release: int, output: Path) -> None:
     subprocess.run(["dpkg-deb", "-Zxz", "--root-owner-group", "--build", root, output], check=True)
 
 
+def _rpm_pythons() -> str:
+    """Return a dependency on any Python that will do, by the names of both families.
+
+    Enterprise Linux has python39 and python3.11, and SLES has python39 and python311.
+    """
+    choices = [f"python3 >= {tree.PYTHONS[0]}"]
+    for version in tree.PYTHONS:
+        choices.append(f"python{version}")
+        choices.append(f"python{version.replace('.', '')}")
+    return f"({' or '.join(choices)})"
+
+
 def rpm(root: Path, release: int, output: Path) -> None:
+    # rpm keeps a file that is marked %license even where documentation is left out.
+    notices = f"/usr/share/licenses/{NAME}"
+    tree.put(root / notices[1:] / "copyright", (root / tree.COPYRIGHT).read_text(encoding="utf-8"))
+    terms = licenses.expression(licenses.bundled_in(root / tree.SITE))
     owned = (tree.PREFIX, f"/usr/share/doc/{NAME}", f"/etc/{NAME}")
     others = (
         f"/{path.relative_to(root)}"
         for path in root.rglob("*")
         if path.is_symlink() or not path.is_dir()
     )
-    paths = [*owned, *sorted(path for path in others if not path.startswith(owned))]
+    paths = [*owned, *sorted(path for path in others if not path.startswith((*owned, notices)))]
     scripts = {
         "pre": _script("before"),
         "post": _script("installed"),
@@ -58,11 +76,11 @@ def rpm(root: Path, release: int, output: Path) -> None:
     spec = root.with_name(f"{NAME}.spec")
     spec.write_text(
         f"Name: {NAME}\nVersion: {__version__}\nRelease: {release}\nSummary: {SUMMARY}\n"
-        "License: GPL-2.0-or-later\nAutoReqProv: no\nRequires: shadow-utils\n"
-        f"Requires: (python3 >= {tree.PYTHONS[0]} or python39 or python3.11 or python3.12)\n"
-        f"%description\n{ABOUT}\n%install\ncp -a '{root}/.' %{{buildroot}}\n"
+        f"License: {terms}\nAutoReqProv: no\nRequires: {_rpm_pythons()}\n"
+        + "".join(f"Requires({name}): {files}\n" for name, files in RPM_SCRIPTS_NEED.items())
+        + f"%description\n{ABOUT}\n%install\ncp -a '{root}/.' %{{buildroot}}\n"
         + "".join(f"%{name}\n{text.replace('%', '%%')}" for name, text in scripts.items())
-        + "%files\n%defattr(-,root,root,-)\n"
+        + f"%files\n%defattr(-,root,root,-)\n%license {notices}\n"
         + "".join(f'"{path}"\n' for path in paths)
     )
     macros = {

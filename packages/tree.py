@@ -19,9 +19,14 @@ from slurm_collectors.cli import commands, telegraf
 from slurm_collectors.cli.setup import SAMPLE_PREFIX as PREFIX
 from slurm_collectors.service import systemd
 
-__all__ = ["PREFIX", "PYTHONS", "build", "put"]
+from . import licenses
+
+__all__ = ["COPYRIGHT", "PREFIX", "PYTHONS", "SITE", "build", "put"]
 
 PROJECT = Path(__file__).parent.parent
+# Below the package's root.
+SITE = f"{PREFIX[1:]}/lib/site-packages"
+COPYRIGHT = "usr/share/doc/slurm-collectors/copyright"
 PYTHONS = ("3.9", "3.10", "3.11", "3.12", "3.13", "3.14")
 # pip judges these by the Python that runs it, so it would leave them out.
 _FOR_OLD_PYTHONS = ("exceptiongroup", "typing-extensions")
@@ -68,6 +73,7 @@ def build(root: Path) -> None:
             kind(commands, {}, "slurm-collectors", "_SLURM_COLLECTORS_COMPLETE").source(),
         )
     _manual(share)
+    put(root / COPYRIGHT, licenses.copyright_file(licenses.bundled_in(root / SITE), SITE))
 
 
 def _link(path: Path, target: str) -> None:

@@ -13,7 +13,7 @@ FOLDER = "/etc/systemd/system"
 
 _ABOUT = f"""\
 # Save each unit under the name above it, as --output {FOLDER} does. Then:
-#   useradd --system --no-create-home --shell /usr/sbin/nologin {NAME}
+#   useradd --system --user-group --no-create-home --shell /usr/sbin/nologin {NAME}
 #   systemctl enable --now {NAME}{{0}}.service
 # The service keeps the usage ledger in sync itself. Enable {NAME}-usage{{0}}.timer
 # instead where collectd, Diamond or Telegraf collects the section `usage`, and set
@@ -34,14 +34,11 @@ CapabilityBoundingSet=
 ProtectSystem=strict
 ProtectHome=read-only
 PrivateTmp=yes
-PrivateDevices=yes
-ProtectClock=yes
 ProtectControlGroups=yes
 ProtectHostname=yes
 ProtectKernelLogs=yes
 ProtectKernelModules=yes
 ProtectKernelTunables=yes
-ProtectProc=invisible
 RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6 AF_NETLINK
 RestrictNamespaces=yes
 RestrictRealtime=yes
@@ -51,6 +48,16 @@ RemoveIPC=yes
 SystemCallArchitectures=native
 SystemCallFilter=@system-service
 SystemCallErrorNumber=EPERM
+"""
+# Only for the sync, since these blind local_jobs. The first hides the GPUs' device files. The
+# second implies a DeviceAllow list, which refuses all but the usual devices. The third hides the
+# processes that tell whose job a cgroup is. The service still cannot set the clock or make a
+# device, as it has no capability. It has no DeviceAllow list of its own: systemd looks a driver's
+# name up once, and so locks out a driver that loads later.
+_HIDE_THE_NODE = """\
+PrivateDevices=yes
+ProtectClock=yes
+ProtectProc=invisible
 """
 
 
@@ -84,7 +91,8 @@ def _allow(state_dir: str) -> str:
 
 
 def _files(program: str, at: str, options: str, state: str) -> dict[str, str]:
-    start, of = f"ExecStart={_word(program)}", " of %i" * bool(at)
+    start = f"ExecStart={_word(program)}"
+    of = " of %i" if at else ""
     return {
         f"{NAME}{at}.service": f"""\
 [Unit]
@@ -98,6 +106,8 @@ Restart=on-failure
 RestartSec=10
 # Exit status 2 is a mistake in the config, which no restart mends.
 RestartPreventExitStatus=2
+# Do not add PrivateDevices, ProtectClock or ProtectProc on a compute node: they hide the GPUs and
+# the jobs' owners from the section local_jobs.
 {state}{_SANDBOX}
 [Install]
 WantedBy=multi-user.target
@@ -111,7 +121,7 @@ Type=oneshot
 {start} usage sync{options}
 Nice=10
 # Beside an agent, set User= to the agent's user: systemd gives the state folder to this one.
-{state}{_SANDBOX}""",
+{state}{_SANDBOX}{_HIDE_THE_NODE}""",
         f"{NAME}-usage{at}.timer": f"""\
 [Unit]
 Description=Sync the Slurm usage ledger{of} every 15 minutes

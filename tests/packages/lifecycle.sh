@@ -2,7 +2,7 @@
 set -eux
 step() { echo "$*" >> out/steps.partial; }
 await() { end=$(($(date +%s) + 240)); until sh -c "$1"; do [ "$(date +%s)" -lt $end ] || fail; sleep 2; done; }
-fail() { journalctl -n 25 -u slurmdbd -u collectd -u 'slurm-collectors*'; exit 1; }
+fail() { journalctl -n 25 -u slurmdbd -u collectd -u 'slurm-collectors*' -u 'printed*'; exit 1; }
 # With bash, since a Python for each try would take the emulated CPUs from what is awaited.
 cat > page <<'END'
 exec 2>/dev/null 3<>"/dev/tcp/127.0.0.1/$1" || exit
@@ -25,7 +25,8 @@ step over pip "$(dpkg -i first.deb 2>&1 | grep -c 'was installed with pip')"
 rm -r /opt/slurm-collectors
 dpkg -i first.deb
 step installed "$(slurm-collectors --version)"
-step manual "$(ls /usr/share/man/man1/slurm-collectors-usage-review.1.gz /usr/share/bash-completion/completions/slurm-collectors | wc -l)"
+step manual "$(ls /usr/share/man/man1/slurm-collectors-usage-review.1.gz /usr/share/bash-completion/completions/slurm-collectors \
+    /usr/share/doc/slurm-collectors/copyright | wc -l)"
 echo 'timeout: 120' > /etc/slurm-collectors/config.yaml
 printf 'timeout: 120\ncluster: named\nsections: [nodes]\noutputs: {type: prometheus, listen: "127.0.0.1:9342"}\n' \
     > /etc/slurm-collectors/clusters/named.yaml
@@ -56,6 +57,40 @@ dpkg -i second.deb
 slurm-collectors usage report --format csv > out/after.csv
 [ "$(systemctl show -P MainPID slurm-collectors)" != "$before" ]
 step upgraded "$(dpkg-query -W -f '${Version}' slurm-collectors | cut -d- -f2)" "$(systemctl is-active slurm-collectors)"
+
+# local_jobs under the printed unit, with a real job and no Prolog. A terminal stands in for the
+# GPU's device file: it can be opened, and systemd's usual list of devices lacks it.
+mknod -m 666 /dev/lab-gpu c 4 20
+cat > /etc/slurm-collectors/clusters/node.yaml <<'END'
+timeout: 120
+interval: 120
+sections: [local_jobs, device]
+local_jobs: {by: [user]}
+plugins: [/lab/device.py]
+outputs: {type: prometheus, listen: "127.0.0.1:9343"}
+END
+slurm-collectors setup systemd --cluster node --output /run/printed
+cmp /run/printed/slurm-collectors@.service /usr/lib/systemd/system/slurm-collectors@.service
+cp /run/printed/slurm-collectors@.service /run/systemd/system/printed@.service
+runuser -u user1 -- sbatch -D /tmp -n1 --mem=100 --wrap 'exec sleep 3000'
+await 'pgrep -u user1 -x sleep'
+what_the_unit_sees() {
+    systemctl daemon-reload
+    systemctl start printed@node
+    await "bash page 9343 | grep -q '^slurm_device_opened'"
+    bash page 9343 > "out/$1.metrics"
+    systemctl stop printed@node
+    owners=$(sed -n 's/^slurm_node_user_use_jobs{.*user="\(.*\)"} 1$/\1/p' "out/$1.metrics")
+    opened=$(sed -n 's/^slurm_device_opened{.*} //p' "out/$1.metrics")
+    step "$1" sees owner "$owners" and device "$opened"
+    rm -r /var/lib/slurm-collectors-node
+}
+what_the_unit_sees printed
+# The control: what the unit leaves out does hide both.
+printf '[Service]\nProtectClock=yes\nProtectProc=invisible\n' >> /run/systemd/system/printed@.service
+what_the_unit_sees tighter
+scancel -u user1
+rm /etc/slurm-collectors/clusters/node.yaml /run/systemd/system/printed@.service
 
 rm -r /etc/slurm-collectors/config.yaml /etc/slurm-collectors/clusters/named.yaml /etc/systemd/system/*.timer.d
 dpkg --purge slurm-collectors
