@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from ..config import Config
 from ..model.controller import Settings
 from ..sections import PRIVATE_DATA
+from .conf_file import ConfFile, read_slurm_conf
 
 # The last is where slurmd and sackd keep it on a configless cluster.
 _PLACES = (
@@ -37,36 +38,47 @@ _BY_RELEASE = ("prioritytype", "selecttypeparameters")
 NODE_KEYS = ("proctracktype", "taskplugin", "jobacctgathertype", "prologflags")
 _KEYS = (*_DEFAULTS, *_BY_RELEASE, *NODE_KEYS, "clustername", "priorityflags")
 _SETTING = re.compile(rf'(?:^|\s)({"|".join(_KEYS)})\s*=\s*"?([^\s"]+)', re.IGNORECASE)
-_PREEMPT_TYPES = ("partition_prio", "qos")
-_CONTROLLER = re.compile(r"(?im)^[ \t]*(?:SlurmctldHost|ControlMachine|BackupController)[ \t]*=")
 MAX_BYTES = 64 << 20
 MAX_FILES = 100
 
 
 def settings_from(values: Mapping[str, str]) -> Settings:
-    """`values` has lower-case keys."""
-
-    def words(key: str) -> list[str] | None:
-        text = values[key].lower() if key in values else None
-        return None if text is None else [w for w in text.split(",") if w not in ("", "(null)")]
-
-    select, storage = values.get("selecttypeparameters"), values.get("accountingstoragetype")
-    priority, flags = values.get("prioritytype"), set(words("priorityflags") or ())
-    preemption = values.get("preempttype")
-    return Settings(
+    """Return the Settings in `values`, whose keys are in lower case. A missing one is unknown."""
+    settings = Settings(
         # Slurm lowers the name that slurm.conf gives.
         cluster=values.get("clustername", "").lower() or None,
         version=values.get("slurm_version"),
-        memory_scheduled=None if select is None else "memory" in select.lower(),
-        tres=words("accountingstoragetres"),
-        gres_types=words("grestypes"),
-        accounting=None if storage is None else "slurmdbd" in storage,
-        fairshare=None if priority is None else "basic" not in priority,
-        fair_tree=not flags & {"no_fair_tree", "depth_oblivious"},
-        preempt_type=preemption
-        and next((x for x in _PREEMPT_TYPES if x in preemption.lower()), ""),
         preempt_mode=values.get("preemptmode", "").lower(),
     )
+    if "selecttypeparameters" in values:
+        settings.memory_scheduled = "memory" in values["selecttypeparameters"].lower()
+    if "accountingstoragetres" in values:
+        settings.tres = _words(values["accountingstoragetres"])
+    if "grestypes" in values:
+        settings.gres_types = _words(values["grestypes"])
+    if "accountingstoragetype" in values:
+        settings.accounting = "slurmdbd" in values["accountingstoragetype"]
+    if "prioritytype" in values:
+        settings.fairshare = "basic" not in values["prioritytype"]
+    priority_flags = _words(values.get("priorityflags", ""))
+    if "no_fair_tree" in priority_flags or "depth_oblivious" in priority_flags:
+        settings.fair_tree = False
+    if "preempttype" in values:
+        settings.preempt_type = _preempt_type(values["preempttype"])
+    return settings
+
+
+def _words(text: str) -> list[str]:
+    """Return the items of a list with commas, in lower case. scontrol prints none as `(null)`."""
+    return [word for word in text.lower().split(",") if word not in ("", "(null)")]
+
+
+def _preempt_type(plugin: str) -> str:
+    """Return `qos` for `preempt/qos`, and so on, or nothing if the cluster does not preempt."""
+    for name in ("partition_prio", "qos"):
+        if name in plugin.lower():
+            return name
+    return ""
 
 
 def hidden_from(user: str, values: Mapping[str, str], is_operator: Callable[[], bool]) -> list[str]:
@@ -74,12 +86,16 @@ def hidden_from(user: str, values: Mapping[str, str], is_operator: Callable[[], 
     private = values.get("privatedata", "").lower()
     # Slurm looks for each word, in the singular, anywhere in the value.
     words = [word for word in PRIVATE_DATA if word.rstrip("s") in private or "all" in private]
-    exempt = ("0", _uid_of(values.get("slurmuser", "")))
-    return [] if not words or _uid_of(user) in exempt or is_operator() else words
+    if not words:
+        return []
+    exempt_uids = ("0", _uid_of(values.get("slurmuser", "")))
+    if _uid_of(user) in exempt_uids or is_operator():
+        return []
+    return words
 
 
 def _uid_of(user: str) -> str:
-    """scontrol gives `slurm(64030)`; slurm.conf, a name or a number. An unknown name stays."""
+    """Return the uid of `slurm`, `64030` or scontrol's `slurm(64030)`. An unknown name stays."""
     try:
         return str(pwd.getpwnam(user).pw_uid)
     except (KeyError, ValueError):
@@ -87,22 +103,51 @@ def _uid_of(user: str) -> str:
 
 
 def says_all(values: Mapping[str, str]) -> bool:
-    """Whether `local_values` gave every setting, so that the controller need not be asked."""
+    """Return whether `local_values` gave every setting, so that slurmctld need not be asked."""
     return all(key in values for key in (*_DEFAULTS, *_BY_RELEASE))
 
 
 def local_settings(config: Config) -> Settings:
+    """Return what this host's slurm.conf says about the cluster, at no cost to slurmctld."""
     return settings_from(local_values(config))
 
 
 def local_values(config: Config) -> dict[str, str]:
-    return read_conf(_places(config))[0]
+    """Return the settings in the slurm.conf that Slurm's commands use, by lower-case key.
+
+    Of a file that is not the controller's whole configuration, only ClusterName is believed.
+    """
+    conf = _commands_conf(config)
+    if conf is None:
+        return {}
+    if _is_whole(conf):
+        return {**_DEFAULTS, **conf.values}
+    if "clustername" in conf.values:
+        return {"clustername": conf.values["clustername"]}
+    return {}
 
 
 def controller_count(config: Config) -> int | None:
-    values, texts = read_conf(_places(config))
-    is_whole = "partitionname" in values
-    return sum(len(_CONTROLLER.findall(text)) for text in texts.values()) if is_whole else None
+    """Return how many controllers slurm.conf names, or None if it cannot tell."""
+    conf = _commands_conf(config)
+    if conf is None or not _is_whole(conf):
+        return None
+    if conf.slurmctld_hosts:
+        return len(conf.slurmctld_hosts)
+    # Slurm takes the older keys only where there is no SlurmctldHost.
+    return len(conf.values.keys() & {"controlmachine", "backupcontroller"})
+
+
+def _commands_conf(config: Config) -> ConfFile | None:
+    for path in _places(config):
+        if os.path.isfile(path):
+            return read_slurm_conf(path)
+    return None
+
+
+def _is_whole(conf: ConfFile) -> bool:
+    """Return False for a file with no partition, such as a stub that only names the controller."""
+    return conf.has_partitions and not conf.problem
 
 
 def slurmd_places(config: Config) -> Sequence[str]:
@@ -146,12 +191,14 @@ def read_conf(places: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
 
 
 def _places(config: Config) -> Sequence[str]:
-    named, bin_dir = config.cli.slurm_conf or os.environ.get("SLURM_CONF"), config.cli.bin_dir
+    """Return where Slurm's commands look for slurm.conf, in their order."""
+    named = config.cli.slurm_conf or os.environ.get("SLURM_CONF")
     if named:
         return [named]
     # slurmrestd, or commands from a folder of their own, may serve another cluster than ours.
     if config.source == "rest":
         return []
+    bin_dir = config.cli.bin_dir
     if bin_dir and os.path.normpath(bin_dir) != "/usr/bin":
         return [os.path.join(bin_dir, "../etc/slurm.conf")]
     return _PLACES
