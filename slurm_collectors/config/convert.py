@@ -176,6 +176,9 @@ def _block(value: object, choices: list[types.StructType], key: str) -> object:
             shown = re.split(r"[:=\s]", name)[0][:40]
             advice = "write `key: value`" if shown in fields else nearest(shown, fields)
             raise _fail(within + shown, f"unknown key; {advice}")
+    for name in getattr(kind.cls, "NEVER_BLANK", ()):
+        if name in given and given[name] in (None, "", {}):
+            raise _fail(within + name, "is blank; give a number, such as 0, or remove the key")
     values = {
         name: _convert(item, fields[name].type, within + name)
         for name, item in given.items()
