@@ -26,6 +26,8 @@ class Settings(Struct):
     preempt_type: Optional[str] = None
     """`partition_prio`, `qos`, or empty for none."""
     preempt_mode: str = ""
+    preempt_parameters: Optional[str] = None
+    """PreemptParameters, in lower case."""
 
 
 class Share(Struct, gc=False):

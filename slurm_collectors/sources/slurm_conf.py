@@ -29,6 +29,7 @@ _DEFAULTS = {
     "accountingstoragetype": "",
     "grestypes": "",
     "preemptmode": "",
+    "preemptparameters": "",
     "preempttype": "",
     "privatedata": "",
     "slurmuser": "root",
@@ -65,6 +66,8 @@ def settings_from(values: Mapping[str, str]) -> Settings:
         settings.fair_tree = False
     if "preempttype" in values:
         settings.preempt_type = _preempt_type(values["preempttype"])
+    if "preemptparameters" in values:
+        settings.preempt_parameters = values["preemptparameters"].lower()
     return settings
 
 
