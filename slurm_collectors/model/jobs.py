@@ -22,6 +22,18 @@ class Resources(Struct, frozen=True, gc=False, cache_hash=True):
     mps: int = 0
 
 
+class RunningJob(Struct, frozen=True, gc=False):
+    """What decides whether one running job can be preempted. None is not known."""
+
+    nodes: str
+    """A hostlist."""
+    priority: int | None = None
+    het_job_id: int | None = None
+    """The id that the components of a heterogeneous job share. None for any other job."""
+    het_job_size: int | None = None
+    """How many components that job was submitted with."""
+
+
 class JobGroup(Struct, gc=False):
     """Jobs that differ only in their times. A queue has far fewer of these than of jobs."""
 
@@ -47,6 +59,8 @@ class JobGroup(Struct, gc=False):
     """If asked for: each running or completing job's hostlist, and a completing one's end."""
     word: str = ""
     """The state as squeue prints it, such as CONFIGURING."""
+    running_jobs: list[RunningJob] | None = None
+    """Set together with `places`, for running jobs."""
 
     def add(self, count: int, submit: int | None, eligible: int | None, start: int | None) -> None:
         """Adds a job, or the `count` tasks of a pending array. A time that is not set is None."""

@@ -6,9 +6,9 @@ import re
 from collections.abc import Hashable
 from functools import lru_cache
 from sys import intern
-from typing import Callable, Generic, TypeVar
+from typing import Callable, Generic, NamedTuple, TypeVar
 
-from ..model.jobs import OTHER_NAME, JobGroup
+from ..model.jobs import OTHER_NAME, JobGroup, RunningJob
 from ..model.reasons import CAUSES, OTHER
 from ..model.snapshot import SectionStatus
 from .tres import requested, resources
@@ -151,6 +151,24 @@ def group_of(words: JobWords) -> JobGroup:
     return empty_group(labels, intern(user_of(user, uid)), tres)
 
 
+class Standing(NamedTuple):
+    """What bears on preempting a job, besides its partition and its QOS."""
+
+    priority: int | None = None
+    het_job_id: int | None = None
+    het_job_id_set: str | None = None
+    """The ids of a heterogeneous job's components, such as `15-17`."""
+
+
+def _running_job(nodes: str, standing: Standing) -> RunningJob:
+    if not standing.het_job_id:
+        return RunningJob(nodes, standing.priority)
+    size = None
+    if standing.het_job_id_set:
+        size, _ = array_tasks(standing.het_job_id_set)
+    return RunningJob(nodes, standing.priority, standing.het_job_id, size)
+
+
 class JobAggregator(Generic[K, T]):
     """Keys and times come as the source has them, and are parsed only where they matter."""
 
@@ -175,6 +193,7 @@ class JobAggregator(Generic[K, T]):
         eligible: T,
         start: T,
         place: tuple[str, T] | None = None,
+        standing: Standing | None = None,
     ) -> None:
         """Raises ValueError for a job that is unreadable.
 
@@ -206,6 +225,9 @@ class JobAggregator(Generic[K, T]):
             group.places = group.places or []
             end = time_of(place[1]) if group.state == "completing" else None
             group.places.append((intern(place[0]), end))
+        if place and group.state == "running":
+            group.running_jobs = group.running_jobs or []
+            group.running_jobs.append(_running_job(intern(place[0]), standing or Standing()))
         status.rows += 1
 
     def groups(self) -> list[JobGroup]:

@@ -19,7 +19,7 @@ RESERVATIONS = ("scontrol", "-o", "show", "reservation")
 # The rest of `show config` may hold secrets, so it is dropped before anything can record it.
 _CONFIG_LINE = re.compile(
     r"(ClusterName|SLURM_VERSION|SelectTypeParameters|AccountingStorage(TRES|Type)|GresTypes"
-    r"|Priority(Type|Flags)|Preempt(Type|Mode)|PrivateData|SlurmUser) *="
+    r"|Priority(Type|Flags)|Preempt(Type|Mode|Parameters)|PrivateData|SlurmUser) *="
 )
 OPERATOR_ROW = re.compile(
     r"UserName=.*?\((\d{1,20})\) DefAccount=.* AdminLevel=(Operator|Administrator)"
@@ -44,8 +44,8 @@ def parse_config(lines: Iterable[str], status: SectionStatus) -> dict[str, str]:
     values = {key.strip().lower(): value.strip() for key, _, value in pairs}
     if "clustername" not in values:
         raise SourceError("scontrol show config printed no ClusterName")
-    # scontrol leaves the line out where there are none, as with select/linear.
-    return {"selecttypeparameters": "", **values}
+    # scontrol leaves the first out with select/linear, and the second came with Slurm 23.02.
+    return {"selecttypeparameters": "", "preemptparameters": "", **values}
 
 
 def is_operator(lines: Iterable[str], uid: int) -> bool:

@@ -17,7 +17,16 @@ from typing import Callable
 from ...errors import SourceError
 from ...model.jobs import JobGroup
 from ...model.snapshot import SectionStatus
-from ..jobs import JobAggregator, JobWords, Labels, empty_group, group_of, labels_of, user_of
+from ..jobs import (
+    JobAggregator,
+    JobWords,
+    Labels,
+    Standing,
+    empty_group,
+    group_of,
+    labels_of,
+    user_of,
+)
 from .cells import parse_int
 
 # The ASCII unit, record and group separators. A field with a suffix and no width is never cut.
@@ -28,8 +37,9 @@ _PLAIN = (*_PER_JOB, "State", "UserID", "UserName", "tres-alloc")
 _FREE_TEXT = ("Partition", "Account", "QOS", "Reservation", "Reason")
 # Free text starts only after a row's first mark, so no user can choose the token that this finds.
 _FIRST_MARK = re.compile(rf"(?:[^{SEPARATOR}]*{SEPARATOR}){{{len(_PLAIN)}}}(~[0-9a-f]{{12}})")
-# Where they are asked for, the job's nodes and its end share the first cell with its submit time.
-_PLACE = f"NodeList:{_JOINER},EndTime:{_JOINER},"
+# Where they are asked for, these share the first cell with the job's submit time.
+_PLACE_FIELDS = ("NodeList", "EndTime", "PriorityLong", "HetJobID", "HetJobIDSet")
+_PLACE = "".join(f"{field}:{_JOINER}," for field in _PLACE_FIELDS)
 
 # Rows with no marks, as in recordings of format 1 and anonymized ones.
 FIELDS = (
@@ -81,10 +91,16 @@ def parse_jobs(lines: Iterable[str], status: SectionStatus) -> list[JobGroup]:
                     singles += 1
                     continue
             place = None
+            standing = None
             if _JOINER in submit:
-                nodes, end, submit = submit.split(_JOINER)
+                nodes, end, *standing_cells, submit = submit.split(_JOINER)
                 place = nodes, end
-            jobs.add(key, None if tasks == "N/A" else tasks, submit, eligible, start, place)
+                # A recording may have only the nodes and the end.
+                if standing_cells and group.state == "running":
+                    priority, het_job_id, id_set = standing_cells
+                    standing = Standing(parse_int(priority), parse_int(het_job_id), id_set)
+            array = None if tasks == "N/A" else tasks
+            jobs.add(key, array, submit, eligible, start, place, standing)
         except ValueError as error:
             status.reject(row.replace(token, ""), error)
     status.rows += singles

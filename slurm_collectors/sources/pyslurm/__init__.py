@@ -14,12 +14,14 @@ from msgspec import Raw
 
 from ...config import Config
 from ...errors import SourceError, UnsupportedError
+from ...model.controller import Settings
 from ...model.nodes import LocalNode
 from ...model.snapshot import SETTINGS, Dataset, Results, SectionStatus, Snapshot
 from ..cli.commands import environment
 from ..io import Chunks, LiveIO, lines_of
 from ..process import CommandError, stream
 from ..readers import Bound, bind, read_all
+from ..slurm_conf import local_settings
 from . import records
 from .dump import INSTALL
 
@@ -47,6 +49,13 @@ def read(config: Config, io: LiveIO, datasets: Sequence[str], deadline: float) -
         node, status.rows = records.only(nodes, status), 1
         return LocalNode(node, [each for each in partitions if each.name in node.partitions])
 
+    def settings(status: SectionStatus) -> Settings:
+        found = parsed(SETTINGS, [SETTINGS], partial(records.parse_settings, io.uid), status)
+        if found.preempt_type and found.preempt_parameters is None and io.is_live:
+            # pyslurm 24.11 does not give them.
+            found.preempt_parameters = local_settings(config).preempt_parameters
+        return found
+
     readers = (
         dump(Snapshot.nodes, records.parse_nodes),
         dump(Snapshot.partitions, records.parse_partitions),
@@ -56,7 +65,7 @@ def read(config: Config, io: LiveIO, datasets: Sequence[str], deadline: float) -
         dump(Snapshot.scheduler, records.parse_scheduler),
         dump(Snapshot.licenses, records.parse_licenses),
         dump(Snapshot.reservations, records.parse_reservations),
-        dump(SETTINGS, partial(records.parse_settings, io.uid)),
+        bind(SETTINGS, settings),
         bind(Snapshot.local_node, local_node),
     )
     return read_all(datasets, dict(readers), deadline, "pyslurm")

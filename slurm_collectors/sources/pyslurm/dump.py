@@ -109,7 +109,12 @@ def values(record: Any, names: str) -> Row:
 
 def settings(pyslurm: Any) -> Iterator[Row]:
     if hasattr(getattr(pyslurm, "slurmctld", None), "ping"):
-        yield values(pyslurm.slurmctld.Config.load(), CONFIG)
+        config = pyslurm.slurmctld.Config.load()
+        row = values(config, CONFIG)
+        if hasattr(config, "preempt_parameters"):
+            parameters = config.preempt_parameters or {}
+            row["preempt_parameters"] = [f"{name}={value}" for name, value in parameters.items()]
+        yield row
         return
     old = pyslurm.config().get()
     yield {
@@ -161,7 +166,11 @@ def jobs(pyslurm: Any, with_places: str = "") -> Iterator[Row]:
                 tres = tres_text(job.allocated_tres or job.requested_tres)
             except ValueError:
                 raise UnsupportedError("pyslurm cannot read a TRES such as bb/lua=1G") from None
-            place = {"place": (job.allocated_nodes, job.end_time)} if with_places else {}
+            place: Row = {}
+            if with_places:
+                place["place"] = job.allocated_nodes, job.end_time
+                # Job has no attribute for the ids of a heterogeneous job's components.
+                place["standing"] = job.priority, job.heterogeneous_id, None
             yield {**values(job, JOB), **place, "user_name": user_name(job.user_id), "tres": tres}
         return
     # Before 25.11, Job has no TRES, and so misses the GPUs of --gpus and --gpus-per-task.
@@ -169,6 +178,7 @@ def jobs(pyslurm: Any, with_places: str = "") -> Iterator[Row]:
         row = {name: old[OLD_JOB_KEYS.get(name, name)] for name in JOB.split()}
         if with_places:
             row["place"] = old["nodes"], old["end_time"]
+            row["standing"] = old["priority"], old["het_job_id"], old["het_job_id_set"]
         tres = old["tres_alloc_str"] or old["tres_req_str"] or ""
         yield {**row, "user_name": user_name(old["user_id"]), "tres": tres}
 

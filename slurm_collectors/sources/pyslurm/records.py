@@ -14,7 +14,7 @@ from ...model.jobs import JobGroup
 from ...model.nodes import Node, Partition
 from ...model.snapshot import SectionStatus
 from .. import gres
-from ..jobs import JobAggregator, JobWords, group_of
+from ..jobs import JobAggregator, JobWords, Standing, group_of
 from ..json_rows import decode_rows
 from ..nodes import partition_from, split_state
 from ..slurm_conf import hidden_from, settings_from
@@ -37,6 +37,8 @@ class _Settings(Struct):
     slurm_user_id: int
     preempt_type: Union[str, UnsetType, None] = UNSET
     preempt_mode: Optional[str] = None
+    # pyslurm 24.11 does not give these.
+    preempt_parameters: Union[list[str], UnsetType] = UNSET
 
 
 class _Node(Struct):
@@ -94,6 +96,7 @@ class _Job(Struct, gc=False):
     eligible_time: Optional[int]
     start_time: Optional[int]
     place: Optional[tuple[Optional[str], Optional[int]]] = None
+    standing: tuple[Optional[int], Optional[int], Optional[str]] = (None, None, None)
 
 
 class _License(Struct):
@@ -132,10 +135,7 @@ def parse_settings(uid: int, rows: Iterable[Raw], status: SectionStatus) -> Sett
 
 
 def parse_nodes(rows: Iterable[Raw], status: SectionStatus) -> list[Node]:
-    nodes = decode_rows(rows, _Node, _node, status)
-    if not nodes and not status.rejected:
-        raise SourceError("pyslurm lists no nodes; does PrivateData hide them from this user?")
-    return nodes
+    return decode_rows(rows, _Node, _node, status)
 
 
 def _node(row: _Node) -> Node:
@@ -221,7 +221,7 @@ def parse_jobs(rows: Iterable[Raw], status: SectionStatus) -> list[JobGroup]:
         )
         place = job.place and (job.place[0] or "", job.place[1])
         times = job.submit_time, job.eligible_time, job.start_time
-        jobs.add(key, job.array_tasks_waiting, *times, place)
+        jobs.add(key, job.array_tasks_waiting, *times, place, Standing(*job.standing))
 
     decode_rows(rows, _Job, add, status)
     return jobs.groups()

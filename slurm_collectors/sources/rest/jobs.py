@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from ...model.jobs import JobGroup
 from ...model.snapshot import SectionStatus
-from ..jobs import JobAggregator, JobWords, group_of
+from ..jobs import JobAggregator, JobWords, Standing, group_of
 from .decode import Envelope, Number, Text, Words, parse_int, rows, words
 
 _ENDING = ("COMPLETING", "STAGE_OUT", "REVOKED")
@@ -35,6 +35,9 @@ class _Job(Struct, gc=False):
 class _PlacedJob(_Job, gc=False):
     nodes: Text = None
     end_time: Number = None
+    priority: Number = None
+    het_job_id: Number = None
+    het_job_id_set: Text = None
 
 
 def parse_jobs(
@@ -55,9 +58,14 @@ def parse_jobs(
             job.tres_alloc_str or job.tres_req_str or "",
             job.state_description or job.state_reason or "",
         )
-        place = (job.nodes, job.end_time) if isinstance(job, _PlacedJob) and job.nodes else None
+        place = None
+        standing = None
+        if isinstance(job, _PlacedJob) and job.nodes:
+            place = job.nodes, job.end_time
+            het_job_id = parse_int(job.het_job_id)
+            standing = Standing(parse_int(job.priority), het_job_id, job.het_job_id_set)
         times = job.submit_time, job.eligible_time, job.start_time
-        jobs.add(key, job.array_task_string, *times, place)
+        jobs.add(key, job.array_task_string, *times, place, standing)
 
     rows(members, "jobs", _PlacedJob if with_places else _Job, add, status)
     return jobs.groups()

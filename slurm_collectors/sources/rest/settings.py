@@ -47,6 +47,7 @@ class _Conf(Struct):
     SlurmUser: Text
     PreemptType: Words = None
     PreemptMode: Words = None
+    PreemptParameters: Words = None
 
 
 class _Cluster(Struct):

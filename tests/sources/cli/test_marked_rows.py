@@ -17,6 +17,7 @@ CELLS = {
     **{"ArrayTaskID": "N/A", "State": "RUNNING", "UserID": "7", "UserName": "ann"},
     **{"tres-alloc": "cpu=2", "Partition": "p", "Account": "a", "QOS": "q"},
     **{"Reservation": "(null)", "Reason": "None", "NodeList": "n1", "EndTime": "N/A"},
+    **{"PriorityLong": "5", "HetJobID": "0", "HetJobIDSet": "N/A"},
 }
 
 
