@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from msgspec.structs import replace
 
 from ..model.controller import Settings
 from ..model.snapshot import Results, SectionStatus, Snapshot
 from ..sections import Section
 
+MAX_NAMED_PARTITIONS = 5
 STALE = (
     "Slurm's figures for this node's allocated CPUs and memory are out of date;"
     " keep one host collecting `nodes`, which refreshes them"
@@ -33,6 +36,35 @@ def flag_stale(results: Results) -> None:
     local = results.of(Snapshot.local_node)
     if local.records and local.records.is_stale:
         local.status.partial = STALE
+
+
+def flag_hidden_nodes(results: Results, settings: Settings, source: str) -> None:
+    """Mark the nodes as partial if a partition counts more of them than Slurm listed."""
+    nodes = results.of(Snapshot.nodes)
+    if nodes.records is None or nodes.status.partial:
+        return
+    # A partition also counts its FUTURE nodes, which only the commands list. From Slurm 23.02
+    # no others are hidden, so that is all that the other sources can lack.
+    lists_future_nodes = source == "cli"
+    if not lists_future_nodes and (settings.version or "") >= "23.02":
+        return
+    listed = Counter(name for node in nodes.records for name in node.partitions)
+    missing = []
+    for partition in results.of(Snapshot.partitions).records or ():
+        total = partition.nodes or 0
+        if total > listed[partition.name]:
+            missing.append(f"{total - listed[partition.name]:,} of {total:,} in {partition.name}")
+    if not missing:
+        return
+    if len(missing) > MAX_NAMED_PARTITIONS:
+        missing[MAX_NAMED_PARTITIONS:] = ["and more"]
+    nodes.status.partial = (
+        f"Slurm does not list some nodes, so they are in no bucket: {', '.join(missing)};"
+        " before 23.02 it hides powered-down cloud nodes until you add cloud to PrivateData"
+        " in slurm.conf"
+    )
+    if not lists_future_nodes:
+        nodes.status.partial += "; this source cannot tell those from FUTURE nodes, but cli can"
 
 
 def flag_own_view(results: Results, viewer: str) -> None:

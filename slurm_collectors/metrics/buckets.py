@@ -39,7 +39,6 @@ STATES = (
 )
 _BUCKET_OF = {state: bucket for state, _, bucket in STATES}
 _BASE_STATES = ("IDLE", "MIXED", "ALLOCATED", "DOWN", "ERROR", "FUTURE")
-_POWER_SAVING = frozenset(("POWERING_UP", "POWERING_DOWN", "POWERED_DOWN"))
 # All that `bucket_of` and `_cpu_limit` read of a node, besides its memory.
 _PLACED_BY = attrgetter(
     "state", "flags", "partitions", "owned", "cpus", "cpus_allocated", "sockets"
@@ -53,13 +52,27 @@ def state_of(node: Node) -> str:
 @lru_cache(maxsize=1024)
 def _state(base: str, flags: frozenset[str]) -> str:
     words = {base if base in _BASE_STATES else "UNKNOWN", *flags}
-    if words & _POWER_SAVING:
-        # Slurm also marks a node that it has switched off, or is starting, as not responding.
+    if _is_being_started(words):
         words.discard("NOT_RESPONDING")
+    if base == "IDLE" and "POWER_DOWN" in flags:
+        # Slurm gives no job to an idle node that waits to be switched off. A busy one takes them.
+        words.add("POWERING_DOWN")
     state = next(state for state, any_of, _ in STATES if words.intersection(any_of.split()))
     if state == "draining" and not words & {"MIXED", "ALLOCATED", "COMPLETING"}:
         return "drained"
     return state
+
+
+def _is_being_started(words: set[str]) -> bool:
+    """Return whether power saving starts the node, which is NOT_RESPONDING until it has booted.
+
+    On any other node, even one that is off, NOT_RESPONDING keeps jobs away.
+    """
+    if "POWERING_UP" in words:
+        return True
+    # A job or an administrator has asked for the node, and ResumeProgram has yet to run.
+    is_wanted = not words.isdisjoint(("POWER_UP", "MIXED", "ALLOCATED"))
+    return "POWERED_DOWN" in words and is_wanted
 
 
 def has_problem(node: Node) -> bool:

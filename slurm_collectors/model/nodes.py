@@ -5,6 +5,10 @@ from __future__ import annotations
 from msgspec import Struct
 
 UNTYPED = "untyped"
+# Beside Slurm's cancel, requeue and suspend: the jobs of a QOS are never preempted, or the source
+# does not show whether they are.
+PREEMPT_OFF = "off"
+PREEMPT_UNKNOWN = "unknown"
 
 
 class Gpus(Struct, frozen=True, gc=False):

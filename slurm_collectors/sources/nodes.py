@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from ..model.nodes import Partition
+from ..model.nodes import PREEMPT_OFF, PREEMPT_UNKNOWN, Partition
 
 # A sign after the first word stands for a flag. From 21.08, scontrol spells the flags out.
 _SIGNS = {
@@ -84,12 +84,37 @@ def partition_from(name: str, state: str, policies: Mapping[str, object]) -> Par
     )
 
 
-def preemptible_qos(rows: Iterable[tuple[str, Iterable[str], str]]) -> dict[str, str]:
-    """From each QOS's name, those that it may preempt, and its own PreemptMode."""
-    modes: dict[str, str] = {}
+_ACTIONS = frozenset(("cancel", "requeue", "suspend"))
+# How sacctmgr and slurmrestd spell a QOS's PreemptMode where the cluster's applies.
+_CLUSTERS_MODE = frozenset(("cluster", "disabled"))
+
+
+def preemptible_qos(
+    rows: Iterable[tuple[str, Iterable[str], str]], shows_within: bool = True
+) -> dict[str, str]:
+    """Return what preemption does to the jobs of each QOS, as `Snapshot.preemptible_qos` has it.
+
+    A row is a QOS's name, those that it may preempt, and its own PreemptMode. `shows_within`
+    is whether the source would have WITHIN in that mode.
+    """
+    actions: dict[str, str] = {}
     victims: set[str] = set()
     for name, preempts, mode in rows:
         words = set(mode.lower().split(","))
-        modes[name] = ",".join(sorted(words & {"cancel", "requeue", "suspend"}))
-        victims.update(preempts, [name] * ("within" in words))
-    return {name.lower(): mode for name, mode in modes.items() if name in victims}
+        victims.update(preempts)
+        if "within" in words:
+            victims.add(name)
+        if words & _ACTIONS:
+            actions[name] = ",".join(sorted(words & _ACTIONS))
+        elif words & _CLUSTERS_MODE:
+            actions[name] = ""
+        else:
+            # A mode such as WITHIN alone replaces the cluster's, and names no way to stop a job.
+            actions[name] = PREEMPT_OFF
+    by_qos = {}
+    for name, action in actions.items():
+        if name in victims or action == PREEMPT_OFF:
+            by_qos[name.lower()] = action
+        elif action and not shows_within:
+            by_qos[name.lower()] = PREEMPT_UNKNOWN
+    return by_qos

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -15,12 +16,14 @@ from .. import gres
 from ..jobs import array_tasks
 from ..nodes import POLICY_KEYS, partition_from, split_state
 from ..tres import MIB
-from .cells import names, number, parse_float, parse_int, records_in
+from .cells import names, number, parse_float, parse_int
 
 NODES = ("scontrol", "-a", "-F", "-d", "-o", "show", "node")
 PARTITIONS = ("scontrol", "-a", "-o", "show", "partition")
 RESERVED_NODES = ("sinfo", "--local", "-a", "-h", "-N", "--states=resv", "-o", "%N")
 
+NO_NODES = "No nodes in the system"
+_ROW_START = re.compile(r"NodeName=[^\s=]+ +(?:(?!\w*NodeName=)\w+=[^\s=]* +){0,4}CPUAlloc=")
 # Features, OS, Reason and Comment are free text, and may hold `State=DOWN` too. So each field is
 # matched in order, together with the fixed neighbours that scontrol prints around it.
 _CPUS = re.compile(
@@ -46,30 +49,71 @@ _REASON_STAMP = re.compile(r" \[[^\[\]@]*(?:@[^\[\]@]*)?@(\d{1,20})\]")
 _AFTER_REASON = re.compile(
     r" (?:Comment|Extra|InstanceId|ReservationName|TLSCertTokenSet|Topology)="
 )
-PARTITION_ROW = re.compile(r"PartitionName=(\S+) .* State=(\w+) TotalCPUs=")
+PARTITION_ROW = re.compile(
+    r"PartitionName=(\S+) (?=(?:.* )?Nodes=).* State=(\w+) TotalCPUs=\d+(?= \w+=|\s*$)"
+)
 POLICY = re.compile(rf" ({'|'.join(POLICY_KEYS)})=([\w:,]*)")
 
 
+# NodeName=c1 Arch=x86_64 CoresPerSocket=16  CPUAlloc=8 CPUEfctv=32 CPUTot=32 CPULoad=7.95 ...
 def parse_nodes(lines: Iterable[str], status: SectionStatus) -> list[Node]:
     nodes: dict[str, Node] = {}
+    says_none = False
     for line in node_rows(lines):
+        if line == NO_NODES:
+            says_none = True
+            continue
         try:
             node = parse_node(line)
             nodes.setdefault(node.name, node)
         except ValueError as error:
             status.reject(line, error)
-    if not nodes and not status.rejected:
-        raise SourceError("scontrol lists no nodes; does PrivateData hide them from this user?")
+    if not (nodes or says_none):
+        raise SourceError(
+            status.partial
+            or "scontrol printed neither nodes nor that there are none; is it a wrapper?"
+        )
     status.rows = len(nodes)
     return list(nodes.values())
 
 
 def node_rows(lines: Iterable[str]) -> Iterator[str]:
-    return records_in(lines, "NodeName=", " CPUAlloc=")
+    """Yield each node's row, and apart from it any text that is not Slurm's.
+
+    Leaves out the further lines of a comment, which scontrol passes on as they are.
+    """
+    in_comment = False
+    for line in lines:
+        start = _start_of_row(line)
+        if start is None:
+            if line.strip() and not in_comment:
+                yield line
+            continue
+        if start:
+            yield line[:start]
+        row = line[start:]
+        in_comment = " Comment=" in row or " Extra=" in row
+        yield row
+
+
+def _start_of_row(line: str) -> int | None:
+    """Return where a node's row starts, which is after any notice that lacks a newline."""
+    first = _ROW_START.search(line)
+    if not first:
+        return None
+    if first.start() == 0 and line.find("NodeName=", first.end()) < 0:
+        return 0
+    # A notice before the row, or a reason within it, may also look like the start of a row.
+    starts = [found.start() for found in _ROW_START.finditer(line)]
+    for start, end in zip(starts, [*starts[1:], len(line)]):
+        with contextlib.suppress(ValueError):
+            node_parts(line[start:end])
+            return start
+    return 0
 
 
 def node_parts(line: str) -> tuple[re.Match[str], ...]:
-    cpus = _CPUS.search(line) if line.startswith("NodeName=") else None
+    cpus = _CPUS.search(line) if _ROW_START.match(line) else None
     hardware = cpus and _GRES.search(line, cpus.end() - 1)
     state = hardware and _STATE.search(line, hardware.start())
     partitions = state and _PARTITIONS.search(line, state.end())
@@ -143,11 +187,16 @@ def _effective_cpus(node: Node, line: str, hardware: str) -> int:
 
 
 def mark_reserved(nodes: Iterable[Node], lines: Iterable[str]) -> None:
-    """`lines` are the answer to RESERVED_NODES."""
-    reserved = set(lines)
-    for node in nodes:
-        if node.name in reserved:
-            node.flags |= {"RESERVED"}
+    """Add the flag RESERVED. `lines` are the answer to RESERVED_NODES, a name on each."""
+    by_name = {node.name: node for node in nodes}
+    strange = ""
+    for line in lines:
+        if line in by_name:
+            by_name[line].flags |= {"RESERVED"}
+        elif line.endswith(tuple(by_name)):
+            strange = line
+    if strange:
+        raise SourceError(f"sinfo printed {strange[:100]!r}, which may be a notice and a node")
 
 
 def _reason(text: str) -> tuple[str, int | None]:
@@ -157,16 +206,25 @@ def _reason(text: str) -> tuple[str, int | None]:
     return _AFTER_REASON.split(text)[0].strip(), None
 
 
+# PartitionName=cpu AllowGroups=ALL ... Nodes=c[1-7] ... State=UP TotalCPUs=224 TotalNodes=7 ...
 def parse_partitions(lines: Iterable[str], status: SectionStatus) -> list[Partition]:
-    partitions = []
+    partitions: dict[str, Partition] = {}
     for line in lines:
-        row = PARTITION_ROW.match(line)
-        if row:
-            partitions.append(partition_from(row[1], row[2], dict(POLICY.findall(line))))
-        elif line.strip() and not line.startswith("No partitions in the system"):
+        if not line.strip() or line == "No partitions in the system":
+            continue
+        # A row has this key once, so what stands before the last is a notice with no newline.
+        start = max(0, line.rfind("PartitionName="))
+        row = PARTITION_ROW.match(line, start)
+        if start or not row:
             status.reject(line, "not a whole partition")
+        if not row:
+            continue
+        name, state = row.groups()
+        if name in partitions:
+            raise SourceError(f"scontrol printed {name} twice; does a wrapper add lines?")
+        partitions[name] = partition_from(name, state, dict(POLICY.findall(line, start)))
     status.rows = len(partitions)
-    return partitions
+    return list(partitions.values())
 
 
 _LOCAL_FIELDS = (
@@ -179,6 +237,8 @@ _LOCAL_POLICIES = {
     "MaxCPUsPerNode": "MaxCPUsPerNode",
     "Root": "RootOnly",
 }
+# How many cells follow the third: without the policies, with them, and with StateLong too.
+_LOCAL_WIDTHS = (9, 12, 13)
 
 
 def local_node_command(name: str) -> tuple[str, ...]:
@@ -189,27 +249,39 @@ def local_node_command(name: str) -> tuple[str, ...]:
     return ("sinfo", "--local", "-a", "-h", "-N", f"--nodes={name}", "-O", fields)
 
 
-def parse_local_node(lines: Iterable[str], status: SectionStatus) -> LocalNode:
-    """sinfo prints the node once for each of its partitions."""
-    node, partitions = None, []
+# a3|gpu|up|mixed|4/60/0/64|512000|16384|23615|0.06|gpu:a100:4|gpu:a100:1|NO|UNLIMITED|no|mixed|
+def parse_local_node(lines: Iterable[str], status: SectionStatus, asked: str = "") -> LocalNode:
+    """sinfo prints the node once for each of its partitions. `asked` is the node's name."""
+    node = None
+    partitions = []
     for line in filter(None, lines):
         try:
             name, partition, available, *cells = line.split("|")
-            if name:
-                state, *figures = cells[:-1][:8]
-                # 20.11 has no StateComplete, and prints an empty cell for it.
-                node = _local_node(name, state or cells[-2], *figures)
-                node.may_be_reserved = not state and node.state in _BUSY
-                policies = dict(zip(_LOCAL_POLICIES.values(), cells[8:]))
-                partitions.append(partition_from(partition, available, policies))
-        except (TypeError, ValueError) as error:
+            if len(cells) not in _LOCAL_WIDTHS:
+                raise ValueError("not the fields that sinfo was asked for")
+            if not name:
+                continue
+            state, *figures = cells[:8]
+            # 20.11 has no StateComplete, and prints an empty cell for it.
+            found = _local_node(name, state or cells[-2], *figures)
+        except ValueError as error:
             status.reject(line, error)
+            continue
+        if (asked and name != asked and name.endswith(asked)) or (node and name != node.name):
+            raise SourceError(
+                f"sinfo printed a row for {name[:100]!r}; does a wrapper add text to its answer?"
+            )
+        node = found
+        node.may_be_reserved = not state and node.state in _BUSY
+        policies = dict(zip(_LOCAL_POLICIES.values(), cells[8:]))
+        partitions.append(partition_from(partition, available, policies))
     if node is None:
         raise SourceError(
             status.partial
             or "this host is in no partition; if Slurm knows it by another name, set node_name"
         )
-    node.partitions, status.rows = tuple(partition.name for partition in partitions), 1
+    node.partitions = tuple(partition.name for partition in partitions)
+    status.rows = 1
     return LocalNode(node, partitions)
 
 

@@ -7,7 +7,6 @@ from typing import Annotated, Optional, Union
 
 from msgspec import Meta, Struct, field
 
-from ...errors import SourceError
 from ...model.nodes import Node, Partition
 from ...model.snapshot import SectionStatus
 from .. import gres
@@ -90,10 +89,7 @@ class _Partition(Struct):
 
 def parse_nodes(members: Envelope, status: SectionStatus, tracked: set[str]) -> list[Node]:
     """Adds to `tracked` the TRES that the nodes list, which are those in AccountingStorageTRES."""
-    nodes = rows(members, "nodes", _Node, partial(_node, tracked), status)
-    if not nodes and not status.rejected:
-        raise SourceError("slurmrestd lists no nodes; does PrivateData hide them from this user?")
-    return nodes
+    return rows(members, "nodes", _Node, partial(_node, tracked), status)
 
 
 def _node(tracked: set[str], row: _Node) -> Node | None:
