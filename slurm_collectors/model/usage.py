@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Optional
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from .jobs import Resources
 
@@ -47,6 +47,7 @@ MEASURES = (
     *DETAILS,
     UNDETAILED,
 )
+"""The columns of figures in the ledger's rows. A new one needs a migration in usage/formats.py."""
 
 Amounts = dict[str, float]
 """By measure. One that is not known is left out."""
@@ -98,15 +99,15 @@ class Event(Struct, gc=False):
 class Usage(Struct):
     """What the last sync or import left for collections to read."""
 
-    totals: Totals = {}
+    totals: Totals = field(name="totals", default_factory=dict)
     """Over all time. An amount falls only at a rebuild, or after a clock that ran ahead."""
-    day: Optional[str] = None
+    day: Optional[str] = field(name="day", default=None)
     """The last day that is complete."""
-    of_day: Totals = {}
-    gpus_known: bool = True
-    gpus_known_on_day: bool = True
-    synced: Optional[int] = None
-    is_yesterday: bool = False
+    of_day: Totals = field(name="of_day", default_factory=dict)
+    gpus_known: bool = field(name="gpus_known", default=True)
+    gpus_known_on_day: bool = field(name="gpus_known_on_day", default=True)
+    synced: Optional[int] = field(name="synced", default=None)
+    is_yesterday: bool = field(name="is_yesterday", default=False)
     """Whether `day` is yesterday, at the time of the collection."""
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import sqlite3
 import time
@@ -12,8 +13,8 @@ from ..errors import StateError
 from . import permissions
 
 FILE_NAME = "state.db"
-# usage/tables.py has the formats, and migrates a file before the ledger is written.
-FORMAT_VERSION = 2
+# usage/formats.py lists the formats. A file is migrated before its ledger is written.
+FORMAT_VERSION = 3
 APPLICATION_ID = int.from_bytes(b"SLCO", "big")
 # SQLite keeps these beside the file while any process has it open.
 _SIDE_FILES = ("-wal", "-shm")
@@ -81,16 +82,51 @@ def connect_to_read(state_dir: str, timeout: float) -> sqlite3.Connection:
 def explain(state_dir: str, error: Exception, access: str = _TO_WRITE) -> StateError:
     """An error from the file system or SQLite, with what to do about it."""
     cause = getattr(error, "strerror", None) or str(error)
+    advice = _advice(state_dir, error, cause, access)
+    return StateError(f"cannot use {path_in(state_dir)} ({cause}): {advice}")
+
+
+def _advice(state_dir: str, error: Exception, cause: str, access: str) -> str:
+    """Before Python 3.11, only SQLite's own words tell its errors apart."""
     # SQLite raises this class itself only for a file that is corrupt, or is no database.
     if type(error) is sqlite3.DatabaseError:
-        advice = "it is damaged and was left as it is; restore a backup, or move it away"
-    elif isinstance(error, BlockingIOError) or "locked" in cause:
-        advice = "another process is writing to it; try again"
-    elif "full" in cause or "space" in cause or "I/O" in cause:
-        advice = "free some space on its disk"
-    else:
-        advice = access
-    return StateError(f"cannot use {path_in(state_dir)} ({cause}): {advice}")
+        return "it is damaged and was left as it is; restore a backup, or move it away"
+    if isinstance(error, BlockingIOError) or "locked" in cause:
+        return "another process is writing to it; try again"
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+        return "free some space on its disk"
+    if "disk is full" in cause or "I/O" in cause:
+        return "free some space on its disk"
+    cannot_open = "unable to open" in cause or "readonly" in cause
+    if isinstance(error, sqlite3.Error) and not cannot_open:
+        return (
+            "SQLite refused a statement; if the tables were changed by hand, restore a backup,"
+            " and else report this as a bug"
+        )
+    if access == _TO_WRITE and _is_mounted_read_only(state_dir):
+        return "its file system is mounted read-only; set state_dir to a folder that is not"
+    if isinstance(error, PermissionError) or (cannot_open and _is_denied(state_dir)):
+        return access
+    return "check that state_dir is a folder on a local disk, and that this is a plain file"
+
+
+def _is_mounted_read_only(state_dir: str) -> bool:
+    folder = os.path.abspath(state_dir)
+    while not os.path.exists(folder):
+        folder = os.path.dirname(folder)
+    try:
+        return bool(os.statvfs(folder).f_flag & os.ST_RDONLY)
+    except OSError:
+        return False
+
+
+def _is_denied(state_dir: str) -> bool:
+    """Return whether this user may not read and write the folder, or one of SQLite's files."""
+    path = path_in(state_dir)
+    paths = [state_dir, path, *(path + side for side in _SIDE_FILES)]
+    if not os.access(state_dir, os.X_OK):
+        return True
+    return any(os.path.exists(each) and not os.access(each, os.R_OK | os.W_OK) for each in paths)
 
 
 def _open(path: str, timeout: float) -> sqlite3.Connection:

@@ -8,7 +8,7 @@ import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
 from datetime import date
-from typing import Any, TypeVar
+from typing import Any, TypeVar, Union
 
 import msgspec
 
@@ -17,7 +17,6 @@ from ..errors import StateError
 from ..model.usage import KEYS, MEASURES, Usage
 from . import lock, tables, waits
 from .records import (
-    CAPACITY,
     Capacity,
     Charge,
     Day,
@@ -25,30 +24,64 @@ from .records import (
     Layout,
     NodeGroup,
     Opening,
+    PurgedDay,
     Rates,
     Rows,
+    Runaways,
+    Running,
     Tree,
     Waits,
     Weights,
 )
 from .sums import Query, sorted_sums
-from .tables import KEY_COLUMNS
+from .tables import KEY_COLUMNS, MEASURE_COLUMNS
 
 T = TypeVar("T")
 
 BUSY_TIMEOUT = 30
 
-_VALUES = f"VALUES ({', '.join('?' * (1 + len(KEYS) + len(MEASURES)))})"
+Document = Union[Header, Opening, Usage, Tree, Rates, Running, Runaways]
+_DOCUMENT_NAMES: dict[type, str] = {
+    Header: "header",
+    Opening: "opening",
+    Usage: "usage",
+    Tree: "tree",
+    Rates: "rates",
+    Running: "running",
+    Runaways: "runaways",
+}
+# In the order of CAPACITY.
+_CAPACITY_COLUMNS = (
+    "cpu_configured_seconds",
+    "gpu_configured_seconds",
+    "cpu_down_seconds",
+    "gpu_down_seconds",
+    "cpu_planned_down_seconds",
+    "gpu_planned_down_seconds",
+)
+_TABLES_BY_DAY = (
+    "usage_days",
+    "usage_charges",
+    "usage_waits",
+    "usage_capacity",
+    "usage_purged_days",
+)
+_VALUES = (
+    f"(period, {KEY_COLUMNS}, {MEASURE_COLUMNS})"
+    f" VALUES ({', '.join('?' * (1 + len(KEYS) + len(MEASURES)))})"
+)
 _ROW = "period = ?" + "".join(f' AND "{key}" = ?' for key in KEYS)
 _ADD = ", ".join(f"{name} = ifnull({name}, 0) + excluded.{name}" for name in MEASURES)
 _ZEROS = [0] * len(MEASURES)
 
 
 class Ledger:
-    """A file of format 1 can be read, but must be migrated before it is written."""
+    """A file of an older format can be read, but must be migrated before it is written."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self._sql, self._format = connection, tables.format_of(connection)
+        self._sql = connection
+        self._format = tables.format_of(connection)
+        self._tables = tables.tables_of(self._format)
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
@@ -61,7 +94,7 @@ class Ledger:
         (verdict,) = self._sql.execute("PRAGMA quick_check(1)").fetchone()
         if verdict != "ok":
             raise sqlite3.DatabaseError("database disk image is malformed")
-        for kind in (Header, Opening, Usage, Tree, Rates) if self._format else ():
+        for kind in _DOCUMENT_NAMES:
             self._document(kind)
 
     def header(self) -> Header | None:
@@ -79,32 +112,57 @@ class Ledger:
     def rates(self) -> Rates | None:
         return self._document(Rates)
 
-    def put(self, document: Header | Opening | Usage | Tree | Rates) -> None:
-        row = (type(document).__name__.lower(), msgspec.json.encode(document).decode())
-        self._sql.execute("INSERT OR REPLACE INTO usage_documents VALUES (?, ?)", row)
+    def running(self) -> Running | None:
+        return self._document(Running)
+
+    def runaways(self) -> Runaways:
+        return self._document(Runaways) or Runaways()
+
+    def put(self, document: Document) -> None:
+        text = msgspec.json.encode(document).decode()
+        self._put("usage_documents", name=_DOCUMENT_NAMES[type(document)], json=text)
 
     def days(self) -> dict[date, Day]:
-        rows = self._sql.execute("SELECT * FROM usage_days ORDER BY day")
+        shards_known = "shards_known" if self._format >= 2 else "1"
+        columns = f"day, read_at, final_after, records, whole, gpus_known, {shards_known}"
+        rows = self._select("usage_days", columns, "ORDER BY day")
         return {
             date.fromisoformat(day): Day(read_at, final_after, records, *map(bool, flags))
             for day, read_at, final_after, records, *flags in rows
         }
 
-    def charges(self, day: date) -> list[Charge] | None:
-        """None if the day has only its totals."""
-        query = (
-            "SELECT charges FROM usage_charges JOIN usage_days USING (day, read_at) WHERE day = ?"
-        )
-        row = self._sql.execute(query, (day.isoformat(),)).fetchone()
-        return (
-            _decode(row[0], list[Charge], f"list of charges for {day}", packed=True)
-            if row
-            else None
+    def purged_days(self) -> dict[date, PurgedDay]:
+        columns = "day, purge_job_after, rollup_asked, missing_cpu_seconds, missing_gpu_seconds"
+        rows = self._select("usage_purged_days", columns, "ORDER BY day")
+        return {
+            date.fromisoformat(day): PurgedDay(setting, bool(was_asked), cpu_seconds, gpu_seconds)
+            for day, setting, was_asked, cpu_seconds, gpu_seconds in rows
+        }
+
+    def put_purged_day(self, day: date, mark: PurgedDay | None) -> None:
+        """Mark the day as one that may be short, or with None take the mark away."""
+        if mark is None:
+            self._sql.execute("DELETE FROM usage_purged_days WHERE day = ?", (str(day),))
+            return
+        self._put(
+            "usage_purged_days",
+            day=str(day),
+            purge_job_after=mark.purge_job_after,
+            rollup_asked=mark.was_rollup_asked,
+            missing_cpu_seconds=mark.missing_cpu_seconds,
+            missing_gpu_seconds=mark.missing_gpu_seconds,
         )
 
+    def charges(self, day: date) -> list[Charge] | None:
+        """Return what each job record added to the day, or None if it has only its totals."""
+        clause = "JOIN usage_days USING (day, read_at) WHERE day = ?"
+        for (data,) in list(self._select("usage_charges", "charges", clause, str(day))):
+            return _decode(data, list[Charge], f"list of charges for {day}", packed=True)
+        return None
+
     def waits(self, first: date, last: date) -> Iterator[tuple[str, Waits]]:
-        query = "SELECT * FROM usage_waits WHERE day BETWEEN ? AND ?"
-        for day, data in self._select(query, str(first), str(last)):
+        clause = "WHERE day BETWEEN ? AND ?"
+        for day, data in self._select("usage_waits", "day, waits", clause, str(first), str(last)):
             yield day, _decode(data, Waits, f"histogram for {day}", packed=True)
 
     def rows(self, day: date) -> Rows:
@@ -114,56 +172,82 @@ class Ledger:
         return {row[: len(KEYS)]: list(row[len(KEYS) :]) for row in rows}
 
     def put_day(
-        self, day: date, about: Day, rows: Rows | None, charges: list[Charge] | None = None
+        self,
+        day: date,
+        about: Day,
+        rows: Rows | None,
+        charges: list[Charge] | None = None,
+        purged: PurgedDay | None = None,
     ) -> None:
-        """With no rows, the day keeps those that it has."""
+        """Replace a day in one transaction. With no rows, it keeps those that it has."""
         period = day.isoformat()
         with self.writing():
             if rows is not None:
                 self._replace_rows(day, rows)
-            self._put("usage_days", period, *about)
+            self._put(
+                "usage_days",
+                day=period,
+                read_at=about.read_at,
+                final_after=about.final_after,
+                records=about.records,
+                whole=about.is_complete,
+                gpus_known=about.gpus_known,
+                shards_known=about.shards_known,
+            )
+            self.put_purged_day(day, purged)
             if charges is not None:
-                self._put("usage_charges", period, about.read_at, _pack(charges))
-                self._put("usage_waits", period, _pack(waits.histogram(charges)))
+                self._put(
+                    "usage_charges", day=period, read_at=about.read_at, charges=_pack(charges)
+                )
+                self._put("usage_waits", day=period, waits=_pack(waits.histogram(charges)))
 
     def drop_day(self, day: date) -> None:
         self._replace_rows(day, {})
-        for table in ("usage_days", "usage_charges", "usage_waits", "usage_capacity"):
+        for table in _TABLES_BY_DAY:
             self._sql.execute(f"DELETE FROM {table} WHERE day = ?", (day.isoformat(),))
 
     def layouts(self, since: int) -> list[Layout]:
-        """In order, from the one that held at that time."""
-        rows = self._select(
-            "SELECT * FROM usage_layouts WHERE since >="
-            " (SELECT ifnull(max(since), 0) FROM usage_layouts WHERE since <= ?) ORDER BY since",
-            since,
+        """Return the partitions' nodes in order of time, from those that they had at `since`."""
+        clause = (
+            "WHERE since >= (SELECT ifnull(max(since), 0) FROM usage_layouts WHERE since <= ?)"
+            " ORDER BY since"
         )
+        rows = self._select("usage_layouts", "since, seen, json", clause, since)
         return [
-            Layout(a, b, _decode(text, list[NodeGroup], "list of nodes")) for a, b, text in rows
+            Layout(began, seen, _decode(text, list[NodeGroup], "list of nodes"))
+            for began, seen, text in rows
         ]
 
     def put_layout(self, layout: Layout) -> None:
         """It takes the place of any later one, which only a clock that ran ahead can have left."""
         self._sql.execute("DELETE FROM usage_layouts WHERE since > ?", (layout.since,))
-        self._put("usage_layouts", *layout[:2], msgspec.json.encode(layout.groups).decode())
+        text = msgspec.json.encode(layout.groups).decode()
+        self._put("usage_layouts", since=layout.since, seen=layout.seen, json=text)
 
     def capacity(self, first: date, last: date, *kinds: str) -> dict[date, Capacity]:
-        """Each day's, for the cluster and for the `kinds` of its parts."""
-        found: dict[date, Capacity] = {}
-        marks = ", ?" * len(kinds)
-        query = (
-            f"SELECT * FROM usage_capacity WHERE day BETWEEN ? AND ? AND kind IN ('cluster'{marks})"
-        )
-        for day, kind, name, *values in self._select(query, str(first), str(last), *kinds):
-            about = Capacity(values[0], values[1], bool(values[2]), {})
-            seconds = found.setdefault(date.fromisoformat(day), about).seconds
-            seconds[kind, name] = values[-len(CAPACITY) :]
-        return found
+        """Return each day's capacity, for the cluster and for the `kinds` of its parts."""
+        columns = f"day, kind, name, read_at, until, assumed, {', '.join(_CAPACITY_COLUMNS)}"
+        clause = f"WHERE day BETWEEN ? AND ? AND kind IN ('cluster'{', ?' * len(kinds)})"
+        rows = self._select("usage_capacity", columns, clause, str(first), str(last), *kinds)
+        days: dict[date, Capacity] = {}
+        for day, kind, name, read_at, until, assumed, *seconds in rows:
+            empty = Capacity(read_at, until, bool(assumed), {})
+            days.setdefault(date.fromisoformat(day), empty).seconds[kind, name] = seconds
+        return days
 
     def put_capacity(self, day: date, capacity: Capacity) -> None:
         self._sql.execute("DELETE FROM usage_capacity WHERE day = ?", (str(day),))
-        for key, seconds in capacity.seconds.items():
-            self._put("usage_capacity", str(day), *key, *capacity[:3], *seconds)
+        for (kind, name), seconds in capacity.seconds.items():
+            self._put(
+                "usage_capacity",
+                day=str(day),
+                kind=kind,
+                name=name,
+                read_at=capacity.read_at,
+                until=capacity.until,
+                assumed=capacity.is_assumed,
+                **dict(zip(_CAPACITY_COLUMNS, seconds)),
+            )
 
     def reweigh(self, weights: Weights) -> None:
         self._sql.create_function("weigh", 2, weights.apply)
@@ -180,14 +264,18 @@ class Ledger:
     def sorted_sums(self, query: Query) -> Iterator[tuple[tuple[str, ...], list[int]]]:
         return sorted_sums(self._sql, query, has_details=self._format > 1)
 
-    def _select(self, query: str, *values: object) -> Iterator[Any]:
-        """From a table that format 1 lacks."""
-        return self._sql.execute(query, values) if self._format > 1 else iter(())
+    def _select(self, table: str, columns: str, clause: str, *values: object) -> Iterator[Any]:
+        """Return the rows. A table that the file's format lacks has none."""
+        if table not in self._tables:
+            return iter(())
+        return self._sql.execute(f"SELECT {columns} FROM {table} {clause}", values)
 
-    def _put(self, table: str, *row: object) -> None:
-        self._sql.execute(
-            f"INSERT OR REPLACE INTO {table} VALUES ({', '.join('?' * len(row))})", row
-        )
+    def _put(self, table: str, **row: object) -> None:
+        """Insert or replace one row, whose values are given by the names of their columns."""
+        columns = ", ".join(row)
+        marks = ", ".join("?" * len(row))
+        statement = f"INSERT OR REPLACE INTO {table} ({columns}) VALUES ({marks})"
+        self._sql.execute(statement, tuple(row.values()))
 
     def _replace_rows(self, day: date, rows: Rows) -> None:
         period, old = day.isoformat(), self.rows(day)
@@ -206,9 +294,10 @@ class Ledger:
             )
 
     def _document(self, kind: type[T]) -> T | None:
-        query, name = "SELECT json FROM usage_documents WHERE name = ?", kind.__name__.lower()
-        row = self._sql.execute(query, (name,)).fetchone()
-        return _decode(row[0], kind, name) if row else None
+        name = _DOCUMENT_NAMES[kind]
+        for (text,) in list(self._select("usage_documents", "json", "WHERE name = ?", name)):
+            return _decode(text, kind, name)
+        return None
 
 
 def _pack(value: object) -> bytes:

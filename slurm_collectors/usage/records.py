@@ -1,11 +1,15 @@
-"""What the ledger stores."""
+"""What the ledger stores.
+
+A record that is stored as a JSON object spells out its keys, so an attribute may be renamed. One
+that is stored as a JSON array (`array_like`, and Price) may only gain fields at its end.
+"""
 
 from __future__ import annotations
 
 from datetime import date
 from typing import NamedTuple, Optional
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from ..config.rates import Price
 from ..model.usage import Totals
@@ -17,8 +21,8 @@ Waits = list[tuple[str, str, int, dict[int, int]]]
 
 
 class Weights(Struct):
-    since: int
-    by_type: dict[str, float]
+    since: int = field(name="since")
+    by_type: dict[str, float] = field(name="by_type")
 
     def apply(self, kind: str, gpu_seconds: int) -> int:
         return round(gpu_seconds * self.by_type.get(kind.lower(), 1))
@@ -27,24 +31,24 @@ class Weights(Struct):
 class Header(Struct):
     """What the first sync settles, and how far the syncs have come."""
 
-    cluster: str
-    timezone: str
-    first_day: date
-    weights: list[Weights]
-    synced: Optional[int] = None
-    last_event: int = 0
+    cluster: str = field(name="cluster")
+    timezone: str = field(name="timezone")
+    first_day: date = field(name="first_day")
+    weights: list[Weights] = field(name="weights")
+    synced: Optional[int] = field(name="synced", default=None)
+    last_event: int = field(name="last_event", default=0)
     """The latest start or end of a job that has been read."""
-    capacity_error: str = ""
+    capacity_error: str = field(name="capacity_error", default="")
     """Why the last sync could not record the capacity or the account tree."""
 
 
 class Opening(Struct):
     """Another tool's totals, which stand for all days up to and including `through`."""
 
-    through: date
-    totals: Totals
-    of_day: Totals
-    cluster: Optional[str] = None
+    through: date = field(name="through")
+    totals: Totals = field(name="totals")
+    of_day: Totals = field(name="of_day")
+    cluster: Optional[str] = field(name="cluster", default=None)
 
 
 class Charge(Struct, array_like=True, gc=False):
@@ -86,14 +90,55 @@ class Day(NamedTuple):
 
 
 class Tree(Struct):
-    parents: dict[str, list[tuple[str, str]]] = {}
+    parents: dict[str, list[tuple[str, str]]] = field(name="parents", default_factory=dict)
     """For each account, its parents with their first days. The first has no first day."""
 
 
 class Rates(Struct):
-    undated: list[tuple[str, list[Price]]] = []
+    undated: list[tuple[str, list[Price]]] = field(name="undated", default_factory=list)
     """The prices that name no date, from each day on which they changed."""
-    dated: list[Price] = []
+    dated: list[Price] = field(name="dated", default_factory=list)
+    repriced_from: Optional[str] = field(name="repriced_from", default=None)
+    """The first day whose price was changed afterwards, by an entry with a date."""
+    currencies: list[tuple[str, str]] = field(name="currencies", default_factory=list)
+    """What the money was called, from each day on which that changed."""
+
+
+class PurgedDay(NamedTuple):
+    """The mark of a day that was read when slurmdbd may have purged some of its jobs."""
+
+    purge_job_after: str
+    """slurmdbd's setting at the time, such as `30 days`."""
+    was_rollup_asked: bool = False
+    missing_cpu_seconds: Optional[int] = None
+    """How much more sreport's rollup had than the ledger. None is not known."""
+    missing_gpu_seconds: Optional[int] = None
+
+
+class RunningJob(Struct, array_like=True, gc=False):
+    """An accounting record that had no end when it was last read, and was charged up to then."""
+
+    id: str
+    submit: str
+    owner: tuple[str, str, str, str]
+    cpus: int
+    gpus: tuple[tuple[str, int], ...]
+    start: int
+    charged_until: int
+    is_past_limit: bool = False
+    is_unknown_to_controller: bool = False
+
+
+class Running(Struct):
+    """All the records that the next sync must look for, since their ends may lie in final days."""
+
+    jobs: list[RunningJob] = field(name="jobs", default_factory=list)
+
+
+class Runaways(Struct):
+    """The running records that the last sync took for runaway jobs."""
+
+    jobs: list[RunningJob] = field(name="jobs", default_factory=list)
 
 
 class NodeGroup(Struct, array_like=True, frozen=True):
@@ -122,7 +167,7 @@ CLUSTER = ("cluster", "")
 
 
 class Capacity(NamedTuple):
-    """One day's."""
+    """Configured and down time for one day."""
 
     read_at: int
     """That of the day's jobs."""

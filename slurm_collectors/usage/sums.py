@@ -90,7 +90,8 @@ def _price(
             (first[:7], last),
         )
         sql.executemany(
-            f"INSERT INTO costs VALUES ({', '.join('?' * (len(KEYS) + 2))})",
+            f"INSERT INTO costs (period, {KEY_COLUMNS}, {CENTS})"
+            f" VALUES ({', '.join('?' * (len(KEYS) + 2))})",
             (row for row in prices.share_out(rows) if row[0] >= first),
         )
 

@@ -1,4 +1,4 @@
-"""The ledger's tables, and the migration that brings a file to the present format."""
+"""Tells a ledger's format, and brings the file to the present one."""
 
 from __future__ import annotations
 
@@ -9,78 +9,64 @@ import sqlite3
 
 from .. import state
 from ..errors import StateError
-from ..model.usage import DETAILS, KEYS, MEASURES, UNDETAILED
+from ..model.usage import KEYS, MEASURES
 from ..state import permissions
-from .records import CAPACITY
+from .formats import MIGRATIONS
 
 KEY_COLUMNS = ", ".join(f'"{key}"' for key in KEYS)
-
-_TOTALS = (
-    "(period TEXT, "
-    + "".join(f'"{key}" TEXT, ' for key in KEYS)
-    + "".join(f"{name} INTEGER, " for name in MEASURES if name not in (*DETAILS, UNDETAILED))
-    + f"PRIMARY KEY (period, {KEY_COLUMNS})) WITHOUT ROWID"
-)
-_FORMAT_1 = {
-    "usage_daily": _TOTALS,
-    # The same, summed, so that a report over years reads few rows.
-    "usage_monthly": _TOTALS,
-    "usage_days": "(day TEXT PRIMARY KEY, read_at INTEGER, final_after INTEGER, records INTEGER,"
-    " whole INTEGER, gpus_known INTEGER)",
-    "usage_documents": "(name TEXT PRIMARY KEY, json TEXT)",
-}
-_FORMAT_2 = {
-    "usage_charges": "(day TEXT PRIMARY KEY, read_at INTEGER, charges BLOB)",
-    "usage_waits": "(day TEXT PRIMARY KEY, waits BLOB)",
-    "usage_layouts": "(since INTEGER PRIMARY KEY, seen INTEGER, json TEXT)",
-    "usage_capacity": "(day TEXT, kind TEXT, name TEXT, read_at INTEGER, until INTEGER,"
-    f" assumed INTEGER, {''.join(f'{name}_seconds INTEGER, ' for name in CAPACITY)}"
-    "PRIMARY KEY (day, kind, name)) WITHOUT ROWID",
-}
+MEASURE_COLUMNS = ", ".join(MEASURES)
 
 log = logging.getLogger(__name__)
 
 
 def format_of(connection: sqlite3.Connection) -> int:
-    """That of the ledger's tables, or 0 if the file has none."""
-    names = {row[0] for row in connection.execute("SELECT name FROM sqlite_master")}
-    wanted = {*_FORMAT_1, *_FORMAT_2} if names & _FORMAT_2.keys() else {*_FORMAT_1}
-    if not names & wanted:
+    """Return the ledger's format version, or 0 if the file has no ledger."""
+    present = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+    if not any(present.intersection(migration.new_tables) for migration in MIGRATIONS):
         return 0
-    if missing := wanted - names:
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version < 1:
+        raise sqlite3.DatabaseError("the ledger is malformed: it has no format version")
+    missing = tables_of(version) - present
+    if missing:
         raise sqlite3.DatabaseError(f"the ledger is malformed: it has no table {min(missing)}")
-    return 2 if len(wanted) > len(_FORMAT_1) else 1
+    return version
+
+
+def tables_of(version: int) -> set[str]:
+    """Return the names of the tables that a ledger of this format has."""
+    applied = [migration for migration in MIGRATIONS if migration.format <= version]
+    return {table for migration in applied for table in migration.new_tables}
 
 
 def sum_months(connection: sqlite3.Connection) -> None:
+    """Make the monthly rows anew from the daily ones."""
     sums = ", ".join(f"sum({measure})" for measure in MEASURES)
     connection.execute(
-        f"INSERT OR REPLACE INTO usage_monthly SELECT substr(period, 1, 7) AS month, {KEY_COLUMNS},"
-        f" {sums} FROM usage_daily GROUP BY month, {KEY_COLUMNS}"
+        f"INSERT OR REPLACE INTO usage_monthly (period, {KEY_COLUMNS}, {MEASURE_COLUMNS})"
+        f" SELECT substr(period, 1, 7) AS month, {KEY_COLUMNS}, {sums}"
+        f" FROM usage_daily GROUP BY month, {KEY_COLUMNS}"
     )
 
 
 def migrate(connection: sqlite3.Connection, state_dir: str) -> None:
-    """Creates what the file lacks, in one transaction. The caller has the ledger's lock."""
-    found = format_of(connection)
-    if found == state.FORMAT_VERSION:
+    """Apply the migrations that the file lacks, in one transaction, under the ledger's lock."""
+    version = format_of(connection)
+    pending = [migration for migration in MIGRATIONS if migration.format > version]
+    if not pending:
         return
-    backup = found and _back_up(connection, f"{state.path_in(state_dir)}.format-{found}")
+    backup = None
+    if version:
+        backup = _back_up(connection, f"{state.path_in(state_dir)}.format-{version}")
     with connection:
         connection.execute("BEGIN IMMEDIATE")
-        for name, columns in ({} if found else _FORMAT_1).items():
-            connection.execute(f"CREATE TABLE {name} {columns}")
-        for name, columns in _FORMAT_2.items():
-            connection.execute(f"CREATE TABLE {name} {columns}")
-        for table in ("usage_daily", "usage_monthly"):
-            for name in DETAILS:
-                connection.execute(f"ALTER TABLE {table} ADD {name} INTEGER")
-            connection.execute(f"ALTER TABLE {table} ADD {UNDETAILED} INTEGER DEFAULT 1")
-        connection.execute("ALTER TABLE usage_days ADD shards_known INTEGER DEFAULT 1")
-        sum_months(connection)
-        connection.execute(f"PRAGMA user_version = {state.FORMAT_VERSION}")
+        for migration in pending:
+            # One at a time, since executescript would commit first.
+            for statement in migration.statements():
+                connection.execute(statement)
+            connection.execute(f"PRAGMA user_version = {migration.format}")
     if backup:
-        log.info("the ledger now has format %d; %s is its backup", state.FORMAT_VERSION, backup)
+        log.info("the ledger now has format %d; %s is its backup", pending[-1].format, backup)
 
 
 def _back_up(connection: sqlite3.Connection, path: str) -> str:

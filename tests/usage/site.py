@@ -142,13 +142,13 @@ class Site:
 
     def to_format_1(self):
         """Leaves what a release of that format would have written."""
-        for name in ("charges", "waits", "layouts", "capacity"):
+        for name in ("charges", "waits", "layouts", "capacity", "purged_days"):
             self.sql(f"DROP TABLE usage_{name}")
         for name in (*DETAILS, UNDETAILED):
             for table in ("daily", "monthly"):
                 self.sql(f"ALTER TABLE usage_{table} DROP {name}")
         self.sql("ALTER TABLE usage_days DROP shards_known")
-        self.sql("DELETE FROM usage_documents WHERE name IN ('tree', 'rates')")
+        self.sql("DELETE FROM usage_documents WHERE name NOT IN ('header', 'opening', 'usage')")
         self.sql("PRAGMA user_version = 1")
 
     def counter(self, field="cpu_hours_total"):

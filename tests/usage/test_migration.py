@@ -53,7 +53,7 @@ def test_the_first_write_changes_no_figure_and_leaves_a_backup(ledger, tmp_path)
     before = contents(ledger)
     assert ledger.sql("PRAGMA user_version") == [(1,)]
     migrate(ledger)
-    assert ledger.sql("PRAGMA user_version") == [(2,)]
+    assert ledger.sql("PRAGMA user_version") == [(3,)]
     assert contents(ledger) == before
     with updating(str(ledger.file.parent), wait=True) as book:
         assert "billing_seconds" not in publish(book, None).totals["user"]["user2"]
@@ -130,7 +130,7 @@ def test_kill_9_before_each_statement(ledger):
             "state.db.format-1",
             "usage.lock",
         ]
-    assert versions == {1, 2}
+    assert versions == {1, 3}
 
 
 @pytest.mark.lab
@@ -154,7 +154,7 @@ def test_a_disk_that_fills_at_any_point(ledger):
         size = str(len(original) * tenths // 10)
         error = subprocess.run([*argv, size], capture_output=True, text=True).stderr
         outcomes.add(("needs room for a copy" in error, "free some space" in error))
-        assert ledger.sql("PRAGMA user_version") == [(1 if error else 2,)]
+        assert ledger.sql("PRAGMA user_version") == [(1 if error else 3,)]
         assert contents(ledger) == before
         assert not list(state.glob("*.partial"))
     assert outcomes == {(True, False), (False, True), (False, False)}
