@@ -94,6 +94,12 @@ class Event(Struct, gc=False):
     is_planned: bool = False
     """Whether the node was powered down, FUTURE or in maintenance."""
     cluster_nodes: str = ""
+    is_in_service: bool = False
+    """The node could take jobs. `slurmctld -c` gives every node such an event."""
+    is_maintenance: bool = False
+    """It is planned, since the node was down or drained in a maintenance reservation."""
+    is_down_while_off: bool = False
+    """It is planned, since the node was powered down, but the node was also down or drained."""
 
 
 class Usage(Struct):

@@ -64,7 +64,8 @@ def test_every_figure_is_that_of_the_release(tmp_path, capsys, monkeypatch, rele
         theirs = list(csv.reader(lines))
         ours = list(csv.reader(capsys.readouterr().out.splitlines()))
         assert [row[: len(theirs[0])] for row in ours] == theirs
-    assert set(printed["counters"]) <= set(prometheus.render(site.points()).splitlines())
+    shown = "\n".join(prometheus.lines(site.points(), site.config()))
+    assert set(printed["counters"]) <= set(shown.splitlines())
     assert site.file.read_bytes() == before
     expected = state.FORMAT_VERSION if how == "migrated" else FORMATS[release]
     assert site.sql("PRAGMA user_version") == [(expected,)]
@@ -113,10 +114,10 @@ def test_a_column_that_was_dropped_by_hand_is_no_matter_for_chown(tmp_path):
     ],
 )
 def test_chown_is_advised_only_for_want_of_permission(tmp_path, error, is_cause):
-    assert ("chown" in str(state.explain(str(tmp_path), error))) == is_cause
+    assert ("`chown" in str(state.explain(str(tmp_path), error))) == is_cause
 
 
 def test_chown_is_advised_when_sqlite_may_not_write(tmp_path, monkeypatch):
     monkeypatch.setattr(state.os, "access", lambda path, mode: not mode & state.os.W_OK)
     error = sqlite3.OperationalError("attempt to write a readonly database")
-    assert "chown" in str(state.explain(str(tmp_path), error))
+    assert "`chown" in str(state.explain(str(tmp_path), error))
