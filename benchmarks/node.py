@@ -32,7 +32,7 @@ def main() -> None:
         tempfile.TemporaryDirectory() as scratch,
     ):
         for number in range(JOBS):
-            node.submit(f"user{1 + number % 6}", "-A lab -n1 --mem=30", "sleep 3600")
+            node.submit(f"user{1 + number % 6}", "-A lab -n1 --mem=31", "sleep 3600")
         works: dict[str, Work] = {"an empty Python": _empty_python}
         for by in ([], ["user", "account"], ["user", "account", "partition", "job"]):
             (folder := Path(scratch, str(len(by)))).mkdir()

@@ -42,14 +42,14 @@ def command(options: Options, folder: Path, anonymize: bool) -> None:
 
 def _record(options: Options, folder: Path) -> int:
     config = options.config()
-    names = config.sections or defaults("record")
+    names = config.chosen_sections(defaults("record"))
     sections = [name for name in names if name in SECTIONS and SECTIONS[name].is_recorded]
     config = replace(
         config, sections=tuple(sections) or None, run_on=None, groups=(), ldap=None, plugins=()
     )
     recorder = RecordingIO(folder)
-    recorder.host = config.node_name or recorder.host
     collection = Collector(config, recorder).collect()
+    recorder.host = config.node_name or recorder.found_node_name or recorder.host
     recorder.finish(config.source, collection.snapshot.cluster, collection.snapshot.time)
     log.info("recorded %s", ", ".join(filter(collection.snapshot.up, sections)) or "only failures")
     return 1 if collection.failures else 0

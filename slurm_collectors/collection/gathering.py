@@ -35,19 +35,31 @@ class Gatherer:
     def __init__(self, config: Config, io: LiveIO, cache: StateCache) -> None:
         self._config, self._io, self._cache, self._threads = config, io, cache, Threads()
         self._source_name = io.manifest.source if isinstance(io, ReplayIO) else config.source
+        self._node_cluster: str | None = None
 
     def gather(self, sections: Sequence[Section], deadline: float) -> Snapshot:
-        now, host = self._io.now(), self._io.node_name(self._config.node_name)
-        snapshot, own = Snapshot(now, "", host), [each for each in sections if each.reader]
-        early = self._start([s for s in own if not s.follows], Snapshot(now, "", host), deadline)
-        local = self._local_settings(deadline) if sections else Settings()
+        now = self._io.now()
+        identity = self._identify_host(sections, deadline)
+        host = self._io.node_name(self._config.node_name)
+        snapshot = Snapshot(now, "", host)
+        with_readers = [each for each in sections if each.reader]
+        before_slurm = Snapshot(now, "", host)
+        before_slurm.results = identity
+        early = self._start([s for s in with_readers if not s.follows], before_slurm, deadline)
+        # What Slurm's commands would ask may be another cluster than the one that slurmd serves.
+        is_only_node = all(each.scope == "node" and not each.datasets for each in sections)
+        if is_only_node and (self._node_cluster or not sections):
+            local = Settings(cluster=self._node_cluster)
+        else:
+            local = self._local_settings(deadline)
         self._read_slurm(sections, snapshot, local, deadline)
-        served, health = snapshot.settings.cluster, snapshot.health
+        served = None if is_only_node and local.cluster else snapshot.settings.cluster
+        health = snapshot.health
         snapshot.cluster = self._name(local.cluster, served)
-        followers = [each for each in own if each.follows and not health[each.follows].error]
+        followers = [s for s in with_readers if s.follows and not health[s.follows].error]
         late = self._start(followers, snapshot, deadline)
         results = {**early(), **late()}
-        for section in own:
+        for section in with_readers:
             result = results.get(section.name) or ReadResult(replace(health[section.follows]))
             status = result.status
             if status.cluster and served and status.cluster != served:
@@ -55,17 +67,39 @@ class Gatherer:
                 fix = "state_dir" if section.needs_sync else "config"
                 result = ReadResult(SectionStatus(f"{cause}; give each cluster its own {fix}"))
             elif section in followers:
-                status.partial = status.partial or health[section.follows].partial * (
-                    not status.error
-                )
+                if not status.partial and not status.error:
+                    status.partial = health[section.follows].partial
                 status.rejected += health[section.follows].rejected
-            snapshot.results[section.name], health[section.name] = result, result.status
+            snapshot.results[section.name] = result
+            health[section.name] = result.status
         snapshot.health = {
             each.name: replace(health[each.name], is_local=each.scope == "node")
             for each in sections
         }
         snapshot.cluster = self._name(local.cluster, served, *(s.cluster for s in health.values()))
         return snapshot
+
+    def _identify_host(self, sections: Sequence[Section], deadline: float) -> Results:
+        """Find out which node this host is, if a section that reports on it needs to know."""
+        of_node = [each for each in sections if each.scope == "node"]
+        if self._config.node_name:
+            of_node = [each for each in of_node if each.reader]
+        if not of_node or not self._io.is_live:
+            return Results()
+        from ..sources.node.identity import HOST_IDENTITY, identify_host
+
+        # A section that asks Slurm for this node needs its name even where jobs have no cgroups.
+        is_known_node = any(each.datasets for each in of_node)
+
+        def identify(_: SectionStatus) -> object:
+            return identify_host(self._config, self._io.host, is_known_node)
+
+        # Under the deadline, since slurm.conf is often on NFS.
+        results = self._threads.start({HOST_IDENTITY: identify}, deadline)()
+        if identity := results.of(HOST_IDENTITY).records:
+            self._io.found_node_name = identity.name
+            self._node_cluster = identity.cluster
+        return results
 
     def _start(
         self, sections: Sequence[Section], snapshot: Snapshot, deadline: float

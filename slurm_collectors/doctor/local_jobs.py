@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 
 from ..model.local_jobs import LocalJobs, NodeSettings
-from ..sources.node.cards import ask_drivers
+from ..sources.node.cards import Card, ask_drivers
 from ..sources.node.gpus import vendors_on
 from ..sources.node.host import Host
 from .finding import Examination, Finding, ok, warning
@@ -37,11 +37,10 @@ def checks(examination: Examination) -> Iterator[Finding]:
 
 
 def _settings(settings: NodeSettings, found: LocalJobs) -> Iterator[Finding]:
-    if settings.slurm is None:
-        text = (
-            "slurm.conf cannot be read, so limits are taken for what jobs hold, and shards for GPUs"
-        )
-        yield warning("cgroups", text, "set cli.slurm_conf, and let this user read it")
+    if settings.problem or settings.slurm is None:
+        text = f"what jobs hold is not known: {settings.problem}"
+        fix = "let this user read slurmd's slurm.conf and cgroup.conf, or set cli.slurm_conf"
+        yield warning("cgroups", text, fix)
         return
     problems = []
     for setting, effect in _PLUGINS.items():
@@ -85,6 +84,28 @@ def _driver(examination: Examination) -> Iterator[Finding]:
     for error in answer.errors:
         yield warning("GPU driver", error, "check that nvidia-smi or rocm-smi works for this user")
     if answer.cards:
-        measured = sum(card.busy is not None for card in answer.cards)
-        text = f"{measured} of {len(answer.cards)} cards report their load"
-        yield (ok if measured == len(answer.cards) else warning)("GPU driver", text)
+        yield from _card_figures(answer.cards)
+
+
+def _card_figures(cards: list[Card]) -> Iterator[Finding]:
+    measured = sum(card.busy is not None for card in cards)
+    text = f"{measured} of {len(cards)} cards report their load"
+    yield ok("GPU driver", text) if measured == len(cards) else warning("GPU driver", text)
+    without_watts = [card for card in cards if card.watts is None]
+    if without_watts:
+        example = "an MI250's second die or a sleeping AMD card"
+        yield _lacking_figure(without_watts, len(cards), "power", "gpu_watts", example)
+    without_memory = [card for card in cards if card.memory is None]
+    if without_memory:
+        field = "gpu_memory_used_bytes"
+        example = "a GB10 or another card that shares the host's memory"
+        yield _lacking_figure(without_memory, len(cards), "memory", field, example)
+
+
+def _lacking_figure(cards: list[Card], total: int, what: str, field: str, example: str) -> Finding:
+    """No setting mends it, so the section is not partial, and only `doctor` tells."""
+    text = (
+        f"{len(cards)} of {total} cards report no {what} ({cards[0].id} is one), so {field} is"
+        " absent for a job that holds one, and in the sums with that job"
+    )
+    return warning("GPU driver", text, f"none is needed for {example}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 from ..model.local_jobs import GAUGES, GPU_GAUGES, Figures
 from ..points import MAX_INTEGER, Fields, count_field, float_field
@@ -36,9 +37,14 @@ def _fields(figures: Figures) -> Fields:
     }
 
 
-def _no_jobs(view: View) -> Fields:
-    has_gpus = view.snapshot.local_jobs and view.snapshot.local_jobs.has_gpus
-    return _fields(dict.fromkeys(GAUGES + (GPU_GAUGES if has_gpus else ()), 0))
+def _no_jobs(tag: str, view: View) -> Fields:
+    # Another agent on this node may have reported the series, which have then not ended.
+    if tag not in view.config.local_jobs.by:
+        return {}
+    names: tuple[str, ...] = GAUGES
+    if view.snapshot.local_jobs and view.snapshot.local_jobs.has_gpus:
+        names += GPU_GAUGES
+    return _fields(dict.fromkeys(names, 0))
 
 
 @metric(
@@ -61,7 +67,7 @@ def _by(tag: str, help: str, *more: str) -> Metric:
         tags=("node", tag, *more),
         sections=("local_jobs",),
         fields=USE_FIELDS,
-        ended=None if tag == "job" else _no_jobs,
+        ended=None if tag == "job" else partial(_no_jobs, tag),
     )
     def rows(view: View) -> Iterator[Row]:
         for node in view.snapshot.local_jobs.nodes if view.snapshot.local_jobs else ():

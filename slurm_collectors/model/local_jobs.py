@@ -20,10 +20,21 @@ class NodeSettings(Struct):
 
     slurm: Optional[dict[str, str]] = None
     cgroup: Optional[dict[str, str]] = None
-    whole_gpu_nodes: Optional[list[str]] = None
-    """Hostlists of the nodes that have no shards and no MPS. None if the cluster has neither."""
-    is_unreadable: bool = False
-    """The host has these files, and this user cannot read them all."""
+    problem: str = ""
+    """Why one of the files cannot be read, if so."""
+    has_shards: Optional[bool] = None
+    """Jobs may share its GPUs, as shards or through MPS."""
+    real_memory_mib: Optional[int] = None
+    """The node's RealMemory."""
+    reserved_memory_mib: int = 0
+    """The node's MemSpecLimit."""
+
+    def schedules_memory(self) -> bool | None:
+        """Return None where slurm.conf leaves it to a default, which differs between releases."""
+        slurm = self.slurm or {}
+        if "selecttypeparameters" in slurm:
+            return "memory" in slurm["selecttypeparameters"]
+        return False if "linear" in slurm.get("selecttype", "") else None
 
     def uses_cgroups(self, key: str) -> bool | None:
         """For ProctrackType, TaskPlugin or JobAcctGatherType, in lower case."""

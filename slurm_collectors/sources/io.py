@@ -16,7 +16,8 @@ from ..errors import ConfigError, SourceError, UnsupportedError
 from .identity import slurm_uid
 
 # Format 2 has marks in squeue's rows. The parser still reads rows without them.
-FORMAT_VERSION = 2
+# Format 3 has the host's identity in local_jobs.json; see node/recording.py.
+FORMAT_VERSION = 3
 MANIFEST = "recording.json"
 MAX_LINE = 16 << 20
 DEMO = Path(__file__).parent.parent / "demo"
@@ -49,13 +50,15 @@ class LiveIO:
         self.uses_cache = uses_cache
         self.uid = slurm_uid()
         self.host = os.uname().nodename
+        self.found_node_name: str | None = None
+        """The NodeName that the last collection found for this host, if it looked."""
 
     def now(self) -> int:
         return int(time.time())
 
     def node_name(self, configured: str | None) -> str:
         """This host's name in Slurm."""
-        return configured or self.host.partition(".")[0]
+        return configured or self.found_node_name or self.host.partition(".")[0]
 
     def open(self, name: str, ask: Callable[[], Chunks]) -> contextlib.closing[Chunks]:
         """The answer that a recording keeps in the file `name`. `ask` gets it from Slurm."""

@@ -16,6 +16,7 @@ from ..errors import StateError
 
 T = TypeVar("T")
 
+_DELETED = b""
 _TABLE = (
     "CREATE TABLE IF NOT EXISTS memory (scope TEXT, key TEXT, value BLOB, PRIMARY KEY (scope, key))"
 )
@@ -50,6 +51,14 @@ class StateCache:
             self._values[key] = encoded
             self._unsaved.add(key)
 
+    def delete(self, key: str) -> None:
+        if time.monotonic() <= self._deadline:
+            self._values[key] = _DELETED
+            self._unsaved.add(key)
+
+    def stored_keys(self) -> list[str]:
+        return [key for key, value in list(self._values.items()) if value != _DELETED]
+
     def is_unsaved(self, key: str) -> bool:
         return key in self._unsaved
 
@@ -82,6 +91,8 @@ class StateCache:
         rows = [(self._scope, key, self._values[key]) for key in list(self._unsaved)]
         connection.execute("BEGIN IMMEDIATE")
         connection.executemany("INSERT OR REPLACE INTO memory VALUES (?, ?, ?)", rows)
+        deleted = [(scope, key) for scope, key, value in rows if value == _DELETED]
+        connection.executemany("DELETE FROM memory WHERE scope = ? AND key = ?", deleted)
         connection.execute("COMMIT")
         # A reader may save while other threads put.
         self._unsaved.difference_update(key for _, key, value in rows if self._values[key] is value)

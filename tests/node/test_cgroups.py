@@ -15,6 +15,7 @@ from ..support import MIB, column, run_cli, select, write_config
 from .tree import SCOPE
 
 SLUID = "s8FXJCJ3FSX900"
+HIGH = {"memory__high": 800 * MIB}
 
 
 @pytest.mark.parametrize(
@@ -35,7 +36,7 @@ def test_v2_layouts(tree, scope, folder):
         **{"jobs": 1, "cpus_allocated": 4, "cpus_used": 0, "oom_kills_total": 2},
         **{"memory_allocated_bytes": 1000 * MIB, "memory_used_bytes": 100 * MIB},
         "cpu_used_seconds_total": 30,
-        "cpu_allocated_seconds_total": pytest.approx(4, abs=40),
+        "cpu_allocated_seconds_total": 4 * 61,
     }
     assert (tree.row()["jobs"], tree.health["partial"]) == (1, 0)
 
@@ -83,12 +84,14 @@ def test_cgroups_that_a_user_made_are_not_slurms(tree):
 
 
 def test_an_idle_node_reads_0_unless_its_jobs_get_no_cgroups(tree):
+    tree.unconfigure()
     tree.scope(daemons=99)
     assert set(tree.collect().row().values()) == {0}
     assert len(tree.row()) == 8
     tree.process(50, f"{SCOPE}/system", 0, "slurmstepd: [7.batch]")
     assert tree.collect().health == {"unsupported": 1}
-    tree.configure("ProctrackType=proctrack/linuxproc\nTaskPlugin=task/affinity")
+    plugins = "ProctrackType=proctrack/linuxproc TaskPlugin=task/affinity"
+    tree.configure(f"{plugins} JobAcctGatherType=jobacct_gather/linux")
     tree.remove("proc/50")
     assert tree.collect().health == {"unsupported": 1}
 
@@ -108,7 +111,12 @@ def test_a_cgroup_that_slurm_left_behind_is_no_job(tree):
 @pytest.mark.parametrize(
     ("slurm", "cgroup", "files", "held"),
     [
-        ("", "ConstrainCores=Yes\nConstrainRAMSpace=yes\nAllowedRAMSpace=125", {}, (4, 800 * MIB)),
+        (
+            "",
+            "ConstrainCores=Yes\nConstrainRAMSpace=yes\nAllowedRAMSpace=125",
+            HIGH,
+            (4, 800 * MIB),
+        ),
         ("", "ConstrainCores=yes\n#ConstrainRAMSpace=yes", {}, (4, None)),
         ("", "ConstrainRAMSpace=yes", {}, (None, 1000 * MIB)),
         ("SelectTypeParameters=CR_Core", "ConstrainCores=yes ConstrainRAMSpace=yes", {}, (4, None)),
@@ -121,6 +129,8 @@ def test_a_limit_is_what_a_job_holds_only_where_slurm_says_so(tree, slurm, cgrou
     tree.write(tree.job(1), cpuset__cpus__effective="0-63", **files)
     if cgroup:
         tree.configure(slurm, cgroup)
+    else:
+        tree.unconfigure()
     row = tree.collect().row(cluster="alpha" if cgroup else "unknown")
     assert (row.get("cpus_allocated"), row.get("memory_allocated_bytes")) == held
     assert tree.health["partial"] == (None in held)
@@ -129,7 +139,7 @@ def test_a_limit_is_what_a_job_holds_only_where_slurm_says_so(tree, slurm, cgrou
 def test_what_cgroup_conf_includes_counts_and_is_missed(tree):
     tree.by = []
     tree.scope()
-    tree.job(1)
+    tree.write(tree.job(1), memory__high=500 * MIB)
     tree.configure(cgroup="ConstrainCores=yes\nInclude memory.conf")
     assert tree.collect().health["partial"] == 1
     (tree.folder / "memory.conf").write_text("ConstrainRAMSpace=yes\nAllowedRAMSpace=200")
@@ -231,6 +241,7 @@ def test_a_wrong_root_is_a_failure_that_names_the_key(tree, caplog):
 def test_one_config_serves_the_whole_site(tree):
     tree.scope()
     tree.job(1)
+    tree.configure("ClusterName=lab")
     asked = tree.folder / "asked"
     commands = fake_commands(tree.folder, scontrol=f"touch {asked}", squeue=f"touch {asked}")
     tree.keys = {**commands, "run_on": "admin1", "sections": ["nodes", "jobs", "local_jobs"]}

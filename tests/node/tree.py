@@ -3,12 +3,15 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 from slurm_collectors import collect
 from slurm_collectors.sources.node.prolog import FOLDER, SCRIPT
 
 from ..support import MIB, fields, isolated
 
+# The Prolog that writes records of format 1.
+FORMAT_1_SCRIPT = (Path(__file__).parent / "prolog-format-1.sh").read_text()
 SCOPE = "sys/fs/cgroup/system.slice/slurmstepd.scope"
 
 
@@ -19,6 +22,8 @@ class Tree:
         self.folder, self.root, self.clock, self.keys = folder, folder / "root", 1000.0, {}
         self.by = ["user", "account", "partition", "job"]
         self.write("proc/sys/kernel/random", boot_id="one")
+        self.write("proc", mounts=f"cgroup2 {self.root}/sys/fs/cgroup cgroup2 rw 0 0")
+        self.configure()
 
     def write(self, path, **files):
         (folder := self.root / path).mkdir(parents=True, exist_ok=True)
@@ -48,7 +53,8 @@ class Tree:
         memory = (
             f"anon {(mib - 10) * MIB}\nfile {500 * MIB}\nshmem {10 * MIB}\nanon_thp 5\nshmem_thp 5"
         )
-        self.write(path, memory__stat=memory, memory__max=1000 * MIB, cpuset__cpus="0-2,8")
+        self.write(path, memory__stat=memory, cpuset__cpus="0-2,8")
+        self.write(path, memory__max=1000 * MIB, memory__high=1000 * MIB)
         return path
 
     def process(self, pid, cgroup, uid, title="work", uid_map="0 0 4294967295"):
@@ -58,18 +64,28 @@ class Tree:
         own = f"0::{cgroup.removeprefix('sys/fs/cgroup')}"
         self.write(f"proc/{pid}", status=status, cmdline=title, uid_map=uid_map, cgroup=own)
 
-    def prolog(self, job, uid=70001, node="n1", shell="sh", **more):
+    def prolog(self, job, uid=70001, node="n1", shell="sh", script=SCRIPT, **more):
         """Runs the real script, with its folder moved into the tree."""
         env = {"SLURM_JOB_ID": job, "SLURM_JOB_UID": uid, "SLURMD_NODENAME": node}
         env |= {"SLURM_JOB_ACCOUNT": "physics", "SLURM_JOB_PARTITION": "main", **more}
-        script = SCRIPT.replace(FOLDER, f"{self.root}{FOLDER}")
+        self.write("proc", uptime=f"{self.clock:.2f} 5.00")
+        script = script.replace(FOLDER, f"{self.root}{FOLDER}")
+        script = script.replace(" /proc/", f" {self.root}/proc/")
         env = {name: str(value) for name, value in env.items()}
         return subprocess.run([shutil.which(shell), "-euc", script], env=env, capture_output=True)
 
+    def slurmd(self, pid, *arguments, uid=0, cgroup="system.slice/slurmd.service"):
+        self.process(pid, f"sys/fs/cgroup/{cgroup}", uid, "slurmd")
+        self.write(f"proc/{pid}", comm="slurmd", cmdline="\0".join(["slurmd", *arguments, ""]))
+
     def configure(self, slurm="", cgroup="ConstrainCores=yes\nConstrainRAMSpace=yes"):
-        start = "ClusterName=Alpha\nTaskPlugin=task/cgroup\nPartitionName=main"
-        (self.folder / "no-slurm.conf").write_text(f"{start}\n{slurm}\n")
+        start = "ClusterName=Alpha\nTaskPlugin=task/cgroup\nJobAcctGatherType=jobacct_gather/cgroup"
+        start += "\nSelectTypeParameters=CR_Core_Memory"
+        (self.folder / "no-slurm.conf").write_text(f"{start}\nPartitionName=main\n{slurm}\n")
         (self.folder / "cgroup.conf").write_text(cgroup)
+
+    def unconfigure(self):
+        (self.folder / "no-slurm.conf").unlink()
 
     def config(self):
         own = {"sections": ["local_jobs"], "node_name": "n1"}

@@ -4,30 +4,21 @@ from __future__ import annotations
 
 import time
 from functools import partial
-from typing import Optional
-
-import msgspec
 
 from ...errors import SourceError
-from ...model.local_jobs import LocalJobs, NodeSettings
+from ...model.local_jobs import Figures, LocalJobs
 from ..io import Chunks
 from ..readers import Context
+from .agents import history_key, inherit_history
+from .gaps import Troubles
 from .history import History
-from .host import Host, Sample
+from .host import Host, Sample, open_host
+from .identity import HOST_IDENTITY, HostIdentity
 from .measuring import Measurer
-from .settings import read_settings
 
-NAME = "local_jobs"
 # With no earlier collection, the means are over this many seconds.
 FIRST_PAUSE = 1.0
 NO_STATE = "the state file cannot be written, so only jobs have counters, and means may be brief"
-
-
-class _Recording(msgspec.Struct):
-    node: str
-    cluster: Optional[str]
-    settings: NodeSettings
-    samples: list[Sample] = []
 
 
 def read(context: Context) -> LocalJobs:
@@ -38,64 +29,80 @@ def read(context: Context) -> LocalJobs:
 
 
 def _from_history(context: Context) -> LocalJobs:
-    key = f"{NAME} {context.config.local_jobs.root}"
-    is_in_memory = context.cache.is_unsaved(key)
-    history, recording = context.cache.get(key, History) or History(), _begin(context)
-    found = _measure(context, recording, history)
-    context.cache.put(key, history)
-    context.cache.save()
-    if context.cache.problem and not is_in_memory:
+    cache = context.cache
+    key = history_key(context.config)
+    is_in_memory = cache.is_unsaved(key)
+    history = cache.get(key, History)
+    shortest = 0.0
+    if not history:
+        history = inherit_history(cache, context.config)
+        # The other agent may have looked just now.
+        shortest = FIRST_PAUSE
+    found = _measure(context, history, [], shortest)
+    cache.put(key, history)
+    cache.save()
+    if cache.problem and not is_in_memory:
         # They would start from the same point each time, and so fall whenever a job had ended.
         found.gaps.append(NO_STATE)
         for node in found.nodes:
-            by_owner = (
-                each for tag, rows in node.by.items() if tag != "job" for each in rows.values()
-            )
-            for figures in (node.figures, *by_owner):
-                for name in [name for name in figures if name.endswith("_total")]:
-                    del figures[name]
+            _drop_counters(node.figures)
+            for tag in node.by.keys() - {"job"}:
+                for figures in node.by[tag].values():
+                    _drop_counters(figures)
     return found
 
 
+def _drop_counters(figures: Figures) -> None:
+    for name in list(figures):
+        if name.endswith("_total"):
+            del figures[name]
+
+
 def _from_recording(context: Context) -> LocalJobs:
-    with context.io.open(f"{NAME}.json", partial(_record, context)) as chunks:
-        try:
-            recording = msgspec.json.decode(b"".join(chunks), type=_Recording)
-        except msgspec.MsgspecError as error:
-            raise SourceError(f"the recording's {NAME}.json is damaged: {error}") from None
-    context.status.cluster, history, found = recording.cluster, History(), None
-    for sample in recording.samples:
-        measurer = Measurer(
-            Host(None, sample), recording.settings, history, context.config, recording.node
-        )
-        found = measurer.measure(context.deadline)
+    from . import recording
+
+    with context.io.open(recording.FILE, partial(_record, context)) as chunks:
+        recorded = recording.decode(b"".join(chunks))
+    context.status.cluster = recorded.identity.cluster
+    history = History()
+    troubles = Troubles()
+    found = None
+    for sample in recorded.samples:
+        measurer = Measurer(Host(None, sample), recorded.identity, history, context.config)
+        found = measurer.measure(context.deadline, troubles)
     if not found:
-        raise SourceError(f"the recording's {NAME}.json has no sample")
+        raise SourceError(f"the recording's {recording.FILE} has no sample")
     return found
 
 
 def _record(context: Context) -> Chunks:
-    recording = _begin(context)
-    _measure(context, recording, History())
-    yield msgspec.json.format(msgspec.json.encode(recording), indent=1) + b"\n"
+    from . import recording
+
+    samples: list[Sample] = []
+    _measure(context, History(), samples, shortest=0)
+    yield recording.encode(recording.Recording(_identity(context), samples))
 
 
-def _begin(context: Context) -> _Recording:
-    settings, context.status.cluster = read_settings(context.config)
-    return _Recording(context.snapshot.host, context.status.cluster, settings)
+def _identity(context: Context) -> HostIdentity:
+    """Return who this host is, which the collection has found out for all its sections."""
+    result = context.snapshot.results.of(HOST_IDENTITY)
+    if not result.records:
+        raise SourceError(f"cannot tell which node this is: {result.status.error}")
+    return result.records
 
 
-def _measure(context: Context, recording: _Recording, history: History) -> LocalJobs:
-    """Looks twice if the history has no sample to compare with."""
-    root = context.config.local_jobs.root
+def _measure(
+    context: Context, history: History, samples: list[Sample], shortest: float
+) -> LocalJobs:
+    """Look at the host, and again after a pause unless the history is over `shortest` old."""
+    identity = _identity(context)
+    context.status.cluster = identity.cluster
+    troubles = Troubles()
     while True:
-        try:
-            host = Host(root)
-        except OSError as error:
-            raise SourceError(f"cannot read local_jobs.root, {root}: {error.strerror}") from None
-        recording.samples.append(host.sample)
-        measurer = Measurer(host, recording.settings, history, context.config, recording.node)
-        found = measurer.measure(context.deadline)
-        if measurer.elapsed or len(recording.samples) > 1:
+        host = open_host(context.config.local_jobs.root)
+        samples.append(host.sample)
+        measurer = Measurer(host, identity, history, context.config)
+        found = measurer.measure(context.deadline, troubles)
+        if measurer.elapsed > shortest or len(samples) > 1:
             return found
         time.sleep(max(0, min(FIRST_PAUSE, (context.deadline - time.monotonic()) / 2)))

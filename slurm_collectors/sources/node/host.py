@@ -10,6 +10,7 @@ from typing import Optional
 
 from msgspec import Struct
 
+from ...errors import SourceError
 from .cards import Cards
 
 MAX_TEXT = 1 << 20
@@ -22,7 +23,9 @@ class Stat(Struct, array_like=True, gc=False):
     is_trusted: bool
     """Only root can write to it."""
     age: float
-    """Seconds since it was modified."""
+    """Seconds since it was modified, by the wall clock."""
+    is_leaf: bool = False
+    """It is known to be a folder with none below it."""
 
 
 class Sample(Struct):
@@ -34,6 +37,8 @@ class Sample(Struct):
     cards: Optional[Cards] = None
     refusals: dict[str, str] = {}
     """Why each path that exists could not be read."""
+    boot_time: Optional[float] = None
+    """The wall clock less the uptime, which changes when the clock is stepped."""
 
 
 def uptime() -> float:
@@ -45,8 +50,12 @@ class Host:
 
     def __init__(self, root: str | None, sample: Sample | None = None) -> None:
         self.root = None if root is None else root.rstrip("/")
-        self.sample = sample or Sample(uptime())
         self._now = time.time()
+        self._began = time.monotonic()
+        if not sample:
+            sample = Sample(uptime())
+            sample.boot_time = self._now - sample.uptime
+        self.sample = sample
         # A saved tree belongs to whoever saved it.
         self._trusted = {0} if root is None else {0, os.stat(root).st_uid}
 
@@ -73,16 +82,51 @@ class Host:
                 self._note(path, error)
         return self.sample.folders.get(path)
 
+    def entries(self, path: str) -> list[str]:
+        """Return the names of all that is in a folder. A recording does not keep them."""
+        if self.root is None:
+            return []
+        try:
+            return [_text(name) for name in os.listdir(self.root + path)]
+        except (OSError, ValueError):
+            return []
+
     def stat(self, path: str) -> Stat | None:
         if self.root is not None and path not in self.sample.stats:
             try:
                 found = os.stat(self.root + path)
-                is_trusted = found.st_uid in self._trusted and not found.st_mode & 0o002
-                age = round(max(0, self._now - found.st_mtime), 3)
-                self.sample.stats[path] = Stat(found.st_ino, is_trusted, age)
             except OSError as error:
                 self._note(path, error)
+                return None
+            is_trusted = found.st_uid in self._trusted and not found.st_mode & 0o002
+            age = round(max(0, self._now - found.st_mtime), 3)
+            # A folder has a link from its parent, one from itself, and one from each below it.
+            is_leaf = found.st_nlink == 2
+            self.sample.stats[path] = Stat(found.st_ino, is_trusted, age, is_leaf)
         return self.sample.stats.get(path)
+
+    def is_trusted(self, path: str) -> bool:
+        """Return whether the path exists, and only root can write to it."""
+        stat = self.stat(path)
+        return stat is not None and stat.is_trusted
+
+    def total_memory(self) -> int | None:
+        """Return the host's physical memory in bytes."""
+        # MemTotal:       263921668 kB
+        words = (self.text("/proc/meminfo", only=r"^MemTotal:.*") or "").split()
+        kibibytes = number_in(words[1]) if len(words) > 1 else None
+        return kibibytes << 10 if kibibytes else None
+
+    def seconds_since_sample(self) -> float:
+        """Return how long after the sample's time a file that is read now is read."""
+        return time.monotonic() - self._began
+
+    def refusal_below(self, folder: str) -> str:
+        """Return the error for the first path there that could not be read, if any."""
+        for path, why in self.sample.refusals.items():
+            if path.startswith(folder):
+                return f"cannot read {path}: {why}"
+        return ""
 
     def is_gone(self, folder: str) -> bool:
         """Looks again, under another name, so that a replay has both answers."""
@@ -91,6 +135,14 @@ class Host:
     def _note(self, path: str, error: OSError) -> None:
         if error.errno not in _GONE:
             self.sample.refusals[path] = error.strerror or "it cannot be read"
+
+
+def open_host(root: str) -> Host:
+    """Begin a look at the live host."""
+    try:
+        return Host(root)
+    except OSError as error:
+        raise SourceError(f"cannot read local_jobs.root, {root}: {error.strerror}") from None
 
 
 def number_in(text: str | None, key: str = "") -> int | None:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections import defaultdict
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ...config import Config
 from ...errors import SourceError, UnsupportedError
@@ -15,199 +15,211 @@ from ...model.local_jobs import (
     Figures,
     LocalJob,
     LocalJobs,
-    NodeSettings,
     NodeUse,
     summed,
 )
-from . import cgroups, gpus, owners, prolog
+from ...model.users import canonical_user
+from . import cgroups, gpus, owners
 from .cards import Cards, ask_drivers
-from .cgroups import JobCgroup, Top
-from .gaps import gaps_in
-from .history import Counters, History, JobHistory
+from .cpu_time import CpuUse, cpu_use_of_trees
+from .gaps import Troubles, gaps_in
+from .history import History
 from .host import Host
-from .settings import allocated_memory, may_share_gpus
-from .sums import CPU_TIME, OOM_KILLS, Counted, by_owner, count, of_all_jobs
+from .identity import HostIdentity, SlurmNode
+from .jobs import HELD_TIME, JobMeasurer, MeasuredJob
+from .sums import CPU_TIME, OOM_KILLS, Counted, by_owner, count, new_oom_kills
 
 # A card's load is known only for the moment, so it is not spread over a longer gap than this.
 LONGEST_GPU_STEP = 600
-_HELD_TIME = "cpu_allocated_seconds_total"
 _GPU_COUNTERS = ("gpu_used_seconds_total", "gpu_allocated_seconds_total")
 _PLUGINS = ("proctracktype", "taskplugin", "jobacctgathertype")
 
 
-class _Job(NamedTuple):
-    cgroup: JobCgroup
-    record: prolog.Record | None
-    history: JobHistory
-    figures: Figures
-    rises: Figures
-    """Of its counters, in this sample."""
-    seconds: float
-    """For which it has run since it was last counted."""
+class _MeasuredNode(Struct):
+    node: SlurmNode
+    cpu: CpuUse | None
+    """Of all its jobs, also of those that came and went in the interval. So is `oom_kills`."""
+    oom_kills: float | None
+    jobs: list[MeasuredJob] = []
 
 
 class Measurer:
-    """Measures once. `node` is this host's name in Slurm, unless its cgroups say otherwise."""
+    """Measures once, and moves the history on to this sample."""
 
     def __init__(
-        self, host: Host, settings: NodeSettings, history: History, config: Config, node: str
+        self, host: Host, identity: HostIdentity, history: History, config: Config
     ) -> None:
-        self._host, self._settings, self._history = host, settings, history
-        self._config, self._node, self._now = config, node, host.sample.uptime
-        self._mount = (settings.cgroup or {}).get("cgroupmountpoint", cgroups.MOUNT).rstrip("/")
+        self._host = host
+        self._identity = identity
+        self._history = history
+        self._config = config
         boot = host.text("/proc/sys/kernel/random/boot_id") or ""
-        self.elapsed = history.begin(boot, self._now)
+        self._interval = history.begin(boot, host.sample)
+        self.elapsed = self._interval.seconds
         """The seconds since the last sample. With none, there are no means."""
-        self._has_prolog, self._unexplained = False, False
 
-    def measure(self, deadline: float) -> LocalJobs:
-        host, tops = self._host, self._tops()
-        # First, since their means take them to have been read at the sample's time.
-        used = {node: self._of_all_jobs(node, some) for node, some in tops.items()}
-        jobs = {node: self._jobs(node, some, len(tops) == 1) for node, some in tops.items()}
-        everyone = [job for some in jobs.values() for job in some]
-        if not everyone:
-            self._check_that_it_is_idle([top for some in tops.values() for top in some])
-        late = self._name_users(everyone, _part_of(deadline, 4))
-        vendors = gpus.vendors_on(host)
-        has_gpus = bool(vendors) or any(job.record and job.record.gpus for job in everyone)
-        # Asking the driver wakes idle cards, so it is left alone unless a job may hold one.
-        is_needed = any(not job.record or job.record.gpus for job in everyone)
-        if host.root is not None and vendors and is_needed and self.elapsed:
-            host.sample.cards = ask_drivers(host.root, vendors, self.elapsed, _part_of(deadline, 2))
-        cards = host.sample.cards or Cards()
-        nodes = []
-        for node, some in jobs.items():
-            nodes.append(self._node_use(node, some, cards if has_gpus else None))
-            nodes[-1].figures.update(self._as_far_as_true(*used[node], tops[node][0], some))
-        self._history.forget_the_oldest(self._now)
-        version = next(iter(tops.values()))[0].version
-        found = LocalJobs(nodes, version, self._settings, has_gpus, self._has_prolog, [])
-        found.gaps = gaps_in(found, self._config, host.sample, late, self._unexplained)
+    def measure(self, deadline: float, troubles: Troubles) -> LocalJobs:
+        """Adds to `troubles`, which may hold those of a first look a moment ago."""
+        self._check_that_it_has_cgroups()
+        # The trees come first, since their means take them to have been read at the sample's time.
+        nodes = [self._read_trees(node) for node in self._identity.nodes]
+        for each in nodes:
+            each.jobs = JobMeasurer(self._host, each.node, self._history, self._interval).measure()
+        jobs = [job for each in nodes for job in each.jobs]
+        if not jobs:
+            self._check_that_it_is_idle()
+        troubles.has_late_names = self._name_users(jobs, _part_of(deadline, 4))
+        troubles.has_impossible_memory = any(job.has_impossible_memory for job in jobs)
+        cards = self._cards(jobs, _part_of(deadline, 2))
+        uses = [self._node_use(each, cards, troubles) for each in nodes]
+        self._history.tags = self._tags()
+        self._history.forget_the_oldest(self._host.sample.uptime)
+        first = nodes[0].node
+        found = LocalJobs(
+            nodes=uses,
+            cgroup_version=first.trees[0].version,
+            settings=first.settings,
+            has_gpus=cards is not None,
+            has_prolog=any(each.node.prolog_name for each in nodes),
+            gaps=[],
+        )
+        found.gaps = gaps_in(found, self._identity, self._config, self._host.sample, troubles)
         return found
 
-    def _tops(self) -> dict[str, list[Top]]:
-        by_node: dict[str, list[Top]] = defaultdict(list)
-        found, wanted = cgroups.find_tops(self._host, self._mount), self._config.node_name
-        for top in found:
-            if not (wanted and top.node) or top.node == wanted or self._host.root is None:
-                by_node[top.node or self._node].append(top)
-        if self._host.root is None and found:
-            # A recording has looked only into those that it was made for.
-            seen = self._host.sample.folders.keys()
-            by_node = {n: t for n, t in by_node.items() if seen & t[0].paths.values()}
-        if by_node:
-            return by_node
+    def _check_that_it_has_cgroups(self) -> None:
+        if self._identity.nodes:
+            return
         self._raise_any_refusal()
-        others = f"; there are those of {found[0].node}, so check node_name" if found else ""
-        raise UnsupportedError(f"this host has no cgroups of Slurm's jobs{others}")
+        message = "this host has no cgroups of Slurm's jobs"
+        if self._identity.other_nodes:
+            message += f"; there are those of {self._identity.other_nodes[0]}, so check node_name"
+        raise UnsupportedError(message)
 
     def _raise_any_refusal(self) -> None:
-        for path, why in self._host.sample.refusals.items():
-            if path.startswith(self._mount):
-                raise SourceError(f"cannot read {path}: {why}")
+        refusal = self._host.refusal_below(self._identity.mount) or self._identity.refusal
+        if refusal:
+            raise SourceError(refusal)
 
-    def _check_that_it_is_idle(self, tops: list[Top]) -> None:
+    def _check_that_it_is_idle(self) -> None:
         """slurmd makes its own cgroups even where it puts no job into one."""
         self._raise_any_refusal()
-        host, uses = self._host, list(map(self._settings.uses_cgroups, _PLUGINS))
-        outside = (
-            owners.job_id_of(host, pid)
-            for top in tops
-            if top.version == 2
-            for pid in cgroups.processes(host, f"{top.paths['cpu']}/system", 0)
-        )
-        if not any(uses) and (None not in uses or any(outside)):
-            raise UnsupportedError(
-                "Slurm puts no job into a cgroup; see ProctrackType and TaskPlugin"
-            )
+        for node in self._identity.nodes:
+            uses_cgroups = [node.settings.uses_cgroups(key) for key in _PLUGINS]
+            if any(uses_cgroups):
+                return
+            if None in uses_cgroups and not self._has_job_outside_cgroups(node):
+                return
+        raise UnsupportedError("Slurm puts no job into a cgroup; see ProctrackType and TaskPlugin")
 
-    def _jobs(self, node: str, tops: list[Top], is_only_slurmd: bool) -> list[_Job]:
-        folder = prolog.folder_of(self._host, node, is_only_slurmd and not tops[0].node)
-        self._has_prolog |= bool(folder)
-        found = (job for top in tops for job in cgroups.read_jobs(self._host, top))
-        return [self._job(node, each, folder) for each in found]
+    def _has_job_outside_cgroups(self, node: SlurmNode) -> bool:
+        """Under v2, the slurmstepd of such a job stays in `system`."""
+        for tree in node.trees:
+            if tree.version == 2:
+                pids = cgroups.processes(self._host, f"{tree.paths['cpu']}/system", 0)
+                if any(owners.job_id_of(self._host, pid) for pid in pids):
+                    return True
+        return False
 
-    def _job(self, node: str, cgroup: JobCgroup, records: str | None) -> _Job:
-        host, now, key = self._host, self._now, f"{node}/{cgroup.folder}"
-        user, _, name = cgroup.folder.rpartition("/")
-        record = prolog.read_record(host, records, name.removeprefix("job_")) if records else None
-        if record and user and user != f"uid_{record.uid}":
-            record = None  # That of an earlier job with this id.
-        before = self._history.jobs.get(key)
-        known = before.identity if before and before.inode == cgroup.inode else None
-        identity = owners.identify(host, cgroup, record, known)
-        if not before or len({before.uid, identity.uid} - {None}) > 1:
-            before = JobHistory(identity, 0, Counters(), identity.started)
-        uid = before.uid if identity.uid is None else identity.uid
-        seconds = max(0, now - max(before.seen, identity.started))
-        history = JobHistory(identity, cgroup.inode, before.counters, now, uid)
-        self._history.jobs[key] = history
-        cpus = cgroup.cpus if self._settings.constrains("constraincores") is not False else None
-        cpus = cpus or (record.cpus if record else None)
-        held = {
-            "jobs": 1,
-            "cpus_allocated": cpus,
-            "memory_allocated_bytes": allocated_memory(self._settings, cgroup.memory_limit),
-            "memory_used_bytes": cgroup.memory,
-        }
-        figures: Figures = {name: value for name, value in held.items() if value is not None}
-        rises: Figures = {_HELD_TIME: cpus * seconds} if cpus else {}
-        if cgroup.cpu:
-            rises[CPU_TIME], span = history.counters.rise("cpu", cgroup.cpu, now, self.elapsed)
-            if self.elapsed:
-                figures["cpus_used"] = rises[CPU_TIME] / span
-        if cgroup.oom_kills:
-            rises[OOM_KILLS] = history.counters.rise("oom", cgroup.oom_kills, now, 0).amount
-        return _Job(cgroup, record, history, figures, rises, seconds)
+    def _read_trees(self, node: SlurmNode) -> _MeasuredNode:
+        readings = self._history.trees
+        cpus = cgroups.cpus_of_host(self._host)
+        cpu = cpu_use_of_trees(self._host, node.trees, readings, self.elapsed, cpus)
+        return _MeasuredNode(node, cpu, new_oom_kills(self._host, node.trees, readings))
 
-    def _name_users(self, jobs: list[_Job], deadline: float) -> bool:
-        """Returns whether the directory was too slow for some."""
-        unnamed = [each for job in jobs if not (each := job.history.identity).user]
-        uids = {each.uid for each in unnamed if each.uid is not None}
+    def _name_users(self, jobs: list[MeasuredJob], deadline: float) -> bool:
+        """Return whether the directory was too slow for some."""
+        unnamed = [job.history.identity for job in jobs if not job.history.identity.user]
+        uids = {identity.uid for identity in unnamed if identity.uid is not None}
         names = owners.names_of(self._host, uids, deadline)
-        for each in unnamed:
-            each.user = None if each.uid is None else names.get(each.uid)
+        for identity in unnamed:
+            if identity.uid is not None:
+                identity.user = names.get(identity.uid)
         return bool(uids - names.keys())
 
-    def _node_use(self, node: str, jobs: list[_Job], cards: Cards | None) -> NodeUse:
-        on_cards = self._add_gpus(node, jobs, cards) if cards else {}
+    def _cards(self, jobs: list[MeasuredJob], deadline: float) -> Cards | None:
+        """Return what the drivers say, or None on a host without GPUs."""
+        host = self._host
+        vendors = gpus.vendors_on(host)
+        if not vendors and not any(job.record and job.record.gpus for job in jobs):
+            return None
+        # Asking the driver wakes idle cards, so it is left alone unless a job may hold one.
+        is_needed = any(not job.record or job.record.gpus for job in jobs)
+        if host.root is not None and vendors and is_needed and self.elapsed:
+            host.sample.cards = ask_drivers(host.root, vendors, self.elapsed, deadline)
+        return host.sample.cards or Cards()
+
+    def _tags(self) -> list[str]:
+        """A tag that leaves `by` is counted on, so that its counters are right if it comes back."""
+        wanted = [tag for tag in self._config.local_jobs.by if tag != "job"]
+        return list(dict.fromkeys([*self._history.tags, *wanted]))
+
+    def _node_use(
+        self, measured: _MeasuredNode, cards: Cards | None, troubles: Troubles
+    ) -> NodeUse:
+        name = measured.node.name
+        jobs = measured.jobs
+        gauges: tuple[str, ...] = GAUGES
+        counters: tuple[str, ...] = (HELD_TIME,)
+        figures = summed([job.figures for job in jobs], GAUGES)
+        figures.pop("cpus_used", None)
+        if cards:
+            figures.update(self._add_gpus(measured, cards))
+            gauges += GPU_GAUGES
+            counters += _GPU_COUNTERS
+        figures.update(count(self._history.counters(name), [job.rises for job in jobs], counters))
+        figures.update(self._of_all_jobs(measured, troubles))
         counted = [Counted(_local_job(job), job.rises) for job in jobs]
-        own, rises = self._history.counters(node), [job.rises for job in jobs]
-        held = [name for name in GAUGES if name != "cpus_used"]
-        figures = {**summed([job.figures for job in jobs], held), **on_cards}
-        counters = (_HELD_TIME, *(_GPU_COUNTERS if cards else ()))
-        figures.update(count(own, rises, counters))
-        names = (*GAUGES, *(GPU_GAUGES if cards else ()), *counters, CPU_TIME, OOM_KILLS)
-        by: dict[str, dict[tuple[str, ...], Figures]] = {
-            tag: dict(by_owner(node, tag, counted, names, self._history))
-            for tag in dict.fromkeys(self._config.local_jobs.by)
-        }
-        return NodeUse(node, figures, [each.job for each in counted], by)
+        fields = (*gauges, *counters, CPU_TIME, OOM_KILLS)
+        wanted = self._config.local_jobs.by
+        by: dict[str, dict[tuple[str, ...], Figures]] = {}
+        for tag in dict.fromkeys([*wanted, *self._history.tags]):
+            rows = dict(by_owner(name, tag, counted, fields, self._history))
+            if tag in wanted:
+                by[tag] = rows
+        return NodeUse(name, figures, [each.job for each in counted], by)
 
-    def _of_all_jobs(self, node: str, tops: list[Top]) -> tuple[Figures, float]:
-        """With the CPU time since the last collection."""
-        own = self._history.counters(node)
-        used = of_all_jobs(self._host, tops, own, self.elapsed)
-        totals = own.add({name: used[name] for name in (CPU_TIME, OOM_KILLS) if name in used})
-        return {**used, **totals}, used.get(CPU_TIME, 0) * bool(self.elapsed)
-
-    def _as_far_as_true(self, used: Figures, rise: float, top: Top, jobs: list[_Job]) -> Figures:
-        is_off = self._settings.uses_cgroups("jobacctgathertype") is False
-        # Under v1 the top outlasts the plugin that put jobs below it.
-        if top.version == 1 and (is_off or not all(job.cgroup.cpu for job in jobs)):
-            return {}
+    def _of_all_jobs(self, measured: _MeasuredNode, troubles: Troubles) -> Figures:
+        """Return the node's figures that come from its trees, and so include jobs that ended."""
+        jobs = measured.jobs
+        counters = self._history.counters(measured.node.name)
+        figures: Figures = {}
+        if measured.oom_kills is not None:
+            figures.update(counters.add({OOM_KILLS: measured.oom_kills}))
+        cpu = measured.cpu
+        is_any_impossible = any(job.has_impossible_cpu_time for job in jobs)
+        if is_any_impossible or (cpu and cpu.is_impossible):
+            troubles.has_impossible_cpu_time = True
+        if not cpu:
+            return figures
+        jobs_seconds = sum(job.rises.get(CPU_TIME, 0) for job in jobs)
+        if is_any_impossible or cpu.is_impossible:
+            # A job's false reading is in its tree's too.
+            cpu = CpuUse(jobs_seconds, None)
+        figures.update(counters.add({CPU_TIME: cpu.seconds}))
+        if cpu.mean is not None:
+            figures["cpus_used"] = cpu.mean
+        if measured.node.trees[0].version == 1:
+            # The tree outlasts the plugin that put jobs below it.
+            is_off = measured.node.settings.uses_cgroups("jobacctgathertype") is False
+            if is_off or not all(job.cgroup.cpu for job in jobs):
+                return {}
         # Where a job's cgroup goes with each step, what its last step used is the node's alone.
         is_fleeting = any(job.cgroup.cpu and not job.cgroup.cpu.inode for job in jobs)
-        rest = rise - sum(job.rises.get(CPU_TIME, 0) for job in jobs)
-        self._unexplained |= is_fleeting and rest > 1
-        return used
+        if is_fleeting and self.elapsed and cpu.seconds - jobs_seconds > 1:
+            troubles.has_lost_cpu_time = True
+        return figures
 
-    def _add_gpus(self, node: str, jobs: list[_Job], cards: Cards) -> Figures:
-        pids = gpus.pids_by_job(self._host, [job.cgroup for job in jobs], cards, self._mount)
-        holders = [gpus.Holder(j.record.gpus if j.record else None, p) for j, p in zip(jobs, pids)]
-        may_share = bool(jobs) and may_share_gpus(self._settings, node)
-        by_job, whole = gpus.gpu_figures(holders, cards, may_share)
+    def _add_gpus(self, measured: _MeasuredNode, cards: Cards) -> Figures:
+        """Give each job its GPUs' figures, and return the node's."""
+        jobs = measured.jobs
+        job_cgroups = [job.cgroup for job in jobs]
+        pids_by_job = gpus.pids_by_job(self._host, job_cgroups, cards, self._identity.mount)
+        holders = []
+        for job, pids in zip(jobs, pids_by_job):
+            holders.append(gpus.Holder(job.record.gpus if job.record else None, pids))
+        # Slurm tells a Prolog the same of a job with one shard as of a job with that whole card.
+        may_share = bool(jobs) and measured.node.settings.has_shards is not False
+        by_job, of_node = gpus.gpu_figures(holders, cards, may_share)
         for job, figures in zip(jobs, by_job):
             job.figures.update(figures)
             # Both or neither, so that their ratio is right.
@@ -215,18 +227,20 @@ class Measurer:
                 seconds = min(job.seconds, self.elapsed, LONGEST_GPU_STEP)
                 job.rises["gpu_used_seconds_total"] = figures["gpus_used"] * seconds
                 job.rises["gpu_allocated_seconds_total"] = figures["gpus_allocated"] * seconds
-        return whole
+        return of_node
 
 
-def _local_job(job: _Job) -> LocalJob:
-    identity, record = job.history.identity, job.record
+def _local_job(job: MeasuredJob) -> LocalJob:
+    identity = job.history.identity
+    record = job.record
+    nameless_user = UNKNOWN_OWNER if identity.uid is None else str(identity.uid)
     return LocalJob(
-        identity.id or job.cgroup.folder,
-        identity.user or (UNKNOWN_OWNER if identity.uid is None else str(identity.uid)),
-        record.account if record else UNKNOWN_OWNER,
-        record.partition if record else UNKNOWN_OWNER,
-        {**job.figures, **job.history.counters.add(job.rises)},
-        bool(record),
+        id=identity.id or job.cgroup.folder,
+        user=canonical_user(identity.user or nameless_user),
+        account=record.account if record else UNKNOWN_OWNER,
+        partition=record.partition if record else UNKNOWN_OWNER,
+        figures={**job.figures, **job.history.counters.add(job.rises)},
+        has_record=bool(record),
     )
 
 

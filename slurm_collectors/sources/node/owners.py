@@ -21,6 +21,7 @@ from .prolog import Record
 
 MAX_PROCESSES = 8
 _TITLE = r"^slurmstepd: \[[0-9]+\."
+_FOLDER = re.compile(r"(?:uid_(?P<uid>[0-9]+)/)?job_(?P<job>[0-9]+)")
 _IDENTITY_MAP = ["0", "0", "4294967295"]
 _threads = Threads()
 
@@ -35,45 +36,44 @@ class Identity(Struct, array_like=True):
     user: Optional[str] = None
 
 
-def identify(host: Host, job: JobCgroup, record: Record | None, known: Identity | None) -> Identity:
-    parts = re.fullmatch(r"(?:uid_([0-9]+)/)?job_([0-9]+)", job.folder)
-    if not known:
-        known = Identity(parts[2] if parts else None, None, _started(host, job, record))
-    if parts and parts[1]:
-        known.uid = int(parts[1])
-    elif record:
-        known.id, known.uid = record.job, record.uid
-    if known.id is None:
-        known.id = next(filter(None, (job_id_of(host, pid) for pid in _stepds(host, job))), None)
-    if known.uid is None:
-        known.uid = _owner(host, job)
-    return known
+def identify(host: Host, job: JobCgroup, record: Record | None, identity: Identity) -> None:
+    """Fill in the job's id and owner, from its cgroup's name, its record, or else its processes."""
+    named = _FOLDER.fullmatch(job.folder)
+    if named:
+        identity.id = named["job"]
+    if record:
+        if identity.uid != record.uid:
+            identity.user = None
+        identity.id = record.job
+        identity.uid = record.uid
+        identity.user = identity.user or record.user or None
+    elif named and named["uid"]:
+        identity.uid = int(named["uid"])
+    if identity.id is None:
+        ids = (job_id_of(host, pid) for pid in stepds(host, job))
+        identity.id = next(filter(None, ids), None)
+    if identity.uid is None:
+        identity.uid = _owner(host, job)
 
 
-def _stepds(host: Host, job: JobCgroup) -> Iterator[int]:
-    """Only root can put a process where slurmstepd is, whatever others may call themselves."""
+def stepds(host: Host, job: JobCgroup) -> Iterator[int]:
+    """Yield some of the job's slurmstepds. Under v1 they may share a cgroup with its tasks.
+
+    Under v2 only root can put a process where they are, whatever others may call themselves.
+    """
     path = job.paths[0]
-    steps = (f"{path}/{step}/slurm" for step in host.folders(path) or ())
-    places = [path] if job.version == 1 else steps
-    return islice((pid for each in places for pid in processes(host, each, 0)), MAX_PROCESSES)
+    if job.version == 1:
+        return islice(processes(host, path, 2), MAX_PROCESSES)
+    places = [f"{path}/{step}/slurm" for step in host.folders(path) or ()]
+    return islice((pid for place in places for pid in processes(host, place, 0)), MAX_PROCESSES)
 
 
 def job_id_of(host: Host, pid: int) -> str | None:
     """From the title of a slurmstepd."""
-    if _uid_of(host, pid) != 0:
+    if real_uid(host, pid) != 0:
         return None
     title = host.text(f"/proc/{pid}/cmdline", _TITLE)
     return title.partition("[")[2].partition(".")[0] if title else None
-
-
-def _started(host: Host, job: JobCgroup, record: Record | None) -> float:
-    """Each of these is no earlier than the start. A cgroup's time is lost with its cached inode."""
-    starts = [host.sample.uptime - each.age for each in (job, record) if each]
-    for pid in _stepds(host, job):
-        cells = (host.text(f"/proc/{pid}/stat") or "").rpartition(") ")[2].split()
-        if len(cells) > 19 and (ticks := number_in(cells[19])):
-            starts.append(ticks / os.sysconf("SC_CLK_TCK"))
-    return min(starts)
 
 
 def _owner(host: Host, job: JobCgroup) -> int | None:
@@ -82,7 +82,7 @@ def _owner(host: Host, job: JobCgroup) -> int | None:
     steps = sorted(host.folders(path) or (), key=lambda step: step == "step_extern")
     pids = (pid for step in steps for pid in processes(host, f"{path}/{step}/user", 1))
     for pid in islice(pids, MAX_PROCESSES):
-        if uid := _uid_of(host, pid):
+        if uid := real_uid(host, pid):
             mapped = (host.text(f"/proc/{pid}/uid_map") or "").split()
             # With no help from root, a user can map only their own uid, which has a name.
             if mapped in ([], _IDENTITY_MAP) or names_of(host, [uid], time.monotonic() + 1).get(
@@ -92,8 +92,8 @@ def _owner(host: Host, job: JobCgroup) -> int | None:
     return None
 
 
-def _uid_of(host: Host, pid: int) -> int | None:
-    """The real one."""
+def real_uid(host: Host, pid: int) -> int | None:
+    """Return the process's real uid, which a setuid program does not change by itself."""
     words = (host.text(f"/proc/{pid}/status", r"^Uid:.*") or "").split()
     return number_in(words[1]) if len(words) > 1 else None
 

@@ -1,4 +1,22 @@
-"""The optional Prolog, and the record that it leaves of each job."""
+"""The optional Prolog, and the record that it leaves of each job.
+
+A record is `FOLDER/NODE/JOB`, and `FOLDER/NODE.latest` is a link to the node's newest one:
+
+    format=2
+    job=7
+    uid=3001
+    user=alice
+    cluster=alpha
+    conf=/etc/slurm/slurm.conf
+    uptime=5021.37
+    account=physics
+    partition=gpu
+    cpus=4(x2)
+    gpus=0,1
+    cards=GPU-5b1c,GPU-90e2
+
+Format 1 has no `format`, `user`, `cluster`, `conf` or `uptime`, and no link.
+"""
 
 from __future__ import annotations
 
@@ -8,28 +26,52 @@ from msgspec import Struct
 
 from .host import Host, number_in
 
+FORMAT_VERSION = 2
 FOLDER = "/run/slurm-collectors-jobs"
+# These stay even with no cgroup, as an allocation has none between steps without Contain.
+NEWEST_KEPT = 1000
 SCRIPT = f"""#!/bin/sh
-# Tells slurm-collectors each job's owner, account, partition and GPUs. Name this file as Prolog in
+# Tells slurm-collectors what slurmd knows of each job and of the node. Name this file as Prolog in
 # slurm.conf, or copy all that follows into your own. It writes only to memory, and cannot fail.
 (
-    PATH=/usr/bin:/bin
+    set +eu
+    unset IFS
+    export PATH=/usr/bin:/bin LC_ALL=C
     umask 022
     folder={FOLDER}/$SLURMD_NODENAME
-    mkdir -p "$folder" && cd "$folder" || exit 0
-    printf '%s\\n' "job=$SLURM_JOB_ID" "uid=$SLURM_JOB_UID" "account=${{SLURM_JOB_ACCOUNT-}}" \\
-        "partition=${{SLURM_JOB_PARTITION-}}" "cpus=${{SLURM_JOB_CPUS_PER_NODE-}}" \\
-        "gpus=${{SLURM_JOB_GPUS-}}" "cards=${{CUDA_VISIBLE_DEVICES-${{ROCR_VISIBLE_DEVICES-}}}}" \\
+    [ -n "$SLURMD_NODENAME" ] && mkdir -p "$folder" && cd "$folder" || exit 0
+    read -r uptime rest < /proc/uptime
+    printf '%s\\n' format={FORMAT_VERSION} "job=$SLURM_JOB_ID" "uid=$SLURM_JOB_UID" \\
+        "user=$SLURM_JOB_USER" "cluster=$SLURM_CLUSTER_NAME" "conf=$SLURM_CONF" "uptime=$uptime" \\
+        "account=$SLURM_JOB_ACCOUNT" "partition=$SLURM_JOB_PARTITION" \\
+        "cpus=$SLURM_JOB_CPUS_PER_NODE" "gpus=$SLURM_JOB_GPUS" \\
+        "cards=${{CUDA_VISIBLE_DEVICES-$ROCR_VISIBLE_DEVICES}}" \\
         > "$SLURM_JOB_ID.new" && mv -f "$SLURM_JOB_ID.new" "$SLURM_JOB_ID"
-    [ -z "${{SLURM_JOB_SLUID-}}" ] || ln -f "$SLURM_JOB_ID" "$SLURM_JOB_SLUID"
-    # The collector reads a running job's record all the time, so these are of ended jobs.
-    case $SLURM_JOB_ID in *0) timeout 2 find . -type f -amin +2880 -delete ;; esac
+    [ -z "$SLURM_JOB_SLUID" ] || ln -f "$SLURM_JOB_ID" "$SLURM_JOB_SLUID"
+    ln -f "$SLURM_JOB_ID" "$folder.latest"
+
+    # One job in ten deletes the records that are not among the newest and have no cgroup.
+    case $SLURM_JOB_ID in *0) ;; *) exit 0 ;; esac
+    old=$(ls -t | tail -n +{NEWEST_KEPT + 1})
+    [ -n "$old" ] || exit 0
+    mounts=$(grep -E '^[^ ]+ [^ ]+ cgroup2? ' /proc/mounts | cut -d ' ' -f 2)
+    running=$(timeout 2 find ${{mounts:-/sys/fs/cgroup}} -type d \\
+        '(' -name 'job_[0-9]*' -o -name 's[0-9A-Z]????????????' ')' -prune -print)
+    # The status is 1 if a cgroup went away during the search, and higher if that was cut short.
+    [ $? -le 1 ] || exit 0
+    running=$(printf '%s\\n' "$running" | sed 's|.*/||; s/^job_//')
+    printf '%s\\n' "$old" | grep -vxF -e "$running" | timeout 2 xargs rm -f --
     exit 0
 ) < /dev/null > /dev/null 2>&1 || true
 """
 
+_SAME_CPUS_ON_ALL_NODES = re.compile(r"([0-9]{1,6})(?:\(x[0-9]+\))?")
+_SECONDS = re.compile(r"[0-9]{1,12}(?:\.[0-9]{1,9})?")
+
 
 class Record(Struct):
+    """What slurmd told the Prolog. A text is empty where it, or format 1, does not say."""
+
     job: str
     uid: int
     account: str
@@ -38,39 +80,87 @@ class Record(Struct):
     """None where the job's nodes have different numbers."""
     gpus: dict[str, str]
     """For each index in Slurm's list of GPUs, the card's UUID, or the index again."""
+    user: str = ""
+    cluster: str = ""
+    slurm_conf: str = ""
+    uptime: float | None = None
+    """The host's uptime when the Prolog ran."""
     age: float = 0
+    """Seconds since the file was written, by the wall clock."""
 
 
-def folder_of(host: Host, node: str, is_only_slurmd: bool) -> str | None:
-    """Where the node's records are, if the Prolog has ever run."""
-    names = host.folders(FOLDER) or []
-    if node not in names and is_only_slurmd and len(names) == 1:
-        node = names[0]
-    stats = [host.stat(FOLDER), host.stat(f"{FOLDER}/{node}")] if node in names else [None]
-    return f"{FOLDER}/{node}" if all(each and each.is_trusted for each in stats) else None
+def recorded_nodes(host: Host) -> list[str]:
+    """Return the NodeNames for which the Prolog has run, in folders that only root can write."""
+    if not host.is_trusted(FOLDER):
+        return []
+    return [name for name in host.folders(FOLDER) or () if host.is_trusted(f"{FOLDER}/{name}")]
 
 
-def read_record(host: Host, folder: str, name: str) -> Record | None:
-    stat = host.stat(path := f"{folder}/{name}")
-    record = parse_record(host.text(path) or "") if stat and stat.is_trusted else None
-    if stat and record:
+def latest_record(host: Host, node: str) -> Record | None:
+    """Return the record of the node's newest job, which may have ended."""
+    return _read(host, f"{FOLDER}/{node}.latest")
+
+
+def read_record(host: Host, node: str, cgroup_name: str) -> Record | None:
+    """Return the record of the job whose cgroup is named `job_7` or by a SLUID."""
+    return _read(host, _path_of(node, cgroup_name))
+
+
+def has_record(host: Host, node: str, cgroup_name: str) -> bool:
+    return host.is_trusted(_path_of(node, cgroup_name))
+
+
+def _path_of(node: str, cgroup_name: str) -> str:
+    return f"{FOLDER}/{node}/{cgroup_name.removeprefix('job_')}"
+
+
+def _read(host: Host, path: str) -> Record | None:
+    stat = host.stat(path)
+    if not stat or not stat.is_trusted:
+        return None
+    record = parse_record(host.text(path) or "")
+    if record:
         record.age = stat.age
     return record
 
 
 def parse_record(text: str) -> Record | None:
-    values = dict(line.split("=", 1) for line in reversed(text.split("\n")) if "=" in line)
-    job, uid = number_in(values.get("job")), number_in(values.get("uid"))
+    """Return None for a record that is cut off, or of a format that this release does not know."""
+    values: dict[str, str] = {}
+    for line in text.split("\n"):
+        key, equals, value = line.partition("=")
+        if equals and key not in values:
+            values[key] = value
+    job = number_in(values.get("job"))
+    uid = number_in(values.get("uid"))
     if job is None or uid is None or "cards" not in values:
         return None
-    indices, cards = ([*filter(None, values.get(key, "").split(","))] for key in ("gpus", "cards"))
-    cpus = re.fullmatch(r"([0-9]{1,6})(?:\(x[0-9]+\))?", values.get("cpus", ""))
-    return Record(
-        str(job),
-        uid,
-        values.get("account", ""),
+    if values.get("format", "1") not in ("1", "2"):
+        return None
+    record = Record(
+        job=str(job),
+        uid=uid,
+        account=values.get("account", ""),
         # Of the partitions that a job was submitted to, Slurm puts the one that it runs in first.
-        values.get("partition", "").partition(",")[0],
-        int(cpus[1]) if cpus else None,
-        dict(zip(indices, cards if len(cards) == len(indices) else indices)),
+        partition=values.get("partition", "").partition(",")[0],
+        cpus=None,
+        gpus=_gpus(values.get("gpus", ""), values["cards"]),
+        cluster=values.get("cluster", "").lower(),
+        slurm_conf=values.get("conf", ""),
     )
+    # Slurm says `nobody` for any uid that it cannot look up.
+    if values.get("user") != "nobody":
+        record.user = values.get("user", "")
+    if cpus := _SAME_CPUS_ON_ALL_NODES.fullmatch(values.get("cpus", "")):
+        record.cpus = int(cpus[1])
+    if _SECONDS.fullmatch(values.get("uptime", "")):
+        record.uptime = float(values["uptime"])
+    return record
+
+
+def _gpus(index_list: str, card_list: str) -> dict[str, str]:
+    indices = [index for index in index_list.split(",") if index]
+    cards = [card for card in card_list.split(",") if card]
+    if len(cards) != len(indices):
+        cards = indices
+    return dict(zip(indices, cards))

@@ -1,67 +1,154 @@
-"""What this host's slurm.conf and cgroup.conf say about its jobs' cgroups and GPUs."""
+"""Chooses the slurm.conf that rules a slurmd, and reads what it says of the node's jobs."""
 
 from __future__ import annotations
 
-import contextlib
 import os
-import re
 
-from ... import hostlists
 from ...config import Config
 from ...model.local_jobs import NodeSettings
-from ..slurm_conf import NODE_KEYS, read_conf, slurmd_places
+from ..conf_file import ConfFile, read_cgroup_conf, read_slurm_conf
+from .host import number_in
+from .slurmd import SlurmdProcess
 
-_KEPT = (*NODE_KEYS, "clustername", "selecttypeparameters")
-_CGROUP_KEY = re.compile(r'(?i)\b(constrain\w+|allowedramspace|cgroupmountpoint)\s*=\s*"?([^\s"]+)')
-_NODE_GRES = re.compile(r"(?im)^\s*nodename=([^\s#]+)[^\n#]*\sgres=([^\s#]+)")
-_SHARING = re.compile(r"(?i)\b(shard|mps)\b")
+_USUAL_PLACES = (
+    "/etc/slurm/slurm.conf",
+    "/etc/slurm-llnl/slurm.conf",
+    "/usr/local/etc/slurm.conf",
+)
+# A configless slurmd links this to its cache. On a login node, sackd makes it a folder.
+_CACHE_LINK = "/run/slurm/conf"
+_SLURM_KEYS = (
+    "proctracktype",
+    "taskplugin",
+    "jobacctgathertype",
+    "prologflags",
+    "selecttype",
+    "selecttypeparameters",
+)
+_CGROUP_KEYS = (
+    "constraincores",
+    "constrainramspace",
+    "constraindevices",
+    "allowedramspace",
+    "minramspace",
+    "maxrampercent",
+)
 
 
-def read_settings(config: Config) -> tuple[NodeSettings, str | None]:
-    """With the cluster's name, which even a part of slurm.conf may give."""
-    places = [path for path in slurmd_places(config) if os.path.isfile(path)][:1]
-    values, texts = read_conf(places)
-    settings = NodeSettings(is_unreadable=bool(places) and "partitionname" not in values)
-    if "partitionname" in values:
-        settings.slurm = {key: values[key].lower() for key in _KEPT if key in values}
-    for path in places:
-        beside = os.path.join(os.path.dirname(path), "cgroup.conf")
+class SlurmdConf:
+    """One slurm.conf with the cgroup.conf beside it."""
+
+    def __init__(self, path: str, is_slurmds_word: bool) -> None:
+        self.slurm = read_slurm_conf(path)
+        self.problem = self.slurm.problem
+        """Why nothing can be said of the node's jobs, if so."""
+        if not (self.problem or self.slurm.has_partitions or is_slurmds_word):
+            self.problem = f"{path} defines no partition, so it is not the cluster's slurm.conf"
+        self.cgroup = read_cgroup_conf(os.path.join(os.path.dirname(path), "cgroup.conf"))
+
+    @property
+    def cluster(self) -> str:
+        """Slurm lowers the name that slurm.conf gives."""
+        return self.slurm.values.get("clustername", "").lower()
+
+
+class ConfChooser:
+    """Reads each slurm.conf once, however many slurmds it rules."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._root = config.local_jobs.root.rstrip("/")
+        self._read: dict[str, SlurmdConf] = {}
+
+    def named(self, path: str, process: SlurmdProcess | None = None) -> SlurmdConf:
+        """Return the file that slurmd calls `path`. If we cannot see it, no other is guessed."""
+        places = self._views_of(path)
+        if process:
+            # Only root may look into a container in this way.
+            folder = "root" if os.path.isabs(path) else "cwd"
+            inside = f"{self._root}/proc/{process.pid}/{folder}/{path.lstrip('/')}"
+            places.insert(0, inside)
+        found = _first_file(places)
+        if found:
+            return self._conf(found, is_slurmds_word=True)
+        return self._conf(os.environ.get("SLURM_CONF") or path)
+
+    def configured(self) -> SlurmdConf | None:
+        path = self._config.cli.slurm_conf
+        return self._conf(path) if path else None
+
+    def of_process(self, process: SlurmdProcess | None) -> SlurmdConf:
+        """Follow slurmd's own order: --conf-server, -f, the usual file, and a server in DNS."""
+        cache = self._cache_path()
+        if process and process.has_conf_server:
+            return self.named(cache or f"{_CACHE_LINK}/slurm.conf", process)
+        if process and process.slurm_conf:
+            return self.named(process.slurm_conf, process)
+        # The link shows that slurmd fetched its files, unless the one that runs was not told to.
+        if cache and not process:
+            return self.named(cache)
+        usual = os.environ.get("SLURM_CONF") or _first_file(self._usual_places())
+        if cache and not usual:
+            return self.named(cache, process)
+        return self._conf(usual or _USUAL_PLACES[0])
+
+    def _cache_path(self) -> str:
+        """Return the configless slurm.conf's path on the host, or nothing if there is no cache."""
+        link = self._root + _CACHE_LINK
         try:
-            pairs = [(key.lower(), value) for key, value in _CGROUP_KEY.findall(_whole(beside))]
-            settings.cgroup = {k: v if v.startswith("/") else v.lower() for k, v in pairs}
-        except (OSError, RecursionError):
-            settings.is_unreadable |= os.path.lexists(beside)
-    if _SHARING.search(values.get("grestypes", "")):
-        lines = [line for text in texts.values() for line in _NODE_GRES.findall(text)]
-        settings.whole_gpu_nodes = [names for names, gres in lines if not _SHARING.search(gres)]
-    return settings, values.get("clustername", "").lower() or None
+            return os.path.join(os.path.dirname(_CACHE_LINK), os.readlink(link), "slurm.conf")
+        except OSError:
+            return f"{_CACHE_LINK}/slurm.conf" if os.path.isfile(f"{link}/slurm.conf") else ""
+
+    def _usual_places(self) -> list[str]:
+        places = []
+        bin_dir = self._config.cli.bin_dir
+        if bin_dir and os.path.normpath(bin_dir) != "/usr/bin":
+            places.append(os.path.join(bin_dir, "../etc/slurm.conf"))
+        for place in _USUAL_PLACES:
+            places += self._views_of(place)
+        return places
+
+    def _views_of(self, path: str) -> list[str]:
+        """An agent in a container may have a file of the host's below `root`, or at its place."""
+        if not os.path.isabs(path):
+            return []
+        return [self._root + path, path]
+
+    def _conf(self, path: str, is_slurmds_word: bool = False) -> SlurmdConf:
+        if path not in self._read:
+            self._read[path] = SlurmdConf(path, is_slurmds_word)
+        return self._read[path]
 
 
-def _whole(path: str) -> str:
-    """A file's text, with what it includes and without its comments."""
-    with open(path, errors="replace") as file:
-        text = re.sub("#.*", "", file.read(1 << 20))
-    folder = os.path.dirname(path)
-    return re.sub(r"(?im)^\s*include\s+(\S+)", lambda m: _whole(os.path.join(folder, m[1])), text)
+def _first_file(paths: list[str]) -> str:
+    return next(filter(os.path.isfile, paths), "")
 
 
-def may_share_gpus(settings: NodeSettings, node: str) -> bool:
-    """Slurm tells a Prolog the same of a job with one shard as of a job with that whole card."""
-    for names in settings.whole_gpu_nodes or ():
-        with contextlib.suppress(ValueError):
-            if node in (hostlists.expand(names) if "[" in names else names.split(",")):
-                return False
-    return settings.whole_gpu_nodes is not None
+def node_settings(conf: SlurmdConf, line: dict[str, str] | None) -> NodeSettings:
+    """Return what the files say of a node. `line` has the node's own settings, if known."""
+    if conf.problem:
+        return NodeSettings(problem=conf.problem)
+    settings = NodeSettings(slurm=_lowered(conf.slurm, _SLURM_KEYS))
+    if not conf.cgroup.problem:
+        settings.cgroup = _lowered(conf.cgroup, _CGROUP_KEYS)
+    elif os.path.lexists(conf.cgroup.path):
+        settings.problem = conf.cgroup.problem
+    if not _has_shared_gres(conf.slurm.values.get("grestypes", "")):
+        settings.has_shards = False
+    elif line is not None:
+        settings.has_shards = _has_shared_gres(line.get("gres", ""))
+    if line is not None:
+        settings.real_memory_mib = number_in(line.get("realmemory"))
+        settings.reserved_memory_mib = number_in(line.get("memspeclimit")) or 0
+    return settings
 
 
-def allocated_memory(settings: NodeSettings, limit: int | None) -> int | None:
-    """What Slurm allotted to a job whose cgroup has this limit."""
-    is_scheduled = "memory" in (settings.slurm or {}).get("selecttypeparameters", "memory")
-    if limit is None or not is_scheduled or settings.constrains("constrainramspace") is False:
-        return None
-    try:
-        percent = float((settings.cgroup or {}).get("allowedramspace", 100))
-        # The kernel rounds a limit to pages, and Slurm allots whole MiB.
-        return limit if percent == 100 else round(limit * 100 / percent / (1 << 20)) << 20
-    except (ArithmeticError, ValueError):
-        return None
+def _lowered(conf: ConfFile, keys: tuple[str, ...]) -> dict[str, str]:
+    return {key: conf.values[key].lower() for key in keys if key in conf.values}
+
+
+def _has_shared_gres(gres_list: str) -> bool:
+    """Read GresTypes or a node's Gres, such as `gpu:a100:2,shard:8`."""
+    names = {gres.partition(":")[0] for gres in gres_list.lower().split(",")}
+    return "shard" in names or "mps" in names

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from ...model.local_jobs import Figures, LocalJob, summed
 from . import cgroups
-from .cgroups import Top
 from .history import Counters, History
 from .host import Host
+from .trees import CgroupTree
 
-CPU_TIME, OOM_KILLS = "cpu_used_seconds_total", "oom_kills_total"
+CPU_TIME = "cpu_used_seconds_total"
+OOM_KILLS = "oom_kills_total"
 
 
 class Counted(NamedTuple):
@@ -22,7 +23,7 @@ class Counted(NamedTuple):
 
 
 def count(counters: Counters, rises: Sequence[Figures], names: Sequence[str]) -> Figures:
-    """The totals of those that every job gave. What only some gave is kept for later."""
+    """Return the totals of those that every job gave. What only some gave is kept for later."""
     counters.add({name: sum(each.get(name, 0) for each in rises) for name in names})
     return {name: counters.totals[name] for name in summed(rises, names)}
 
@@ -30,35 +31,33 @@ def count(counters: Counters, rises: Sequence[Figures], names: Sequence[str]) ->
 def by_owner(
     node: str, tag: str, jobs: Sequence[Counted], names: Sequence[str], history: History
 ) -> Iterator[tuple[tuple[str, ...], Figures]]:
-    members: dict[tuple[str, ...], list[Counted]] = defaultdict(list)
-    for each in jobs:
-        job = each.job
-        owners = {"user": job.user, "account": job.account, "partition": job.partition}
-        members[(job.id, job.user) if tag == "job" else (owners[tag],)].append(each)
-    counters = [name for name in names if name.endswith("_total")]
-    for owner, some in sorted(members.items()):
-        sums = summed([each.job.figures for each in some], names)
+    """Yield the tags' values and the figures of each user, account, partition or job."""
+    jobs_by_owner: dict[tuple[str, ...], list[Counted]] = defaultdict(list)
+    for counted in jobs:
+        jobs_by_owner[_owner(counted.job, tag)].append(counted)
+    counter_names = [name for name in names if name.endswith("_total")]
+    for owner, own_jobs in sorted(jobs_by_owner.items()):
+        figures = [counted.job.figures for counted in own_jobs]
+        sums = summed(figures, names)
         if tag != "job":
-            rises = [each.rises for each in some]
-            sums.update(count(history.counters(node, tag, *owner), rises, counters))
+            # A tag that has just been turned on begins with all that its jobs have used so far.
+            rises = [counted.rises for counted in own_jobs] if tag in history.tags else figures
+            sums.update(count(history.counters(node, tag, *owner), rises, counter_names))
         yield owner, sums
 
 
-def of_all_jobs(host: Host, tops: Sequence[Top], own: Counters, elapsed: float) -> Figures:
-    """`cpus_used`, and the counters' rises, from the tops: so with jobs that have ended."""
-    now, each_top = host.sample.uptime, []
-    for top in tops:
-        figures: Figures = {}
-        path = top.paths.get("cpu")
-        if path and (reading := cgroups.cpu_time(host, path, top.version)):
-            amount, span = own.rise(path, reading, now, elapsed)
-            for other in cgroups.daemons_in(host, top):
-                if theirs := cgroups.cpu_time(host, other, top.version):
-                    amount -= own.rise(other, theirs, now, elapsed).amount
-            figures[CPU_TIME] = max(0, amount)
-            if elapsed:
-                figures["cpus_used"] = figures[CPU_TIME] / span
-        if path and top.version == 2 and (reading := cgroups.oom_kills(host, path)):
-            figures[OOM_KILLS] = own.rise(f"{path} oom", reading, now, 0).amount
-        each_top.append(figures)
-    return summed(each_top, ("cpus_used", CPU_TIME, OOM_KILLS))
+def _owner(job: LocalJob, tag: str) -> tuple[str, ...]:
+    if tag == "job":
+        return job.id, job.user
+    owners = {"user": job.user, "account": job.account, "partition": job.partition}
+    return (owners[tag],)
+
+
+def new_oom_kills(host: Host, trees: Sequence[CgroupTree], readings: Counters) -> float | None:
+    """Return the kills since the last sample, also in jobs that have ended. v1 counts none."""
+    kills = []
+    for tree in trees:
+        if tree.version == 2 and (reading := cgroups.oom_kills(host, tree.paths["cpu"])):
+            name = f"{tree.paths['cpu']} oom"
+            kills.append(readings.rise(name, reading, host.sample.uptime).amount)
+    return sum(kills) if len(kills) == len(trees) else None
