@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import logging
+import os
 import sys
-from typing import cast
+from typing import TextIO
 
 import click
 from msgspec.structs import replace
@@ -35,18 +36,27 @@ def collect(options: Options, format_name: str) -> None:
 @reads_slurm
 def show(options: Options) -> None:
     """Collect once, and show the cluster, and on a compute node its jobs, on one screen."""
+    with claim_stdout() as output:
+        has_failed = _show(options, output)
+    sys.exit(1 if has_failed else 0)
+
+
+def _show(options: Options, output: TextIO) -> bool:
+    """Print the screen, and return whether a section failed."""
     from rich.console import Console, Group
 
     from ..screen import screen
 
-    config, io = options.config(), options.io(uses_cache=False)
+    config = options.config_to_collect()
+    io = options.io(uses_cache=False)
     own = [name for name in defaults("show") if SECTIONS[name].scope == "node"]
-    asked = set(config.sections or ())
+    named = tuple(config.chosen_sections(defaults("collect")))
+    asked = set(named)
     is_node = asked & set(own) and (asked <= set(own) or not is_chosen_host(config, io))
     # Most hosts are no compute nodes, which is no news unless it was asked for.
     unasked = set(own) - asked
     log.addFilter(lambda record: getattr(record, "unsupported", None) not in unasked)
-    only = cast("tuple[str, ...]", options.overrides.get("sections", ()))
+    only = named if "sections" in options.overrides else ()
     # These two cost more, so they are read only at a site that collects them anyway.
     usual = (*defaults("show"), *(name for name in ("node_trouble", "limits") if name in asked))
     # What shapes the series for an agent has no bearing on what a person sees.
@@ -63,12 +73,17 @@ def show(options: Options) -> None:
         ldap=config.ldap if "ldap" in only else None,
     )
     collection = Collector(config, io).collect()
-    points, of_plugins = collection.points(), []
+    points = collection.points()
+    of_plugins = []
     if set(only) - SECTIONS.keys():
         native = {metric.measurement.name for metric in schemas.load("native").metrics}
         of_plugins = [point for point in points if point.measurement not in native]
-    Console(highlight=False).print(Group(*screen(collection.snapshot, points, only, of_plugins)))
-    sys.exit(1 if collection.failures else 0)
+    console = Console(file=output, highlight=False)
+    if output.isatty() and "COLUMNS" not in os.environ:
+        # rich asks the standard streams, which may be the plugins' pipe.
+        console.width = os.get_terminal_size(output.fileno()).columns or console.width
+    console.print(Group(*screen(collection.snapshot, points, only, of_plugins)))
+    return bool(collection.failures)
 
 
 @click.command("doctor")
@@ -81,19 +96,21 @@ def doctor(options: Options) -> None:
         # The findings say all that the collection would log.
         log.addFilter(lambda record: record.module != "collector")
     has_error = False
-    for finding in examine(options.config(), options.io(uses_cache=False)):
-        has_error |= finding.level == "error"
-        _print(f"{finding.level:8}{finding.topic}: {finding.text}")
-        if finding.fix:
-            _print(f"{'':8}fix: {finding.fix}")
+    with claim_stdout() as output:
+        for finding in examine(options.config_to_collect(), options.io(uses_cache=False)):
+            if finding.level == "error":
+                has_error = True
+            _print(f"{finding.level:8}{finding.topic}: {finding.text}", output)
+            if finding.fix:
+                _print(f"{'':8}fix: {finding.fix}", output)
     sys.exit(1 if has_error else 0)
 
 
-def _print(text: str) -> None:
+def _print(text: str, output: TextIO) -> None:
     import textwrap
 
     wrap = textwrap.TextWrapper(100, "", " " * 10, break_long_words=False, break_on_hyphens=False)
-    click.echo(wrap.fill(text))
+    click.echo(wrap.fill(text), output)
 
 
 @click.command("run")
@@ -106,7 +123,7 @@ def run(options: Options, once: bool) -> None:
     """
     from ..service.loop import Service
 
-    with Service(options.config, options.io(), once) as service:
+    with Service(options.config_to_collect, options.io(), once) as service:
         if once:
             sys.exit(0 if service.run_once() else 1)
         service.run()

@@ -11,10 +11,13 @@ import click
 from msgspec.structs import replace
 
 from ..collection import Collector
+from ..collection.collector import has_plugins
 from ..config import CLUSTERS, Config, load, path_of_cluster
+from ..config.keys import DEFAULT_SECTIONS
 from ..config.values import SchemaName
 from ..sections import SECTIONS
 from ..sources.io import DEMO, LiveIO, ReplayIO
+from .plugin_guard import guard
 from .program import log
 
 Command = Callable[..., None]
@@ -29,11 +32,18 @@ class Options(NamedTuple):
         """Reads the file, each time anew, and lays the command line over it."""
         return replace(load(self.config_path), **self.overrides)
 
+    def config_to_collect(self) -> Config:
+        """The same, for a command that runs plugins. It must have claimed stdout, if it prints."""
+        config = self.config()
+        if has_plugins(config):
+            guard.start()
+        return config
+
     def io(self, uses_cache: bool = True) -> LiveIO:
         return ReplayIO(self.replay) if self.replay else LiveIO(uses_cache)
 
     def collector(self) -> Collector:
-        return Collector(self.config(), self.io())
+        return Collector(self.config_to_collect(), self.io())
 
 
 def _debug(context: click.Context, parameter: click.Parameter, is_on: bool) -> None:
@@ -78,7 +88,11 @@ debug_option = click.option(
     "--debug", is_flag=True, expose_value=False, callback=_debug, help="Log more, with tracebacks."
 )
 SCHEMAS = get_args(SchemaName)
-_CHOICES = {"source": ("cli", "rest", "pyslurm"), "sections": tuple(SECTIONS), "schemas": SCHEMAS}
+_CHOICES = {
+    "source": ("cli", "rest", "pyslurm"),
+    "sections": (DEFAULT_SECTIONS, *SECTIONS),
+    "schemas": SCHEMAS,
+}
 
 
 def _complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
@@ -92,7 +106,7 @@ def _complete(context: click.Context, parameter: click.Parameter, typed: str) ->
 _OVERRIDES = {
     "source": ("--source", "cli|rest|pyslurm", "How to read Slurm."),
     "timeout": ("--timeout", "SECONDS", "The deadline of a collection."),
-    "sections": ("--only", "SECTION,...", f"Collect these: {', '.join(SECTIONS)}."),
+    "sections": ("--only", "SECTION,...", f"Collect these: {', '.join(_CHOICES['sections'])}."),
     "schemas": ("--schema", "NAME,...", f"Emit these sets of names: {', '.join(SCHEMAS)}."),
 }
 _OPTIONS: tuple[Callable[[Command], Command], ...] = (
@@ -116,7 +130,12 @@ def reads_slurm(function: Command) -> Command:
             raise click.UsageError("give --demo or --replay, not both")
         given = {key: rest.pop(key) for key in _OVERRIDES}
         overrides = {key: _value(key, text) for key, text in given.items() if text is not None}
-        folder = DEMO if demo else None if replay is None else Path(replay)
+        folder = None
+        if demo:
+            folder = DEMO
+        elif replay is not None:
+            # A plugin may change the working directory.
+            folder = Path(replay).absolute()
         function(options=Options(config_path, overrides, folder), **rest)
 
     for option in reversed(_OPTIONS):

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, TextIO
 import click
 
 from ..errors import CollectorError, ConfigError, unexpected
+from .plugin_guard import guard
 
 if TYPE_CHECKING:
     from ..collection import Collection, Collector
@@ -46,7 +47,7 @@ def collect_or_die(collector: Collector) -> Collection:
     Telegraf then starts a new one, and an agent that has stopped leaves none behind.
     """
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    signal.alarm(math.ceil(collector.config.timeout) + OVERTIME)
+    signal.alarm(math.ceil(collector.longest_seconds) + OVERTIME)
     try:
         return collector.collect()
     finally:
@@ -57,9 +58,9 @@ def claim_stdout() -> AbstractContextManager[TextIO]:
     """Stdout, for the values alone. Whatever a plugin prints goes to stderr from now on."""
     if sys.stdout is not sys.__stdout__:
         return nullcontext(sys.stdout)
-    descriptor = os.dup(1)
+    output = guard.private_copy(1)
     os.dup2(2, 1)
-    return open(descriptor, "w", encoding="utf-8", errors="backslashreplace")
+    return output
 
 
 def replace_closed_streams() -> None:
@@ -89,17 +90,30 @@ def run_program(
     handler.setFormatter(log_format or logging.Formatter(f"{name}: %(message)s"))
     log.addHandler(handler)
     log.setLevel(logging.INFO)
+    status = _run(command, name)
+    if guard.is_started:
+        guard.exit(status)
+    sys.exit(status)
+
+
+def _run(command: click.Command, name: str) -> int:
+    """Run the command, and return its exit status."""
     try:
         try:
             command.main(prog_name=name)
         finally:
-            sys.stdout.flush()
+            # Under the guard, this stream is the plugins'.
+            if not guard.is_started:
+                sys.stdout.flush()
+    except SystemExit as ending:
+        return int(ending.code or 0)
     except Exception as error:
         if not isinstance(error, BrokenPipeError):
             log.error("%s", _describe(error), exc_info=log.isEnabledFor(logging.DEBUG))
         # Python flushes stdout once more on the way out, which would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        sys.exit(2 if isinstance(error, ConfigError) else 1)
+        return 2 if isinstance(error, ConfigError) else 1
+    return 0
 
 
 def _describe(error: Exception) -> str:

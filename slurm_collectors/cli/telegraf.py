@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from .options import Options
 
 SIGNALS = ("SIGHUP", "SIGUSR1", "SIGUSR2")
-STDIN = 0
 
 
 def main() -> None:
@@ -63,16 +62,18 @@ def command_for(signalled: int) -> click.Command:
 
         A failed section still exits 0, or Telegraf would discard the points that report it.
         """
+        # A copy, since plugins get an empty stdin: a command of theirs would eat Telegraf's asking.
+        stdin = os.dup(0)
         with claim_stdout() as output:
-            serve(options.collector(), once, mode, output)
+            serve(options.collector(), once, mode, stdin, output)
 
-    def serve(collector: Collector, once: bool, mode: str, output: TextIO) -> None:
+    def serve(collector: Collector, once: bool, mode: str, stdin: int, output: TextIO) -> None:
         config = collector.config
         if sys.__stdin__ is None and not once:
             log.warning(
                 "stdin is closed, which is how Telegraf says stop; use --once without execd"
             )
-        for _ in [None] if once else _turns(signalled, config.interval, mode == "none"):
+        for _ in [None] if once else _turns(stdin, signalled, config.interval, mode == "none"):
             for line in influx.lines(collect_or_die(collector).points(), config):
                 # One write a line: if we are killed, Telegraf would store half a line's numbers.
                 output.write(line)
@@ -81,12 +82,12 @@ def command_for(signalled: int) -> click.Command:
     return command
 
 
-def _turns(signalled: int, interval: float, own_clock: bool) -> Iterator[None]:
+def _turns(stdin: int, signalled: int, interval: float, own_clock: bool) -> Iterator[None]:
     """Yields when a collection is due. All that fall due during one are answered by the next."""
     due: float | None = time.monotonic() + (0 if own_clock else 2 * interval)
     while True:
         timeout = None if due is None else max(0, due - time.monotonic())
-        ready = select.select([STDIN, signalled], [], [], timeout)[0]
+        ready = select.select([stdin, signalled], [], [], timeout)[0]
         if not all(os.read(pipe, 1 << 16) for pipe in ready):
             return
         if own_clock and due is not None:

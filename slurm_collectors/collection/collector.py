@@ -7,6 +7,8 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Callable, NamedTuple
 
 from msgspec import Struct
 
@@ -26,10 +28,23 @@ from ..state.cache import StateCache
 from .gathering import Gatherer
 from .series import DeadlineError, check_patterns, points_of
 
+if TYPE_CHECKING:
+    from .plugins import Plugins
+
 LEAST_TO_COMPUTE = 2.0
 TOO_SLOW = "its metrics were not computed by the deadline; raise timeout, or exclude some"
 
 log = logging.getLogger("slurm_collectors")
+
+
+class SizeLimit(NamedTuple):
+    """How much the receiver of a collection takes. Plugins give way, so that the rest arrives."""
+
+    name: str
+    """The limit in words, for a message."""
+    max_bytes: int
+    size_of: Callable[[Sequence[Point], str], int]
+    """The bytes that these points of this cluster take. Past `max_bytes` it may stop counting."""
 
 
 class Collection(Struct):
@@ -58,19 +73,24 @@ class Collector:
         answers: LiveIO | None = None,
         more_kinds: Sequence[str] = (),
         default_sections: Sequence[str] | None = None,
+        size_limit: SizeLimit | None = None,
     ) -> None:
         """`answers` is the I/O, and `more_kinds` are read whatever the config's sections.
 
         `default_sections` takes the place of those that the schemas need.
         """
-        self.config, self.answers = config, answers or LiveIO()
-        self._plugins, table, started = None, SECTIONS, time.monotonic()
-        if (installed := installed_plugins()) or config.plugins:
-            from .plugins import Plugins
+        self.config = config
+        self.answers = answers or LiveIO()
+        self._size_limit = size_limit
+        self._plugins: Plugins | None = None
+        table = SECTIONS
+        installed = installed_plugins()
+        if installed or config.plugins:
+            from . import plugins
 
-            self._plugins = Plugins(config, installed)
+            self._plugins = plugins.Plugins(config, installed, is_replay=not self.answers.is_live)
             table = {**SECTIONS, **self._plugins.sections}
-        self._spent_loading = time.monotonic() - started
+        self.longest_seconds = longest_collection(config, self._plugins is not None)
         config.check_sections(table)
         if default_sections is None:
             default_sections = [
@@ -78,7 +98,7 @@ class Collector:
             ]
         if self._plugins and "native" in config.schemas:
             default_sections = [*default_sections, *self._plugins.default_sections]
-        self.sections = list(dict.fromkeys(config.sections or default_sections))
+        self.sections = config.chosen_sections(default_sections)
         self._read = _with_followers([*self.sections, *more_kinds], table, config)
         if not self.is_chosen_host:
             self._read = [each for each in self._read if each.scope == "node"]
@@ -107,10 +127,16 @@ class Collector:
         """Whether a section reads the usage ledger."""
         return self.answers.is_live and any(each.needs_sync for each in self._read)
 
+    @property
+    def plugin_measurements(self) -> set[str]:
+        """The declared names of the measurements that plugins add."""
+        if self._plugins is None:
+            return set()
+        return {metric.measurement.name for metric in self._plugins.metrics}
+
     def collect(self, timestamp: int | None = None) -> Collection:
         timestamp = int(time.time()) if timestamp is None else timestamp
-        deadline = time.monotonic() + self.config.timeout - self._spent_loading
-        self._spent_loading = 0
+        deadline = time.monotonic() + self.config.timeout
         self.cache.load()
         snapshot = self._gatherer.gather(self._read, deadline)
         by_schema = self._compute(snapshot, timestamp, deadline)
@@ -129,11 +155,13 @@ class Collector:
         self, snapshot: Snapshot, timestamp: int, deadline: float
     ) -> dict[str, list[Point]]:
         """If the deadline passes, the costliest section fails and the rest are computed again."""
+        own_deadline = deadline + self._time_lost_to_plugins(snapshot)
         named = [(name, each) for name, schema in self._schemas.items() for each in schema.metrics]
         while True:
             # A command that hung has used the deadline up, which must not cost the other sections.
             grace = max(LEAST_TO_COMPUTE, self.config.timeout / 10)
-            until, view = max(deadline, time.monotonic() + grace), View(snapshot, self.config)
+            until = max(own_deadline, time.monotonic() + grace)
+            view = View(snapshot, self.config)
             by_schema: dict[str, list[Point]] = {name: [] for name in self._schemas}
             spent: dict[str, float] = defaultdict(float)
             try:
@@ -146,8 +174,9 @@ class Collector:
         if self._plugins and "native" in by_schema:
             until = max(deadline, time.monotonic() + grace)
             is_local = not self.is_chosen_host
+            fit = partial(self._plugins_past_the_limit, by_schema, snapshot.cluster)
             by_schema["native"] += self._plugins.points(
-                view, self.cache, timestamp, until, is_local
+                view, self.cache, timestamp, until, is_local, fit
             )
         for section, status in snapshot.health.items():
             if not status.error:
@@ -159,6 +188,28 @@ class Collector:
             if not metric.sections:
                 by_schema[name] += points_of(metric, view, self.cache, timestamp)
         return by_schema
+
+    def _time_lost_to_plugins(self, snapshot: Snapshot) -> float:
+        """Return the seconds by which plugins' sections took longer to read than all others."""
+        built_in = [0.0]
+        of_plugins = [0.0]
+        for name, status in snapshot.health.items():
+            if name in SECTIONS:
+                built_in.append(status.duration)
+            else:
+                of_plugins.append(status.duration)
+        return max(0.0, max(of_plugins) - max(built_in))
+
+    def _plugins_past_the_limit(
+        self, by_schema: dict[str, list[Point]], cluster: str, by_plugin: dict[str, list[Point]]
+    ) -> dict[str, str]:
+        """Return the cause for each plugin whose points the size limit has no room for."""
+        from .plugins import too_large
+
+        if self._size_limit is None:
+            return {}
+        built_in = [point for points in by_schema.values() for point in points]
+        return too_large(by_plugin, built_in, cluster, self._size_limit)
 
     def _withdraw(self, snapshot: Snapshot, name: str) -> None:
         for section in self._read:
@@ -200,6 +251,21 @@ class Collector:
                 unsupported = section if status.unsupported else None
                 log.warning("%s %s", section, notice, extra={"unsupported": unsupported})
             self.cache.put(key, gist)
+
+
+def has_plugins(config: Config) -> bool:
+    return bool(config.plugins or installed_plugins())
+
+
+def longest_collection(config: Config, with_plugins: bool) -> float:
+    """Return the seconds that whoever waits for a collection must allow, apart from a short grace.
+
+    The time that plugins waste is not taken from the others. At worst that is half of `timeout` for
+    an import that hangs, all of it for a section, and a tenth for a metric.
+    """
+    if with_plugins:
+        return 3 * config.timeout
+    return config.timeout
 
 
 def is_chosen_host(config: Config, io: LiveIO) -> bool:

@@ -13,7 +13,8 @@ from ..errors import SourceError
 from ..formats.prometheus import name_of
 from ..metrics.declare import Metric, Row
 from ..metrics.view import View
-from ..points import MAX_INTEGER, Fields, Measurement
+from ..model.snapshot import SectionStatus
+from ..points import MAX_INTEGER, Fields, Measurement, Point
 from ..sections import Section
 
 MAX_ROWS = 100_000
@@ -33,7 +34,11 @@ def claim_names(measurement: Measurement, taken: set[str]) -> set[str]:
 
 def checked(metric: Metric, sections: Mapping[str, Section], taken: set[str]) -> Metric:
     """Raises SourceError now for a bad declaration, and later for a bad row."""
-    declared, ended = metric.measurement, metric.ended
+    declared = metric.measurement
+    ended = metric.ended
+    helps = (declared.help, *(field.help for field in declared.fields.values()))
+    if not all(isinstance(text, str) for text in helps):
+        raise SourceError(f"the help of {declared.name}, and of each field, must be text")
     keys = (*declared.tags, *declared.fields)
     for name in (declared.name, *keys):
         if not _NAME.fullmatch(name) or name in _RESERVED or keys.count(name) > 1:
@@ -53,7 +58,7 @@ def checked(metric: Metric, sections: Mapping[str, Section], taken: set[str]) ->
         for values, fields in metric.compute(view):
             if isinstance(values, str) or len(values) != len(declared.tags):
                 raise SourceError(f"a row of {declared.name} needs a tuple for {declared.tags}")
-            tags = tuple(_text(value) for value in values)
+            tags = tuple(plain_text(value) for value in values)
             if tags in seen:
                 raise SourceError(f"{declared.name} has two rows for {tags}")
             if len(seen) >= MAX_ROWS:
@@ -75,9 +80,11 @@ def _fields(declared: Measurement, given: Mapping[str, object]) -> Fields:
         if value is None or (isinstance(value, float) and not math.isfinite(value)):
             continue
         if kind is str and isinstance(value, str):
-            fields[name] = _text(value)
+            fields[name] = plain_text(value)
         elif kind is float and isinstance(value, numbers.Real):
-            fields[name] = float(value)
+            # numpy's float32 is no float, so its NaN gets this far.
+            if math.isfinite(value):
+                fields[name] = float(value)
         elif kind is int and isinstance(value, numbers.Integral) and abs(int(value)) <= MAX_INTEGER:
             fields[name] = int(value)
         else:
@@ -85,5 +92,25 @@ def _fields(declared: Measurement, given: Mapping[str, object]) -> Fields:
     return fields
 
 
-def _text(value: object) -> str:
+def check_status(status: SectionStatus) -> None:
+    """Hold a reader's status to the types of the health point, which all sections share."""
+    for name in ("rows", "rejected"):
+        count = getattr(status, name)
+        if not isinstance(count, numbers.Integral) or not 0 <= int(count) <= MAX_INTEGER:
+            raise SourceError(f"status.{name} must be a count, of type int")
+        setattr(status, name, int(count))
+    status.partial = plain_text(status.partial or "")
+    status.error = plain_text(status.error or "")
+
+
+def check_paths(points: list[Point]) -> None:
+    """Try a metric's own `graphite_path`, which would otherwise fail while a batch is written."""
+    for point in points:
+        path_of = point.declaration.graphite_path
+        if path_of and not all(isinstance(path_of(point, name), str) for name in point.fields):
+            raise SourceError(f"the graphite_path of {point.declaration.name} must give text")
+
+
+def plain_text(value: object) -> str:
+    """Return any value as text that can be encoded, cut at MAX_TEXT characters."""
     return "" if value is None else str(value)[:MAX_TEXT].encode(errors="backslashreplace").decode()

@@ -11,6 +11,7 @@ from .. import schemas
 from ..collection import Collection, Collector
 from ..collection.series import as_points
 from ..config import Config
+from ..config.keys import DEFAULT_SECTIONS
 from ..config.outputs import MonsterOutput, PrometheusOutput
 from ..errors import ConfigError
 from ..metrics.health import OUTPUT
@@ -42,9 +43,10 @@ def collector_for(config: Config, io: LiveIO) -> Collector:
     names = dict.fromkeys(name for each in config.outputs for name in schemas_of(each, config))
     needed = [section for name in names for section in schemas.load(name, ()).sections]
     has_monster = any(isinstance(each, MonsterOutput) for each in config.outputs)
-    reads = (SECTIONS[name].datasets for name in config.sections or needed if name in SECTIONS)
+    chosen = config.chosen_sections(needed)
+    reads = (SECTIONS[name].datasets for name in chosen if name in SECTIONS)
     if has_monster and not any(Snapshot.nodes in datasets for datasets in reads):
-        if config.sections:
+        if config.sections and DEFAULT_SECTIONS not in config.sections:
             raise ConfigError("the monster output needs the section nodes; add it to sections")
         needed.append("nodes")
     union = replace(config, schemas=tuple(names) or config.schemas)
