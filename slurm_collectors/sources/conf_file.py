@@ -78,7 +78,7 @@ class ConfFile:
             if line.startswith("NodeName="):
                 self._node_lines.append(line)
             elif include := _INCLUDE.match(line):
-                self._include(include[1], depth + 1)
+                self._include(include[1], path, depth + 1)
             elif line.strip():
                 self._add_line(line, path)
 
@@ -101,7 +101,7 @@ class ConfFile:
         self._bytes_read += len(text)
         return text
 
-    def _include(self, name: str, depth: int) -> None:
+    def _include(self, name: str, parent: str, depth: int) -> None:
         if "%c" in name and "clustername" not in self.values:
             self._note(f"Include {name} stands before ClusterName, which %c needs")
         elif "*" in name:
@@ -112,8 +112,22 @@ class ConfFile:
             self._note(f"{self.path} includes more than {MAX_FILES:,} files")
         else:
             name = name.replace("%c", self.values.get("clustername", "").lower())
-            # A relative name starts at the main file's folder, also in an included file.
-            self.read(os.path.join(os.path.dirname(self.path), name), depth)
+            self._find_and_read(name, parent, depth)
+
+    def _find_and_read(self, name: str, parent: str, depth: int) -> None:
+        """Read a file that `parent` includes.
+
+        A relative name starts at the folder of `parent` up to Slurm 22.05, and at that of the main
+        file from 23.02. No file names its release, but Slurm starts only if it finds the file.
+        """
+        beside_main = os.path.join(os.path.dirname(self.path), name)
+        beside_parent = os.path.join(os.path.dirname(parent), name)
+        if not os.path.exists(beside_parent):
+            self.read(beside_main, depth)
+        elif not os.path.exists(beside_main) or os.path.samefile(beside_main, beside_parent):
+            self.read(beside_parent, depth)
+        else:
+            self._note(f"Include {name} is {beside_parent} before Slurm 23.02, then {beside_main}")
 
     def _add_line(self, line: str, path: str) -> None:
         first_pair = _PAIR.match(line)

@@ -122,12 +122,14 @@ class Cluster:
         log = self.folder / f"{name}.log"
         self.daemons[name] = Daemon(command, log, ready, {**self.env, **(env or {})}).start()
 
+    def _start_munged(self):
+        files = {"key-file": "key", "socket": "sock", "pid-file": "pid", "seed-file": "seed"}
+        options = [f"--{option}={self.folder}/munge.{end}" for option, end in files.items()]
+        self._launch("munged", ["munged", "-F", "-f", *options], self.munge_socket.exists)
+
     def _start(self):
-        folder = self.folder
         if not self.sibling:
-            files = {"key-file": "key", "socket": "sock", "pid-file": "pid", "seed-file": "seed"}
-            options = [f"--{option}={folder}/munge.{end}" for option, end in files.items()]
-            self._launch("munged", ["munged", "-F", "-f", *options], self.munge_socket.exists)
+            self._start_munged()
         if self.settings.get("AccountingStorageType", True):
             if not self.sibling:
                 self._launch("slurmdbd", ["slurmdbd", "-D"], self._slurmdbd_answers)

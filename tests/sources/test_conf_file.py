@@ -73,10 +73,15 @@ def test_an_include_is_read_in_place(read):
     assert conf.values == {"a": "more", "b": "main", "c": "main"}
 
 
-def test_an_include_starts_at_the_main_files_folder(read, tmp_path):
+@pytest.mark.parametrize(
+    ("places", "value"), [(["alpha"], "1"), (["sub/alpha"], "1"), (["alpha", "sub/alpha"], None)]
+)
+def test_a_nested_include_is_where_any_release_finds_it(read, tmp_path, places, value):
     (tmp_path / "sub").mkdir()
-    files = {"sub/first": "include %c.conf", "alpha": "A=beside", "sub/alpha": "A=below"}
-    assert read("ClusterName=Alpha\nINCLUDE sub/first.conf # x", **files).values["a"] == "beside"
+    files = {"sub/first": "include %c.conf", **dict.fromkeys(places, "A=1")}
+    conf = read("ClusterName=Alpha\nINCLUDE sub/first.conf # x", **files)
+    assert conf.values.get("a") == value
+    assert ("23.02" in conf.problem) == (value is None)
 
 
 @pytest.mark.parametrize(
