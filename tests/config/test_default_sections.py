@@ -35,7 +35,9 @@ def test_a_misspelling_is_named():
 @pytest.mark.slow
 def test_the_commands_take_it(tmp_path):
     config = write_config(tmp_path, sections=["default", "local_jobs"])
-    assert "Partitions" in run_cli("show", "--demo", "--config", config).stdout
+    screen = run_cli("show", "--demo", "--config", config).stdout
+    assert "Cluster lab: 12 nodes" in screen
+    assert "(node)" in screen
     replayed = ("--replay", RECORDINGS / "26.05", "--config", config)
     lines = run_cli("collect", "--only", "default,limits", *replayed).stdout
     assert "section=limits" in lines
