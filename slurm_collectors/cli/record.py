@@ -41,7 +41,7 @@ def command(options: Options, folder: Path, anonymize: bool) -> None:
 
 
 def _record(options: Options, folder: Path) -> int:
-    config = options.config()
+    config = options.config_to_collect()
     names = config.chosen_sections(defaults("record"))
     sections = [name for name in names if name in SECTIONS and SECTIONS[name].is_recorded]
     config = replace(

@@ -20,7 +20,7 @@ from ..sources.readers import GRACE, Context, Threads, read_all
 from ..sources.slurm_conf import local_settings
 from ..state.cache import StateCache
 from .fallback import CachedSettings, Commands
-from .visibility import apply_private_data, flag_own_view, flag_stale
+from .visibility import apply_private_data, flag_hidden_nodes, flag_own_view, flag_stale
 
 # A section's own reader gets this long even when Slurm has used up the deadline.
 LEAST_TO_READ = 1.5
@@ -158,6 +158,7 @@ class Gatherer:
         if is_filled := missing and self._has_fallback():
             theirs = self._commands.fill_in(results, missing, settings.cluster, now, deadline)
         flag_stale(results)
+        flag_hidden_nodes(results, settings, self._source_name)
         is_confirmed = (self._config.cluster or local.cluster or "").lower() == settings.cluster
         for section in (each for each in sections if each.datasets):
             is_theirs = is_filled and not set(missing).isdisjoint(section.datasets)

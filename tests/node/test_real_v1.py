@@ -1,6 +1,5 @@
 """Real jobs on a real compute node, under cgroup v1."""
 
-import pwd
 import re
 import shutil
 from functools import partial
@@ -127,10 +126,9 @@ def watched(tmp_path_factory):
 def test_the_values_are_read_back_through_each_agent_and_cost_no_rpc(watched, kind):
     node, agents, before, after = watched
     burnt = float((node.work / "task.done").read_text())
-    names = [each.pw_name for each in pwd.getpwall() if each.pw_uid == 3001] or ["3001"]
 
     def value(field):
-        tags = {"cluster": "lab", "node": node.node, "user": names[0]}
+        tags = {"cluster": "lab", "node": node.node, "user": "user1"}
         return agents[kind].wait_for(
             lambda: agents[kind].value("slurm_node_user_use", field, **tags), field
         )

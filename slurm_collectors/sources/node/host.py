@@ -98,6 +98,8 @@ class Host:
             except OSError as error:
                 self._note(path, error)
                 return None
+            except ValueError:  # The path, which a file gave us, has a NUL in it.
+                return None
             is_trusted = found.st_uid in self._trusted and not found.st_mode & 0o002
             age = round(max(0, self._now - found.st_mtime), 3)
             # A folder has a link from its parent, one from itself, and one from each below it.

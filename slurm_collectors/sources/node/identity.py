@@ -23,7 +23,8 @@ from .slurmd import SlurmdProcess, container_of, find_slurmds, nodes_with_steps
 from .trees import MAX_CGROUPS, MOUNT, CgroupTree, TreeSearch, job_names
 
 _DEFAULT_SPOOL = "/var/spool/slurmd"
-_INSTALL_PROLOG = "install the Prolog of `slurm-collectors setup prolog`"
+_SEVERAL = "this host has several slurmds, and each whose NodeName is unknown"
+_NAME_THEM = "start each slurmd with -N, or run an agent in each one's container"
 
 
 class SlurmNode(Struct):
@@ -121,29 +122,41 @@ class _Inquiry:
         return self._process_of(tree) is not None
 
     def _name_trees(self, trees: list[CgroupTree]) -> dict[str, list[CgroupTree]]:
+        if len(trees) == 1:
+            return {trees[0].node or self._only_name or self._host_name_in_doubt(): trees}
         trees_by_name: dict[str, list[CgroupTree]] = {}
+        nameless = []
         for tree in trees:
-            if tree.node:
-                name = tree.node
-            elif len(trees) == 1:
-                name = self._only_name or self._host_name_in_doubt()
+            if name := tree.node or self._name_among_several(tree, trees):
+                trees_by_name.setdefault(name, []).append(tree)
             else:
-                name = self._name_among_several(tree, trees) or self._stand_in_name(tree)
-            trees_by_name.setdefault(name, []).append(tree)
+                nameless.append(tree)
+        wanted = self._config.node_name
+        if nameless and not wanted:
+            self._doubts.append(f"{_SEVERAL} goes by the host name and a number; {_NAME_THEM}")
+            for tree in nameless:
+                checksum = zlib.crc32(tree.name.encode())
+                trees_by_name[f"{self._short_name}-{checksum:08x}"] = [tree]
+        elif nameless and wanted and wanted not in trees_by_name:
+            trees_by_name[wanted] = nameless
+            if len(nameless) > 1:
+                self._doubts.append(f"{_SEVERAL} is counted as {wanted}; {_NAME_THEM}")
         return trees_by_name
 
     def _host_name_in_doubt(self) -> str:
         self._doubts.append(
-            f"nothing tells this host's NodeName, so it goes by its host name; set node_name,"
-            f" or {_INSTALL_PROLOG}"
+            "nothing tells this host's NodeName, so it goes by its host name; set node_name,"
+            " or install the Prolog of `slurm-collectors setup prolog`"
         )
         return self._short_name
 
     def _name_among_several(self, tree: CgroupTree, trees: list[CgroupTree]) -> str:
         """Return the name of one of several trees, from its slurmd or from its jobs' records."""
         process = self._process_of(tree)
-        if process and process.node_name:
+        if process and process.node_name and not process.is_future:
             return process.node_name
+        if process and (name := self._name_on_sockets(process, self._confs.of_process(process))):
+            return name
         candidates = self._nodes_with_records_of(tree)
         # A job that spans both nodes has a record on each, but another job may tell them apart.
         for other in trees:
@@ -162,17 +175,6 @@ class _Inquiry:
                 nodes_by_job.append(nodes)
         return set.intersection(*nodes_by_job) if nodes_by_job else set()
 
-    def _stand_in_name(self, tree: CgroupTree) -> str:
-        if self._config.node_name:
-            return self._config.node_name
-        doubt = (
-            "this host has several slurmds, and one whose NodeName is unknown goes by the host"
-            " name and a number; start each slurmd with -N, or run an agent beside each"
-        )
-        if doubt not in self._doubts:
-            self._doubts.append(doubt)
-        return f"{self._short_name}-{zlib.crc32(tree.name.encode()):08x}"
-
     @cached_property
     def _only_name(self) -> str:
         """The NodeName of a host that has one slurmd, or nothing if no source has it."""
@@ -181,14 +183,29 @@ class _Inquiry:
         process = self._only_process
         if process and process.node_name and not process.is_future:
             return process.node_name
+        if name := self._name_on_sockets(process, self._main_conf):
+            return name
+        if process and process.is_future:
+            return ""
         if process and process.is_dynamic:
-            return self._short_name
-        conf = self._main_conf.slurm
-        spool = conf.values.get("slurmdspooldir", _DEFAULT_SPOOL).replace("%h", self._short_name)
-        names = list(nodes_with_steps(self._host, spool))
-        if len(names) != 1 and not (process and process.is_future):
-            names = self._names_in_slurm_conf()
+            # It is named as its host, which in a container is not ours.
+            trees = self._search.trees
+            is_contained = any(container_of(tree.name, tree.version) for tree in trees)
+            return "" if is_contained else self._short_name
+        names = self._names_in_slurm_conf()
         return names[0] if len(names) == 1 else ""
+
+    def _name_on_sockets(self, process: SlurmdProcess | None, conf: SlurmdConf) -> str:
+        """Return the NodeName on the sockets of running steps, if all have the same."""
+        spool = conf.slurm.values.get("slurmdspooldir", _DEFAULT_SPOOL)
+        spool = spool.replace("%h", self._short_name)
+        names: set[str] = set()
+        if process:
+            # Only root may look into a container in this way.
+            names = nodes_with_steps(self._host, f"/proc/{process.pid}/root{spool}")
+        if not names and len(self._search.trees) <= 1:
+            names = nodes_with_steps(self._host, spool)
+        return names.pop() if len(names) == 1 else ""
 
     def _names_in_slurm_conf(self) -> list[str]:
         """slurmd looks for its short host name, then for the full one, and then for localhost."""

@@ -44,7 +44,7 @@ class SlurmdProcess(Struct):
     node_name: str
     """-N"""
     slurm_conf: str
-    """-f"""
+    """-f, or else its $SLURM_CONF, which only root can read."""
     has_conf_server: bool
     """--conf-server, which comes before any file."""
     is_dynamic: bool
@@ -84,12 +84,16 @@ def _slurmds_among(host: Host, pids: Iterable[int]) -> Iterator[SlurmdProcess]:
             pid=pid,
             cgroups=[line.split(":", 2)[-1] for line in cgroup_lines.splitlines()],
             node_name=options.get("N", ""),
-            slurm_conf=options.get("f", ""),
+            slurm_conf=options.get("f") or _slurm_conf_variable(host, pid),
             has_conf_server="conf-server" in options,
             is_dynamic="Z" in options,
             is_future="F" in options,
             node_settings=_node_settings(options.get("conf", "")),
         )
+
+
+def _slurm_conf_variable(host: Host, pid: int) -> str:
+    return host.text(f"/proc/{pid}/environ", only=r"(?:\A|\x00)SLURM_CONF=([^\x00]*)") or ""
 
 
 def _node_settings(text: str) -> dict[str, str]:
