@@ -7,6 +7,7 @@ import grp
 import pwd
 
 from ..errors import SourceError
+from ..model.users import canonical_user
 from ..sources.readers import Context
 
 PRIMARY_KEPT_FOR = 3600
@@ -30,9 +31,12 @@ def read(context: Context) -> dict[str, list[str]]:
         except KeyError:
             unknown.append(name)
             continue
-        listed = set(entry.gr_mem)
+        # A directory that ignores case may list a member with other capitals than passwd has.
+        listed = {canonical_user(member) for member in entry.gr_mem}
         found[name] = [
-            user for user in users if user in listed or primary.get(user) == entry.gr_gid
+            user
+            for user in users
+            if canonical_user(user) in listed or primary.get(user) == entry.gr_gid
         ]
     if unknown:
         status.partial = f"this host knows no group {', '.join(unknown)}; try `getent group NAME`"

@@ -8,6 +8,7 @@ from operator import attrgetter
 from ..model.controller import Share
 from ..points import Fields, float_field, int_field
 from .declare import Row, metric
+from .grouping import association_tags
 from .view import View
 
 _FIELDS = (
@@ -18,7 +19,11 @@ _FIELDS = (
         "norm_usage", "The association's usage, as a ratio of the whole cluster's.", "ratio"
     ),
     float_field("effective_usage", "Usage as the fair-share algorithm weighs it.", "ratio"),
-    float_field("fairshare", "The fair-share factor. Fair Tree gives accounts none.", "ratio"),
+    float_field(
+        "fairshare",
+        "The fair-share factor. Accounts have none, but from a classic sshare before 25.11.",
+        "ratio",
+    ),
     float_field("level_fs", "Fair Tree's shares over usage among siblings. Absent when infinite."),
 )
 _NAMES = [field.name for field in _FIELDS]
@@ -34,9 +39,10 @@ _VALUES = attrgetter(*_NAMES)
     fold=("user", "raw_usage"),
 )
 def fairshare(view: View) -> Iterator[Row]:
-    for share in view.snapshot.shares or ():
-        if share.user:
-            yield (share.account, share.user, share.partition), _fields(view, share)
+    shares = [share for share in view.snapshot.shares or () if share.user]
+    owners = association_tags(shares)
+    for share in shares:
+        yield owners[share.account, share.user, share.partition], _fields(view, share)
 
 
 @metric(

@@ -39,7 +39,7 @@ def _rows(view: View, groups: dict[str, list[JobGroup]]) -> Iterator[Row]:
 
 @metric(
     "slurm_user",
-    "Jobs by user. One with no passwd entry goes by uid.",
+    "Jobs by user, in lower case. One with no passwd entry goes by uid.",
     tags=("user",),
     sections=("jobs",),
     fields=JOB_FIELDS,

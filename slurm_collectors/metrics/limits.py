@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ..points import float_field, present
 from .declare import Row, metric
+from .grouping import association_tags
 from .view import View
 
 
@@ -25,7 +26,10 @@ from .view import View
     fold=("user", "used"),
 )
 def limit(view: View) -> Iterator[Row]:
-    for each in view.snapshot.limits or ():
-        tags = (each.account, each.user, each.partition, each.qos, each.kind, each.resource)
+    limits = view.snapshot.limits or []
+    owners = association_tags(limits)
+    for each in limits:
+        owner = owners[each.account, each.user, each.partition]
+        tags = (*owner, each.qos, each.kind, each.resource)
         ratio = each.used / each.limit if each.limit else None
         yield tags, present(limit=each.limit, used=each.used, used_ratio=ratio)

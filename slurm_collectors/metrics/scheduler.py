@@ -102,7 +102,7 @@ _CALLS = (
 
 @metric(
     "slurm_rpc",
-    "RPCs by type.",
+    "RPCs by type. slurmctld lists 100 types, and the calls of any further one are `_other`.",
     tags=("type",),
     sections=("scheduler",),
     fields=(
@@ -128,7 +128,8 @@ def rpc(view: View) -> Iterator[Row]:
 
 @metric(
     "slurm_rpc_user",
-    "RPCs by the user who made them.",
+    "RPCs by the user who made them. slurmctld lists the first 200 users to call since its start or"
+    " `sdiag --reset`, and the calls of all later ones are `_other`.",
     tags=("user",),
     sections=("scheduler",),
     fields=_CALLS,

@@ -12,6 +12,7 @@ from ..config import Config
 from ..model.jobs import JobGroup
 from ..model.nodes import Node
 from ..model.snapshot import Snapshot
+from ..model.users import canonical_user
 from .buckets import place, state_of
 from .capacity import Capacity
 from .grouping import grouped
@@ -115,25 +116,41 @@ class View:
     def jobs_by(
         self, attribute: Literal["user", "account", "qos", "reservation", "state", "reason"]
     ) -> dict[str, list[JobGroup]]:
-        """The jobs by the value of one of JobGroup's attributes, in order of that value."""
+        """Return the jobs by the value of one of JobGroup's attributes, in order of that value.
+
+        Users are named as in the tag `user`, in lower case.
+        """
         if attribute not in self._jobs_by:
-            groups = grouped(self.jobs, attrgetter(attribute))
+            if attribute == "user":
+                groups = self._jobs_by_canonical_user()
+            else:
+                groups = grouped(self.jobs, attrgetter(attribute))
             self._jobs_by[attribute] = dict(sorted(groups.items()))
         return self._jobs_by[attribute]
 
+    def _jobs_by_canonical_user(self) -> dict[str, list[JobGroup]]:
+        groups: dict[str, list[JobGroup]] = defaultdict(list)
+        for login, jobs in self.jobs_by_login.items():
+            groups[canonical_user(login)] += jobs
+        return groups
+
+    @cached_property
+    def jobs_by_login(self) -> dict[str, list[JobGroup]]:
+        """The jobs by their user as passwd spells the name, which is how a directory knows it."""
+        return dict(sorted(grouped(self.jobs, attrgetter("user")).items()))
+
     @cached_property
     def jobs_by_group(self) -> dict[str, list[JobGroup]]:
-        by_user = self.jobs_by("user")
         return {
-            name: [group for user in members for group in by_user[user]]
+            name: [group for login in members for group in self.jobs_by_login[login]]
             for name, members in (self.snapshot.groups or {}).items()
         }
 
     @cached_property
     def jobs_by_ldap(self) -> dict[str, list[JobGroup]]:
         groups: dict[str, list[JobGroup]] = defaultdict(list)
-        for user, value in (self.snapshot.ldap or {}).items():
-            groups[value] += self.jobs_by("user")[user]
+        for login, value in (self.snapshot.ldap or {}).items():
+            groups[value] += self.jobs_by_login[login]
         return dict(sorted(groups.items()))
 
     @cached_property

@@ -9,6 +9,7 @@ from typing import Callable, NamedTuple
 from rich.console import RenderableType
 
 from ..model.snapshot import Snapshot
+from ..model.users import canonical_user
 from ..points import Point
 from .tables import Cell, Row, Rows, add_row, duration, new_table, plain
 
@@ -161,7 +162,9 @@ def _fairshare(rows: Rows, snapshot: Snapshot) -> Iterator[View]:
     cells: list[list[Cell]] = []
     for share in snapshot.shares or ():
         if share.user:
-            name = " ".join(filter(None, (share.user, share.partition and f"({share.partition})")))
+            name = canonical_user(share.user)
+            if share.partition:
+                name += f" ({share.partition})"
             depth = depths.get(share.account, 0) + 1
         else:
             name, depth = share.account, depths.get(share.parent, 0) + 1
@@ -244,7 +247,8 @@ def _usage(rows: Rows, _: Snapshot) -> Iterator[View]:
 def _job_details(_: Rows, snapshot: Snapshot) -> Iterator[View]:
     jobs = snapshot.job_details or ()
     cells: list[list[Cell]] = [
-        [str(j.id), j.user, j.partition, j.state, j.cpus, j.name] for j in jobs
+        [str(job.id), canonical_user(job.user), job.partition, job.state, job.cpus, job.name]
+        for job in jobs
     ]
     yield View(("Jobs", "user", "partition", "state", ">CPUs", "name"), cells)
 

@@ -81,8 +81,20 @@ def array_tasks(text: str) -> tuple[int, bool]:
 
 
 def user_of(name: str, uid: int) -> str:
-    """A user with no passwd entry is known by uid. Slurm 22.05 calls them all `nobody`."""
-    return str(uid) if not name or (name == "nobody" and uid not in _NOBODY_UIDS) else name
+    """Return the login as Slurm spells it, or the uid of a user with no passwd entry.
+
+    Slurm 22.05 calls all of those `nobody`.
+    """
+    if not name or (name == "nobody" and uid not in _NOBODY_UIDS):
+        return str(unsigned_id(uid))
+    return name
+
+
+def unsigned_id(printed: int) -> int:
+    """Return a uid or a gid. Before 26.05.3, squeue prints one of 2**31 or more as negative."""
+    if printed < 0:
+        return printed + 2**32
+    return printed
 
 
 @lru_cache(maxsize=8192)

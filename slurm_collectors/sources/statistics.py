@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Literal, Optional
-
-from msgspec import Struct
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
 
 from ..errors import SourceError
-from ..model.controller import Rpc, Scheduler
-from .jobs import user_of
+from ..model.controller import Scheduler
+from ..model.snapshot import SectionStatus
+from .rpc_tables import Calls, rpc_tables
 
 # Our name, slurmrestd's and pyslurm's. Why cycles ended is in a table for each scheduler.
 _NAMES = """\
@@ -78,24 +77,12 @@ def names_in(source: Literal["rest", "pyslurm"]) -> Iterator[tuple[str, str | No
             yield ours, _EXITS[ours.split("_")[0]][source] if "_exit_" in ours else None, name
 
 
-class Calls(Struct):
-    """A row of an RPC table. One with a `uid` is a user's."""
-
-    name: str
-    count: int
-    microseconds: int = 0
-    uid: Optional[int] = None
-    queued: Optional[int] = None
-    dropped: Optional[int] = None
-    cycle_last: Optional[int] = None
-    cycle_max: Optional[int] = None
-
-
 def scheduler_of(
     raw: Mapping[str, int | None],
     now: int | None,
-    calls: Iterable[Calls],
-    pending: Iterable[Calls] | None,
+    calls: Sequence[Calls],
+    pending: Sequence[Calls] | None,
+    status: SectionStatus,
 ) -> Scheduler:
     """`raw` has our names, but its durations are in microseconds."""
     given = {name: value for name, value in raw.items() if value is not None}
@@ -115,25 +102,8 @@ def scheduler_of(
     if age > 60 and "main_cycles_total" in given:
         # Whole cycles in each whole minute, as sdiag has it. pyslurm rounds otherwise.
         figures["main_cycle_rate"] = given["main_cycles_total"] // (age // 60) / 60
-    return Scheduler(figures, *_tables(list(calls), pending))
-
-
-def _tables(calls: list[Calls], pending: Iterable[Calls] | None) -> tuple[list[Rpc], list[Rpc]]:
-    types: dict[str, Rpc] = {}
-    users: dict[str, Rpc] = {}
-    # With the RPC queue off, its figures are all 0.
-    has_queue = any(row.queued or row.dropped or row.cycle_max for row in calls)
-    for row in calls:
-        if row.uid is None:
-            rpc = types.setdefault(row.name, Rpc(row.name, pending=None if pending is None else 0))
-            if has_queue:
-                rpc.queued, rpc.dropped = row.queued, row.dropped
-                rpc.cycle_last, rpc.cycle_max = row.cycle_last, row.cycle_max
-        else:
-            name = user_of(row.name, row.uid)
-            rpc = users.setdefault(name, Rpc(name))
-        rpc.calls += row.count
-        rpc.seconds += row.microseconds / 1e6
-    for row in pending or ():
-        types.setdefault(row.name, Rpc(row.name)).pending = row.count
-    return list(types.values()), list(users.values())
+    # With the RPC queue off, sdiag leaves its figures out, and here they are all 0.
+    if not any(row.queued or row.dropped or row.cycle_max for row in calls):
+        calls = [Calls(row.name, row.count, row.microseconds, row.uid) for row in calls]
+    types, users = rpc_tables(calls, pending, status)
+    return Scheduler(figures, types, users)

@@ -80,7 +80,7 @@ def awkward(tmp_path_factory):
     names = {*AWKWARD, "x" * 200 + "1", "x" * 200 + "2", "é" * 200, "é" * 199 + "e"}
     names |= {"".join(chance.choices("ab_.~%2E-\\ ,=()é", k=3)).strip() or "a" for _ in range(300)}
     pairs = {("a_b", "c"), ("a", "b_c"), ("a~b", "c"), ("a", "b~c")}
-    pairs |= {pair for name in names for pair in ((name, "u"), ("acct", name))}
+    pairs |= {pair for name in names for pair in ((name, "u"), ("acct", name.lower()))}
     rows = [f" {account}|{user}||1|0.5|0|0|0|0.5|1" for account, user in sorted(pairs)]
     folder = stage(tmp_path_factory.mktemp("awkward"), shares=rows)
     points = replay(folder, sections="fairshare", include="slurm_fairshare.fairshare")

@@ -128,8 +128,11 @@ def test_bad_answers():
     assert reading.rejected == 1
     with pytest.raises(SourceError, match="cut off"):
         parsed(row()[: -len(MARK)])
-    with pytest.raises(SourceError, match="not with a job"):
-        parsed("Invalid job format specification", row())
+    with pytest.raises(SourceError, match="not Slurm's"):
+        parsed("Invalid job format specification" + row())
+    reading = SectionStatus()
+    assert len(parse_job_details(["Invalid job format specification", row()], reading)) == 1
+    assert reading.rejected == 1
 
 
 @pytest.mark.parametrize(

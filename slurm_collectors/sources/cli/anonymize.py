@@ -15,8 +15,9 @@ from typing import Callable
 
 from msgspec.structs import replace
 
-from ...errors import ConfigError
+from ...errors import ConfigError, SourceError
 from ...model.snapshot import SectionStatus
+from ...model.users import canonical_user
 from ..io import Failure, ReplayIO, file_chunks, lines_of, write_manifest
 from ..jobs import reason_of, user_of
 from . import controller, jobs, limits, nodes, scheduler, shares
@@ -38,19 +39,32 @@ def anonymize_recording(recording: ReplayIO, folder: Path) -> None:
     answers = [name for name in manifest.answers if name.removesuffix(".txt") in _REWRITERS]
     for name in sorted(name for name in manifest.answers if name.endswith(".json")):
         log.warning("%s cannot be anonymized, and is left out", name)
-    for name in answers:
-        rewrite = _REWRITERS[name.removesuffix(".txt")]
-        rows = rewrite(lines_of(file_chunks(recording.folder / name)), names)
-        with (folder / name).open("w", encoding="utf-8") as file:
-            file.writelines(f"{_LICENSE_SERVER.sub(names.server, row)}\n" for row in rows)
     failures = {
         name: Failure("it failed when recorded", failure.unsupported)
         for name, failure in manifest.failures.items()
     }
+    for name in answers:
+        try:
+            _anonymize_answer(recording.folder / name, folder / name, names)
+        except SourceError as error:
+            log.warning("%s is left out: %s", name, error)
+            (folder / name).unlink(missing_ok=True)
+            failures[name] = Failure("it could not be read when recorded")
+    answers = [name for name in answers if name not in failures]
     host, uid = names.of("node", manifest.host.partition(".")[0]), names.uid(manifest.uid)
     write_manifest(
         folder, replace(manifest, host=host, uid=uid, answers=answers, failures=failures)
     )
+
+
+def _anonymize_answer(source: Path, target: Path, names: _StandIns) -> None:
+    """Write one answer's copy. Raises SourceError for an answer that a collection would refuse."""
+    parse = _WHOLE_ANSWER_CHECKS.get(source.stem)
+    if parse:
+        parse(lines_of(file_chunks(source)), SectionStatus())
+    rows = _REWRITERS[source.stem](lines_of(file_chunks(source)), names)
+    with target.open("w", encoding="utf-8") as file:
+        file.writelines(f"{_LICENSE_SERVER.sub(names.server, row)}\n" for row in rows)
 
 
 class _StandIns:
@@ -63,6 +77,8 @@ class _StandIns:
     def of(self, kind: str, name: str) -> str:
         if name in ("", "(null)") or (name == "root" and kind in ("user", "account")):
             return name
+        if kind == "user":
+            name = canonical_user(name)
         return f"{kind}-{self._number(kind, name)}"
 
     def uid(self, uid: int | str) -> int:
@@ -104,6 +120,9 @@ def _jobs(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
 
 def _nodes(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
     for line in nodes.node_rows(lines):
+        if line == nodes.NO_NODES:
+            yield line
+            continue
         try:
             node, (cpus, gres, state, partitions) = nodes.parse_node(line), nodes.node_parts(line)
         except ValueError:
@@ -121,16 +140,28 @@ def _nodes(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
 
 def _partitions(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
     for line in lines:
-        row = nodes.PARTITION_ROW.match(line)
+        # As in the parser, what stands before the last such key is a notice with no newline.
+        start = max(0, line.rfind("PartitionName="))
+        row = nodes.PARTITION_ROW.match(line, start)
         if row:
-            policies = "".join(policy[0] for policy in nodes.POLICY.finditer(line))
+            if start:
+                yield _shape(line[:start])
+            policies = "".join(policy[0] for policy in nodes.POLICY.finditer(line, start))
             yield f"PartitionName={row[1]} Nodes=(null) State={row[2]} TotalCPUs=0{policies}"
         elif _is_rejected(nodes.parse_partitions, line):
             yield _shape(line)
 
 
 def _local_node(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
-    for name, _, rest in (line.partition("|") for line in lines):
+    for line in filter(None, lines):
+        try:
+            nodes.parse_local_node([line], SectionStatus())
+        except SourceError:
+            # sinfo prints a row with no name for a partition that lacks the node.
+            if not line.startswith("|"):
+                yield _shape(line)
+            continue
+        name, _, rest = line.partition("|")
         yield f"{names.of('node', name)}|{rest}"
 
 
@@ -140,23 +171,32 @@ def _node_names(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
 
 def _shares(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
     for line in filter(None, lines):
-        if _is_rejected(shares.parse_shares, line):
+        row = shares.split_row(line)
+        if row is None or not _is_readable_share(row):
             yield _shape(line)
             continue
-        indented, user, rest = line.split("|", 2)
-        account = indented.lstrip(" ")
-        indent = " " * (len(indented) - len(account))
-        yield f"{indent}{names.of('account', account)}|{names.of('user', user)}|{rest}"
+        account = names.of("account", row["account"])
+        user = names.of("user", row["user"])
+        cells = (account, user, row["partition"], row["shares"], row["figures"])
+        yield row["indent"] + "|".join(cells)
+
+
+def _is_readable_share(row: re.Match[str]) -> bool:
+    try:
+        shares.share_of(row, "")
+    except ValueError:
+        return False
+    return True
 
 
 def _scheduler(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
-    for part, line in scheduler.by_part(lines):
-        row = scheduler.RPC_ROW.match(line)
-        if part == "users" and row:
-            user = names.of("user", user_of(row[1], int(row[2])))
-            yield f"\t{user} ({names.uid(row[2])}) {row[3]}"
-        elif part not in ("users", "hosts") or not line.startswith("\t"):
-            yield line
+    for line in scheduler.known_lines(lines):
+        row = scheduler.RPC_ROW.fullmatch(line.text)
+        if row and line.part == "users":
+            user = names.of("user", user_of(row["name"].rstrip(" "), int(row["id"])))
+            yield f"\t{user} ({names.uid(row['id'])}) {row['cells']}"
+        else:
+            yield scheduler.without_free_text(line)
 
 
 def _reservations(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
@@ -208,6 +248,14 @@ def _licenses(lines: Iterable[str], names: _StandIns) -> Iterator[str]:
             yield row[0] if row else _shape(line)
 
 
+# These find foreign text in ways that a rewriter of single rows would hide.
+_WHOLE_ANSWER_CHECKS: dict[str, Callable[[Iterable[str], SectionStatus], object]] = {
+    "licenses": controller.parse_licenses,
+    "limits": limits.parse_limits,
+    "local_node": nodes.parse_local_node,
+    "settings": controller.parse_config,
+    "shares": shares.parse_shares,
+}
 _REWRITERS: dict[str, Callable[[Iterable[str], _StandIns], Iterator[str]]] = {
     "daemons": lambda lines, _: iter(lines),
     "jobs": _jobs,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 _UNSET = frozenset(("", "N/A", "n/a", "n/s", "None", "NONE", "Unknown", "(null)", "UNLIMITED"))
@@ -49,17 +48,3 @@ def parse_duration(text: str) -> float:
 def names(text: str) -> tuple[str, ...]:
     """A list with commas, each name once."""
     return tuple(dict.fromkeys(name for name in text.split(",") if name not in ("", "(null)")))
-
-
-def records_in(lines: Iterable[str], start: str, later: str) -> Iterator[str]:
-    """The rows of `scontrol -o show`, each of which has `start`, then `later`.
-
-    Leaves out the further lines of a comment, which scontrol passes on as they are.
-    """
-    in_comment = False
-    for line in lines:
-        if not line.strip() or (line.startswith("No ") and line.endswith(" in the system")):
-            continue
-        if not in_comment or (line.startswith(start) and later in line):
-            in_comment = " Comment=" in line or " Extra=" in line
-            yield line

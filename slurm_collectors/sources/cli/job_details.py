@@ -19,8 +19,9 @@ from ...errors import SourceError
 from ...model.job_detail import JobDetail
 from ...model.snapshot import SectionStatus
 from ..io import Chunks, lines_of
-from ..jobs import user_of
+from ..jobs import unsigned_id, user_of
 from .cells import parse_duration, parse_int
+from .foreign import ForeignTextError
 from .jobs import SEPARATOR
 
 Opener = Callable[[str, Sequence[str]], contextlib.closing[Chunks]]
@@ -50,7 +51,8 @@ _PLAIN = (
 )
 _FREE_TEXT = ("Name", "Command", "WorkDir")
 _MARKS_PER_JOB = 2 + len(_FREE_TEXT)
-_MARK = re.compile(rf"[0-9]+({SEPARATOR}[0-9a-f]+{SEPARATOR})")
+_MARK = re.compile(rf"{SEPARATOR}[0-9a-f]{{8,}}{SEPARATOR}")
+_JOB_ID = re.compile(r"[1-9][0-9]{0,9}")
 
 ALLOCATIONS = ("scontrol", "-a", "-d", "-o", "--local", "show", "job")
 _HEAD = re.compile(r"JobId=([0-9]{1,10}) (?:\w+=\S+ )*?JobName=")
@@ -78,7 +80,7 @@ def read_job_details(open_answer: Opener, status: SectionStatus) -> list[JobDeta
 
 def parse_job_details(lines: Iterable[str], status: SectionStatus) -> list[JobDetail]:
     jobs = []
-    for cells in _records(lines):
+    for cells in _records(lines, status):
         try:
             jobs.append(_job(cells))
         except ValueError as error:
@@ -87,20 +89,31 @@ def parse_job_details(lines: Iterable[str], status: SectionStatus) -> list[JobDe
     return jobs
 
 
-def _records(lines: Iterable[str]) -> Iterator[list[str]]:
-    """The mark is learnt from the first row, so that a recording can be read too."""
-    mark, held, marks = "", [], 0
+def _records(lines: Iterable[str], status: SectionStatus) -> Iterator[list[str]]:
+    """Yield each job's cells between marks, from a row such as `17 MARK 8|2|N/A|... MARK name ...`.
+
+    The mark is learnt from the first row, so that a recording can be read too.
+    """
+    mark = ""
+    held: list[str] = []
+    marks = 0
     for line in lines:
-        if not mark:
-            found = _MARK.match(line)
-            if not found:
-                raise SourceError(f"squeue's answer starts with {line[:60]!r}, not with a job")
-            mark = found[1]
+        if not mark and (found := _MARK.search(line)):
+            mark = found[0]
+        if not held:
+            if not mark or mark not in line:
+                if line.strip():
+                    status.reject(line, "not a job")
+                continue
+            before_mark = line.partition(mark)[0]
+            if not _JOB_ID.fullmatch(before_mark):
+                raise ForeignTextError("squeue", before_mark)
         held.append(line)
         marks += line.count(mark)
         if marks >= _MARKS_PER_JOB:
             yield "\n".join(held).split(mark)
-            held, marks = [], 0
+            held = []
+            marks = 0
     if held:
         raise SourceError("squeue's answer ends in the middle of a job, so it was cut off")
 
@@ -123,9 +136,9 @@ def _job(cells: list[str]) -> JobDetail:
         array_task=int(task) if task.isdigit() else None,
         name=name,
         state=row["State"],
-        uid=int(row["UserID"]),
+        uid=unsigned_id(int(row["UserID"])),
         user=user_of(row["UserName"], int(row["UserID"])),
-        gid=int(row["GroupID"]),
+        gid=unsigned_id(int(row["GroupID"])),
         cluster=row["Cluster"],
         partition=row["Partition"],
         command="" if program == "(null)" else program,
@@ -183,6 +196,9 @@ def _entries(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
     held: list[str] = []
     for line in lines:
         head = _HEAD.match(line)
+        # After the first job's id, the same may be a user's own text.
+        if not job_id and not head and _HEAD.search(line):
+            raise ForeignTextError("scontrol", line.partition("JobName=")[0])
         if head:
             yield job_id, "\n".join(held)
             job_id, held = int(head[1]), []

@@ -28,6 +28,7 @@ from ..jobs import (
     user_of,
 )
 from .cells import parse_int
+from .foreign import ForeignTextError, is_masked
 
 # The ASCII unit, record and group separators. A field with a suffix and no width is never cut.
 SEPARATOR, _END, _JOINER = "\x1f", "\x1e", "\x1d"
@@ -37,9 +38,15 @@ _PLAIN = (*_PER_JOB, "State", "UserID", "UserName", "tres-alloc")
 _FREE_TEXT = ("Partition", "Account", "QOS", "Reservation", "Reason")
 # Free text starts only after a row's first mark, so no user can choose the token that this finds.
 _FIRST_MARK = re.compile(rf"(?:[^{SEPARATOR}]*{SEPARATOR}){{{len(_PLAIN)}}}(~[0-9a-f]{{12}})")
-# Where they are asked for, these share the first cell with the job's submit time.
-_PLACE_FIELDS = ("NodeList", "EndTime", "PriorityLong", "HetJobID", "HetJobIDSet")
+# Where they are asked for, these share the first cell with the job's submit time. A time comes
+# first, because text that has joined a row would pass for part of a hostlist.
+_PLACE_FIELDS = ("EndTime", "NodeList", "PriorityLong", "HetJobID", "HetJobIDSet")
 _PLACE = "".join(f"{field}:{_JOINER}," for field in _PLACE_FIELDS)
+# A row starts with a time. In a recording it may start with a hostlist, an end and a time.
+_TIME = "(?:[0-9]{1,10}|N/A|NONE|None|Unknown)"
+_ROW_START = re.compile(
+    rf"{_TIME}[{SEPARATOR}{_JOINER}]|[\w.,\[\]()-]*{_JOINER}{_TIME}{_JOINER}{_TIME}{SEPARATOR}"
+)
 
 # Rows with no marks, as in recordings of format 1 and anonymized ones.
 FIELDS = (
@@ -66,7 +73,11 @@ def command(with_places: bool = False, with_ended: bool = False) -> tuple[str, .
     )
 
 
+# With | for SEPARATOR and $ for _END, a row is:
+# 1798177454|1798177454|1798177454|N/A|RUNNING|3002|ann|cpu=8,mem=12000M,node=1|~9ac436526074work|
+# ~9ac436526074lab|~9ac436526074normal|~9ac436526074(null)|~9ac436526074None$~9ac436526074
 def parse_jobs(lines: Iterable[str], status: SectionStatus) -> list[JobGroup]:
+    """Return the jobs in groups that differ only in their times."""
     token, rows = _rows(lines)
     new_group = _group_reader(token)
     jobs = JobAggregator[str, str](status, new_group, parse_int)
@@ -93,18 +104,39 @@ def parse_jobs(lines: Iterable[str], status: SectionStatus) -> list[JobGroup]:
             place = None
             standing = None
             if _JOINER in submit:
-                nodes, end, *standing_cells, submit = submit.split(_JOINER)
-                place = nodes, end
-                # A recording may have only the nodes and the end.
-                if standing_cells and group.state == "running":
-                    priority, het_job_id, id_set = standing_cells
-                    standing = Standing(parse_int(priority), parse_int(het_job_id), id_set)
+                if not _ROW_START.match(row):
+                    raise ValueError("it does not start with a time")
+                submit, place, standing = _split_first_cell(submit, group.state)
             array = None if tasks == "N/A" else tasks
             jobs.add(key, array, submit, eligible, start, place, standing)
         except ValueError as error:
+            _refuse_joined_row(row, token)
             status.reject(row.replace(token, ""), error)
     status.rows += singles
     return jobs.groups()
+
+
+def _split_first_cell(cell: str, state: str) -> tuple[str, tuple[str, str], Standing | None]:
+    """Return a job's submit time, its hostlist and end, and a running one's standing."""
+    parts = cell.split(_JOINER)
+    if len(parts) == 3:
+        # A recording may have only these.
+        nodes, end, submit = parts
+        return submit, (nodes, end), None
+    end, nodes, priority, het_job_id, id_set, submit = parts
+    standing = None
+    if state == "running":
+        standing = Standing(parse_int(priority), parse_int(het_job_id), id_set)
+    return submit, (nodes, end), standing
+
+
+def _refuse_joined_row(line: str, token: str) -> None:
+    """Raise ForeignTextError for a line that holds a job, but starts with something else."""
+    if _ROW_START.match(line) or is_masked(line):
+        return
+    holds_job = token in line if token else line.count(SEPARATOR) >= len(FIELDS)
+    if holds_job:
+        raise ForeignTextError("squeue", line.partition(SEPARATOR)[0])
 
 
 def job_rows(lines: Iterable[str]) -> Iterator[str]:
@@ -115,6 +147,7 @@ def job_rows(lines: Iterable[str]) -> Iterator[str]:
         return
     escapes = {ord(SEPARATOR): "\\x1f", ord("\n"): "\\x0a"}
     for row in rows:
+        _refuse_joined_row(row, token)
         try:
             *per_job, key = row.split(SEPARATOR, len(_PER_JOB))
             per_job[0] = per_job[0].rpartition(_JOINER)[2]
@@ -126,14 +159,18 @@ def job_rows(lines: Iterable[str]) -> Iterator[str]:
 
 def _rows(lines: Iterable[str]) -> tuple[str, Iterator[str]]:
     """The token, if the answer has one, and its rows. So a recording can be read too."""
-    rest, first = iter(lines), []
+    rest = iter(lines)
+    first = []
     for line in rest:
         first.append(line)
         found = _FIRST_MARK.match(line)
         if found:
+            # Text before the answer joins this row, and may read as part of a number.
+            _refuse_joined_row(line, found[1])
             return found[1], _marked_rows(chain(first, rest), found[1])
-        if SEPARATOR in line:
+        if _ROW_START.match(line) and line.count(SEPARATOR) >= len(_PER_JOB):
             break
+        _refuse_joined_row(line, "")
     return "", _unmarked_rows(chain(first, rest))
 
 

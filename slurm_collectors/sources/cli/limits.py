@@ -8,9 +8,12 @@ from collections.abc import Iterable, Iterator
 from ...model.controller import Limit
 from ...model.snapshot import SectionStatus
 from ..tres import MIB
+from .foreign import refuse_joined_row
 
 LIMITS = ("scontrol", "-o", "show", "assoc_mgr", "flags=assoc,qos")
 
+# ClusterName=lab Account=arts UserName=ann(1001) Partition= Priority=0 ID=7 ... GrpJobs=4(1) ...
+# QOS=high(2) UsageRaw=471.968092 GrpJobs=N(0) GrpJobsAccrue=N(0) ... GrpTRES=cpu=64(8),mem=N(0) ...
 OWNER = re.compile(
     r"ClusterName=\S* Account=(.*?) UserName=(?:(.*?)\((\d+)\))? Partition=(.*?) Priority="
     r"|QOS=(.*?)\(\d+\) +UsageRaw="
@@ -32,6 +35,8 @@ _SET_LIMIT = re.compile(r"(?:^|,)(?:([^,=]+)=)?([0-9]{1,20})\(([0-9.]{1,30})\)")
 def parse_limits(lines: Iterable[str], status: SectionStatus) -> list[Limit]:
     limits: list[Limit] = []
     for line in lines:
+        refuse_joined_row(line, "ClusterName=", " GrpTRESRunMins=")
+        refuse_joined_row(line, "QOS=", " GrpTRESRunMins=")
         # The rest are headings, and the further lines of a comment.
         if not line.startswith(("ClusterName=", "QOS=")):
             continue

@@ -4,27 +4,33 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from ...errors import SourceError
-from ...model.controller import Rpc, Scheduler
+from ...model.controller import Scheduler
 from ...model.snapshot import SectionStatus
-from ..jobs import user_of
+from ..rpc_tables import Calls, rpc_tables
 from .cells import number
+from .foreign import ForeignTextError
 
 SCHEDULER = ("sdiag",)
 
+_BACKFILL_ACTIVE = (
+    "Backfilling stats (WARNING: data obtained in the middle of backfilling execution.)"
+)
 # The same label means different things under different headings.
 _HEADINGS = {
-    "Main schedule statistics": "main",
-    "Main scheduler exit": "main_exit",
+    "Main schedule statistics (microseconds):": "main",
+    "Main scheduler exit:": "main_exit",
     "Backfilling stats": "backfill",
+    _BACKFILL_ACTIVE: "backfill",
     "Backfill exit": "backfill_exit",
-    "Latency for": "",
     "Remote Procedure Call statistics by message type": "types",
     "Remote Procedure Call statistics by user": "users",
     "Pending RPC statistics": "pending",
     "Pending RPCs": "hosts",
 }
+_TABLES = ("types", "users", "pending")
 _CYCLES = {
     "Last cycle": "cycle_last_seconds",
     "Max cycle": "cycle_max_seconds",
@@ -83,65 +89,180 @@ _LABELS = {
         "Timeout (bf_max_time)": "timeout_total",
     },
 }
-RPC_ROW = re.compile(r"\t(.*?) *\( *(\d+)\) (count:.*)")
+# Jobs running:   8
+# <tab>Last cycle when: Fri Jan 15 08:00:00 2027 (1800000000)
+# Data since      Fri Jan 15 00:00:00 2027 (1799971200)
+_FIGURE = re.compile(r"(?P<tab>\t?)(?P<label>Data since(?= )|[^\t:]+(?=:)):?(?P<value>.*)")
+_NUMBER = re.compile(r" *([0-9]+)(?: microseconds)? *")
+_TIME = re.compile(r"[^()]*\(([0-9]+)\)")
+# <tab>root            (       0) count:13     ave_time:1961   total_time:25504
+RPC_ROW = re.compile(
+    r"\t(?P<name>[^\t]*)\( *(?P<id>[0-9]+)\) (?P<cells>count:[0-9]+(?: +\w+:[0-9]+)*) *"
+)
 
 
-def by_part(lines: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Each line, after our name for the heading that it is under."""
-    part = ""
-    for line in lines:
-        if not line.startswith("\t"):
-            part = next((new for start, new in _HEADINGS.items() if line.startswith(start)), part)
-        yield part, line
+class Line(NamedTuple):
+    """A line of sdiag's that we read: a heading, a figure, or a row of RPCs."""
+
+    part: str
+    """Our name for the last heading, which is empty at the start."""
+    text: str
+    figure: str = ""
+    """Our name for its figure, if it has one."""
 
 
 def parse_scheduler(lines: Iterable[str], status: SectionStatus) -> Scheduler:
+    """Return sdiag's figures and its tables of RPCs."""
     figures: dict[str, float] = {}
-    rpcs: dict[str, dict[str, Rpc]] = {"types": {}, "users": {}}
-    for part, line in by_part(lines):
+    calls: list[Calls] = []
+    pending: list[Calls] = []
+    for line in known_lines(lines):
         try:
-            if line.startswith("Backfilling stats"):
-                figures["backfill_active"] = int("WARNING" in line)
-            elif part in _LABELS:
-                figures.update(_figure(part, line.strip()))
-            elif part != "hosts" and line.startswith("\t") and not line.startswith("\tNo "):
-                _add_rpc(part, line, rpcs["users" if part == "users" else "types"])
-        except (KeyError, ValueError) as error:
-            status.reject(line, error)
+            if line.text in _HEADINGS:
+                if line.part == "backfill":
+                    figures["backfill_active"] = 1 if line.text == _BACKFILL_ACTIVE else 0
+            elif line.figure:
+                _add_figure(line, figures)
+            elif line.part == "pending":
+                pending.append(_calls(line))
+            else:
+                calls.append(_calls(line))
+        except ValueError as error:
+            status.reject(line.text, error)
     if "server_threads" not in figures:
         raise SourceError("sdiag printed no statistics")
-    types, users = (list(table.values()) for table in rpcs.values())
+    types, users = rpc_tables(calls, pending, status)
     status.rows = 1 + len(types) + len(users)
     return Scheduler(figures, types, users)
 
 
-def _figure(part: str, line: str) -> dict[str, float]:
-    label, _, text = line.replace("Data since", "Data since:").partition(":")
-    name = _LABELS[part].get(label)
-    if name is None or text.strip() == "N/A":
-        return {}
-    name = f"{part}_{name}" if part else name
-    if name.endswith("_timestamp_seconds"):
-        when = number(text.rpartition("(")[2].rstrip(")"))
-        return {name: when} if when else {}
-    value = number(text.removesuffix("microseconds").strip())
-    if name.endswith("_seconds"):
-        return {name: value / 1e6}
-    return {name: value / 60 if name == "main_cycle_rate" else value}
+def known_lines(lines: Iterable[str]) -> Iterator[Line]:
+    """Yield the headings, figures and rows of RPCs, and skip all else."""
+    part = ""
+    headings = set()
+    figures = set()
+    unread = []
+    for text in lines:
+        if text in _HEADINGS:
+            part = _HEADINGS[text]
+            if part in headings:
+                raise ForeignTextError("sdiag", text)
+            headings.add(part)
+            yield Line(part, text)
+        elif _ends_in_heading_or_row(part, text):
+            raise ForeignTextError("sdiag", text)
+        elif figure := _figure_name(part, text):
+            line = Line(part, text, figure)
+            if _NUMBER.fullmatch(_value_of(line)) or _TIME.fullmatch(_value_of(line)):
+                figures.add(figure)
+            else:
+                unread.append(text)
+            yield line
+        elif part in _TABLES and text.startswith("\t") and ") count:" in text:
+            yield Line(part, text)
+        else:
+            unread.append(text)
+    _refuse_joined_figures(unread, figures)
 
 
-def _add_rpc(part: str, line: str, table: dict[str, Rpc]) -> None:
-    row = RPC_ROW.match(line)
-    if not row:
-        raise ValueError("not a row of RPC statistics")
-    name = user_of(row[1], int(row[2])) if part == "users" else row[1]
-    cells = {key: number(value) for key, value in re.findall(r"(\w+):(\d+)", row[3])}
-    if part == "pending":
-        table.setdefault(name, Rpc(name)).pending = cells["count"]
+def _refuse_joined_figures(unread: list[str], figures: set[str]) -> None:
+    """Raise ForeignTextError if a figure under no heading is missing, and is inside a line."""
+    # Only a figure's absence tells its line with text before it from a notice that quotes it.
+    for label, figure in _LABELS[""].items():
+        if figure not in figures:
+            for text in unread:
+                if f"{label}:" in text[1:] or f"{label}  " in text[1:]:
+                    raise ForeignTextError("sdiag", text)
+
+
+def _figure_name(part: str, text: str) -> str:
+    """Return our name for the figure on a line, or else the empty string."""
+    found = _FIGURE.fullmatch(text)
+    if found is None:
+        return ""
+    # Only the figures under a heading are indented.
+    if not found["tab"]:
+        return _LABELS[""].get(found["label"], "")
+    if part and found["label"] in _LABELS.get(part, {}):
+        return f"{part}_{_LABELS[part][found['label']]}"
+    return ""
+
+
+def _ends_in_heading_or_row(part: str, text: str) -> bool:
+    """Return whether a line is one of sdiag's with other text before it."""
+    if text.endswith(tuple(_HEADINGS)):
+        return True
+    last_tab = text.rfind("\t")
+    if last_tab <= 0:
+        return False
+    row = text[last_tab:]
+    return bool(_figure_name(part, row) or RPC_ROW.fullmatch(row))
+
+
+def without_free_text(line: Line) -> str:
+    """Return a line that reads the same, and holds nothing but sdiag's own words and numbers."""
+    if line.text in _HEADINGS or RPC_ROW.fullmatch(line.text):
+        return line.text
+    if not line.figure:
+        return "\t? (?) count:?"
+    value = _value_of(line)
+    if value.strip() == "N/A" or _NUMBER.fullmatch(value):
+        return line.text
+    label = line.text.removesuffix(value)
+    time = _TIME.fullmatch(value)
+    return f"{label} ({time[1]})" if time else f"{label} ?"
+
+
+def _value_of(line: Line) -> str:
+    """Return the text after a figure's label."""
+    found = _FIGURE.fullmatch(line.text)
+    assert found
+    return found["value"]
+
+
+def _add_figure(line: Line, figures: dict[str, float]) -> None:
+    """Add a line's figure in our units, unless Slurm has none. Raises ValueError if unreadable."""
+    name = line.figure
+    text = _value_of(line)
+    if text.strip() == "N/A":
         return
-    calls, seconds = cells["count"], cells["total_time"] / 1e6
-    rpc = table.setdefault(name, Rpc(name, pending=0 if part == "types" else None))
-    rpc.calls += calls
-    rpc.seconds += seconds
-    rpc.queued, rpc.dropped = cells.get("queued"), cells.get("dropped")
-    rpc.cycle_last, rpc.cycle_max = cells.get("cycle_last"), cells.get("cycle_max")
+    is_time = name.endswith("_timestamp_seconds")
+    found = _TIME.fullmatch(text) if is_time else _NUMBER.fullmatch(text)
+    if found is None:
+        raise ValueError("not a figure of sdiag")
+    if name in figures:
+        # sdiag gives each figure once, and nothing tells which of the two is its own.
+        raise ForeignTextError("sdiag", line.text)
+    value = number(found[1])
+    if is_time:
+        if value:
+            figures[name] = value
+    elif name.endswith("_seconds"):
+        figures[name] = value / 1e6
+    elif name == "main_cycle_rate":
+        figures[name] = value / 60
+    else:
+        figures[name] = value
+
+
+def _calls(line: Line) -> Calls:
+    """Return a row of an RPC table. Raises ValueError if it is unreadable."""
+    row = RPC_ROW.fullmatch(line.text)
+    if row is None:
+        raise ValueError("not a row of RPC statistics")
+    cells = {}
+    for cell in row["cells"].split():
+        key, _, value = cell.partition(":")
+        cells[key] = number(value)
+    if line.part != "pending" and "total_time" not in cells:
+        raise ValueError("a row of RPC statistics with no total_time")
+    return Calls(
+        name=row["name"].rstrip(" "),
+        count=cells["count"],
+        microseconds=cells.get("total_time", 0),
+        uid=number(row["id"]) if line.part == "users" else None,
+        queued=cells.get("queued"),
+        dropped=cells.get("dropped"),
+        cycle_last=cells.get("cycle_last"),
+        cycle_max=cells.get("cycle_max"),
+    )

@@ -2,40 +2,106 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from ...model.controller import Share, inherit_shares
 from ...model.snapshot import SectionStatus
 from .cells import parse_float, parse_int
+from .foreign import ForeignTextError, is_masked
 
 _FIELDS = "Account,User,Partition,RawShares,NormShares,RawUsage,NormUsage,EffectvUsage,FairShare"
 # Without -m, the associations of one user in several partitions are folded into one row.
 SHARES = ("sshare", "-a", "-m", "-n", "-P", "-o", f"{_FIELDS},LevelFS")
 
+# root||||0.000000|7492||1.000000||
+#  arts|||40|0.396040|235|0.031496|0.031496||12.574257
+#   arts|user4|gpu|3|0.750000|235|0.031496|1.000000|0.833333|0.750000
+_ROW = re.compile(
+    r"(?P<indent> *)(?P<account>[^ ].*?)\|(?P<user>[^|]*)\|(?P<partition>[^|]*)"
+    r"\|(?P<shares>[^|]*)\|(?P<figures>[^|]*\|(?P<usage>[^|]*)(?:\|[^|]*){4})"
+)
+
+
+def split_row(line: str) -> re.Match[str] | None:
+    """Return the parts of a line that has the shape of a row, or None for any other line."""
+    # More than Slurm's longest names, and it keeps the search short.
+    if len(line) > 4096 or is_masked(line):
+        return None
+    row = _ROW.fullmatch(line)
+    # One of the two is enough, so that a row with one unreadable figure is still known as a row.
+    if row and (row["shares"].isdecimal() or row["usage"].isdecimal()):
+        return row
+    return None
+
 
 def parse_shares(lines: Iterable[str], status: SectionStatus) -> list[Share]:
-    shares, inheriting = [], []
-    # The account at each depth above this row. Depth is the number of leading spaces.
-    ancestors: dict[int, str] = {}
+    """Return each association. An account's parent is the account above it with less indent."""
+    shares = []
+    inheriting = []
+    tree = _Tree()
     for line in filter(None, lines):
-        depth = len(line) - len(line.lstrip(" "))
-        account, *cells = line[depth:].split("|")
-        if cells and not cells[0]:
-            ancestors = {level: name for level, name in ancestors.items() if level < depth}
-            ancestors[depth] = account
+        row = split_row(line)
+        if row is None:
+            status.reject(line, "not a row of sshare")
+            continue
+        # An account with an unreadable figure is still the parent of those below it.
+        parent = tree.add(row)
         try:
-            user, partition, raw_shares, *figures = cells
-            norm, usage, norm_usage, effective, fairshare, level_fs = map(parse_float, figures)
-            raw = None if raw_shares == "parent" else parse_int(raw_shares)
+            share = share_of(row, parent)
         except ValueError as error:
             status.reject(line, error)
             continue
-        parent = "" if user else ancestors.get(depth - 1, "")
-        numbers = (raw, norm, usage, norm_usage, effective, fairshare, level_fs)
-        share = Share(account, user, partition, parent, *numbers)
         shares.append(share)
-        if raw_shares == "parent":
+        if row["shares"] == "parent":
             inheriting.append(share)
     inherit_shares(shares, inheriting)
     status.rows = len(shares)
     return shares
+
+
+def share_of(row: re.Match[str], parent: str) -> Share:
+    """Return a row's association. Raises ValueError if it is unreadable."""
+    if "|" in row["account"]:
+        raise ValueError("it has more fields than sshare was asked for")
+    raw_shares = None
+    if row["shares"] != "parent":
+        raw_shares = parse_int(row["shares"])
+    figures = [parse_float(cell) for cell in row["figures"].split("|")]
+    return Share(row["account"], row["user"], row["partition"], parent, raw_shares, *figures)
+
+
+class _Tree:
+    """The accounts so far, which give a row its parent and show where text has joined a row."""
+
+    def __init__(self) -> None:
+        self._account_at_depth: dict[int, str] = {}
+        self._accounts: set[str] = set()
+
+    def add(self, row: re.Match[str]) -> str:
+        """Return the parent of an account's row. That of root or of a user is empty."""
+        if self._is_joined(row):
+            raise ForeignTextError("sshare", row.string)
+        if row["user"]:
+            return ""
+        depth = len(row["indent"])
+        above = {level: name for level, name in self._account_at_depth.items() if level < depth}
+        self._account_at_depth = {**above, depth: row["account"]}
+        self._accounts.add(row["account"])
+        return above.get(depth - 1, "")
+
+    def _is_joined(self, row: re.Match[str]) -> bool:
+        account = row["account"]
+        if not row["shares"]:
+            # Only the root of the tree has no shares.
+            return bool(row["indent"]) or account != "root" or bool(row["user"])
+        if "root" not in self._accounts:
+            # Under PrivateData a user gets rows without their tree, and the section is partial.
+            return False
+        if not row["indent"]:
+            # Every row below root is indented, so text before it ends up before a space.
+            return " " in account
+        if row["user"] and account not in self._accounts:
+            # A user's account has a row of its own, so one of the two names has been changed.
+            return " " in account or any(name.endswith(f" {account}") for name in self._accounts)
+        return False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, Optional, TypeVar, Union
 
 from msgspec import UNSET, Raw, Struct, UnsetType
@@ -17,8 +18,9 @@ from .. import gres
 from ..jobs import JobAggregator, JobWords, Standing, group_of
 from ..json_rows import decode_rows
 from ..nodes import partition_from, split_state
+from ..rpc_tables import Calls
 from ..slurm_conf import hidden_from, settings_from
-from ..statistics import Calls, names_in, scheduler_of
+from ..statistics import names_in, scheduler_of
 from ..tres import MIB, amount, resources
 
 T = TypeVar("T")
@@ -246,12 +248,13 @@ _QUEUE = ("queued", "dropped", "cycle_last", "cycle_max")
 
 
 def parse_scheduler(rows: Iterable[Raw], status: SectionStatus) -> Scheduler:
-    scheduler = only(decode_rows(rows, dict[str, Any], _scheduler, status), status)
+    build = partial(_scheduler, status)
+    scheduler = only(decode_rows(rows, dict[str, Any], build, status), status)
     status.rows = 1 + len(scheduler.rpc_types) + len(scheduler.rpc_users)
     return scheduler
 
 
-def _scheduler(row: dict[str, Any]) -> Scheduler:
+def _scheduler(status: SectionStatus, row: dict[str, Any]) -> Scheduler:
     raw = {
         ours: int((row[table] if table else row)[name]) for ours, table, name in names_in("pyslurm")
     }
@@ -264,4 +267,4 @@ def _scheduler(row: dict[str, Any]) -> Scheduler:
         for name, each in row["rpcs_by_user"].items()
     ]
     pending = [Calls(name, each["count"]) for name, each in row["rpcs_pending"].items()]
-    return scheduler_of(raw, row["request_time"], calls, pending)
+    return scheduler_of(raw, row["request_time"], calls, pending, status)

@@ -22,7 +22,7 @@ from ..daemons import parse_daemons, survey
 from ..io import Chunks, LiveIO, lines_of
 from ..readers import Bound, Patience, bind, read_all
 from ..remembered import remembered
-from . import controller, daemons, job_details, jobs, nodes, scheduler
+from . import controller, daemons, job_details, jobs, membership, nodes, scheduler
 from .decode import Envelope, member
 from .session import Session
 from .settings import fetch_settings
@@ -120,10 +120,9 @@ class RestSource:
             raise SourceError(status.partial)
         with self._open(session, "local_partitions", "partitions") as members:
             partitions = nodes.parse_partitions(members, status)
+            node = membership.with_true_partitions(found[0], members)
         status.rows = 1
-        return LocalNode(
-            found[0], [each for each in partitions if each.name in found[0].partitions]
-        )
+        return LocalNode(node, [each for each in partitions if each.name in node.partitions])
 
     def _settings(self, session: Session) -> Settings:
         def ask() -> Chunks:

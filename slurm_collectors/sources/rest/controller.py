@@ -10,6 +10,10 @@ from ..tres import resources
 from .decode import Envelope, Number, Text, Words, member, parse_float, parse_int, rows, words
 
 _USE_PARENT = 0x7FFFFFFF
+_NO_FACTORS = (
+    "slurmrestd gives every user a fair-share factor of 0, so the factors are left out; before"
+    " Slurm 25.11 it has none under NO_FAIR_TREE or DEPTH_OBLIVIOUS, where `source: cli` has them"
+)
 
 
 class _FairShare(Struct):
@@ -53,7 +57,28 @@ def parse_shares(members: Envelope, status: SectionStatus) -> list[Share]:
     for share in inheriting:
         share.raw_shares = share.level_fs = None
     inherit_shares(shares, inheriting)
+    _drop_unset_figures(shares, status)
     return shares
+
+
+def _drop_unset_figures(shares: list[Share], status: SectionStatus) -> None:
+    """Take out the zeros that stand for figures which the controller has not worked out.
+
+    Before v0.0.45 no answer names the algorithm, but the figures do. Only Fair Tree has a level,
+    and it is above 0 for any association with shares. Under either algorithm, so is the factor.
+    """
+    with_shares = [share for share in shares if share.norm_shares]
+    levels = {share.level_fs for share in with_shares}
+    if levels - {None} == {0}:
+        for share in shares:
+            share.level_fs = None
+    users = [share for share in shares if share.user]
+    has_user_with_shares = any(share.user for share in with_shares)
+    if has_user_with_shares and all(share.fairshare == 0 for share in users):
+        # We cannot work it out as sshare does, since FairShareDampeningFactor is not served.
+        for share in users:
+            share.fairshare = None
+        status.partial = status.partial or _NO_FACTORS
 
 
 def _share(row: _Share) -> Share:

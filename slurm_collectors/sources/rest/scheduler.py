@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from ...model.controller import Scheduler
 from ...model.snapshot import SectionStatus
-from ..statistics import Calls, names_in, scheduler_of
+from ..rpc_tables import Calls
+from ..statistics import names_in, scheduler_of
 from .decode import Envelope, Number, Text, member, parse_int, rows
 
 
@@ -46,6 +47,7 @@ def parse_scheduler(members: Envelope, status: SectionStatus) -> Scheduler:
         _figure(statistics, "req_time"),
         table_of("rpcs_by_message_type") + table_of("rpcs_by_user"),
         table_of("pending_rpcs") if "pending_rpcs" in statistics else None,
+        status,
     )
     status.rows = 1 + len(scheduler.rpc_types) + len(scheduler.rpc_users)
     return scheduler

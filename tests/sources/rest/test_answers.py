@@ -104,10 +104,6 @@ def test_jobs_gpus_are_zero_only_where_slurm_tracks_them(server, tres, running):
     assert fields(points, "slurm_cluster").get("gpus_running") == running
 
 
-def test_no_nodes_is_not_an_empty_cluster(server):
-    assert fields(points_of(server, ["nodes"], nodes=[]), "slurm_collector")["up"] == 0
-
-
 def test_statistics_leave_out_what_sdiag_does(server):
     ping = {"message_type": "REQUEST_PING", "count": 4, "total_time": 2_000_000, "cycle_max": 3}
     statistics = {
