@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Annotated, NamedTuple, Optional, Union
+from typing import Annotated, ClassVar, NamedTuple, Optional, Union
 
 from .values import Block, option
 
@@ -25,6 +25,9 @@ class Price(NamedTuple):
 
 
 class Rate(Block, frozen=True):
+    NEVER_BLANK: ClassVar[tuple[str, ...]] = RESOURCES
+    """A price that was left blank must not pass for one that was left out."""
+
     since: Annotated[Optional[str], option("The first day that it applies to, as YYYY-MM-DD.")] = (
         None
     )

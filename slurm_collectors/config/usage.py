@@ -27,7 +27,7 @@ class UsageConfig(Block, frozen=True):
         tuple[Rate, ...], option("Prices, for `cost`: one [entry](#rates), or a list.")
     ] = ()
     currency: Annotated[
-        Optional[str], option("What `usage review` calls the money, such as `EUR`.")
+        Optional[str], option("The money of the rates, such as `EUR`. Reports warn if it changes.")
     ] = None
 
     def check(self) -> None:

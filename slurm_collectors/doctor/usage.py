@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from datetime import date
 
 from msgspec.structs import replace
 
@@ -13,9 +14,9 @@ from ..model.nodes import UNTYPED
 from ..model.snapshot import Snapshot
 from ..model.usage import HOUR, Usage
 from ..sources.cli.accounting import Accounting
-from ..usage import guards, ledger
+from ..usage import guards, ledger, wording
 from ..usage.days import Calendar
-from ..usage.records import Header
+from ..usage.records import Header, PurgedDay, RunningJob
 from ..usage.totals import STALE_AFTER
 from .finding import Examination, Finding, ok, warning
 from .nodes import shared_gres
@@ -31,11 +32,15 @@ def checks(examination: Examination) -> Iterator[Finding]:
         return
     header = usage = None
     qos: set[str] = set()
+    purged_days: dict[date, PurgedDay] = {}
+    runaways: list[RunningJob] = []
     try:
         with ledger.reading(config.state_dir) as book:
             book.check()
             header, usage = book.header(), book.published()
             qos = {name.lower() for (name,) in book.sums(["qos"])}
+            purged_days = book.purged_days()
+            runaways = book.runaways().jobs
         guards.check_cluster(config, header, snapshot.settings.cluster)
         guards.calendar_of(config, header, snapshot.time)
     except ledger.NeverSyncedError:
@@ -45,6 +50,12 @@ def checks(examination: Examination) -> Iterator[Finding]:
         yield Finding("error" if TOPIC in snapshot.health else "warning", TOPIC, str(error))
     else:
         yield _age(header, snapshot.time)
+        if header and runaways:
+            text = wording.runaway_warning(runaways, Calendar(header.timezone))
+            yield warning(TOPIC, text, wording.FIX_RUNAWAYS)
+        if any(mark.missing_cpu_seconds != 0 for mark in purged_days.values()):
+            fix = "if the jobs were archived, `sacctmgr archive load`, then `usage sync --since`"
+            yield warning(TOPIC, wording.purge_warning(purged_days), fix)
     if usage and not usage.gpus_known:
         fix = "add gres/gpu, and gres/gpu:TYPE for each type, to AccountingStorageTRES"
         yield warning(TOPIC, "GPU-hours are unknown: accounting tracks no GPUs", fix)

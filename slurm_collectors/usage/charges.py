@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Callable, NamedTuple
 
 from ..model.usage import DETAILS, KEYS, MEASURES, OUTCOMES
+from ..model.users import canonical_user
 from .records import Charge, Rows, Weights
 
 _CPU, _GPU, _WEIGHTED, _STARTED, _WAIT = range(5)
@@ -85,13 +86,18 @@ def merge(
 
 
 def merge_totals(
-    old_rows: Rows, new: list[Charge], weights: Sequence[Weights], was_read_ahead: bool
+    old_rows: Rows,
+    new: list[Charge],
+    weights: Sequence[Weights],
+    was_read_ahead: bool,
 ) -> Merged:
     """For a day that has only totals: no row falls, unless the fall has a plain cause."""
-    rows, rest = rows_of(new, weights), {}
+    rows = rows_of(new, weights)
     fresh = {key: row for key, row in rows.items() if key not in old_rows}
+    rest: Rows = {}
     for key, excess in _excess(old_rows, rows).items():
-        was, now = old_rows[key], rows.get(key, _zeros())
+        was = old_rows[key]
+        now = rows.get(key, _zeros())
         lacks_ends = any(excess[at] for at in _ENDED.values())
         has_ended = not excess[_STARTED] and _unfinished(now) < _unfinished(was)
         is_corrected = not lacks_ends and (has_ended or was_read_ahead)
@@ -104,6 +110,31 @@ def merge_totals(
     return Merged(_sum(rows, rest), new, bool(rest))
 
 
+def without(rows: Rows, wrong: list[Charge], weights: Sequence[Weights]) -> Rows:
+    """Return the rows less these charges. A row that cannot have had them stays as it is."""
+    result = dict(rows)
+    for key, amounts in rows_of(wrong, weights).items():
+        row = rows.get(key)
+        if row and row[_CPU] >= amounts[_CPU] and row[_GPU] >= amounts[_GPU]:
+            result[key] = [max(0, had - amount) for had, amount in zip(row, amounts)]
+    return result
+
+
+def by_person(rows: Rows) -> Rows:
+    """Return the rows with the spellings of each user's name added together."""
+    result: Rows = {}
+    for key, row in rows.items():
+        person = _with_canonical_user(key)
+        if person in result:
+            row = [a + b for a, b in zip(result[person], row)]
+        result[person] = row
+    return result
+
+
+def _with_canonical_user(key: tuple[str, ...]) -> tuple[str, ...]:
+    return (*key[:_USER], canonical_user(key[_USER]), *key[_USER + 1 :])
+
+
 def keep_cpu_time(old_rows: Rows, rows: Rows) -> None:
     """slurmdbd purges steps long before their jobs, and the CPU time is in the steps."""
     for key in old_rows.keys() & rows.keys():
@@ -114,7 +145,8 @@ def keep_cpu_time(old_rows: Rows, rows: Rows) -> None:
 
 
 def hours_of(rows: Rows) -> Rows:
-    return {key: row[:_WEIGHTED] for key, row in rows.items() if any(row[:_WEIGHTED])}
+    """Return the CPU-seconds and GPU-seconds of the rows that have any."""
+    return {key: row[:_WEIGHTED] for key, row in by_person(rows).items() if any(row[:_WEIGHTED])}
 
 
 def falls(was: Rows, now: Rows) -> bool:
@@ -132,7 +164,7 @@ def _billed(charges: list[Charge], records: set[tuple[str, str]]) -> dict[object
     for each in charges:
         if each.seconds and (each.id, each.submit) in records:
             held = each.cpus, each.gpus, each.billing, each.memory_mib, each.shards
-            seconds[each.owner, held] += each.seconds
+            seconds[_with_canonical_user(each.owner), held] += each.seconds
     return dict(seconds)
 
 
@@ -156,7 +188,7 @@ def _is_alias(key: tuple[str, ...], other: tuple[str, ...]) -> bool:
         a == b
         or (at == _USER and (a.isdecimal() or b.isdecimal()))
         or (at == _QOS and not (a and b))
-        for at, (a, b) in enumerate(zip(key, other))
+        for at, (a, b) in enumerate(zip(_with_canonical_user(key), _with_canonical_user(other)))
     )
 
 

@@ -89,6 +89,8 @@ class Controller(NamedTuple):
     shards_known: bool
     nodes: list[Node] | None
     nodes_error: str
+    shows_every_job: bool = False
+    """Whether squeue does, to this user."""
 
 
 def ask_controller(config: Config) -> Controller:
@@ -119,6 +121,7 @@ def ask_controller(config: Config) -> Controller:
         tracks_shards or "shard" not in (settings.gres_types or ()),
         snapshot.nodes,
         error,
+        "jobs" not in settings.hidden,
     )
 
 

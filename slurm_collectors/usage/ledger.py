@@ -15,6 +15,7 @@ import msgspec
 from .. import state
 from ..errors import StateError
 from ..model.usage import KEYS, MEASURES, Usage
+from ..model.users import canonical_user
 from . import lock, tables, waits
 from .records import (
     Capacity,
@@ -82,6 +83,7 @@ class Ledger:
         self._sql = connection
         self._format = tables.format_of(connection)
         self._tables = tables.tables_of(self._format)
+        connection.create_function("canonical_user", 1, canonical_user)
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
@@ -101,7 +103,8 @@ class Ledger:
         return self._document(Header)
 
     def opening(self) -> Opening | None:
-        return self._document(Opening)
+        opening = self._document(Opening)
+        return opening.by_person() if opening else None
 
     def published(self) -> Usage | None:
         return self._document(Usage)

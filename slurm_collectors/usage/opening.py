@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import logging
 import re
 import time
 from datetime import date
@@ -31,6 +32,8 @@ _EXAMPLE = "name= alice , gpu_hours= 1.0, gpu_tres_hours= 209.1"
 _NUMBER = re.compile(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?", re.IGNORECASE)
 MAX_HOURS = 1e15
 
+log = logging.getLogger(__name__)
+
 
 def import_balance(config: Config, folder: Path, through: date) -> tuple[Opening, Opening | None]:
     """Stores the balance in place of any earlier one, and returns both."""
@@ -45,7 +48,7 @@ def import_balance(config: Config, folder: Path, through: date) -> tuple[Opening
                 " copy it again while the old tool is not writing it"
             )
     cluster, now = guards.own_cluster(config), int(time.time())
-    opening = Opening(through, totals, of_day, cluster)
+    opening = Opening(through, totals, of_day, cluster).by_person()
     with updating(config.state_dir, wait=True) as ledger:
         assert ledger
         header, before = ledger.header(), ledger.opening()
@@ -74,11 +77,14 @@ def read_file(path: Path) -> dict[str, Amounts]:
     delimiter = next((mark for mark in ",;\t" if re.search(rf'{mark}[\s"]*gpu_', text, re.I)), ",")
     rows = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
     found: dict[str, Amounts] = {}
+    ignored: set[str] = set()
     try:
         for row in rows:
             cells = [cell.strip() for cell in row if cell.strip()]
             if cells:
-                name, amounts = _row(cells)
+                values = _values(cells, delimiter)
+                ignored.update(values.keys() - {"name", *_MEASURES})
+                name, amounts = _row(values)
                 if name in found:
                     raise ValueError(f"{name!r} has a row already")
                 found[name] = amounts
@@ -87,26 +93,48 @@ def read_file(path: Path) -> dict[str, Amounts]:
             f"{path}, line {rows.line_num}: {error}. Nothing was imported;"
             f" a row reads like `{_EXAMPLE}`"
         ) from None
+    if ignored:
+        log.warning("%s: ignoring %s", path, ", ".join(sorted(ignored)[:10]))
     return found
 
 
-def _row(cells: list[str]) -> tuple[str, Amounts]:
+# name= alice , gpu_hours= 1.0, gpu_tres_hours= 209.1
+def _values(cells: list[str], delimiter: str) -> dict[str, str]:
+    """Return a row's values by key. An extra column may have a key of its own, or none."""
     values: dict[str, str] = {}
+    previous_key = ""
     for cell in cells:
         key, equals, value = cell.partition("=")
         key = key.strip().lower()
-        if not equals or key not in ("name", *_MEASURES):
-            raise ValueError(f"{cell[:40]!r} is not a known cell")
-        if key in values:
+        if not equals:
+            # An unquoted comma cuts a name or a number in two, which is no extra column.
+            may_be_digits = delimiter == "," and previous_key in _MEASURES and cell[0].isdigit()
+            if previous_key == "name" or may_be_digits:
+                raise ValueError(
+                    f"{cell[:40]!r} is not a known cell, and may be the rest of {previous_key};"
+                    " give an extra column a key, as in `note= 5`"
+                )
+            key = "a column with no key"
+        elif key in values and key in ("name", *_MEASURES):
             raise ValueError(f"it has {key} twice")
-        values[key] = value.strip()
+        values[key[:40]] = value.strip()
+        previous_key = key
+    return values
+
+
+def _row(values: dict[str, str]) -> tuple[str, Amounts]:
     for key in _REQUIRED:
         if not values.get(key):
             raise ValueError(f"it has no {key}")
-    name = values.pop("name")
+    name = values["name"]
     if "\ufffd" in name or not name.isprintable():
         raise ValueError(f"the name {name[:40]!r} is not plain UTF-8 text")
-    for key, value in values.items():
+    amounts = {}
+    for key, measure in _MEASURES.items():
+        value = values.get(key)
+        if value is None:
+            continue
         if not _NUMBER.fullmatch(value) or float(value) > MAX_HOURS:
             raise ValueError(f"{key} is {value[:40]!r}, which is not a number of hours")
-    return name, {_MEASURES[key]: float(value) * HOUR for key, value in values.items()}
+        amounts[measure] = float(value) * HOUR
+    return name, amounts

@@ -12,7 +12,8 @@ from typing import NamedTuple, Optional
 from msgspec import Struct, field
 
 from ..config.rates import Price
-from ..model.usage import Totals
+from ..model.usage import Amounts, Totals
+from ..model.users import canonical_user
 
 Rows = dict[tuple[str, ...], list[int]]
 """From the values of KEYS to those of MEASURES."""
@@ -49,6 +50,21 @@ class Opening(Struct):
     totals: Totals = field(name="totals")
     of_day: Totals = field(name="of_day")
     cluster: Optional[str] = field(name="cluster", default=None)
+
+    def by_person(self) -> Opening:
+        """Return the balance with the spellings of each user's name added together."""
+        return Opening(self.through, _by_person(self.totals), _by_person(self.of_day), self.cluster)
+
+
+def _by_person(totals: Totals) -> Totals:
+    if "user" not in totals:
+        return totals
+    people: dict[str, Amounts] = {}
+    for login, amounts in totals["user"].items():
+        sums = people.setdefault(canonical_user(login), {})
+        for measure, amount in amounts.items():
+            sums[measure] = sums.get(measure, 0) + amount
+    return {**totals, "user": people}
 
 
 class Charge(Struct, array_like=True, gc=False):
@@ -96,7 +112,7 @@ class Tree(Struct):
 
 class Rates(Struct):
     undated: list[tuple[str, list[Price]]] = field(name="undated", default_factory=list)
-    """The prices that name no date, from each day on which they changed."""
+    """The prices that name no date, and those folded into them, from each day of a change."""
     dated: list[Price] = field(name="dated", default_factory=list)
     repriced_from: Optional[str] = field(name="repriced_from", default=None)
     """The first day whose price was changed afterwards, by an entry with a date."""

@@ -50,12 +50,16 @@ def sorted_sums(
 
     changes = [*query.moves, *(query.prices.changes if query.prices else ())]
     spans = _spans(query.first, query.last, changes, with_months="day" not in query.by)
-    keys, conditions = {**GROUPINGS}, ["period BETWEEN ? AND ?"]
+    # The rows keep Slurm's spelling of a user, of which there may be several.
+    keys = {**GROUPINGS, "user": "canonical_user(user)"}
+    conditions = ["period BETWEEN ? AND ?"]
     if place := query.place:
         sql.create_function("place", 2, cache(lambda period, name: place(_day(period), name)))
         keys["account"] = "place(period, account)"
         conditions.append("place(period, account) IS NOT NULL")
-    conditions += (f'"{key}" IN ({", ".join("?" * len(of))})' for key, of in query.only.items())
+    for key, allowed in query.only.items():
+        column_name = keys["user"] if key == "user" else GROUPINGS[key]
+        conditions.append(f"{column_name} IN ({', '.join('?' * len(allowed))})")
     measures = [*map(column, query.measures), *["0"] * bool(query.prices)]
     sources = [(span, measures) for span in spans]
     if query.prices:

@@ -9,16 +9,20 @@ from datetime import date
 from itertools import groupby
 from typing import Callable
 
+from msgspec.structs import replace
+
 from ..config import Config
 from ..config.values import DAY
 from ..errors import ConfigError, SourceError
 from ..model.usage import HOUR
 from ..sources.cli.accounting import Accounting, TooWideError
-from . import capacity, charges, guards, layouts, prices, tree
+from . import capacity, charges, guards, layouts, repricing, runaways, tree
+from .changes import Changes
 from .days import ONE_DAY, Calendar, days_from, months_before
 from .guards import Controller, check_not_behind, is_ahead
 from .ledger import Ledger, updating
-from .records import Charge, Day, Header, Weights
+from .purges import Purge
+from .records import Charge, Day, Header, PurgedDay, Rows, Runaways, Running, RunningJob, Weights
 from .tally import Tally
 from .totals import publish
 
@@ -70,22 +74,20 @@ def sync(
         header, days = _header(ledger, cluster, calendar, now, since), ledger.days()
         last_read = max([header.synced or 0, *(about.read_at for about in days.values())])
         _set_weights(ledger, header, config.usage.weights, now, rebuild)
-        _set_rates(ledger, config, today, reprice)
-        job = _Sync(config, ledger, header, calendar, now, controller, force)
-        due = job.due(since)
-        try:
-            for count, day in enumerate(job.read(accounting, due), 1):
-                if progress:
-                    progress(day, count, len(due))
-        finally:
-            job.tell()
-        job.survey(accounting, reparent)
-        header.synced, future = now, [day for day in days if day > today]
+        repricing.store_rates(ledger, config.usage, today, reprice)
+        job = _Sync(config, ledger, accounting, header, calendar, now, controller, force)
+        days_read = job.read_all(since, progress)
+        running = job.running_jobs()
+        job.survey(reparent)
+        header.synced = now
+        future = [day for day in days if day > today]
         # Last and all at once, so that a sync that is cut short leaves the signs for the next.
         with ledger.writing():
             for day in future:
                 ledger.drop_day(day)
             ledger.put(header)
+            ledger.put(Running(running))
+            ledger.put(Runaways([each for each in running if runaways.is_suspected(each)]))
             ledger.put(publish(ledger, now, anew=rebuild or is_ahead(last_read, now)))
         if is_ahead(last_read, now):
             log.warning(
@@ -93,7 +95,7 @@ def sync(
                 " dropped, and the counters were set back to the ledger's totals",
                 *(calendar.day_of(last_read), len(future)),
             )
-        return len(due)
+        return days_read
 
 
 def _header(
@@ -129,59 +131,79 @@ def _set_weights(
                 ledger.put(publish(ledger, header.synced, anew=True))
 
 
-def _set_rates(ledger: Ledger, config: Config, today: date, reprice: bool) -> None:
-    """A config with no rates leaves the ledger's alone, since only reports need them."""
-    if not config.usage.rates:
-        return
-    known = None if reprice else ledger.rates()
-    rates = prices.updated(known, config.usage.prices, today)
-    if known and rates.undated != known.undated:
-        log.info("the new rates apply from today; `usage sync --reprice` applies them to all days")
-    if day := prices.repriced_from(known, rates, today):
-        log.warning("the rates from %s on have changed, so earlier bills are out of date", day)
-    for gap in prices.PriceList(rates).gaps(str(today), "9") if rates != known else ():
-        log.warning("%s", gap)
-    with ledger.writing():
-        ledger.put(rates)
-
-
 class _Sync:
     def __init__(
         self,
         config: Config,
         ledger: Ledger,
+        accounting: Accounting,
         header: Header,
         calendar: Calendar,
         now: int,
         controller: Controller,
         force: bool,
     ) -> None:
-        self._config, self._ledger, self._header = config.usage, ledger, header
-        self._calendar, self._now = calendar, now
-        self._controller, self._force = controller, force
+        self._config = config.usage
+        self._ledger = ledger
+        self._accounting = accounting
+        self._header = header
+        self._calendar = calendar
+        self._now = now
+        self._controller = controller
+        self._force = force
         self._days = ledger.days()
-        self.kept: list[date] = []
-        self.revised: list[date] = []
+        self._purge = Purge(accounting, calendar, now)
+        was_running = self._was_running()
+        self._marks = ledger.purged_days()
+        self._follow_up = runaways.follow_up(accounting, was_running, self._purge, now)
+        self._changes = Changes()
+        self._running: dict[tuple[str, str], RunningJob] = {}
 
-    def tell(self) -> None:
-        """A bill never changes, or parts from Slurm's records, without a word."""
-        if self.kept:
-            log.warning(
-                "Slurm no longer has all the usage of %d of the days from %s to %s, as after a"
-                " purge, so the ledger kept what is missing and added what is new; --force takes"
-                " only what Slurm has",
-                *(len(self.kept), min(self.kept), max(self.kept)),
-            )
-        if self.revised:
-            log.warning(
-                "Slurm's records have changed the hours of %d of the days from %s to %s, so"
-                " earlier reports of those days are out of date",
-                *(len(self.revised), min(self.revised), max(self.revised)),
-            )
+    def _was_running(self) -> list[RunningJob]:
+        """Return the running jobs of the last sync that the days which are due may not settle."""
+        running = self._ledger.running()
+        if running is None:
+            # No sync of format 3 has finished.
+            with self._ledger.writing():
+                self._purge.mark_days_of_an_older_format(self._ledger)
+            running = Running(runaways.running_in(self._ledger, self._calendar))
+        settled_days = self._days.keys() - set(self._due(None))
+        due_from = self._calendar.end(max(settled_days)) if settled_days else 0
+        return [job for job in running.jobs if job.start < due_from or runaways.is_suspected(job)]
 
-    def survey(self, accounting: Accounting, reparent: bool) -> None:
+    def read_all(self, since: date | None, progress: Progress | None) -> int:
+        """Read the days that are due, and those of jobs that ended earlier. Return how many."""
+        due = set(self._due(since))
+        today = self._calendar.day_of(self._now)
+        for overcharge in self._follow_up.overcharges:
+            days = overcharge.days(self._calendar)
+            due.update(day for day in days if day in self._days and day <= today)
+        try:
+            for count, day in enumerate(self._read(sorted(due)), 1):
+                if progress:
+                    progress(day, count, len(due))
+        finally:
+            self._changes.warn()
+        runaways.warn_of_lost_jobs(self._follow_up, self._calendar)
+        self._purge.count_missing(self._ledger)
+        return len(due)
+
+    def running_jobs(self) -> list[RunningJob]:
+        """Return the jobs that the next sync must follow up."""
+        seen = list(self._running.values())
+        jobs = runaways.judged(self._accounting, seen, self._controller.shows_every_job, self._now)
+        # One that got its end while this sync ran may still be on days that were not read.
+        for job in self._follow_up.still_running:
+            if (job.id, job.submit) not in self._running:
+                jobs.append(replace(job, is_past_limit=False, is_unknown_to_controller=False))
+        return jobs
+
+    def survey(self, reparent: bool) -> None:
         """Records the account tree, the nodes and the capacity. The hours stand if this fails."""
-        ledger, now, error = self._ledger, self._now, self._controller.nodes_error
+        ledger = self._ledger
+        accounting = self._accounting
+        now = self._now
+        error = self._controller.nodes_error
         if nodes := self._controller.nodes:
             with ledger.writing():
                 ledger.put_layout(layouts.updated(ledger.layouts(now), nodes, now))
@@ -210,7 +232,7 @@ class _Sync:
         with self._ledger.writing():
             self._ledger.put(tree.updated(known, parents, today, reparent))
 
-    def due(self, since: date | None) -> list[date]:
+    def _due(self, since: date | None) -> list[date]:
         calendar = self._calendar
         today = calendar.day_of(self._now)
 
@@ -227,7 +249,7 @@ class _Sync:
 
         return [day for day in days_from(self._header.first_day, today) if is_due(day)]
 
-    def read(self, accounting: Accounting, due: list[date]) -> Iterator[date]:
+    def _read(self, due: list[date]) -> Iterator[date]:
         """Goes from the newest day back, so that a window's length is learnt on the busiest."""
         length, longest = FIRST_WINDOW, LONGEST_WINDOW
         aim = WINDOW_JOBS if self._config.cpu_time else WINDOW_JOBS_WITHOUT_STEPS
@@ -239,7 +261,9 @@ class _Sync:
                 start = max(tally.start, end - length)
                 try:
                     with_steps = self._config.cpu_time
-                    jobs = tally.read(accounting, start, end, with_steps) if start < end else 0
+                    jobs = (
+                        tally.read(self._accounting, start, end, with_steps) if start < end else 0
+                    )
                 except TooWideError:
                     # It comes before any row, and a query by job id is exempt.
                     if end - start <= SHORTEST_WINDOW:
@@ -248,43 +272,88 @@ class _Sync:
                     continue
                 self._header.last_event = max(self._header.last_event, tally.last_event)
                 for day, found, records in tally.take_charges(start):
-                    self._write(day, self._merge(accounting, day, found), records)
+                    self._replace_day(day, found, records)
                     yield day
                 if start == tally.start:
                     break
                 fitting = length * aim // max(1, jobs)
                 length = max(SHORTEST_WINDOW, min(fitting, 3 * length, longest))
                 end = start
+            self._running.update(tally.running)
 
-    def _merge(self, accounting: Accounting, day: date, new: list[Charge]) -> charges.Merged:
-        about, weights = self._days.get(day), self._header.weights
+    def _replace_day(self, day: date, new: list[Charge], records: int) -> None:
+        about = self._days.get(day)
         if about is None:
-            return charges.Merged(charges.rows_of(new, weights), new)
+            merged = charges.Merged(charges.rows_of(new, self._header.weights), new)
+            self._write(day, merged, records, self._purge.mark_if_unread(day, None))
+            return
+        old_rows = self._ledger.rows(day)
+        merged = self._merge(day, about, old_rows, new)
+        self._write(day, merged, records, self._mark(day, about, old_rows, merged.rows))
+        if merged.has_kept:
+            self._changes.kept.add(day, charges.rows_of(new, self._header.weights), merged.rows)
+        if merged.is_revised or self._is_unexpected(day, about, old_rows, merged.rows):
+            self._changes.revised.add(day, old_rows, merged.rows)
 
-        def still_recorded(running: list[Charge]) -> set[str]:
-            since = min(int(each.submit) if each.submit.isdecimal() else 1 for each in running)
-            return accounting.recorded({each.id for each in running}, since, self._now)
-
-        rows, was_read_ahead = self._ledger.rows(day), about.read_at > self._now
+    def _merge(self, day: date, about: Day, old_rows: Rows, new: list[Charge]) -> charges.Merged:
+        weights = self._header.weights
         if self._force:
-            merged = charges.Merged(charges.rows_of(new, weights), new)
-        elif (old := self._ledger.charges(day)) is None:
+            return charges.Merged(charges.rows_of(new, weights), new)
+        old = self._ledger.charges(day)
+        if old is None:
+            start = self._calendar.start(day)
+            end = min(self._calendar.end(day), about.read_at)
+            wrong = [each.charge(start, end) for each in self._follow_up.overcharges]
+            rows = charges.without(old_rows, wrong, weights)
+            was_read_ahead = about.read_at > self._now
             merged = charges.merge_totals(rows, new, weights, was_read_ahead)
         else:
-            merged = charges.merge(rows, old, new, weights, still_recorded)
-        if not self._force:
-            charges.keep_cpu_time(rows, merged.rows)
-        if merged.has_kept:
-            self.kept.append(day)
-        # While a day is open to late records, it is expected to grow.
-        was, now = charges.hours_of(rows), charges.hours_of(merged.rows)
-        was_final = about.read_at >= about.final_after and not was_read_ahead
-        has_fallen = about.is_complete and not was_read_ahead and charges.falls(was, now)
-        if merged.is_revised or has_fallen or (was_final and was != now):
-            self.revised.append(day)
+            merged = charges.merge(old_rows, old, new, weights, self._may_leave)
+        charges.keep_cpu_time(old_rows, merged.rows)
         return merged
 
-    def _write(self, day: date, merged: charges.Merged, records: int) -> None:
+    def _may_leave(self, running: list[Charge]) -> set[str]:
+        """Return the ids of the running jobs that have rightly left a day, and were not purged."""
+        ids = {charge.id for charge in running}
+        overcharged = ids & {each.job.id for each in self._follow_up.overcharges}
+        since = min(int(each.submit) if each.submit.isdecimal() else 1 for each in running)
+        return overcharged | self._accounting.recorded(ids - overcharged, since, self._now)
+
+    def _is_unexpected(self, day: date, about: Day, old_rows: Rows, rows: Rows) -> bool:
+        """Return whether a day's hours changed, other than by growing while it was still open."""
+        if about.read_at > self._now:
+            return False
+        before = charges.hours_of(old_rows)
+        after = charges.hours_of(rows)
+        if about.read_at >= about.final_after:
+            return before != after
+        start = self._calendar.start(day)
+        had_runaway = any(each.end < start for each in self._follow_up.overcharges)
+        return (about.is_complete or had_runaway) and charges.falls(before, after)
+
+    def _mark(self, day: date, about: Day, old_rows: Rows, rows: Rows) -> PurgedDay | None:
+        """Return the purge mark of a day that was read again."""
+        if about.read_at > self._now:
+            return self._purge.mark_if_unread(day, None)
+        mark = self._marks.get(day)
+        if not mark and not self._force:
+            return self._purge.mark_if_unread(day, about)
+        before = charges.hours_of(old_rows)
+        after = charges.hours_of(rows)
+        if self._force:
+            # What the ledger had read before no longer counts, if any of it was dropped.
+            is_short = bool(mark) or charges.falls(before, after)
+            return self._purge.mark_if_unread(day, None if is_short else about)
+        assert mark
+        has_grown = charges.falls(after, before)
+        if has_grown or not mark.missing_cpu_seconds:
+            # The rollup is to be asked again.
+            return PurgedDay(mark.purge_job_after)
+        return mark
+
+    def _write(
+        self, day: date, merged: charges.Merged, records: int, mark: PurgedDay | None
+    ) -> None:
         old, now, end = self._days.get(day), self._now, self._calendar.end(day)
         late, synced = self._config.late_days * DAY, self._header.synced
         final_after = max(end + late, old.final_after if old and old.read_at <= now else 0)
@@ -298,4 +367,4 @@ class _Sync:
             shards_known = old.shards_known and shards_known
             records = max(records, old.records)
         about = Day(now, final_after, records, now >= end, known, shards_known)
-        self._ledger.put_day(day, about, merged.rows, merged.charges)
+        self._ledger.put_day(day, about, merged.rows, merged.charges, mark)

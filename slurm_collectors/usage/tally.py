@@ -9,13 +9,15 @@ from functools import lru_cache
 
 from ..model.jobs import ANY_GPU
 from ..model.nodes import UNTYPED
-from ..model.usage import Run
+from ..model.usage import HOUR, Run
 from ..sources.cli.accounting import Accounting
 from .days import Calendar
-from .records import Charge, Weights
+from .records import Charge, RunningJob, Weights
 
 # A job that is not confined to its CPUs can use more than it holds. Far more is a broken counter.
 MOST_CPU_USED = 2
+# By so much a job may outlast its time limit, with OverTimeLimit, KillWait or a late record.
+LIMIT_GRACE = HOUR
 _RAN_ITS_COURSE = ("completed", "timed_out")
 
 
@@ -37,6 +39,8 @@ class Tally:
         self._records = [0] * len(self._charges)
         self._owners: dict[tuple[str, str, str, str], tuple[str, str, str, str]] = {}
         self.last_event = 0
+        self.running: dict[tuple[str, str], RunningJob] = {}
+        """The records that have started and have no end, by id and submit time."""
 
     def read(self, accounting: Accounting, start: int, end: int, with_cpu_time: bool) -> int:
         """Adds a window. Returns how many jobs ended in it."""
@@ -49,6 +53,8 @@ class Tally:
                     self._event(run, run.start).wait = run.wait
                 if not self._hold_through(run, run.start, start, end):
                     paused.append(run)
+                if run.end is None:
+                    self._note_running(run, run.start)
             if run.end is not None and start <= run.end < end:
                 ended += 1
                 if run.outcome:
@@ -82,6 +88,15 @@ class Tally:
                 records += self._records.pop()
                 charges += self._charges.pop().values()
             yield day, charges, records
+
+    def _note_running(self, run: Run, start: int) -> None:
+        key = run.id, run.submit
+        if key in self.running:
+            return
+        owner = self._owners.setdefault(run.owner, run.owner)
+        job = RunningJob(*key, owner, run.held.cpus, gpus_of(run.held.gpu_types), start, self._now)
+        job.is_past_limit = run.limit > 0 and run.elapsed > run.limit + LIMIT_GRACE
+        self.running[key] = job
 
     def _event(self, run: Run, moment: int) -> Charge:
         period = bisect_right(self._edges, moment) - 1

@@ -7,6 +7,7 @@ from datetime import date
 from ..config.values import DAY
 from ..errors import UnsupportedError
 from ..model.usage import COUNTS, HOURS, MEASURES, TRES_HOURS, UNDETAILED, Amounts, Totals, Usage
+from ..model.users import canonical_user
 from ..sources.readers import Context
 from ..sources.slurm_conf import local_settings
 from . import guards
@@ -46,6 +47,7 @@ def publish(ledger: Ledger, synced: int | None, anew: bool = False) -> Usage:
     days = {day: about for day, about in ledger.days().items() if about.read_at <= (synced or 0)}
     before = None if anew else ledger.published()
     totals: Totals = before.totals if before else {}
+    _merge_spellings(totals.get("user", {}))
     for key in EXPORTED_KEYS:
         for name, amounts in with_balance(ledger, key, _amounts(ledger, key), opening).items():
             kept = totals.setdefault(key, {}).setdefault(name, {})
@@ -67,6 +69,21 @@ def publish(ledger: Ledger, synced: int | None, anew: bool = False) -> Usage:
     return usage
 
 
+def _merge_spellings(users: dict[str, Amounts]) -> None:
+    """Leave one counter for each person, at the highest value that any spelling had.
+
+    Their sum could be too high, since hours that moved to another spelling stayed in the first.
+    """
+    for login in _other_spellings(users):
+        counters = users.setdefault(canonical_user(login), {})
+        for measure, amount in users.pop(login).items():
+            counters[measure] = max(counters.get(measure, 0), amount)
+
+
+def _other_spellings(users: dict[str, Amounts]) -> list[str]:
+    return [login for login in users if login != canonical_user(login)]
+
+
 def _amounts(
     ledger: Ledger, key: str, first: date | None = None, last: date | None = None
 ) -> dict[str, Amounts]:
@@ -81,6 +98,9 @@ def read(context: Context) -> Usage:
     with reading(config.state_dir) as book:
         header, usage = book.header(), book.published()
         owner = header or book.opening()
+        # Until its next sync, a ledger of an older format may have counters for each spelling.
+        if usage and _other_spellings(usage.totals.get("user", {})):
+            usage = publish(book, usage.synced)
     if usage is None:
         raise never_synced(config.state_dir)
     guards.check_cluster(config, owner, local_settings(config).cluster)

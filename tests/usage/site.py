@@ -140,6 +140,12 @@ class Site:
     def tables(self):
         return [self.sql(f"SELECT * FROM usage_{name}") for name in ("daily", "monthly")]
 
+    def to_format_2(self):
+        """Leaves what a release of that format would have written."""
+        self.sql("DROP TABLE usage_purged_days")
+        self.sql("DELETE FROM usage_documents WHERE name IN ('running', 'runaways')")
+        self.sql("PRAGMA user_version = 2")
+
     def to_format_1(self):
         """Leaves what a release of that format would have written."""
         for name in ("charges", "waits", "layouts", "capacity", "purged_days"):

@@ -19,10 +19,24 @@ class StandIn:
         self.nodes, self.events, self.purge_events = [node()], [], "NONE"
         self.parents = {"physics": "root", "arts": "root"}
         self.settings, self.widest, self.windows = {}, None, []
+        self.purge_jobs = "NONE"
+        self.version = "24.11.5"
+        self.forgotten = set()
+        """The ids of the jobs that slurmctld does not know. None makes squeue fail."""
+        self.rolled_up = None
+        """The jobs that sreport counts. None makes it fail."""
+        self.asked = []
         monkeypatch.setattr(commands, "run", self._run)
 
     def _run(self, cli, argv, *limits):
-        if argv[0] == "scontrol":
+        self.asked.append(argv)
+        if argv[0] == "squeue":
+            lines = self._squeue()
+        elif argv[0] == "sreport":
+            lines = self._sreport(
+                *(int(word.partition("uts")[2]) for word in argv if "=uts" in word)
+            )
+        elif argv[0] == "scontrol":
             lines = (
                 self.nodes if "node" in argv else settings(ClusterName=self.name, **self.settings)
             )
@@ -36,16 +50,34 @@ class StandIn:
             lines = self._sacct(dict(word[2:].partition("=")[::2] for word in argv[1:]))
         yield "".join(f"{line}\n" for line in lines).encode()
 
+    def _squeue(self):
+        if self.forgotten is None:
+            raise SourceError("squeue failed")
+        known = [job for job in self.jobs if job.id not in self.forgotten]
+        return ["job JOBID", *(f"job {job.id}" for job in known)]
+
+    def _sreport(self, start, end):
+        if self.rolled_up is None:
+            raise SourceError("sreport failed")
+        cpu_seconds = gpu_seconds = 0
+        for job in self.rolled_up:
+            seconds = max(0, min(job.end, end) - max(job.start, start))
+            cpu_seconds += job.cpus * seconds
+            gpu_seconds += sum(job.gpus.values()) * seconds
+        return [f"cpu|{cpu_seconds}|{end - start}", f"gres/gpu|{gpu_seconds}|{end - start}"]
+
     def _sacctmgr(self, argv):
         answers = {
             "cluster": self.clusters,
             "config": [
                 f"PrivateData = {self.private_data}",
                 f"PurgeEventAfter = {self.purge_events}",
+                f"PurgeJobAfter = {self.purge_jobs}",
             ],
             "assoc": ["root|", *map("|".join, self.parents.items())],
+            "account": ["root", *self.parents],
             "user": ["None|"],
-            "--version": ["slurm 24.11.5"],
+            "--version": [f"slurm {self.version}"],
         }
         return next(lines for word, lines in answers.items() if word in argv)
 

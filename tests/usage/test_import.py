@@ -37,6 +37,10 @@ def write_files(folder, total=ROWS, day="name= bob , gpu_hours= 2.0, gpu_tres_ho
         ROWS.replace("=", " =\t").encode(),
         ROWS.replace(",", ";").encode(),
         ROWS.replace("20.0", "2e+01").encode(),
+        ROWS.replace("\n", ", cost= 2\n").encode(),
+        ROWS.replace("\n", ",checked by Ann\n").encode(),
+        ROWS.replace("name=", "7,name=").encode(),
+        ROWS.replace(",", ";").replace("\n", ";5\n").encode(),
         ROWS.replace("name= bob ", '"name= bob "').encode(),
     ],
 )
@@ -58,7 +62,9 @@ def test_files_as_people_save_them(tmp_path, data):
         ("name= eve , gpu_hours= -1, gpu_tres_hours= 1", "not a number of hours"),
         ("name= eve , gpu_hours= 1e999, gpu_tres_hours= 1", "not a number of hours"),
         ("name= eve , gpu_hours= 1, gpu_hours= 2, gpu_tres_hours= 1", "gpu_hours twice"),
-        ("name= eve , gpu_hours= 1, gpu_tres_hours= 1, cost= 2", "is not a known cell"),
+        ("name= eve , gpu_hours= 1, gpu_tres_hours= 1,5", "may be the rest of gpu_tres_hours"),
+        ("name= eve, jr , gpu_hours= 1, gpu_tres_hours= 1", "may be the rest of name"),
+        ("name= eve , gpu_hours= 1, gpu_tres_hour= 1", "it has no gpu_tres_hours"),
         ("name= e\ave , gpu_hours= 1, gpu_tres_hours= 1", "not plain UTF-8"),
         ("name= bob , gpu_hours= 1, gpu_tres_hours= 1", "'bob' has a row already"),
     ],
@@ -120,3 +126,9 @@ def test_a_report_names_the_days_that_are_missing_after_the_balance(tmp_path):
     import_balance(site.config(), write_files(tmp_path / "old"), date(2025, 1, 31))
     assert "2025-02-01" in " ".join(site.notes("user", last="2025-02-03"))
     assert site.report("user", "jobs_started") == {"alice": 0, "bob": 0}
+
+
+def test_an_extra_column_is_named_so_that_a_mistyped_one_is_seen(tmp_path, caplog):
+    (tmp_path / "file.csv").write_text(ROWS.replace("\n", ", cpu_huors= 2\n"))
+    assert "cpu_seconds" not in read_file(tmp_path / "file.csv")["bob"]
+    assert "file.csv: ignoring cpu_huors" in caplog.text

@@ -64,9 +64,9 @@ def test_every_figure_is_that_of_the_release(tmp_path, capsys, monkeypatch, rele
         theirs = list(csv.reader(lines))
         ours = list(csv.reader(capsys.readouterr().out.splitlines()))
         assert [row[: len(theirs[0])] for row in ours] == theirs
+    assert site.file.read_bytes() == before
     shown = "\n".join(prometheus.lines(site.points(), site.config()))
     assert set(printed["counters"]) <= set(shown.splitlines())
-    assert site.file.read_bytes() == before
     expected = state.FORMAT_VERSION if how == "migrated" else FORMATS[release]
     assert site.sql("PRAGMA user_version") == [(expected,)]
 

@@ -19,9 +19,10 @@ from ..io import lines_of
 from ..jobs import array_tasks, user_of
 from ..process import CommandError
 from ..tres import billing, resources
-from . import commands
+from . import commands, sacctmgr
 from .cells import parse_duration
 from .events import events_command, parse_events
+from .rollup import Rollup, parse_rollup, rollup_command
 
 # Account comes last: unless associations are enforced it is any text, line breaks included.
 FIELDS = (
@@ -49,6 +50,8 @@ _OUTCOMES = {
 }
 _NO_TIME = ("Unknown", "None", "", "0")
 _ZERO = "00:00:00"
+_SQUEUE_ROW = re.compile(r"job (JOBID|[0-9]+) *$")
+_STEP_ID = re.compile(r"[0-9]+\.[\w+-]+")
 
 
 class TooWideError(SourceError):
@@ -78,6 +81,10 @@ class Accounting:
         rows = self._sacct(FIELDS, start, end, "--allocations", "--state=CANCELLED,DEADLINE")
         return list(parse_runs(row for row in rows if row[3] in _NO_TIME or int(row[3]) >= end))
 
+    def runs_of(self, ids: Collection[str], start: int, end: int) -> Iterator[Run]:
+        """Return the records of these jobs that touch the span, with no CPU time."""
+        return parse_runs(self._by_id(ids, FIELDS, start, end, "--allocations"))
+
     def cpu_used(self, runs: Sequence[Run], start: int, end: int) -> list[float]:
         """For each run, the CPU time of its steps that touch the span."""
         return self._durations("TotalCPU", runs, start, end)
@@ -96,18 +103,46 @@ class Accounting:
     def events(self, start: int, end: int) -> list[Event]:
         return parse_events(self._lines(*events_command(self._cluster, start, end)))
 
-    def events_kept_for(self) -> tuple[int, str] | None:
-        """PurgeEventAfter: a number, and `months`, `days` or `hours`."""
-        parts = re.match(
-            "([0-9]{1,9}) (months|days|hours)", self._settings.get("PurgeEventAfter", "")
-        )
-        return (int(parts[1]), parts[2]) if parts else None
+    def events_kept_for(self) -> sacctmgr.Retention | None:
+        """Return PurgeEventAfter, or None if events are never purged."""
+        return self._retention("PurgeEventAfter")
+
+    def jobs_kept_for(self) -> sacctmgr.Retention | None:
+        """Return PurgeJobAfter, or None if jobs are never purged."""
+        return self._retention("PurgeJobAfter")
+
+    def purges_by_submit_time(self) -> bool:
+        """Return whether slurmdbd may be older than 23.02, which began to go by a job's end."""
+        own_version = self._settings.get("SLURMDBD_VERSION", "")
+        version = sacctmgr.parse_version([f"slurmdbd {own_version}"]) or self._version
+        return version is None or version < (23, 2)
+
+    def rollup(self, start: int, end: int) -> Rollup | None:
+        """Return what sreport has for the span, or None if it has nothing."""
+        return parse_rollup(self._lines(*rollup_command(self._cluster, start, end), is_quick=True))
+
+    def controller_job_ids(self) -> set[str]:
+        """Return the raw id of each job that slurmctld still has, in any state."""
+        argv = ("squeue", "--all", "--local", "--states=all", "--format=job %A")
+        # The word tells squeue's lines from a wrapper's, even where the two share a line.
+        rows = (_SQUEUE_ROW.search(line) for line in self._lines(*argv, is_quick=True))
+        ids = {row[1] for row in rows if row}
+        # The header tells an empty queue from an answer that is not squeue's.
+        if "JOBID" not in ids:
+            raise SourceError("squeue printed no header; check that it is Slurm's own")
+        return ids - {"JOBID"}
 
     def parents(self) -> dict[str, str]:
-        """Each account's parent. An empty `user=` leaves out the users' associations."""
+        """Return each account's parent. An empty `user=` leaves out the users' associations."""
         asked = (f"cluster={self._cluster}", "user=", "format=Account,ParentName")
-        rows = (line.split("|") for line in self._lines("sacctmgr", "-nP", "show", "assoc", *asked))
-        return {row[0]: row[1] for row in rows if len(row) == 2 and all(row)}
+        parents = sacctmgr.parse_parents(self._lines("sacctmgr", "-nP", "show", "assoc", *asked))
+        # A wrapper's notice with no line break becomes the start of an account's name.
+        listed = self._lines("sacctmgr", "-nP", "show", "account", "format=Account")
+        accounts = {line.lower() for line in listed}
+        unlisted = [name for name in parents if name.lower() not in accounts]
+        if unlisted and "root" in accounts:
+            raise sacctmgr.not_slurms("sacctmgr", unlisted[0])
+        return parents
 
     def knows_cluster(self) -> bool:
         """Whether slurmdbd lists the cluster, or at least has a job of it."""
@@ -127,32 +162,35 @@ class Accounting:
         values = self._settings
         if values.get("SlurmUser", "").endswith(f"({uid})"):
             return False
-        version = re.findall("[0-9]+", "".join(self._lines("sacctmgr", "--version")))
         # From 26.05, sacctmgr prints the client's PrivateData under both headings.
-        is_told = [*map(int, version[:2])] < [26, 5]
-        if is_told and not {"jobs", "all"} & set(values.get("PrivateData", "").split(",")):
+        is_told = "PrivateData" in values and self._version is not None and self._version < (26, 5)
+        if is_told and not {"jobs", "all"} & set(values["PrivateData"].split(",")):
             return False
-        level, coordinated = self._rights(uid)
-        if level in ("Operator", "Administrator"):
+        rights = self._rights(uid)
+        if rights.admin_level in ("Operator", "Administrator"):
             return False
-        return is_told or uid < 0 or not self._shows_a_stranger(uid, coordinated, days)
+        if is_told or uid < 0:
+            return True
+        return not self._shows_a_stranger(uid, rights.coordinated_accounts, days)
 
     @cached_property
     def _settings(self) -> dict[str, str]:
-        pairs = (line.partition("=") for line in self._lines("sacctmgr", "show", "config"))
-        # The client's settings come first, and slurmdbd's replace them.
-        return {key.strip(): value.strip() for key, _, value in pairs}
+        return sacctmgr.parse_settings(self._lines("sacctmgr", "show", "config"))
 
-    def _rights(self, uid: int) -> tuple[str, list[str]]:
-        """A user's AdminLevel, and the accounts that they coordinate."""
+    @cached_property
+    def _version(self) -> tuple[int, int] | None:
+        return sacctmgr.parse_version(self._lines("sacctmgr", "--version"))
+
+    def _retention(self, name: str) -> sacctmgr.Retention | None:
+        return sacctmgr.parse_retention(name, self._settings.get(name, ""))
+
+    def _rights(self, uid: int) -> sacctmgr.Rights:
         try:
             name = token_user() or pwd.getpwuid(uid).pw_name
         except KeyError:
-            return "", []
+            return sacctmgr.Rights("", [])
         asked = (f"name={name}", "withcoord", "format=AdminLevel,Coordinators")
-        row = "".join(self._lines("sacctmgr", "-nP", "show", "user", *asked))
-        level, _, accounts = row.partition("|")
-        return level, [account for account in accounts.split(",") if account]
+        return sacctmgr.parse_rights(self._lines("sacctmgr", "-nP", "show", "user", *asked))
 
     def _shows_a_stranger(self, uid: int, coordinated: list[str], days: float) -> bool:
         """Looks so many days back for one job that PrivateData would hide."""
@@ -190,9 +228,13 @@ class Accounting:
         argv = sacct_command(self._cluster, fields, start, end, self._delimiter)
         return job_rows(self._lines(*argv, *options), self._delimiter, len(fields))
 
-    def _lines(self, *argv: str) -> Iterator[str]:
-        deadline = time.monotonic() + self._config.usage.timeout
-        chunks = commands.run(self._config.cli, argv, deadline, MAX_ANSWER, self._option)
+    def _lines(self, *argv: str, is_quick: bool = False) -> Iterator[str]:
+        """Run a command. One that `is_quick` has a collection's deadline, not that of sacct."""
+        timeout = self._config.timeout if is_quick else self._config.usage.timeout
+        option = "timeout" if is_quick else self._option
+        chunks = commands.run(
+            self._config.cli, argv, time.monotonic() + timeout, MAX_ANSWER, option
+        )
         try:
             with contextlib.closing(chunks):
                 yield from lines_of(chunks)
@@ -214,21 +256,40 @@ def sacct_command(
     ]
 
 
+# 7|100|7|110|150|400|250|00:00:00|04:10|COMPLETED|cpu=2|gpu|normal|3001|ann|5|physics|
 def job_rows(lines: Iterable[str], delimiter: str, width: int) -> Iterator[list[str]]:
-    """The cells of each job, and one empty cell more. Steps, such as `7.batch`, are left out."""
+    """Give the cells of each job, and one empty cell more. Steps, such as `7.batch`, are left out.
+
+    The first field must be a number, and only the last may have line breaks. Any other line is an
+    error, since a wrapper that prints one may also have left rows out.
+    """
     begun = ""
     for line in lines:
+        if not begun and not line.strip():
+            continue
         row = (begun + line).split(delimiter)
-        if len(row) <= width:
+        if len(row) < width:
+            raise _unreadable(row, "it has too few fields")
+        if len(row) == width:
             begun += line + "\n"
             continue
         begun = ""
         if len(row) > width + 1 or row[-1]:
             raise _unreadable(row, "it has too many fields")
-        if "." not in row[0]:
+        if row[0].isdecimal():
             yield row
-    if begun.strip():
+        elif not _is_step(row):
+            raise _unreadable(row, "it does not begin with a number")
+    if begun:
         raise _unreadable(begun.split(delimiter), "it has too few fields")
+
+
+def _is_step(row: list[str]) -> bool:
+    """A notice such as `2027.` with no line break makes a job look like a step, but for JobID."""
+    if not _STEP_ID.fullmatch(row[0]):
+        return False
+    has_job_id = len(row) == len(FIELDS) + 1
+    return not has_job_id or row[0].partition(".")[2] != row[FIELDS.index("JobID")]
 
 
 def parse_runs(rows: Iterable[list[str]]) -> Iterator[Run]:
@@ -256,8 +317,8 @@ def _run(row: list[str], resized: set[tuple[str, str]]) -> Run | None:
     cpu, state, tres, partition, qos, uid, user, limit, account = row[8:17]
     if max(map(len, (submit, eligible, started, ended, elapsed))) > 20:
         raise ValueError("a number is too long")
-    if not number.isdecimal():
-        raise ValueError("it has no job id")
+    if not number.isdecimal() or (name.isdecimal() and name != number):
+        raise ValueError("it has no job id, or two")
     state = state.partition(" ")[0]
     # In a federation, the cluster that ran the job has the record that counts.
     if state == "REVOKED":
@@ -307,5 +368,6 @@ def _limit(minutes: str) -> int:
 def _unreadable(row: list[str], why: object) -> SourceError:
     return SourceError(
         f"sacct printed a row that cannot be read ({why}): {'|'.join(row)[:200]!r};"
-        " check that cli.bin_dir has Slurm's own sacct, and else report this row as a bug"
+        " if sacct is a wrapper, send its messages to stderr, or set cli.bin_dir to the folder of"
+        " Slurm's own commands, and else report this row as a bug"
     )

@@ -8,6 +8,7 @@ from typing import Union
 
 from ...config.convert import nearest
 from ...errors import ConfigError
+from ...model.users import canonical_user
 from ..days import month_of, parse_date
 
 Names = Union[str, Sequence[str], None]
@@ -34,11 +35,13 @@ def filters(**given: Names) -> dict[str, list[str]]:
     for key, names in given.items():
         if names not in (None, ()) and not names_of(names):
             raise ConfigError(f"--{key} needs a name")
-    found = {key: names_of(names) for key, names in given.items() if names}
+    chosen = {key: names_of(names) for key, names in given.items() if names}
     # Slurm takes these in any case, and keeps them in lower case unless it is set not to.
-    for key in found.keys() & {"account", "qos"}:
-        found[key] = list(dict.fromkeys([*found[key], *map(str.lower, found[key])]))
-    return found
+    for key in chosen.keys() & {"account", "qos"}:
+        chosen[key] = list(dict.fromkeys([*chosen[key], *map(str.lower, chosen[key])]))
+    if "user" in chosen:
+        chosen["user"] = list(dict.fromkeys(map(canonical_user, chosen["user"])))
+    return chosen
 
 
 def at_least(least: int, option: str, number: int | None) -> None:

@@ -7,12 +7,13 @@ from typing import Any
 
 from ...errors import ConfigError
 from ...model.usage import DETAILS, MEASURES, TRES_HOURS, UNDETAILED, Amounts
-from .. import prices, tree
+from .. import tree
 from ..prices import PriceList
 from ..records import Tree
 from ..sums import CENTS, GROUPINGS, Query
 from ..totals import with_balance
 from .asked import Names, at_least, filters, keys_of
+from .costs import note_free_hours, price_list_of
 from .figures import OUTCOME_COLUMNS, USAGE, WASTE, Columns, Known
 from .forms import Cell, Report
 from .period import Period
@@ -47,11 +48,13 @@ class Hours:
 
     def __call__(self, period: Period) -> Report:
         columns, by = self._columns, self._by
-        price_list = price_list_of(period) if columns is USAGE else None
+        period.note_unknown_names(self._only)
+        query = self._query(period)
+        price_list = price_list_of(period, query) if columns is USAGE else None
         if self._sort == "cost" and not price_list:
             raise ConfigError("--sort cost needs usage.rates in the config")
-        sums, balance = self._sums(period, price_list)
-        period.note_gaps()
+        sums, balance = self._sums(period, query._replace(prices=price_list))
+        period.note_gaps(query)
         known = known_in(period, price_list) if columns is USAGE else Known(True, True, False)
         total: Amounts = dict.fromkeys((*MEASURES, CENTS), 0)
         others, left_out = dict(total), 0
@@ -74,7 +77,9 @@ class Hours:
         spool, figures = Spool(rows(), period.files), columns.of(total, known)
         if self._only and not any(total.values()):
             period.note("no job in these days fits the filters; check the names")
-        note_blanks(period, total, price_list)
+        note_blanks(period, total)
+        if price_list:
+            note_free_hours(period, query, price_list)
         hidden = [
             name
             for name, cell in zip(columns.names, figures)
@@ -86,12 +91,16 @@ class Hours:
         rest = columns.of(others, known) if left_out else None
         return Report(by, columns.names, spool, figures, heading, hidden, rest)
 
-    def _sums(self, period: Period, price_list: PriceList | None) -> tuple[Sums, str]:
-        """Also names the opening balance, if it is in them."""
+    def _query(self, period: Period) -> Query:
+        """Return the query for the report's rows, without their cost."""
         only = {key: names for key, names in self._only.items() if key != "account"}
-        query = Query(self._by, *period.asked, only=only, prices=price_list)
+        query = Query(self._by, *period.asked, only=only)
         if self._depth or "account" in self._only:
-            query = self._in_tree(query, tree_of(period))
+            return self._in_tree(query, tree_of(period))
+        return query
+
+    def _sums(self, period: Period, query: Query) -> tuple[Sums, str]:
+        """Return the rows, and words for the opening balance if it is in them."""
         sums = amounts_of(period, query)
         opening, (first, last), key = period.opening, period.asked, self._by[0]
         if not opening or (first and first > opening.through) or self._columns is not USAGE:
@@ -137,33 +146,13 @@ def tree_of(period: Period) -> Tree:
     return accounts or Tree()
 
 
-def price_list_of(period: Period) -> PriceList | None:
-    """The rates that the ledger would have after a sync with this config."""
-    if not period.config.usage.rates:
-        return None
-    known = period.book.rates()
-    rates = prices.updated(known, period.config.usage.prices, period.today)
-    if (day := prices.repriced_from(known, rates, period.today)) and day <= str(period.last):
-        period.note(f"the rates from {day} on have changed, so earlier bills are out of date")
-    changed = rates.undated[-1][0]
-    if changed > str(period.first):
-        period.note(
-            f"the days before {changed} keep the rates that they had, not those now in the"
-            " config; `usage sync --reprice` gives all days the present ones"
-        )
-    price_list = PriceList(rates)
-    for gap in price_list.gaps(str(period.first), str(period.last)):
-        period.note(gap)
-    return price_list
-
-
 def known_in(period: Period, price_list: PriceList | None) -> Known:
     gpus, shards = period.knows_gpus(), period.knows_shards()
     unknown = {"gpu_hour": not gpus, "shard_hour": not shards}
     return Known(gpus, shards, bool(price_list and not any(map(unknown.get, price_list.resources))))
 
 
-def note_blanks(period: Period, total: Amounts, price_list: PriceList | None) -> None:
+def note_blanks(period: Period, total: Amounts) -> None:
     if total[UNDETAILED]:
         balance = ", or is in the opening balance" * bool(period.opening and not any(period.asked))
         period.note(
@@ -171,6 +160,3 @@ def note_blanks(period: Period, total: Amounts, price_list: PriceList | None) ->
             f" limits and cost{balance}, so those are blank; `usage sync --since {period.first}`"
             " reads what Slurm still has"
         )
-    if price_list and price_list.unpriced:
-        names = "; ".join(sorted(price_list.unpriced))
-        period.note(f"these have no price in usage.rates, so are free: {names}")

@@ -11,8 +11,12 @@ from datetime import date
 from typing import Callable, TypeVar
 
 from ...config import Config
-from .. import guards, ledger
+from ...model.users import canonical_user
+from .. import guards, ledger, wording
 from ..days import ONE_DAY, days_from
+from ..names import KnownNames
+from ..records import RunningJob
+from ..sums import Query
 
 T = TypeVar("T")
 
@@ -46,6 +50,8 @@ class Period:
     ) -> None:
         self.config, self.book, self.files = config, book, files
         self.header, self.opening, self._days = book.header(), book.opening(), book.days()
+        self.names = KnownNames(book)
+        self._purged_days = book.purged_days()
         owner = self.header or self.opening
         if not (owner and (self._days or self.opening)):
             raise ledger.never_synced(config.state_dir)
@@ -69,9 +75,9 @@ class Period:
         period._set_days(first, last)
         return period
 
-    def note(self, text: str) -> None:
+    def note(self, text: str | None) -> None:
         """Says why the figures may not be what the reader takes them for."""
-        if text not in self.notes:
+        if text and text not in self.notes:
             self.notes.append(text)
 
     def heading(self, noun: str, only: Mapping[str, Sequence[str]] | None = None) -> str:
@@ -81,7 +87,24 @@ class Period:
             f" ({self.calendar.name}){chosen}"
         )
 
-    def note_gaps(self) -> None:
+    def note_unknown_names(self, only: Mapping[str, Sequence[str]]) -> None:
+        """Warn of each name in the filters that the ledger has never had."""
+        for key, names in only.items():
+            if key != "partition":
+                names = [name.lower() for name in names]
+            for name in names:
+                text = self.names.describe_unknown(key, name)
+                if text:
+                    self.note(f"--{key}: {text}")
+
+    def note_gaps(self, rows: Query | None = None) -> None:
+        """Say what the days may lack, or have too much of. `rows` has the report's filters."""
+        marks = {day: mark for day, mark in self._purged_days.items() if day in self.days}
+        if marks:
+            self.note(wording.purge_warning(marks))
+        runaways = [job for job in self.book.runaways().jobs if self._is_charged(job, rows)]
+        if runaways:
+            self.note(f"{wording.runaway_warning(runaways, self.calendar)}; {wording.FIX_RUNAWAYS}")
         if any(guards.is_ahead(about.read_at, self._now) for about in self.days.values()):
             self.note(guards.RAN_AHEAD)
         if self.first > self.today:
@@ -99,7 +122,27 @@ class Period:
                     f"{day} is counted for its first {minutes // 60} h {minutes % 60} min only"
                 )
 
+    def _is_charged(self, job: RunningJob, rows: Query | None) -> bool:
+        """Return whether the job has hours in these days that pass the filters."""
+        first = max(self.first, self.calendar.day_of(job.start))
+        last = min(self.last, self.calendar.day_of(job.charged_until - 1))
+        if first > last:
+            return False
+        if rows is None:
+            return True
+        partition, account, user, qos = job.owner
+        names = {"partition": partition, "user": canonical_user(user), "qos": qos}
+        if any(names[key] not in allowed for key, allowed in rows.only.items()):
+            return False
+        if rows.place is None:
+            return True
+        return any(rows.place(str(day), account) is not None for day in days_from(first, last))
+
     def is_whole(self) -> bool:
+        """Return whether the ledger has all of each day, and no purge may have cut one short."""
+        for day, mark in self._purged_days.items():
+            if day in self.days and mark.missing_cpu_seconds != 0:
+                return False
         complete = sum(about.is_complete for about in self.days.values())
         return complete == (self.last - self.first).days + 1
 

@@ -20,8 +20,10 @@ class Waits:
         self._by, self._only = keys_of(by, KEYS, "partition"), filters(**only)
 
     def __call__(self, period: Period) -> Report:
-        period.note_gaps()
-        by, only = self._by, self._only
+        by = self._by
+        only = self._only
+        period.note_unknown_names(only)
+        period.note_gaps(Query((), only=only))
         groups: dict[tuple[Any, ...], Counter[int]] = defaultdict(Counter)
         for day, histogram in period.book.waits(period.first, period.last):
             for partition, qos, size, counts in histogram:

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...model.usage import MEASURES, Amounts
 from .. import tree
-from ..reports import hours
+from ..reports import costs, hours
 from ..reports.capacity import Capacities
 from ..reports.figures import USAGE, WASTE
 from ..reports.forms import Report
@@ -56,7 +56,9 @@ def facts_of(period: Period, depth: int, is_brief: bool = False) -> Facts:
 
 def _accounts(period: Period, depth: int) -> dict[tuple[str, ...], Row]:
     """An account that moved in the period is under each of its parents, for its time there."""
-    accounts, price_list = hours.tree_of(period), hours.price_list_of(period)
+    accounts = hours.tree_of(period)
+    every_row = Query(())
+    price_list = costs.price_list_of(period, every_row)
     query = Query(
         ["account"],
         period.first,
@@ -70,7 +72,9 @@ def _accounts(period: Period, depth: int) -> dict[tuple[str, ...], Row]:
         path = tuple(json.loads(text))
         for level in range(len(path) + 1):
             hours.add(sums[path[:level]], amounts)
-    hours.note_blanks(period, sums[()], price_list)
+    hours.note_blanks(period, sums[()])
+    if price_list:
+        costs.note_free_hours(period, every_row, price_list)
     known = hours.known_in(period, price_list)
     rows: dict[tuple[str, ...], Row] = {
         path: dict(zip(USAGE.names, USAGE.of(amounts, known))) for path, amounts in sums.items()

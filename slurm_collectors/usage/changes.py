@@ -1,0 +1,90 @@
+"""Sums up, by account, how one sync changed days that had been read before."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter, defaultdict
+from datetime import date
+
+from ..model.usage import HOUR, KEYS, MEASURES, UNDETAILED
+from .charges import by_person
+from .records import Rows
+from .wording import hours_text
+
+# A measure's name in a message, and how much of it makes an hour.
+_UNITS = {
+    "cpu_seconds": ("CPU-hours", HOUR),
+    "gpu_seconds": ("GPU-hours", HOUR),
+    "billing_seconds": ("billing-hours", HOUR),
+    "memory_mib_seconds": ("GiB-hours", 1024 * HOUR),
+    "shard_seconds": ("shard-hours", HOUR),
+}
+_IN_EVERY_FORMAT = ("cpu_seconds", "gpu_seconds")
+_ACCOUNT = KEYS.index("account")
+
+log = logging.getLogger(__name__)
+
+
+class Differences:
+    """The differences between two versions of some days' rows."""
+
+    def __init__(self) -> None:
+        self.days: list[date] = []
+        self._by_account: dict[str, Counter[str]] = defaultdict(Counter)
+
+    def add(self, day: date, before: Rows, after: Rows) -> None:
+        before = by_person(before)
+        after = by_person(after)
+        for key in before.keys() | after.keys():
+            old = Counter(dict(zip(MEASURES, before.get(key, ()))))
+            new = Counter(dict(zip(MEASURES, after.get(key, ()))))
+            # A row of format 1 does not know its billing, memory and shards.
+            measures = _IN_EVERY_FORMAT if old[UNDETAILED] or new[UNDETAILED] else _UNITS
+            for measure in measures:
+                if new[measure] != old[measure]:
+                    self._by_account[key[_ACCOUNT]][measure] += new[measure] - old[measure]
+        self.days.append(day)
+
+    def span(self) -> str:
+        return f"{len(self.days)} of the days from {min(self.days)} to {max(self.days)}"
+
+    def accounts(self) -> str:
+        """Return text such as `physics -7,200 CPU-hours; arts +2 CPU-hours, +1 GPU-hours`."""
+        ordered = sorted(self._by_account.items())
+        ordered.sort(key=lambda item: -abs(item[1]["cpu_seconds"]))
+        return "; ".join(f"{account or '(none)'} {_amounts(sums)}" for account, sums in ordered)
+
+
+def _amounts(sums: Counter[str]) -> str:
+    parts = []
+    for measure, (unit, per_hour) in _UNITS.items():
+        if sums[measure]:
+            sign = "+" if sums[measure] > 0 else "-"
+            parts.append(f"{sign}{hours_text(abs(sums[measure]), per_hour)} {unit}")
+    return ", ".join(parts) or "has the same total, shared out in another way"
+
+
+class Changes:
+    """A bill never changes, or parts from Slurm's records, without a word."""
+
+    def __init__(self) -> None:
+        self.kept = Differences()
+        """From what Slurm has to what the ledger has."""
+        self.revised = Differences()
+        """From what the ledger had to what it has."""
+
+    def warn(self) -> None:
+        if self.kept.days:
+            log.warning(
+                "Slurm no longer has all the usage of %s, as after a purge, so the ledger kept what"
+                " is missing (%s) and added what is new; --force takes only what Slurm has",
+                self.kept.span(),
+                self.kept.accounts() or "counts of jobs, with no hours",
+            )
+        if self.revised.accounts():
+            log.warning(
+                "Slurm's records have changed the hours of %s, so earlier reports of those days"
+                " are out of date. By account: %s",
+                self.revised.span(),
+                self.revised.accounts(),
+            )

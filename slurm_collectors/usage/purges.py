@@ -1,0 +1,172 @@
+"""Marks the days whose jobs slurmdbd may have purged before the ledger read them."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date, timedelta
+from itertools import groupby
+
+from ..config.values import DAY
+from ..errors import SourceError
+from ..model.usage import HOUR
+from ..sources.cli.accounting import Accounting
+from ..sources.cli.rollup import Rollup
+from .days import Calendar, months_before
+from .ledger import Ledger
+from .records import Day, PurgedDay
+from .sums import Query
+from .wording import purge_warning
+
+# slurmdbd rolls an hour up soon after it has ended.
+ROLLUP_DELAY = 2 * HOUR
+# For how long after the cutoff the rollup is asked whether a day is short all the same. slurmdbd's
+# midnight may not be the ledger's. And before Slurm 23.02, it purges a job by its submit time.
+MARGIN = DAY
+MARGIN_BY_SUBMIT_TIME = 31 * DAY
+
+log = logging.getLogger(__name__)
+
+
+class Purge:
+    """slurmdbd's PurgeJobAfter, and what it means for the days that one sync reads."""
+
+    def __init__(self, accounting: Accounting, calendar: Calendar, now: int) -> None:
+        self._accounting = accounting
+        self._calendar = calendar
+        self._now = now
+        self._retention = accounting.jobs_kept_for()
+        self.cutoff = self._cutoff_at(now)
+        """Jobs from before this time may be gone. It is 0 if nothing is purged."""
+        self.is_by_submit_time = bool(self._retention) and accounting.purges_by_submit_time()
+        self._doubtful: set[date] = set()
+        """Days that get a mark only if the rollup has more than the ledger."""
+        self._newly_marked: set[date] = set()
+
+    def spares(self, moment: int) -> bool:
+        """Return whether slurmdbd surely still has each job that was running at that time."""
+        if not self._retention:
+            return True
+        return not self.is_by_submit_time and moment >= self.cutoff + MARGIN
+
+    def mark_if_unread(self, day: date, known: Day | None) -> PurgedDay | None:
+        """Return a mark if the purge has reached a part of the day that the ledger has not read."""
+        if not self._retention:
+            return None
+        start = self._calendar.start(day)
+        read_until = known.read_at if known else start
+        if read_until < min(self.cutoff, self._calendar.end(day)):
+            return self._new_mark(day)
+        margin = MARGIN_BY_SUBMIT_TIME if self.is_by_submit_time else MARGIN
+        if not known and start < self.cutoff + margin:
+            self._doubtful.add(day)
+        return None
+
+    def mark_days_of_an_older_format(self, ledger: Ledger) -> None:
+        """Mark the days that a release without marks read after the purge had reached them.
+
+        Only a day's last reading is on record. So one that an earlier sync may have read in time
+        is marked only on the rollup's evidence.
+        """
+        days = ledger.days()
+        if not self._retention or not days:
+            return
+        sync_times = [about.read_at for about in days.values()]
+        sync_times += [layout.since for layout in ledger.layouts(0)]
+        first_cutoff = self._cutoff_at(min(sync_times))
+        marks = ledger.purged_days()
+        for day, about in days.items():
+            start = self._calendar.start(day)
+            if day in marks or start >= self._cutoff_at(about.read_at):
+                continue
+            if start < first_cutoff:
+                ledger.put_purged_day(day, self._new_mark(day))
+            else:
+                self._doubtful.add(day)
+
+    def count_missing(self, ledger: Ledger) -> None:
+        """Ask sreport what the marked days lack. If it fails, the next sync asks again."""
+        marks = ledger.purged_days()
+        unasked = {day for day, mark in marks.items() if not mark.was_rollup_asked}
+        days = sorted(unasked | self._doubtful)
+        days = [day for day in days if self._calendar.end(day) + ROLLUP_DELAY < self._now]
+        failure = ""
+        try:
+            for _, month in groupby(days, lambda day: (day.year, day.month)):
+                missing = dict(self._missing(ledger, list(month)))
+                with ledger.writing():
+                    self._record(ledger, marks, missing)
+        except SourceError as error:
+            failure = f" ({error})"
+        marks = ledger.purged_days()
+        new_marks = {day: mark for day, mark in marks.items() if day in self._newly_marked}
+        if new_marks:
+            log.warning("%s%s", purge_warning(new_marks), failure)
+
+    def _record(
+        self, ledger: Ledger, marks: Mapping[date, PurgedDay], missing: Mapping[date, Rollup | None]
+    ) -> None:
+        for day, lack in missing.items():
+            mark = marks.get(day)
+            is_short = bool(lack and (lack.cpu_seconds or lack.gpu_seconds))
+            if not mark and not is_short:
+                continue
+            if lack and not is_short and self._calendar.start(day) >= self.cutoff:
+                # The purge has been relaxed, and the jobs are all there, as from an archive.
+                ledger.put_purged_day(day, None)
+                continue
+            mark = (mark or self._new_mark(day))._replace(was_rollup_asked=True)
+            if lack:
+                mark = mark._replace(
+                    missing_cpu_seconds=lack.cpu_seconds, missing_gpu_seconds=lack.gpu_seconds
+                )
+            ledger.put_purged_day(day, mark)
+
+    def _missing(self, ledger: Ledger, days: list[date]) -> Iterator[tuple[date, Rollup | None]]:
+        """Give what each day lacks. One call is enough where there is no rollup, or no lack."""
+        whole_span = self._rollup(days[0], days[-1])
+        if whole_span is None:
+            yield from ((day, None) for day in days)
+            return
+        lack = _excess(whole_span, _held(ledger, days[0], days[-1]))
+        if len(days) == 1 or (lack and not lack.cpu_seconds and not lack.gpu_seconds):
+            yield from ((day, lack) for day in days)
+            return
+        for day in days:
+            yield day, _excess(self._rollup(day, day), _held(ledger, day, day))
+
+    def _rollup(self, first: date, last: date) -> Rollup | None:
+        return self._accounting.rollup(self._calendar.start(first), self._calendar.end(last))
+
+    def _new_mark(self, day: date) -> PurgedDay:
+        assert self._retention
+        self._newly_marked.add(day)
+        return PurgedDay(f"{self._retention.number} {self._retention.unit}")
+
+    def _cutoff_at(self, moment: int) -> int:
+        """slurmdbd counts back from the start of the present month or day."""
+        if not self._retention:
+            return 0
+        number, unit = self._retention
+        today = self._calendar.day_of(moment)
+        if unit == "months":
+            return self._calendar.start(months_before(today, min(number, 600)))
+        if unit == "days":
+            return self._calendar.start(today - timedelta(min(number, 18_000)))
+        return moment - number * HOUR
+
+
+def _held(ledger: Ledger, first: date, last: date) -> Iterable[int]:
+    """Return the ledger's CPU-seconds and GPU-seconds."""
+    ((_, seconds),) = ledger.sorted_sums(Query((), first, last, ("cpu_seconds", "gpu_seconds")))
+    return seconds
+
+
+def _excess(rollup: Rollup | None, held: Iterable[int]) -> Rollup | None:
+    """Return how much more the rollup has. One that has less than the ledger proves nothing."""
+    cpu_seconds, gpu_seconds = held
+    if rollup is None or rollup.cpu_seconds < cpu_seconds:
+        return None
+    if rollup.gpu_seconds is None or rollup.gpu_seconds < gpu_seconds:
+        return Rollup(rollup.cpu_seconds - cpu_seconds, None)
+    return Rollup(rollup.cpu_seconds - cpu_seconds, rollup.gpu_seconds - gpu_seconds)

@@ -1,0 +1,103 @@
+"""A line from a site's wrapper changes no row: it is skipped whole, or the command fails."""
+
+import pytest
+
+from slurm_collectors.errors import SourceError
+from slurm_collectors.sources.cli import accounting, commands
+from slurm_collectors.sources.cli.accounting import Accounting
+from slurm_collectors.sources.cli.rollup import Rollup
+
+from .site import at, job
+
+NOTICES = [
+    "Notice: please keep accounting queries short.",
+    "Maintenance from 2027.01.04 | ask help@example.org",
+    "| a | b | c |",
+    "help|desk",
+    "Reminder: PrivateData=none, and 30.01 is the day",
+    "2027.",
+    "42",
+    "",
+]
+
+
+def with_notices(monkeypatch, word, lines_in_answer):
+    """Lets the command that has `word` print each notice at each place, with or without a break."""
+    run = commands.run
+    for notice in NOTICES:
+        for place in range(lines_in_answer + 1):
+            for ending in ("\n", ""):
+
+                def wrapped(cli, argv, *limits, text=notice + ending, place=place):
+                    lines = b"".join(run(cli, argv, *limits)).splitlines(keepends=True)
+                    if word in argv:
+                        lines.insert(place, text.encode())
+                    yield b"".join(lines)
+
+                monkeypatch.setattr(commands, "run", wrapped)
+                yield notice + ending, place
+
+
+def outcomes(monkeypatch, word, lines_in_answer, ask):
+    """Returns each answer that came without an error, with the notices that led to it."""
+    answers = {}
+    for notice in with_notices(monkeypatch, word, lines_in_answer):
+        try:
+            answers.setdefault(repr(ask()), []).append(notice)
+        except SourceError:
+            continue
+    return answers
+
+
+@pytest.fixture
+def slurmdbd(stand_in):
+    stand_in.stage(job("2025-02-01", 24, cpus=100, id=101), job("2025-02-01", 1, id=102))
+    return lambda: Accounting(stand_in.config(), "lab")
+
+
+def test_sacct(slurmdbd, monkeypatch):
+    def ask():
+        runs = slurmdbd().runs(at("2025-02-01"), at("2025-02-03"))
+        return [(run.id, run.held.cpus, run.owner[1]) for run in runs]
+
+    expected = [("101", 100, "physics"), ("102", 1, "physics")]
+    assert list(outcomes(monkeypatch, "sacct", 2, ask)) == [repr(expected)]
+
+
+def test_a_wrapper_that_only_refuses_is_no_day_without_jobs(stand_in, monkeypatch):
+    next(with_notices(monkeypatch, "sacct", 0))
+    with pytest.raises(SourceError, match=r"sacct printed .*Notice: please.*wrapper"):
+        stand_in.sync("2025-02-02")
+
+
+def test_the_account_tree(slurmdbd, monkeypatch):
+    answers = outcomes(monkeypatch, "assoc", 3, lambda: slurmdbd().parents())
+    assert list(answers) == [repr({"physics": "root", "arts": "root"})], answers
+
+
+def test_the_purge(stand_in, slurmdbd, monkeypatch):
+    stand_in.cluster.purge_jobs = "30 days"
+    answers = outcomes(monkeypatch, "config", 3, lambda: tuple(slurmdbd().jobs_kept_for()))
+    assert list(answers) == [repr((30, "days"))]
+
+
+@pytest.mark.parametrize("word", ["config", "--version", "user"])
+def test_hidden_jobs_stay_known_as_hidden(stand_in, slurmdbd, monkeypatch, word):
+    stand_in.forget()
+    stand_in.cluster.private_data = "jobs"
+    monkeypatch.setattr(accounting, "slurm_uid", lambda: 1)
+    assert list(outcomes(monkeypatch, word, 1, lambda: slurmdbd().hides_jobs())) == ["True"]
+
+
+def test_the_rollup_is_right_or_not_known(stand_in, slurmdbd, monkeypatch):
+    stand_in.cluster.rolled_up = [job("2025-02-01", 1, cpus=2, gpus={"a100": 1})]
+    span = at("2025-02-01"), at("2025-02-02")
+    answers = outcomes(monkeypatch, "sreport", 2, lambda: slurmdbd().rollup(*span))
+    assert list(answers) == [repr(Rollup(7200, 3600))]
+
+
+def test_squeue_loses_no_job(slurmdbd, monkeypatch):
+    answers = outcomes(
+        monkeypatch, "squeue", 3, lambda: slurmdbd().controller_job_ids() >= {"101", "102"}
+    )
+    assert list(answers) == ["True"], answers["False"]
