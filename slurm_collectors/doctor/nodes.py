@@ -1,8 +1,7 @@
-"""Checks of nodes: GRES that accounting does not track, hidden nodes, and stale figures."""
+"""Checks of nodes: GRES that accounting does not track, features, preemption, stale figures."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 
 from ..config.convert import nearest
@@ -19,7 +18,6 @@ def checks(examination: Examination) -> Iterator[Finding]:
     tracked = snapshot.settings.tres
     if tracked is not None and (missing := [n for n in shared_gres(snapshot) if n not in tracked]):
         yield _untracked(missing, "nothing records which jobs hold a part of a GPU")
-    yield from _hidden(snapshot)
     features = {name for node in snapshot.nodes or () for name in node.features or ()}
     for name in sorted(set(examination.config.features) - features) if snapshot.nodes else ():
         fix = nearest(name, features, "compare `sinfo -o %f`")
@@ -33,25 +31,6 @@ def checks(examination: Examination) -> Iterator[Finding]:
             "its allocated CPUs and memory date from the last time that anybody asked for all"
             " nodes, and this host never does",
             "make sure that another host collects `nodes`, at least as often",
-        )
-
-
-def _hidden(snapshot: Snapshot) -> Iterator[Finding]:
-    """A partition's own count of its nodes includes those that Slurm hides."""
-    if not snapshot.nodes or snapshot.results.of(Snapshot.nodes).status.rejected:
-        return
-    listed = Counter(name for node in snapshot.nodes for name in node.partitions)
-    short = [
-        f"{each.nodes - listed[each.name]:,} of {each.nodes:,} in {each.name}"
-        for each in snapshot.partitions or ()
-        if each.nodes and each.nodes > listed[each.name]
-    ]
-    if short:
-        yield warning(
-            "hidden nodes",
-            f"Slurm does not list some nodes, so they are in no bucket: {', '.join(short)}",
-            "if they are powered-down cloud nodes, add cloud to PrivateData in slurm.conf, which"
-            " shows them; FUTURE nodes are rightly left out",
         )
 
 

@@ -97,7 +97,8 @@ def _purged_before(accounting: Accounting, calendar: Calendar, now: int) -> int:
 class EventCounter:
     def __init__(self, events: Iterable[Event], history: History) -> None:
         self._history = history
-        self._events = list(_one_at_a_time(events))
+        # The event of a node that is in service only ends the one before it.
+        self._events = [event for event in _one_at_a_time(events) if not event.is_in_service]
         self._groups = lru_cache(64)(self._count_groups)
 
     def capacity(self, start: int, end: int, read_at: int) -> tuple[Capacity, int]:

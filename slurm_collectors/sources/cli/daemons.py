@@ -17,12 +17,13 @@ from . import commands, controller
 from .cells import names
 
 # The name comes twice, to show up a notice with no newline that has become part of the first.
-QOS = ("sacctmgr", "-nP", "show", "qos", "format=Name,Preempt,PreemptMode,Name")
+# sacctmgr drops a repeated field unless it has a width, which -P then ignores.
+QOS = ("sacctmgr", "-nP", "show", "qos", "format=Name,Preempt,PreemptMode,Name%1")
 _QOS_ROW = re.compile(
     r"(?P<name>[^|]+)\|(?P<preempts>[^|]*)"
     r"\|(?P<mode>(?i:(?:cluster|cancel|requeue|suspend|gang|within|priority|unknown),?)+)"
     # Older recordings have the name only once.
-    r"(?P<name_again>\|(?P=name))?"
+    r"(?P<name_again>\|(?P=name)?)?"
 )
 _PING_ROW = re.compile(
     r"(?:Slurmctld|slurmdbd)\((?P<role>primary|backup\d*)\) at \S+ is (?P<state>UP|DOWN)$"

@@ -53,10 +53,23 @@ def read(config: Config, now: int, patience: Patience) -> NodeHistory:
 
 
 def down_events(events: Iterable[Event], since: int) -> dict[str, int]:
-    """A new reason or state starts a new event, though the node never came back."""
-    own = [event for event in events if event.node and not event.is_planned]
-    ends = {(event.node, event.end) for event in own if event.end != event.start}
-    return Counter(e.node for e in own if e.start >= since and (e.node, e.start) not in ends)
+    """Count how often each node went down or was drained from `since` on."""
+    outages = [event for event in events if _is_outage(event)]
+    # A new reason or state starts a new event, though the node never came back.
+    ends = {(event.node, event.end) for event in outages if event.end != event.start}
+    counts: Counter[str] = Counter()
+    for event in outages:
+        is_new = (event.node, event.start) not in ends
+        if is_new and event.start >= since and not event.is_maintenance:
+            counts[event.node] += 1
+    return counts
+
+
+def _is_outage(event: Event) -> bool:
+    """Return whether a node was down or drained, other than by power saving itself."""
+    if not event.node or event.is_in_service:
+        return False
+    return not event.is_planned or event.is_maintenance or event.is_down_while_off
 
 
 def failures(
