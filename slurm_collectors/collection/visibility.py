@@ -48,23 +48,22 @@ def flag_hidden_nodes(results: Results, settings: Settings, source: str) -> None
     lists_future_nodes = source == "cli"
     if not lists_future_nodes and (settings.version or "") >= "23.02":
         return
-    listed = Counter(name for node in nodes.records for name in node.partitions)
+    if missing := unlisted_nodes(results):
+        nodes.status.partial = f"Slurm does not list some nodes, such as cloud nodes: {missing}"
+
+
+def unlisted_nodes(results: Results) -> str:
+    """Return how many of its nodes each partition lacks, such as `3 of 8 in cloud`, or nothing."""
+    nodes = results.of(Snapshot.nodes).records or ()
+    listed = Counter(name for node in nodes for name in node.partitions)
     missing = []
     for partition in results.of(Snapshot.partitions).records or ():
         total = partition.nodes or 0
         if total > listed[partition.name]:
             missing.append(f"{total - listed[partition.name]:,} of {total:,} in {partition.name}")
-    if not missing:
-        return
     if len(missing) > MAX_NAMED_PARTITIONS:
         missing[MAX_NAMED_PARTITIONS:] = ["and more"]
-    nodes.status.partial = (
-        f"Slurm does not list some nodes, so they are in no bucket: {', '.join(missing)};"
-        " before 23.02 it hides powered-down cloud nodes until you add cloud to PrivateData"
-        " in slurm.conf"
-    )
-    if not lists_future_nodes:
-        nodes.status.partial += "; this source cannot tell those from FUTURE nodes, but cli can"
+    return ", ".join(missing)
 
 
 def flag_own_view(results: Results, viewer: str) -> None:

@@ -1,9 +1,10 @@
-"""Checks of nodes: GRES that accounting does not track, features, preemption, stale figures."""
+"""Checks of nodes: GRES that accounting does not track, hidden nodes, and stale figures."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ..collection.visibility import unlisted_nodes
 from ..config.convert import nearest
 from ..metrics.preemption import why_unknown
 from ..metrics.view import View
@@ -18,6 +19,7 @@ def checks(examination: Examination) -> Iterator[Finding]:
     tracked = snapshot.settings.tres
     if tracked is not None and (missing := [n for n in shared_gres(snapshot) if n not in tracked]):
         yield _untracked(missing, "nothing records which jobs hold a part of a GPU")
+    yield from _hidden(snapshot)
     features = {name for node in snapshot.nodes or () for name in node.features or ()}
     for name in sorted(set(examination.config.features) - features) if snapshot.nodes else ():
         fix = nearest(name, features, "compare `sinfo -o %f`")
@@ -31,6 +33,18 @@ def checks(examination: Examination) -> Iterator[Finding]:
             "its allocated CPUs and memory date from the last time that anybody asked for all"
             " nodes, and this host never does",
             "make sure that another host collects `nodes`, at least as often",
+        )
+
+
+def _hidden(snapshot: Snapshot) -> Iterator[Finding]:
+    status = snapshot.results.of(Snapshot.nodes).status
+    missing = unlisted_nodes(snapshot.results)
+    if missing and status.partial and not status.rejected:
+        yield warning(
+            "hidden nodes",
+            f"Slurm does not list some nodes, so they are in no bucket: {missing}",
+            "if they are powered-down cloud nodes, add cloud to PrivateData in slurm.conf, which"
+            " shows them; if they are FUTURE nodes, which rest cannot tell, set `source: cli`",
         )
 
 

@@ -18,7 +18,7 @@ def placed(nodes, tres, **more):
     return f"{nodes}\x1dN/A\x1d{job(tres=tres, **more)}"
 
 
-def points_of(folder, nodes, jobs, mode="REQUEUE", state="UP"):
+def points_of(folder, nodes, jobs, mode="REQUEUE", state="UP", **more):
     partitions = [
         f"{partition('p')} PriorityTier=1 PreemptMode={mode}",
         f"{partition('condo', state)} PriorityTier=2 PreemptMode=OFF",
@@ -27,7 +27,7 @@ def points_of(folder, nodes, jobs, mode="REQUEUE", state="UP"):
         "nodes": nodes,
         "jobs": jobs,
         "partitions": partitions,
-        "settings": settings(**TIERS),
+        "settings": settings(**TIERS, **more),
     }
     return replay(stage(folder, **answers), sections="nodes,jobs")
 
@@ -104,6 +104,41 @@ def test_which_qos_are_preemptible():
     rows = [("high", ["low", "mid"], "cluster"), ("low", [], "cancel"), ("mid", [], "cluster")]
     rows += [("own", [], "requeue,within"), ("safe", [], "cancel")]
     assert preemptible_qos(rows) == {"low": "cancel", "mid": "", "own": "requeue"}
+
+
+@pytest.mark.parametrize(
+    ("mode", "shows_within", "expected"),
+    [
+        ("within", True, {"q": "off"}),
+        ("priority", True, {"q": "off"}),
+        ("", False, {"q": "off"}),
+        ("DISABLED", False, {}),
+        ("CANCEL", False, {"q": "unknown"}),
+    ],
+)
+def test_a_qos_that_no_other_lists(mode, shows_within, expected):
+    assert preemptible_qos([("q", [], mode)], shows_within) == expected
+
+
+def running(nodes, priority=1, het_job="N/A\x1dN/A", **more):
+    return f"N/A\x1d{nodes}\x1d{priority}\x1d{het_job}\x1d{job(tres='cpu=2', **more)}"
+
+
+@pytest.mark.parametrize(
+    ("jobs", "cpus"),
+    [
+        ([running("n1", 500), running("n2", 501)], 2),
+        ([placed("n1", "cpu=2")], None),
+        ([running("n1", 1, "7\x1d7-8"), running("n2", 1, "7\x1d7-8")], 4),
+        ([running("n1", 1, "7\x1d7-8"), running("n2", 501, "7\x1d7-8")], 0),
+        ([running("n1", 1, "7\x1d7-8"), running("n2", 1, "7\x1d7-8", partition="condo")], 0),
+        ([running("n1", 1, "7\x1d7-8"), running("n2", 1, "9\x1d9-10")], 0),
+    ],
+)
+def test_exempt_priorities_and_heterogeneous_jobs(tmp_path, jobs, cpus):
+    nodes = [node(name, partitions="p,condo", alloc=2) for name in ("n1", "n2")]
+    points = points_of(tmp_path, nodes, jobs, PreemptParameters="min_exempt_priority=500")
+    assert fields(points, "slurm_cluster").get("cpus_preemptible") == cpus
 
 
 def test_features(tmp_path):

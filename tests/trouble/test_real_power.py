@@ -5,13 +5,13 @@ import time
 
 import pytest
 
-from slurm_collectors import usage_capacity, usage_sync
+from slurm_collectors import usage_capacity
 
 from ..lab.cluster import Cluster, node
 from ..lab.daemon import wait_for
 from ..lab.power import POWER_SAVING, ClusterWithNoSlurmd, cloud_node, restart_controller, states_of
 from ..lab.roots import ALL_RELEASES, RELEASES
-from ..support import column, fields, isolated, select
+from ..support import column, fields, isolated, run_cli, select, write_config
 from .conftest import sources_of
 
 pytestmark = pytest.mark.lab
@@ -154,7 +154,7 @@ def test_a_cold_start_is_no_outage(any_release, database, read, tmp_path):
         time.sleep(2)
         assert down_events(cluster, read) == {}
         keys = isolated(tmp_path, **cluster.config)
-        usage_sync(keys)
+        run_cli("usage", "sync", "--config", write_config(tmp_path, **keys))
         (row,) = usage_capacity(keys, by="cluster")
         assert row["cpu_hours_configured"] > 1
         assert (row["cpu_hours_down"], row["cpu_hours_planned_down"]) == (0, 0)

@@ -265,6 +265,9 @@ def parse_local_node(lines: Iterable[str], status: SectionStatus, asked: str = "
             # 20.11 has no StateComplete, and prints an empty cell for it.
             found = _local_node(name, state or cells[-2], *figures)
         except ValueError as error:
+            if line.count("|") > min(_LOCAL_WIDTHS) + 1:
+                # It may hold a row, without whose partition the node could be in another bucket.
+                raise SourceError(f"cannot read sinfo's row ({error}): {line[:200]!r}") from None
             status.reject(line, error)
             continue
         if (asked and name != asked and name.endswith(asked)) or (node and name != node.name):
