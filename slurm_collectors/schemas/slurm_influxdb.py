@@ -116,7 +116,7 @@ def _of_jobs(
 
 
 _OWNERS: tuple[tuple[str, str, Callable[[View], Mapping[str, Jobs]]], ...] = (
-    ("user", "jobs", lambda view: view.jobs_by("user")),
+    ("user", "jobs", lambda view: view.jobs_by_login),
     ("group", "groups", lambda view: view.jobs_by_group),
     ("ldap_attrib", "ldap", lambda view: view.jobs_by_ldap),
 )

@@ -107,6 +107,11 @@ def _gpus(name: str, help: str, of: Callable[[int, int], float | None]) -> Metri
     return _one(f"gpus_{name}", help, "nodes", value)
 
 
+def _jobs_by(view: View, tag: str) -> dict[str, list[JobGroup]]:
+    """The exporter keeps the capitals of a user's name."""
+    return view.jobs_by_login if tag == "user" else view.jobs_by(tag)
+
+
 def _jobs(groups: Iterable[JobGroup], state: str, of_cpus: bool = False) -> int:
     word = state.upper()
     return sum(g.count * (g.each.cpus if of_cpus else 1) for g in groups if g.word == word)
@@ -128,7 +133,7 @@ def _ended(state: str) -> Metric:
 def _by_owner(tag: _Owner, noun: str, state: str) -> Metric:
     def values(view: View) -> _Values:
         sums = (
-            (name, _jobs(own, state, noun == "cpus")) for name, own in view.jobs_by(tag).items()
+            (name, _jobs(own, state, noun == "cpus")) for name, own in _jobs_by(view, tag).items()
         )
         return (((name,), number) for name, number in sums if number)
 

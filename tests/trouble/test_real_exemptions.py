@@ -52,6 +52,8 @@ def job_on(cluster, name):
 def test_a_qos_with_within_alone_is_never_preempted(release, database, read):
     names = ("plain", "alone", "listed", "own")
     settings = {"PreemptType": "preempt/qos", "PreemptMode": "CANCEL", **SCHEDULER}
+    # WITHIN needs a higher priority, which every new job then has.
+    settings["PriorityWeightPartition"] = 1000
     lines = layout(names, "PartitionName=all Nodes=ALL Default=YES")
     with Cluster(RELEASES[release], database, lines, settings=settings) as cluster:
         add_qos(
