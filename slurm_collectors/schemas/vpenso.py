@@ -107,7 +107,7 @@ def _gpus(name: str, help: str, of: Callable[[int, int], float | None]) -> Metri
     return _one(f"gpus_{name}", help, "nodes", value)
 
 
-def _jobs_by(view: View, tag: str) -> dict[str, list[JobGroup]]:
+def _jobs_by(view: View, tag: _Owner) -> dict[str, list[JobGroup]]:
     """The exporter keeps the capitals of a user's name."""
     return view.jobs_by_login if tag == "user" else view.jobs_by(tag)
 

@@ -257,7 +257,8 @@ def parse_local_node(lines: Iterable[str], status: SectionStatus, asked: str = "
     for line in filter(None, lines):
         try:
             name, partition, available, *cells = line.split("|")
-            if len(cells) not in _LOCAL_WIDTHS:
+            # The CPUs by state show that the cells have not moved, even in a row with no node.
+            if len(cells) not in _LOCAL_WIDTHS or cells[1].count("/") != 3:
                 raise ValueError("not the fields that sinfo was asked for")
             if not name:
                 continue
