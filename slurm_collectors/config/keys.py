@@ -46,7 +46,11 @@ class Config(Block, frozen=True):
         option("A hostlist. Any other host collects only `local_node` and `local_jobs`."),
     ] = None
     node_name: Annotated[
-        Optional[str], option("This host's NodeName in Slurm. Else its short name.")
+        Optional[str],
+        option(
+            "This host's NodeName. Default: what the Prolog, slurmd or slurm.conf says,"
+            " or else the short host name."
+        ),
     ] = None
     prefix: Annotated[str, option("Replaces `slurm` in native names.")] = "slurm"
     include: Annotated[

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import pwd
-import re
 from collections.abc import Mapping, Sequence
 from typing import Callable
-
-from msgspec.structs import replace
 
 from ..config import Config
 from ..model.controller import Settings
@@ -36,11 +32,6 @@ _DEFAULTS = {
 }
 # These two have defaults that differ between releases, and the file does not name its release.
 _BY_RELEASE = ("prioritytype", "selecttypeparameters")
-NODE_KEYS = ("proctracktype", "taskplugin", "jobacctgathertype", "prologflags")
-_KEYS = (*_DEFAULTS, *_BY_RELEASE, *NODE_KEYS, "clustername", "priorityflags")
-_SETTING = re.compile(rf'(?:^|\s)({"|".join(_KEYS)})\s*=\s*"?([^\s"]+)', re.IGNORECASE)
-MAX_BYTES = 64 << 20
-MAX_FILES = 100
 
 
 def settings_from(values: Mapping[str, str]) -> Settings:
@@ -151,46 +142,6 @@ def _commands_conf(config: Config) -> ConfFile | None:
 def _is_whole(conf: ConfFile) -> bool:
     """Return False for a file with no partition, such as a stub that only names the controller."""
     return conf.has_partitions and not conf.problem
-
-
-def slurmd_places(config: Config) -> Sequence[str]:
-    """Where this host's own slurmd may have its slurm.conf, whatever the source serves."""
-    named = config.cli.slurm_conf or os.environ.get("SLURM_CONF")
-    return [named] if named else [*_places(replace(config, source="cli")), *_PLACES]
-
-
-def read_conf(places: Sequence[str]) -> tuple[dict[str, str], dict[str, str]]:
-    """The first slurm.conf's settings, with lower-case keys, and each file's text by its path.
-
-    A file that defines no partition, or includes one that cannot be read, is not the controller's
-    whole configuration. It gives the cluster's name at most.
-    """
-    files = [path for path in places if os.path.isfile(path)][:1]
-    values: dict[str, str] = {}
-    texts: dict[str, str] = {}
-    is_complete = True
-    for path in files:
-        try:
-            with open(path, errors="replace") as file:
-                text = texts[path] = file.read(MAX_BYTES).replace("\\\n", "")
-        except OSError:
-            is_complete = False
-            continue
-        # Nearly all of a large file is node lines, which a regular expression skips fastest.
-        for raw_line in re.findall(r"\n(?!NodeName=)(.+)", "\n" + text):
-            line = raw_line.partition("#")[0].strip()
-            start = line[:13].lower()
-            if start == "partitionname":
-                values["partitionname"] = ""
-            elif start.split()[:1] == ["include"] and len(files) < MAX_FILES:
-                name = line[7:].strip().replace("%c", values.get("clustername", "").lower())
-                pattern = os.path.join(os.path.dirname(files[0]), name)
-                files += sorted(glob.glob(pattern)) or [pattern]
-            elif not start.startswith("nodename"):
-                values.update((key.lower(), value) for key, value in _SETTING.findall(line))
-    if is_complete and "partitionname" in values:
-        return {**_DEFAULTS, **values}, texts
-    return {key: value for key, value in values.items() if key == "clustername"}, texts
 
 
 def _places(config: Config) -> Sequence[str]:
