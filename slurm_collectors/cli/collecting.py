@@ -89,7 +89,7 @@ def _show(options: Options, output: TextIO) -> bool:
 @click.command("doctor")
 @reads_slurm
 def doctor(options: Options) -> None:
-    """Check the set-up, as the user who will collect. Exits 1 if collection cannot work."""
+    """Check the set-up, as the user who will collect. Exits 1 if that or an output cannot work."""
     from ..doctor import examine
 
     if not log.isEnabledFor(logging.DEBUG):
@@ -97,7 +97,9 @@ def doctor(options: Options) -> None:
         log.addFilter(lambda record: record.module != "collector")
     has_error = False
     with claim_stdout() as output:
-        for finding in examine(options.config_to_collect(), options.io(uses_cache=False)):
+        config = options.config_to_collect()
+        is_overridden = bool(options.overrides.keys() & {"sections", "schemas", "source"})
+        for finding in examine(config, options.io(uses_cache=False), is_overridden):
             if finding.level == "error":
                 has_error = True
             _print(f"{finding.level:8}{finding.topic}: {finding.text}", output)

@@ -9,37 +9,40 @@ from collections.abc import Iterator
 from ..config import Config
 from ..errors import SourceError
 from ..model.snapshot import Snapshot
-from ..sections import SECTIONS
 from ..sources.cli import commands
 from ..state.cache import StateCache
+from .controller import is_unreadable, slurm_sections
 from .finding import Finding, ok, warning
 
 OLDEST, NEWEST = "20.11", "26.05"
-_REACH = {
-    "cli": "check that `scontrol ping` and `squeue` work for this user, and set cli.bin_dir and"
-    " cli.slurm_conf if they are not in the usual places",
-    "rest": "check that slurmrestd and slurmctld are up, and the rest block of the config",
-    "pyslurm": "check that slurmctld is up, and that pyslurm was built for this Slurm",
-}
 
 
-def sections(config: Config, snapshot: Snapshot, judged: set[str]) -> Iterator[Finding]:
+def sections(snapshot: Snapshot, judged: set[str]) -> Iterator[Finding]:
     """`judged` are the topics that the sections' own checks have found fault with."""
     working = list(filter(snapshot.up, snapshot.health))
-    from_slurm = [name for name in snapshot.health if name in SECTIONS and SECTIONS[name].datasets]
-    if from_slurm and not set(from_slurm) & set(working):
-        cause = snapshot.health[from_slurm[0]].error
-        yield Finding("error", "controller", f"nothing can be read: {cause}", _REACH[config.source])
-        return
-    if from_slurm and working:
-        yield ok("controller", f"{snapshot.cluster} gave {', '.join(working)}")
+    from_slurm = slurm_sections(snapshot)
+    explained = set()
+    if is_unreadable(snapshot):
+        # A section that follows one of Slurm's has its error too.
+        errors = {snapshot.health[name].error for name in from_slurm} - {""}
+        explained = {name for name, status in snapshot.health.items() if status.error in errors}
+        explained.update(from_slurm)
+    elif from_slurm:
+        text = f"cluster {snapshot.cluster} answers; these were read: {', '.join(working)}"
+        yield ok("controller", text)
     for name, status in snapshot.health.items():
+        if name in explained:
+            continue
         if status.unsupported:
-            # One config may serve compute nodes and other hosts.
-            where = ", unless other hosts share this config" * status.is_local
-            yield warning(name, status.error, f"take it out of sections{where}")
+            fix = "take it out of sections"
+            if status.is_local:
+                # One config may serve compute nodes and other hosts.
+                fix += ", unless other hosts share this config"
+            yield warning(name, status.error, fix)
         elif status.error:
-            fix = _REACH[config.source] if name in from_slurm and not status.private_data else ""
+            fix = ""
+            if name in from_slurm and not status.private_data:
+                fix = f"`slurm-collectors collect --debug --only {name}` shows more"
             if name in from_slurm or name not in judged:
                 yield Finding("warning" if working else "error", name, status.error, fix)
         elif status.rejected:

@@ -19,10 +19,12 @@ class Examination(NamedTuple):
 
 class Finding(NamedTuple):
     level: Literal["ok", "warning", "error"]
-    """An error means that collection cannot work. A warning, that numbers may be spoiled."""
+    """An error means that collection or an output cannot work. A warning, spoiled numbers."""
     topic: str
     text: str
     fix: str = ""
 
 
-ok, warning = partial(Finding, "ok"), partial(Finding, "warning")
+ok = partial(Finding, "ok")
+warning = partial(Finding, "warning")
+error = partial(Finding, "error")

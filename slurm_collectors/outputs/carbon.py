@@ -6,7 +6,7 @@ import gzip
 import pickle
 import socket
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..config import Config
 from ..config.outputs import CarbonOutput
@@ -29,15 +29,26 @@ class Carbon:
         return list(batches_of(graphite.lines(points, self._config)))
 
     def send(self, batch: Batch) -> None:
+        text = gzip.decompress(batch.payload)
+        self._send(_pickles(text) if self._output.protocol == "pickle" else [text])
+
+    def check(self) -> str:
+        """Connect and send nothing. Return what was found to work, or raise a CollectorError."""
+        self._send([])
+        host, port = self._output.address
+        return f"{host}:{port} takes connections"
+
+    def _send(self, messages: Iterable[bytes]) -> None:
         """carbon acknowledges nothing, and a write to a dead peer succeeds. But it closes its side
         once it has read to the end of ours, so each batch gets a connection of its own.
         """
-        text, (host, port) = gzip.decompress(batch.payload), self._output.address
-        address, timeout = (host, port), self._output.timeout
+        address = self._output.address
+        host, port = address
+        timeout = self._output.timeout
         try:
             with Watchdog(timeout) as watchdog, socket.create_connection(address, timeout) as peer:
                 watchdog.watch(peer.fileno())
-                for message in _pickles(text) if self._output.protocol == "pickle" else [text]:
+                for message in messages:
                     peer.sendall(message)
                 peer.shutdown(socket.SHUT_WR)
                 answer = peer.recv(1)

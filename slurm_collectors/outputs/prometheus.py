@@ -25,6 +25,7 @@ from ..points import Point
 
 MAX_CONNECTIONS = 256
 CLIENT_TIMEOUT = 30
+SERVER_NAME = "slurm-collectors"
 
 log = logging.getLogger(__name__)
 
@@ -178,7 +179,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
 
     def version_string(self) -> str:
-        return "slurm-collectors"
+        return SERVER_NAME
 
     def log_message(self, format: str, *args: Any) -> None:
         """A line for each scrape would bury all else."""

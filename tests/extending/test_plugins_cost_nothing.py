@@ -65,9 +65,9 @@ def run_to_the_end(program, *argv):
         ("slurm-collectors collect", 0, "slurm_good"),
         ("slurm-collectors collect --only nodse", 2, ""),
         ("slurm-collectors show", 0, "lab"),
-        ("slurm-collectors doctor", 0, "series"),
         ("slurm-collectors feed collectd", 0, "\nend\n"),
         # Nothing listens on the output's port.
+        ("slurm-collectors doctor", 1, "series"),
         ("slurm-collectors run --once", 1, ""),
         ("slurm-telegraf --once", 0, "slurm_good"),
         ("slurm-telegraf", 0, ""),
