@@ -112,8 +112,14 @@ def _with_ended(rows: list[Row], metric: Metric, view: View, cache: StateCache) 
     health = [view.snapshot.health.get(section) for section in metric.sections]
     if not metric.ended or not any(health):
         return rows
-    key, now = f"seen {metric.measurement.name}", view.snapshot.time
+    now = view.snapshot.time
+    key = f"seen {metric.measurement.name}"
     seen = cache.get(key, _Seen) or _Seen()
+    if view.config.node_name and all(status and status.is_local for status in health):
+        # Agents for different slurmds of one host may share a state file. The key without the
+        # name, which is all that release 1.1.0 wrote, serves until this one has been written.
+        key += f" {view.config.node_name}"
+        seen = cache.get(key, _Seen) or seen
     # After a rejected row, a series that is missing may not have ended.
     if any(status and (status.error or status.rejected) for status in health):
         cache.put(key, _Seen(None, seen.live, seen.ended))

@@ -13,16 +13,15 @@ from ..lab.roots import ALL_RELEASES
 from ..staging import fake_commands
 from .reports import doctor, problems
 
-NO_ACCOUNTING = dict.fromkeys(("AccountingStorageType", "AccountingStorageTRES"))
 DOWN = "echo 'Slurmctld(primary) at head is DOWN'; exit 1"
 
 
 @pytest.fixture(scope="module", params=["22.05", "26.05"])
-def cluster(request):
+def cluster(request, database):
     layout = [node("n1"), "PartitionName=main Nodes=n1 Default=YES"]
     # A command tries a stopped controller again for this long.
-    settings = {**NO_ACCOUNTING, "MessageTimeout": 4}
-    with Cluster(ALL_RELEASES[request.param], None, layout, settings=settings) as started:
+    settings = {"MessageTimeout": 4}
+    with Cluster(ALL_RELEASES[request.param], database, layout, settings=settings) as started:
         yield started
 
 
@@ -70,8 +69,7 @@ def test_a_stopped_controller(cluster, tmp_path):
     assert by_commands.startswith("error controller: slurmctld on ")
     assert "is down" in by_commands
     assert by_pings == by_commands
-    assert "slurmctld" in by_rest.partition("fix:")[0], by_rest
-    print(by_commands, by_rest, sep="\n")
+    assert by_rest.startswith("error controller: nothing can be read: slurmrestd answered"), by_rest
 
 
 @pytest.mark.lab
@@ -131,7 +129,6 @@ def test_a_token_that_slurm_refuses(cluster, tmp_path):
     cause = the_cause(tmp_path, source="rest", rest=rest)
     assert "token" in cause.partition("fix:")[0], cause
     assert token not in cause
-    print(cause)
 
 
 def test_missing_commands(tmp_path):
