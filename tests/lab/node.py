@@ -69,6 +69,22 @@ class ComputeNode(Cluster):
         own = {"node_name": self.node, "local_jobs": {"root": str(self.folder / "view")}}
         return {**super().config, **own}
 
+    def private_view(self):
+        """Returns a root with only this node's cgroups and slurmd, as on a host of its own."""
+        view = self.folder / "private-view"
+        shutil.rmtree(view, ignore_errors=True)
+        links = {"run": self.folder / "run"}
+        for tree in CGROUPS.glob(f"*/slurm_{self.node}"):
+            # The lab's Slurm is built for several slurmds on a host. Others call it `slurm`.
+            links[tree.with_name("slurm").relative_to("/")] = tree
+        daemons = CGROUPS / f"memory/slurm_{self.node}/daemon/cgroup.procs"
+        for name in ("sys", "meminfo", *daemons.read_text().split()):
+            links[f"proc/{name}"] = f"/proc/{name}"
+        for name, target in links.items():
+            (view / name).parent.mkdir(parents=True, exist_ok=True)
+            (view / name).symlink_to(target)
+        return str(view)
+
     def cancel_all(self):
         self.run("scancel -p main")
         wait_for(lambda: not self.run("squeue -h"), "the jobs to end")

@@ -274,3 +274,18 @@ def test_a_user_who_has_left_reads_no_gpus_only_where_there_are_some(tree, drive
     tree.remove(f"{SCOPE}/job_1")
     row = tree.collect().row("user")
     assert (repr(row["jobs"]), row.get("gpus_allocated")) == ("0", 0 if has_gpus else None)
+
+
+@pytest.mark.slow
+def test_doctor_names_a_figure_that_a_card_does_not_give(tree):
+    tree.scope()
+    for number in range(2):
+        device = f"sys/class/drm/renderD{128 + number}/device"
+        tree.write(device, vendor="0x1002", gpu_busy_percent=0, unique_id=f"d1e{number}")
+    tree.write("sys/class/drm/renderD128/device/hwmon/hwmon3", power1_average=90 * 10**6)
+    start(tree, 1, "0,1", "GPU-d1e0,GPU-d1e1")
+    assert (of(tree.collect(), 1), tree.health["partial"]) == ((2, 0, 2, None, None), 0)
+    done = run_cli("doctor", "--config", write_config(tree.folder, **tree.config()))
+    report = " ".join(done.stdout.split())
+    assert "1 of 2 cards report no power (GPU-d1e1 is one), so gpu_watts is absent" in report
+    assert "2 of 2 cards report no memory" in report

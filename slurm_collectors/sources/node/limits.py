@@ -7,6 +7,7 @@ For a job that holds M of a node's memory, Slurm's task/cgroup sets
 
 It raises each to MinRAMSpace, and cuts each to MaxRAMPercent of the node's memory. That is
 RealMemory, or in 22.05 the host's physical memory. A limit at either bound does not show M.
+The newest kernels ignore cgroup v1's soft limit, and show none.
 """
 
 from __future__ import annotations
