@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ..model.controller import Settings
 from ..model.snapshot import Results, SectionStatus, Snapshot
+from ..model.users import canonical_user
 from ..sections import Section
 
 MAX_NAMED_PARTITIONS = 5
@@ -79,7 +80,9 @@ def flag_own_view(results: Results, viewer: str) -> None:
     ):
         status = result.status
         has_all = expected is not None and expected <= status.rows
-        has_others = any(row.user not in ("", viewer) for row in result.records or ())
+        # sshare spells the viewer in lower case.
+        users = {canonical_user(row.user) for row in result.records or ()}
+        has_others = bool(users - {"", canonical_user(viewer)})
         if not (status.error or status.partial or has_all or has_others):
             status.partial = (
                 f"it shows no user but {viewer}, and this slurmrestd cannot tell whether"
