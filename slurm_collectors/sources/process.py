@@ -26,6 +26,9 @@ _SET_PIPE_SIZE = 1031
 # its descendants end even when this process is killed outright.
 _GUARD = ["/bin/sh", "-c", "read _; kill -s KILL 0"]
 _DEFAULT_SIGNALS = (signal.SIGCHLD, signal.SIGPIPE, signal.SIGXFSZ)
+# Before Slurm 23.11.4, sacct exits with errno, which a failed query may leave at 0. Other errors,
+# such as about slurm.conf or a slurmdbd whose backup answers, also come with a true empty answer.
+_SACCT_FAILURES = ("DBD_GET_JOBS_COND failure", "not DBD_GOT_JOBS", "error: Unspecified error")
 
 
 class CommandError(SourceError):
@@ -77,6 +80,10 @@ def stream(
             ending = "exited with" if child.status > 0 else "was killed by signal"
             words = child.last_words()
             raise CommandError(f"{name} {ending} {abs(child.status)}{words}", child.status, words)
+        if name == "sacct" and not size:
+            words = child.last_words()
+            if any(failure in words for failure in _SACCT_FAILURES):
+                raise CommandError(f"sacct got no answer from slurmdbd{words}", 0, words)
 
 
 class _Child:

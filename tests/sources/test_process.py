@@ -131,3 +131,13 @@ def test_only_an_enlarged_pipe_is_left_to_fill(monkeypatch, is_enlarged):
     chunks = process.stream(command, os.environ, time.monotonic() + 60)
     assert sum(map(len, chunks)) == 4099 * 101
     assert bool(pauses) == is_enlarged
+
+
+def test_sacct_fails_on_a_failed_query_though_it_exits_with_0():
+    def sacct(error):
+        argv = ["sh", "-c", f"echo 'sacct: error: {error}' >&2"]
+        return list(process.stream(argv, {"PATH": os.defpath}, time.monotonic() + 30, name="sacct"))
+
+    assert sacct("Ignoring obsolete FastSchedule=1 option") == []
+    with pytest.raises(SourceError, match="no answer from slurmdbd"):
+        sacct("DBD_GET_JOBS_COND failure: Unspecified error")

@@ -65,7 +65,8 @@ def read(
 
     def local_node(status: SectionStatus) -> LocalNode:
         name = io.node_name(config.node_name)
-        local = parsed("local_node", nodes.local_node_command(name), nodes.parse_local_node, status)
+        parse = partial(nodes.parse_local_node, asked=name)
+        local = parsed("local_node", nodes.local_node_command(name), parse, status)
         argv = (*nodes.RESERVED_NODES, f"--nodes={name}")
         mark_reserved([local.node], "local_reserved", argv, status)
         return local

@@ -15,7 +15,7 @@ from sys import intern
 from typing import Callable
 
 from ...errors import SourceError
-from ...model.jobs import JobGroup
+from ...model.jobs import JobGroup, RunningJob
 from ...model.snapshot import SectionStatus
 from ..jobs import (
     JobAggregator,
@@ -101,6 +101,9 @@ def parse_jobs(lines: Iterable[str], status: SectionStatus) -> list[JobGroup]:
                     group.add(1, parse_int(submit), parse_int(eligible), parse_int(start))
                     singles += 1
                     continue
+                if group.state == "running" and _add_placed_job(group, submit, eligible, start):
+                    singles += 1
+                    continue
             place = None
             standing = None
             if _JOINER in submit:
@@ -114,6 +117,28 @@ def parse_jobs(lines: Iterable[str], status: SectionStatus) -> list[JobGroup]:
             status.reject(row.replace(token, ""), error)
     status.rows += singles
     return jobs.groups()
+
+
+def _add_placed_job(group: JobGroup, cell: str, eligible: str, start: str) -> bool:
+    """Add a running job with its nodes, and return True, unless it needs the general way.
+
+    That way costs twice as much, and few jobs need it, such as heterogeneous ones.
+    """
+    parts = cell.split(_JOINER)
+    if len(parts) != len(_PLACE_FIELDS) + 1:
+        return False
+    end, nodes, priority, het_job_id, _, submit = parts
+    if het_job_id not in ("0", "N/A") or not end.isdecimal():
+        return False
+    nodes = intern(nodes)
+    job = RunningJob(nodes, parse_int(priority))
+    group.add(1, parse_int(submit), parse_int(eligible), parse_int(start))
+    if group.places is None or group.running_jobs is None:
+        group.places = []
+        group.running_jobs = []
+    group.places.append((nodes, None))
+    group.running_jobs.append(job)
+    return True
 
 
 def _split_first_cell(cell: str, state: str) -> tuple[str, tuple[str, str], Standing | None]:

@@ -108,16 +108,16 @@ class RestSource:
 
     def _local_node(self, session: Session, status: SectionStatus) -> LocalNode:
         name = self._io.node_name(self._config.node_name)
+        advice = "if Slurm knows this host by another name, set node_name"
         try:
             with self._open(session, "local_node", f"node/{quote(name, safe='')}") as members:
                 found = nodes.parse_nodes(members, status, set())
         except SourceError as error:
             if "Invalid node name" in str(error) or str(error).endswith(f"query node {name}"):
-                advice = "if Slurm knows this host by another name, set node_name"
                 raise SourceError(f"{error}; {advice}") from None
             raise
         if not found:
-            raise SourceError(status.partial)
+            raise SourceError(status.partial or f"slurmrestd does not list {name}; {advice}")
         with self._open(session, "local_partitions", "partitions") as members:
             partitions = nodes.parse_partitions(members, status)
             node = membership.with_true_partitions(found[0], members)

@@ -53,23 +53,23 @@ class _Reservation(Struct):
 def parse_shares(members: Envelope, status: SectionStatus) -> list[Share]:
     inner = member(members, "shares", Envelope)
     shares = rows(inner, "shares", _Share, _share, status)
+    _drop_unset_figures(shares, status)
     inheriting = [share for share in shares if share.raw_shares == _USE_PARENT]
     for share in inheriting:
         share.raw_shares = share.level_fs = None
     inherit_shares(shares, inheriting)
-    _drop_unset_figures(shares, status)
     return shares
 
 
 def _drop_unset_figures(shares: list[Share], status: SectionStatus) -> None:
     """Take out the zeros that stand for figures which the controller has not worked out.
 
-    Before v0.0.45 no answer names the algorithm, but the figures do. Only Fair Tree has a level,
-    and it is above 0 for any association with shares. Under either algorithm, so is the factor.
+    Before v0.0.45 no answer names the algorithm, but the figures do. Fair Tree gives root no
+    level, and an association with shares one above 0. Under either algorithm, a user with shares
+    has a factor above 0.
     """
     with_shares = [share for share in shares if share.norm_shares]
-    levels = {share.level_fs for share in with_shares}
-    if levels - {None} == {0}:
+    if with_shares and all(share.level_fs == 0 for share in shares):
         for share in shares:
             share.level_fs = None
     users = [share for share in shares if share.user]

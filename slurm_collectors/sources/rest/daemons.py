@@ -65,6 +65,6 @@ def questions(session: Session) -> tuple[Questions, Questions]:
 
 def parse_qos(members: Envelope, status: SectionStatus) -> dict[str, str]:
     rows = member(members, "qos", list[_Qos])
-    return preemptible_qos(
-        (row.name, words(row.preempt.list), ",".join(words(row.preempt.mode))) for row in rows
-    )
+    modes = ((row.name, words(row.preempt.list), ",".join(words(row.preempt.mode))) for row in rows)
+    # slurmrestd's PreemptMode of a QOS has no flag for WITHIN.
+    return preemptible_qos(modes, shows_within=False)

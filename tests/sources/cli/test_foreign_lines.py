@@ -83,7 +83,9 @@ def test_no_notice_changes_a_real_answer(any_release, name):
 @pytest.mark.parametrize("first", ["RUNNING", "PENDING", "COMPLETING"])
 def test_no_notice_changes_marked_jobs(first, with_places):
     array = {"State": "PENDING", "ArrayTaskID": "1-3"}
-    rows = printed({"State": first}, {"UserName": "bob"}, array, with_places=with_places)
+    rows = printed(
+        {"State": first}, {"UserName": "bob", "EndTime": "900"}, array, with_places=with_places
+    )
     assert_no_notice_changes_a_row(jobs.parse_jobs, "\n".join(rows) + "\n")
 
 

@@ -47,7 +47,10 @@ def test_single_jobs_and_arrays_add_up_in_any_order(with_places):
         waits = [rng.randint(-5, 50) for _ in range(rng.randint(1, 4))]
         since = [rng.choice(["N/A", rng.randint(1, 99)]) for _ in range(rng.randint(1, 4))]
         tasks = [rng.choice([1, 1, 3]) for _ in since]
-        jobs = [{"SubmitTime": "98", "StartTime": str(100 + wait)} for wait in waits]
+        jobs = [
+            {"SubmitTime": "98", "StartTime": str(100 + wait), "EndTime": rng.choice(["N/A", "9"])}
+            for wait in waits
+        ]
         jobs += [
             {"State": "PENDING", "EligibleTime": str(at), "ArrayTaskID": "1-3" if n > 1 else "N/A"}
             for at, n in zip(since, tasks)

@@ -50,7 +50,12 @@ def cluster(request, database):
 def test_states_partitions_and_reservations(cluster, tmp_path):
     keys = isolated(tmp_path, **cluster.config, sections="nodes,node_detail,reservations")
     points = collect(keys)
-    assert set(column(points, "slurm_collector", "section", "partial").values()) == {0}
+    hides_cloud_node = int(cluster.release < "23.02")
+    assert column(points, "slurm_collector", "section", "partial") == {
+        "nodes": hides_cloud_node,
+        "node_detail": hides_cloud_node,
+        "reservations": 0,
+    }
     expected = {
         "plain": ("free", 8),
         "off": ("powered_down", 8),

@@ -50,6 +50,8 @@ FORCED_WHEN_AWKWARD = {
     "22.05": [
         *NO_FUTURE_NODES,
         *NO_ZEROS_FOR_A100,
+        # Its FUTURE node could as well be a hidden cloud node.
+        "slurm_collector.partial * node*",
         # MemSpecLimit is not given.
         "*.memory_configured_bytes",
         "*.memory_unavailable_bytes",
