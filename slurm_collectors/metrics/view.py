@@ -159,11 +159,12 @@ class View:
         settings = self.snapshot.settings
         kinds = {gpus.type for node in self.nodes for gpus in node.gpus}
         if settings.tres is None:
-            has_none = self.snapshot.nodes is not None and not kinds
+            has_none = bool(self.snapshot.nodes) and not kinds
             return has_none or any(group.each.gpus for group in self.jobs)
         if "gres/gpu" in settings.tres or "gpu" not in (settings.gres_types or ()):
             return True
-        if self.snapshot.nodes is None:
+        # A cluster that has scaled to zero does not show which types its nodes have.
+        if not self.snapshot.nodes:
             return False
         return all(f"gres/gpu:{kind}" in settings.tres for kind in kinds)
 
