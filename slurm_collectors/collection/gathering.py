@@ -19,6 +19,7 @@ from ..sources.io import LiveIO, ReplayIO
 from ..sources.readers import GRACE, Context, Threads, read_all
 from ..sources.slurm_conf import local_settings
 from ..state.cache import StateCache
+from .cycle_mean import correct_cycle_mean
 from .fallback import CachedSettings, Commands
 from .visibility import apply_private_data, flag_hidden_nodes, flag_own_view, flag_stale
 
@@ -158,6 +159,7 @@ class Gatherer:
         if is_filled := missing and self._has_fallback():
             theirs = self._commands.fill_in(results, missing, settings.cluster, now, deadline)
         flag_stale(results)
+        correct_cycle_mean(snapshot, self._cache)
         flag_hidden_nodes(results, settings, self._source_name)
         is_confirmed = (self._config.cluster or local.cluster or "").lower() == settings.cluster
         for section in (each for each in sections if each.datasets):
