@@ -15,8 +15,8 @@ from slurm_collectors.sources.rest.decode import envelope
 from slurm_collectors.sources.statistics import names_in
 from slurm_collectors.state.cache import StateCache
 
-from ..staging import job, stage
-from ..support import column, replay, snapshot_of
+from ..staging import job, settings, stage
+from ..support import column, fields, replay, snapshot_of
 
 
 def rest_answer(**members):
@@ -176,6 +176,21 @@ def test_the_mean_cycle_stays_right_through_a_day_of_overflows(bits):
 )
 def test_a_first_look_late_in_a_busy_day_is_flagged(changes, is_flagged):
     assert mean_cycle(StateCache(), 12, 20_000, 2000, **changes) == (0.1, is_flagged)
+
+
+def test_a_collection_flags_the_mean_of_a_busy_scheduler(tmp_path):
+    sdiag = [
+        f"Data since      Fri Jan 15 00:00:00 2027 ({MIDNIGHT})",
+        "Server thread count:  1",
+        "Main schedule statistics (microseconds):",
+        "\tMax cycle:    3000000",
+        "\tTotal cycles: 20000",
+        "\tMean cycle:   100000",
+    ]
+    for version, is_flagged in (("24.11.5", 1), ("25.11.0", 0)):
+        folder = stage(tmp_path, scheduler=sdiag, settings=settings(SLURM_VERSION=version))
+        points = replay(folder, sections="scheduler")
+        assert fields(points, "slurm_collector")["partial"] == is_flagged
 
 
 def test_no_flag_where_the_answer_rules_an_overflow_out():
