@@ -69,7 +69,9 @@ def test_a_stopped_controller(cluster, tmp_path):
     assert by_commands.startswith("error controller: slurmctld on ")
     assert "is down" in by_commands
     assert by_pings == by_commands
-    assert by_rest.startswith("error controller: nothing can be read: slurmrestd answered"), by_rest
+    # The slurmrestd of 22.05 says only "Unspecified error".
+    assert "nothing can be read: slurmrestd answered HTTP 5" in by_rest
+    assert "slurmctld" in by_rest
 
 
 @pytest.mark.lab
