@@ -58,6 +58,10 @@ slurm-collectors usage report --format csv > out/after.csv
 [ "$(systemctl show -P MainPID slurm-collectors)" != "$before" ]
 step upgraded "$(dpkg-query -W -f '${Version}' slurm-collectors | cut -d- -f2)" "$(systemctl is-active slurm-collectors)"
 
+# These would take the emulated CPUs from the next steps.
+units='slurm-collectors slurm-collectors@named slurm-collectors-usage.timer'
+systemctl stop $units slurm-collectors-usage.service
+
 # local_jobs under the printed unit, with a real job and no Prolog. A terminal stands in for the
 # GPU's device file: it can be opened, and systemd's usual list of devices lacks it.
 mknod -m 666 /dev/lab-gpu c 4 20
@@ -92,6 +96,7 @@ what_the_unit_sees tighter
 scancel -u user1
 rm /etc/slurm-collectors/clusters/node.yaml /run/systemd/system/printed@.service
 
+systemctl start $units
 rm -r /etc/slurm-collectors/config.yaml /etc/slurm-collectors/clusters/named.yaml /etc/systemd/system/*.timer.d
 dpkg --purge slurm-collectors
 step running "$(pgrep -c -u slurm-collectors || true)"
