@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from datetime import date
 
 from msgspec.structs import replace
 
@@ -16,7 +15,7 @@ from ..model.usage import HOUR, Usage
 from ..sources.cli.accounting import Accounting
 from ..usage import guards, ledger, wording
 from ..usage.days import Calendar
-from ..usage.records import Header, PurgedDay, RunningJob
+from ..usage.records import Header
 from ..usage.totals import STALE_AFTER
 from .finding import Examination, Finding, ok, warning
 from .nodes import shared_gres
@@ -28,19 +27,41 @@ _SYNC = "run `slurm-collectors usage sync`, then keep it going with `run` or `se
 def checks(examination: Examination) -> Iterator[Finding]:
     config, snapshot = examination.config, examination.snapshot
     is_set_up = config.usage.gpu_weights or config.usage.rates
-    if not (examination.is_live and (TOPIC in snapshot.health or is_set_up)):
+    if not examination.is_live:
         return
+    if TOPIC in snapshot.health or is_set_up:
+        yield from _set_up(config, snapshot)
+    yield from _bills(config)
+
+
+def _bills(config: Config) -> list[Finding]:
+    """Name runaway jobs and purged days, even if the ledger is used for reports alone."""
+    try:
+        with ledger.reading(config.state_dir) as book:
+            header = book.header()
+            runaways = book.runaways().jobs
+            purged_days = book.purged_days()
+    except CollectorError:
+        # Where the ledger is wanted, `_set_up` has said why it cannot be read.
+        return []
+    findings = []
+    if header and runaways:
+        text = wording.runaway_warning(runaways, Calendar(header.timezone))
+        findings.append(warning(TOPIC, text, wording.FIX_RUNAWAYS))
+    if any(mark.missing_cpu_seconds != 0 for mark in purged_days.values()):
+        fix = "if the jobs were archived, `sacctmgr archive load`, then `usage sync --since`"
+        findings.append(warning(TOPIC, wording.purge_warning(purged_days), fix))
+    return findings
+
+
+def _set_up(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
     header = usage = None
     qos: set[str] = set()
-    purged_days: dict[date, PurgedDay] = {}
-    runaways: list[RunningJob] = []
     try:
         with ledger.reading(config.state_dir) as book:
             book.check()
             header, usage = book.header(), book.published()
             qos = {name.lower() for (name,) in book.sums(["qos"])}
-            purged_days = book.purged_days()
-            runaways = book.runaways().jobs
         guards.check_cluster(config, header, snapshot.settings.cluster)
         guards.calendar_of(config, header, snapshot.time)
     except ledger.NeverSyncedError:
@@ -50,12 +71,6 @@ def checks(examination: Examination) -> Iterator[Finding]:
         yield Finding("error" if TOPIC in snapshot.health else "warning", TOPIC, str(error))
     else:
         yield _age(header, snapshot.time)
-        if header and runaways:
-            text = wording.runaway_warning(runaways, Calendar(header.timezone))
-            yield warning(TOPIC, text, wording.FIX_RUNAWAYS)
-        if any(mark.missing_cpu_seconds != 0 for mark in purged_days.values()):
-            fix = "if the jobs were archived, `sacctmgr archive load`, then `usage sync --since`"
-            yield warning(TOPIC, wording.purge_warning(purged_days), fix)
     if usage and not usage.gpus_known:
         fix = "add gres/gpu, and gres/gpu:TYPE for each type, to AccountingStorageTRES"
         yield warning(TOPIC, "GPU-hours are unknown: accounting tracks no GPUs", fix)
@@ -109,7 +124,7 @@ def _rates(config: Config, snapshot: Snapshot, qos: set[str]) -> Iterator[Findin
     """A name with a slip in it matches no job, which would then pay the general price."""
     prices = config.usage.prices
     partitions = {each.name for each in snapshot.partitions or ()}
-    types = {gpus.type for node in snapshot.nodes or () for gpus in node.gpus}
+    types = {gpus.type.lower() for node in snapshot.nodes or () for gpus in node.gpus}
     for noun, named, known in (
         ("partition", {price.partition for price in prices}, partitions),
         ("GPU type", {price.gpu_type for price in prices} - {UNTYPED}, types),

@@ -26,7 +26,8 @@ def suspects(site, *days, **more):
 
 
 def doctors_suspects(site):
-    findings = checks(Examination(site.config(), site.collect().snapshot))
+    """The section `usage` is off, as at a site that only makes reports."""
+    findings = checks(Examination(site.config(), site.collect(sections=["nodes"]).snapshot))
     return "".join(each.text for each in findings if SUSPECTED in each.text)
 
 
