@@ -7,7 +7,7 @@ from slurm_collectors.model.controller import Settings
 from slurm_collectors.model.nodes import Partition
 from slurm_collectors.model.snapshot import ReadResult, Results, SectionStatus
 
-from ..staging import node, partition, stage
+from ..staging import job, node, partition, settings, stage
 from ..support import fields, replay, run_cli
 
 NONE = "No nodes in the system"
@@ -58,3 +58,14 @@ def test_what_a_later_release_leaves_out_of_rest_is_future(source, version, is_f
     partitions = ReadResult(SectionStatus(), [Partition("p", True, nodes=3)])
     flag_hidden_nodes(Results(nodes=nodes, partitions=partitions), Settings("c", version), source)
     assert ("3 of 3 in p" in nodes.status.partial) == is_flagged
+
+
+def test_no_node_does_not_prove_that_every_gpu_type_is_tracked(tmp_path):
+    answers = {
+        "nodes": [NONE],
+        "partitions": counting(0),
+        "jobs": [job("PENDING")],
+        "settings": settings(AccountingStorageTRES="cpu,mem", GresTypes="gpu"),
+    }
+    cluster = fields(replay(stage(tmp_path, **answers), sections="nodes,jobs"), "slurm_cluster")
+    assert (cluster["cpus_pending"], cluster.get("gpus_pending")) == (1, None)
