@@ -113,7 +113,8 @@ def _start_of_row(line: str) -> int | None:
 
 
 def node_parts(line: str) -> tuple[re.Match[str], ...]:
-    cpus = _CPUS.search(line) if _ROW_START.match(line) else None
+    start = _ROW_START.match(line)
+    cpus = start and _CPUS.match(line, start.end() - len(" CPUAlloc="))
     hardware = cpus and _GRES.search(line, cpus.end() - 1)
     state = hardware and _STATE.search(line, hardware.start())
     partitions = state and _PARTITIONS.search(line, state.end())
