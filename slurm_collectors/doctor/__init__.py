@@ -19,7 +19,7 @@ from .finding import Examination, Finding, ok, warning
 __all__ = ["Examination", "Finding", "examine"]
 
 # Slurm's commands wait a minute for a slurm.conf to appear, which would only delay the finding.
-TIMEOUT_WITHOUT_SLURM_CONF = 5
+TIMEOUT_WITHOUT_SLURM_CONF = 3
 
 
 def examine(config: Config, io: LiveIO, is_overridden: bool = False) -> Iterator[Finding]:
@@ -34,7 +34,7 @@ def examine(config: Config, io: LiveIO, is_overridden: bool = False) -> Iterator
 def _findings(config: Config, io: LiveIO, is_overridden: bool) -> Iterator[Finding]:
     trial = replace(config, run_on=None)
     bad_conf = controller.unreadable_slurm_conf(config) if io.is_live else None
-    if bad_conf:
+    if bad_conf and controller.commands_are_stuck(config, TIMEOUT_WITHOUT_SLURM_CONF):
         trial = replace(trial, timeout=min(config.timeout, TIMEOUT_WITHOUT_SLURM_CONF))
     collector = Collector(trial, io)
     collection = collector.collect()

@@ -63,6 +63,14 @@ def unreadable_slurm_conf(config: Config) -> Finding | None:
     return error("slurm.conf", f"{setting} names {path}, which {problem}", fix)
 
 
+def commands_are_stuck(config: Config, seconds: float) -> bool:
+    """Whether scontrol is there, but says nothing of any slurmctld within this time."""
+    scontrol = commands.find(config.cli, "scontrol")
+    if scontrol is None:
+        return False
+    return not any(map(_PING.match, _ping(config, scontrol, seconds)))
+
+
 def cause(config: Config, snapshot: Snapshot, is_live: bool) -> Finding:
     """Return why slurmctld gave nothing, going from what a request needs first to the last."""
     if not is_live:
@@ -76,7 +84,7 @@ def cause(config: Config, snapshot: Snapshot, is_live: bool) -> Finding:
         return error("commands", f"scontrol is not {where}, so nothing can be read", fix)
     found = unreadable_slurm_conf(config)
     if not found and scontrol:
-        found = _cause_in_ping(_ping(config, scontrol), snapshot)
+        found = _cause_in_ping(_ping(config, scontrol, PING_SECONDS), snapshot)
     if found:
         return found
     fix = "run that command as this user, and see slurmctld's log"
@@ -102,10 +110,10 @@ def _cause_behind_slurmrestd(snapshot: Snapshot) -> Finding:
     return error("slurmrestd", text, fix)
 
 
-def _ping(config: Config, scontrol: str) -> list[str]:
+def _ping(config: Config, scontrol: str, seconds: float) -> list[str]:
     """Return all that `scontrol ping` prints, with its errors, however it ends."""
     argv = ["/bin/sh", "-c", 'exec "$0" ping 2>&1', scontrol]
-    deadline = time.monotonic() + PING_SECONDS
+    deadline = time.monotonic() + seconds
     lines = []
     with contextlib.suppress(SourceError):
         for line in lines_of(stream(argv, commands.environment(config.cli), deadline, 1 << 20)):

@@ -83,6 +83,14 @@ def test_every_command_ends_whatever_a_plugin_leaves_behind(tmp_path, command, s
     assert "noise" in done.stderr
 
 
+@pytest.mark.slow
+def test_the_service_stops_whatever_a_plugin_leaves_behind(tmp_path):
+    stops = metric_that("os.kill(os.getpid(), 15); return []")
+    output = {"type": "prometheus", "listen": str(free_port())}
+    config = write_config(tmp_path, plugins=saved(tmp_path, site=LINGERS + stops), outputs=[output])
+    assert run_to_the_end("slurm-collectors", "run", "--demo", "--config", config).returncode == 0
+
+
 def test_a_plugins_exit_handler_still_runs(tmp_path):
     text = f"import atexit; atexit.register(print, 'tidied up')\n{GOOD}"
     config = write_config(tmp_path, plugins=saved(tmp_path, site=text))
