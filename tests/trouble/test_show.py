@@ -10,7 +10,7 @@ from slurm_collectors.screen import views
 from slurm_collectors.sections import SECTIONS
 
 from ..staging import fake_commands, job, node, partition, settings, stage
-from ..support import PROJECT, run_cli, write_config
+from ..support import PROJECT, RECORDINGS, run_cli, write_config
 
 
 def shown(*options):
@@ -57,7 +57,8 @@ def test_what_is_wrong_comes_first(tmp_path):
     text = (stage(tmp_path) / "limits.txt").read_text()
     limits = text.replace("GrpTRESMins=cpu=N(", "GrpTRESMins=cpu=100(95),x=N(", 1).splitlines()
     config = write_config(tmp_path, sections=["nodes", "limits"])
-    recording = stage(tmp_path, daemons=daemons, limits=limits)
+    partitions = (RECORDINGS / "26.05/partitions.txt").read_text().splitlines()
+    recording = stage(tmp_path, daemons=daemons, limits=limits, partitions=partitions)
     assert shown("--replay", recording, "--config", config)[1:7] == [
         "! the primary slurmctld is down",
         "! the backup slurmctld is in charge",

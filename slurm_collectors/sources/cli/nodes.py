@@ -23,7 +23,7 @@ PARTITIONS = ("scontrol", "-a", "-o", "show", "partition")
 RESERVED_NODES = ("sinfo", "--local", "-a", "-h", "-N", "--states=resv", "-o", "%N")
 
 NO_NODES = "No nodes in the system"
-_ROW_START = re.compile(r"NodeName=[^\s=]+ +(?:(?!\w*NodeName=)\w+=[^\s=]* +){0,4}CPUAlloc=")
+_ROW_START = re.compile(r"NodeName=[^\s=]+ +(?:[A-Za-z]+(?<!NodeName)=[^ =]* +){0,4}?CPUAlloc=")
 # Features, OS, Reason and Comment are free text, and may hold `State=DOWN` too. So each field is
 # matched in order, together with the fixed neighbours that scontrol prints around it.
 _CPUS = re.compile(
