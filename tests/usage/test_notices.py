@@ -57,11 +57,12 @@ def slurmdbd(stand_in):
 
 def test_sacct(slurmdbd, monkeypatch):
     def ask():
-        runs = slurmdbd().runs(at("2025-02-01"), at("2025-02-03"))
+        # One call, with rows: a notice in an empty answer is easy to tell.
+        runs = slurmdbd().runs_of({"101", "102"}, at("2025-02-01"), at("2025-02-03"))
         return [(run.id, run.held.cpus, run.owner[1]) for run in runs]
 
     expected = [("101", 100, "physics"), ("102", 1, "physics")]
-    assert list(outcomes(monkeypatch, "sacct", 2, ask)) == [repr(expected)]
+    assert list(outcomes(monkeypatch, "--jobs=101,102", 2, ask)) == [repr(expected)]
 
 
 def test_a_wrapper_that_only_refuses_is_no_day_without_jobs(stand_in, monkeypatch):
