@@ -264,3 +264,10 @@ def test_a_list_of_cpus_is_counted_whatever_its_shape():
         text = ",".join(str(a) if a == b else f"{a}-{b}" for a, b in zip(starts, ends))
         assert count_cpus(f"{text}\n") == len(cpus)
         assert count_cpus(text + draw.choice([",", "-", "x", ",9-3"])) is None
+
+
+def test_a_file_that_the_kernel_gives_page_by_page_is_read_whole():
+    with open("/proc/self/maps") as file:
+        lines = file.readlines()
+    assert len("".join(lines)) > 2 * 4096
+    assert host.Host("/").text("/proc/self/maps").endswith(lines[-1])

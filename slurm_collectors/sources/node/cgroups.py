@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -145,9 +144,13 @@ def processes(host: Host, path: str, depth: int = 4) -> Iterator[int]:
 
 
 def count_cpus(text: str | None) -> int | None:
-    """Of a list such as `0-3,8`."""
-    spans = [
-        re.fullmatch(r"([0-9]{1,6})(?:-([0-9]{1,6}))?", s) for s in (text or "").strip().split(",")
-    ]
-    sizes = [int(span[2] or span[1]) - int(span[1]) + 1 if span else 0 for span in spans]
-    return sum(sizes) if min(sizes) > 0 else None
+    """Return the number of CPUs in a list such as `0-3,8`, or None if it is no such list."""
+    total = 0
+    for span in (text or "").strip().split(","):
+        first_text, dash, last_text = span.partition("-")
+        first = number_in(first_text)
+        last = number_in(last_text) if dash else first
+        if first is None or last is None or last < first:
+            return None
+        total += last - first + 1
+    return total

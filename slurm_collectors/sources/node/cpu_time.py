@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from . import cgroups
 from .history import Counters, Rise
@@ -14,7 +15,7 @@ from .trees import CgroupTree
 SLACK_SECONDS = 2.0
 
 
-class CpuUse(NamedTuple):
+class CpuUse(Struct, gc=False):
     seconds: float
     """The CPU time to count."""
     mean: float | None
@@ -61,8 +62,9 @@ def _jobs_rise(host: Host, tree: CgroupTree, readings: Counters) -> Rise | None:
     if not path or not reading:
         return None
     now = host.sample.uptime
-    amount, seconds = readings.rise(path, reading, now)
+    whole = readings.rise(path, reading, now)
+    amount = whole.amount
     for daemon in cgroups.daemons_in(host, tree):
         if daemons_reading := cgroups.cpu_time(host, daemon, tree.version):
             amount -= readings.rise(daemon, daemons_reading, now).amount
-    return Rise(max(0, amount), seconds)
+    return Rise(max(0, amount), whole.seconds)

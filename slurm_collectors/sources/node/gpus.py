@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ...model.local_jobs import GPU_GAUGES, Figures, summed
 from .cards import Card, Cards
@@ -14,7 +15,7 @@ from .host import Host
 IDLE_BELOW = 0.01
 
 
-class Holder(NamedTuple):
+class Holder(Struct):
     gpus: dict[str, str] | None
     """As in the Prolog's record, if there is one."""
     pids: set[int]
@@ -26,7 +27,12 @@ def vendors_on(host: Host) -> list[str]:
     has_nvidia = host.stat("/proc/driver/nvidia") or host.stat("/dev/nvidiactl")
     names = (name for name in host.folders("/sys/class/drm") or () if name.startswith("renderD"))
     ids = [(host.text(f"/sys/class/drm/{name}/device/vendor") or "").strip() for name in names]
-    return ["nvidia"] * bool(has_nvidia) + ["amd"] * ("0x1002" in ids)
+    vendors = []
+    if has_nvidia:
+        vendors.append("nvidia")
+    if "0x1002" in ids:
+        vendors.append("amd")
+    return vendors
 
 
 def pids_by_job(host: Host, jobs: Sequence[JobCgroup], cards: Cards, mount: str) -> list[set[int]]:

@@ -5,7 +5,7 @@ Every time in it is the host's uptime, which setting the clock does not move.
 
 from __future__ import annotations
 
-from typing import NamedTuple, Optional
+from typing import Optional
 
 from msgspec import Struct, field
 
@@ -24,7 +24,7 @@ MAX_OWNERS = 2000
 _CLOCK_DRIFT = 1.0
 
 
-class Rise(NamedTuple):
+class Rise(Struct, gc=False):
     """By how much one of the kernel's counters rose."""
 
     amount: float
@@ -71,7 +71,7 @@ class JobHistory(Struct):
     """Of its last known owner. With another, the id has been given to a new job."""
 
 
-class Interval(NamedTuple):
+class Interval(Struct):
     """From the last sample to this one."""
 
     seconds: float

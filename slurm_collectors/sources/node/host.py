@@ -14,6 +14,8 @@ from ...errors import SourceError
 from .cards import Cards
 
 MAX_TEXT = 1 << 20
+# The kernel gives a long file a page at a time, in whole lines, so a far shorter read is the last.
+_SURELY_THE_END = 2048
 # What a cgroup or a process answers once it has gone.
 _GONE = (errno.ENOENT, errno.ENODEV, errno.ESRCH, errno.ENOTDIR)
 
@@ -155,10 +157,14 @@ def number_in(text: str | None, key: str = "") -> int | None:
 
 
 def _read(path: str) -> str:
-    descriptor, data = os.open(path, os.O_RDONLY | os.O_NONBLOCK), b""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    data = b""
     try:
-        while len(data) < MAX_TEXT and (chunk := os.read(descriptor, 1 << 14)):
+        while len(data) < MAX_TEXT:
+            chunk = os.read(descriptor, 1 << 14)
             data += chunk
+            if len(chunk) < _SURELY_THE_END:
+                break
     finally:
         os.close(descriptor)
     return data.decode(errors="backslashreplace")

@@ -71,6 +71,7 @@ class _Inquiry:
         self._host = open_host(config.local_jobs.root)
         self._confs = ConfChooser(config)
         self._recorded = prolog.recorded_nodes(self._host)
+        self._latest = {name: prolog.latest_record(self._host, name) for name in self._recorded}
         self._search = TreeSearch(self._host)
         self._doubts: list[str] = []
 
@@ -225,7 +226,7 @@ class _Inquiry:
 
     def _last_prolog(self, name: str) -> tuple[float, float]:
         """Order nodes by their last Prolog. Records of format 1 have only the wall clock's time."""
-        record = prolog.latest_record(self._host, name)
+        record = self._latest.get(name)
         stat = self._host.stat(f"{prolog.FOLDER}/{name}")
         uptime = record.uptime if record else None
         return uptime or 0, -stat.age if stat else 0
@@ -262,7 +263,7 @@ class _Inquiry:
         """Return the slurm.conf that our config names, or else the Prolog."""
         if configured := self._confs.configured():
             return configured
-        record = prolog.latest_record(self._host, prolog_name) if prolog_name else None
+        record = self._latest.get(prolog_name or "")
         if record and record.slurm_conf:
             return self._confs.named(record.slurm_conf)
         return None
@@ -311,7 +312,7 @@ class _Inquiry:
         return known[0] if known else ""
 
     def _recorded_cluster(self, prolog_name: str | None) -> str:
-        record = prolog.latest_record(self._host, prolog_name) if prolog_name else None
+        record = self._latest.get(prolog_name or "")
         return record.cluster if record else ""
 
 

@@ -30,9 +30,9 @@ _LONG_WITH_VALUE = (
 )
 _ONLY_PRINTS = {"C", "G", "V", "h", "version"}
 # A setuid program that a user starts under the name slurmd can have root's uid, but stays here.
-_USERS_CGROUP = re.compile(r"/user-[1-9][0-9]*\.slice|/step_")
+_USERS_CGROUP = r"/user-[1-9][0-9]*\.slice|/step_"
 # node7_1234.4294967291, and a third number for a heterogeneous step.
-_STEP_SOCKET = re.compile(r"(.+)_[0-9]+\.[0-9]+(?:\.[0-9]+)?")
+_STEP_SOCKET = r"(.+)_[0-9]+\.[0-9]+(?:\.[0-9]+)?"
 
 
 class SlurmdProcess(Struct):
@@ -75,7 +75,7 @@ def _slurmds_among(host: Host, pids: Iterable[int]) -> Iterator[SlurmdProcess]:
             continue
         cgroup_lines = host.text(f"/proc/{pid}/cgroup") or ""
         command_line = host.text(f"/proc/{pid}/cmdline")
-        if not command_line or _USERS_CGROUP.search(cgroup_lines):
+        if not command_line or re.search(_USERS_CGROUP, cgroup_lines):
             continue
         options = parse_options(command_line.split("\0")[1:])
         if _ONLY_PRINTS & options.keys():
@@ -151,7 +151,7 @@ def nodes_with_steps(host: Host, spool: str) -> set[str]:
     """Return the NodeNames on the step sockets in SlurmdSpoolDir."""
     if not host.is_trusted(spool):
         return set()
-    matches = map(_STEP_SOCKET.fullmatch, host.entries(spool))
+    matches = (re.fullmatch(_STEP_SOCKET, name) for name in host.entries(spool))
     return {match[1] for match in matches if match}
 
 

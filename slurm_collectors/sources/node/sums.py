@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ...model.local_jobs import Figures, LocalJob, summed
 from . import cgroups
@@ -16,7 +17,7 @@ CPU_TIME = "cpu_used_seconds_total"
 OOM_KILLS = "oom_kills_total"
 
 
-class Counted(NamedTuple):
+class Counted(Struct):
     job: LocalJob
     rises: Figures
     """Of its counters, in this sample."""
