@@ -49,11 +49,11 @@ SystemCallArchitectures=native
 SystemCallFilter=@system-service
 SystemCallErrorNumber=EPERM
 """
-# Only for the sync, since these blind local_jobs. The first hides the GPUs' device files. The
-# second implies a DeviceAllow list, which refuses all but the usual devices. The third hides the
-# processes that tell whose job a cgroup is. The service still cannot set the clock or make a
-# device, as it has no capability. It has no DeviceAllow list of its own: systemd looks a driver's
-# name up once, and so locks out a driver that loads later.
+# Only for the sync, since these blind local_jobs. The first hides the GPUs' device files. In an
+# older systemd, though not in 257, the second implies a DeviceAllow list that refuses them. The
+# third hides the processes that tell whose job a cgroup is. The service still cannot set the clock
+# or make a device, as it has no capability. It has no DeviceAllow list of its own: systemd looks a
+# driver's name up once, and so locks out a driver that loads later.
 _HIDE_THE_NODE = """\
 PrivateDevices=yes
 ProtectClock=yes

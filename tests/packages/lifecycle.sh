@@ -91,7 +91,8 @@ what_the_unit_sees() {
 }
 what_the_unit_sees printed
 # The control: what the unit leaves out does hide both.
-printf '[Service]\nProtectClock=yes\nProtectProc=invisible\n' >> /run/systemd/system/printed@.service
+printf '[Service]\nPrivateDevices=yes\nProtectClock=yes\nProtectProc=invisible\n' \
+    >> /run/systemd/system/printed@.service
 what_the_unit_sees tighter
 scancel -u user1
 rm /etc/slurm-collectors/clusters/node.yaml /run/systemd/system/printed@.service
