@@ -38,7 +38,7 @@ class _Sum(Struct):
 
 
 def correct_cycle_mean(snapshot: Snapshot, cache: StateCache) -> None:
-    """Correct `main_cycle_mean_seconds`, or flag it where an overflow cannot be ruled out."""
+    """Correct `main_cycle_mean_seconds`, or leave it out where its overflows cannot be counted."""
     scheduler = snapshot.scheduler
     if scheduler is None or _has_64_bit_sum(snapshot.settings.version):
         return
@@ -66,11 +66,8 @@ def correct_cycle_mean(snapshot: Snapshot, cache: StateCache) -> None:
     overflows = max(0, math.ceil((least - mean * cycles) / OVERFLOW))
     seconds = mean * cycles + overflows * OVERFLOW
     if seconds > most or seconds + OVERFLOW <= most:
-        status = snapshot.results.of(Snapshot.scheduler).status
-        status.partial = status.partial or (
-            "main_cycle_mean_seconds may be too low: before Slurm 25.11 its sum overflows after"
-            " 71.6 minutes of scheduling; regular collections correct that from midnight UTC on"
-        )
+        # The section's other figures are whole, so it is not partial.
+        del figures["main_cycle_mean_seconds"]
         return
     figures["main_cycle_mean_seconds"] = round(seconds / cycles, 6)
     cache.put(_CACHE_KEY, _Sum(reset, snapshot.time, cycles, seconds))

@@ -44,7 +44,8 @@ def _cycle_fields(name: str) -> Iterator[Field]:
 @metric(
     "slurm_scheduler",
     "Slurm resets these counters, means and maxima at midnight UTC, unless noted. A mean over no"
-    " cycles is absent, as is what a release does not report.",
+    " cycles is absent, as is what a release does not report. So is the mean main cycle while"
+    " Slurm's sum for it may have overflowed.",
     sections=("scheduler",),
     fields=(
         int_field("reset_timestamp_seconds", "When the scheduler's counters were last reset."),

@@ -129,6 +129,10 @@ def test_classic_factors_of_zero_are_left_out_and_flagged():
     assert rest_shares((0.5, 0, 0), (0.5, 0, 0)) == ([(None, None), (None, None)], True)
 
 
+def test_a_user_with_no_factor_does_not_make_the_others_zeros_true():
+    assert rest_shares((0.5, 0, 0), (0.5, None, 0)) == ([(None, None), (None, None)], True)
+
+
 def test_classic_factors_from_25_11_are_kept_but_have_no_level():
     assert rest_shares((0.5, 0.5, 0), (0, 0, 0)) == ([(0.5, None), (0, None)], False)
 
@@ -147,7 +151,7 @@ MIDNIGHT = 1_799_971_200
 
 
 def mean_cycle(cache, hours, cycles, seconds, longest=3.0, version=None, bits=32):
-    """Our mean and whether it is flagged, when the scheduler has run for `seconds` in all."""
+    """Our mean, or None, when the scheduler has run for `seconds` in all."""
     figures = {
         "reset_timestamp_seconds": MIDNIGHT,
         "main_cycles_total": cycles,
@@ -157,8 +161,8 @@ def mean_cycle(cache, hours, cycles, seconds, longest=3.0, version=None, bits=32
     snapshot = snapshot_of(MIDNIGHT + int(hours * 3600), scheduler=Scheduler(figures, [], []))
     snapshot.settings.version = version
     correct_cycle_mean(snapshot, cache)
-    status = snapshot.results.of(Snapshot.scheduler).status
-    return figures["main_cycle_mean_seconds"], bool(status.partial)
+    assert not snapshot.results.of(Snapshot.scheduler).status.partial
+    return figures.get("main_cycle_mean_seconds")
 
 
 @pytest.mark.parametrize("bits", [32, 64])
@@ -167,18 +171,15 @@ def test_the_mean_cycle_stays_right_through_a_day_of_overflows(bits):
     # A cycle of half a second every two seconds overflows five times a day.
     for minutes in range(10, 1440, 10):
         found = mean_cycle(cache, minutes / 60, minutes * 30, minutes * 15, bits=bits)
-        assert found == (pytest.approx(0.5, abs=2e-6), False), minutes
+        assert found == pytest.approx(0.5, abs=2e-6), minutes
 
 
-@pytest.mark.parametrize(
-    ("changes", "is_flagged"),
-    [({}, True), ({"version": "24.11.5"}, True), ({"version": "25.11.0"}, False)],
-)
-def test_a_first_look_late_in_a_busy_day_is_flagged(changes, is_flagged):
-    assert mean_cycle(StateCache(), 12, 20_000, 2000, **changes) == (0.1, is_flagged)
+@pytest.mark.parametrize(("version", "mean"), [(None, None), ("24.11.5", None), ("25.11.0", 0.1)])
+def test_a_first_look_late_in_a_busy_day_has_no_mean(version, mean):
+    assert mean_cycle(StateCache(), 12, 20_000, 2000, version=version) == mean
 
 
-def test_a_collection_flags_the_mean_of_a_busy_scheduler(tmp_path):
+def test_a_busy_scheduler_loses_only_its_mean(tmp_path):
     sdiag = [
         f"Data since      Fri Jan 15 00:00:00 2027 ({MIDNIGHT})",
         "Server thread count:  1",
@@ -187,18 +188,20 @@ def test_a_collection_flags_the_mean_of_a_busy_scheduler(tmp_path):
         "\tTotal cycles: 20000",
         "\tMean cycle:   100000",
     ]
-    for version, is_flagged in (("24.11.5", 1), ("25.11.0", 0)):
+    for version, mean in (("24.11.5", None), ("25.11.0", 0.1)):
         folder = stage(tmp_path, scheduler=sdiag, settings=settings(SLURM_VERSION=version))
         points = replay(folder, sections="scheduler")
-        assert fields(points, "slurm_collector")["partial"] == is_flagged
+        assert fields(points, "slurm_collector")["partial"] == 0
+        assert fields(points, "slurm_scheduler")["main_cycles_total"] == 20_000
+        assert fields(points, "slurm_scheduler").get("main_cycle_mean_seconds") == mean
 
 
-def test_no_flag_where_the_answer_rules_an_overflow_out():
-    assert mean_cycle(StateCache(), 12, 20_000, 2000, longest=0.3) == (0.1, False)
-    assert mean_cycle(StateCache(), 0.5, 20_000, 1000) == (0.05, False)
+def test_the_mean_stays_where_the_answer_rules_an_overflow_out():
+    assert mean_cycle(StateCache(), 12, 20_000, 2000, longest=0.3) == 0.1
+    assert mean_cycle(StateCache(), 0.5, 20_000, 1000) == 0.05
 
 
-def test_a_long_gap_between_collections_is_flagged():
+def test_a_long_gap_between_collections_loses_the_mean():
     cache = StateCache()
-    assert mean_cycle(cache, 1, 1800, 900) == (0.5, False)
-    assert mean_cycle(cache, 9, 16_200, 8100)[1]
+    assert mean_cycle(cache, 1, 1800, 900) == 0.5
+    assert mean_cycle(cache, 9, 16_200, 8100) is None

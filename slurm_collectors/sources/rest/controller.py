@@ -72,8 +72,8 @@ def _drop_unset_figures(shares: list[Share], status: SectionStatus) -> None:
     if with_shares and all(share.level_fs == 0 for share in shares):
         for share in shares:
             share.level_fs = None
-    users = [share for share in shares if share.user]
-    has_user_with_shares = any(share.user for share in with_shares)
+    users = [share for share in shares if share.user and share.fairshare is not None]
+    has_user_with_shares = any(share.norm_shares for share in users)
     if has_user_with_shares and all(share.fairshare == 0 for share in users):
         # We cannot work it out as sshare does, since FairShareDampeningFactor is not served.
         for share in users:
