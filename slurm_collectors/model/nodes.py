@@ -74,6 +74,8 @@ class Partition(Struct, frozen=True):
     priority_tier: int | None = None
     preempt_mode: str = ""
     """In lower case. Empty for the cluster's."""
+    hostlist: str = ""
+    """Its nodes, as scontrol prints them. Empty from any other source."""
 
 
 class LocalNode(Struct):

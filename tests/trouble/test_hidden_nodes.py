@@ -37,6 +37,16 @@ def test_partial_exactly_if_a_partition_counts_more(tmp_path, nodes, total, part
         assert fields(points, "slurm_cluster")["cpus_configured"] == cpus
 
 
+@pytest.mark.parametrize(
+    ("hostlist", "total", "partial"),
+    [("n[1-2,2]", 3, 0), ("n[1-2],n[1-2]", 4, 0), ("n[1-2],n[2-3]", 4, 1), ("n[1-", 3, 1)],
+)
+def test_an_old_slurm_counts_a_node_each_time_it_is_named(tmp_path, hostlist, total, partial):
+    partitions = [counting(total)[0].replace(" Nodes=n1 ", f" Nodes={hostlist} ")]
+    recording = stage(tmp_path, nodes=[node(), node("n2")], partitions=partitions)
+    assert fields(replay(recording, sections="nodes"), "slurm_collector")["partial"] == partial
+
+
 @pytest.mark.parametrize("lines", [[], ["Slurm is being upgraded"]])
 def test_an_answer_that_does_not_say_so_is_no_empty_cluster(tmp_path, lines):
     points = replay(stage(tmp_path, nodes=lines, partitions=counting(0)), sections="nodes")

@@ -183,3 +183,18 @@ def test_a_cluster_whose_nodes_are_all_off_is_whole_or_flagged(any_release, data
             cpus = fields(points, "slurm_cluster")["cpus_powered_down"]
             assert (fields(points, "slurm_collector")["partial"], cpus) == expected, source
             assert not select(points, "slurm_node_problem")
+
+
+@pytest.mark.parametrize("release", ALL_RELEASES)
+def test_a_node_that_a_partition_names_twice_is_not_hidden(release, database, read):
+    layout = [
+        *(node(name, 8) for name in ("c1", "c2", "c3")),
+        "NodeSet=first Nodes=c[1-2]",
+        "NodeSet=last Nodes=c[2-3]",
+        "PartitionName=ranges Nodes=c[1-3],c2 Default=YES",
+        "PartitionName=sets Nodes=first,last Hidden=YES",
+    ]
+    with Cluster(ALL_RELEASES[release], database, layout) as cluster:
+        points = read(cluster, sections="nodes")
+    assert fields(points, "slurm_cluster")["nodes_configured"] == 3
+    assert fields(points, "slurm_collector")["partial"] == 0

@@ -52,6 +52,7 @@ _AFTER_REASON = re.compile(
 PARTITION_ROW = re.compile(
     r"PartitionName=(\S+) (?=(?:.* )?Nodes=).* State=(\w+) TotalCPUs=\d+(?= \w+=|\s*$)"
 )
+_PARTITION_NODES = re.compile(r" Nodes=(\S*)")
 POLICY = re.compile(rf" ({'|'.join(POLICY_KEYS)})=([\w:,]*)")
 
 
@@ -98,13 +99,13 @@ def node_rows(lines: Iterable[str]) -> Iterator[str]:
 
 def _start_of_row(line: str) -> int | None:
     """Return where a node's row starts, which is after any notice that lacks a newline."""
-    first = _ROW_START.search(line)
-    if not first:
-        return None
-    if first.start() == 0 and line.find("NodeName=", first.end()) < 0:
+    # Nearly every line is a plain row, for which this is much cheaper than a pattern.
+    if line.rfind("NodeName=") == 0 and " CPUAlloc=" in line:
         return 0
     # A notice before the row, or a reason within it, may also look like the start of a row.
     starts = [found.start() for found in _ROW_START.finditer(line)]
+    if not starts:
+        return None
     for start, end in zip(starts, [*starts[1:], len(line)]):
         with contextlib.suppress(ValueError):
             node_parts(line[start:end])
@@ -223,7 +224,10 @@ def parse_partitions(lines: Iterable[str], status: SectionStatus) -> list[Partit
         name, state = row.groups()
         if name in partitions:
             raise SourceError(f"scontrol printed {name} twice; does a wrapper add lines?")
-        partitions[name] = partition_from(name, state, dict(POLICY.findall(line, start)))
+        partition = partition_from(name, state, dict(POLICY.findall(line, start)))
+        if hostlist := _PARTITION_NODES.search(line, start):
+            partition = replace(partition, hostlist=hostlist[1])
+        partitions[name] = partition
     status.rows = len(partitions)
     return list(partitions.values())
 
