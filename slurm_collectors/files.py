@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 from typing import TYPE_CHECKING
 
 from .errors import CollectorError
@@ -14,21 +14,23 @@ MAX_SECRET = 1 << 20
 
 
 def decode_text(data: bytes, errors: str = "strict") -> str:
-    """UTF-8, or UTF-16 where it has a byte order mark, as from Windows."""
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_wide else "utf-8-sig", errors)
+    """Return a file's text, from UTF-8 or from the UTF-16 that Windows programs write."""
+    return data.decode(json.detect_encoding(data), errors)
 
 
 def read_secret(option: str, path: str, failure: type[CollectorError]) -> str:
+    """Return the secret in the file that the config key `option` names, without its line end."""
     try:
         with open(path, "rb") as file:
             return decode_text(file.read(MAX_SECRET)).strip("\r\n")
-    except (OSError, UnicodeError) as error:
-        cause = getattr(error, "strerror", "it is not UTF-8")
-        raise failure(f"cannot read {option} {path}: {cause}") from None
+    except OSError as error:
+        raise failure(f"cannot read {option} {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise failure(f"cannot read {option} {path}: it is not UTF-8") from None
 
 
 def client_tls(option: str, ca_file: str | None, failure: type[CollectorError]) -> ssl.SSLContext:
+    """Return TLS settings that trust `ca_file`, or without one the system's certificates."""
     import ssl
 
     try:

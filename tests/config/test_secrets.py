@@ -6,7 +6,7 @@ import string
 
 import pytest
 
-from slurm_collectors.config import from_mapping, legacy, unquoted, yaml_file
+from slurm_collectors.config import from_mapping, legacy, unquoted_secrets, yaml_file
 from slurm_collectors.errors import ConfigError
 from slurm_collectors.outputs.monster import Monster
 
@@ -119,8 +119,10 @@ def test_a_password_with_no_user_is_reported(text, caplog):
 
 
 def test_every_key_that_sounds_secret_is_guarded():
-    names = {name for name in unquoted.key_names() if re.search("(password|token|dsn)$", name)}
-    assert names == set(unquoted.SECRETS)
+    names = {
+        name for name in unquoted_secrets.key_names() if re.search("(password|token|dsn)$", name)
+    }
+    assert names == set(unquoted_secrets.SECRETS)
 
 
 @pytest.mark.parametrize(
