@@ -72,7 +72,7 @@ def check_patterns(config: Config, measurements: list[Measurement]) -> None:
     for key, patterns in (("include", config.include), ("exclude", config.exclude)):
         for pattern in patterns:
             if not any(_matching([pattern], each, config) for each in measurements):
-                from ..config.convert import nearest
+                from ..config.advice import nearest
 
                 names = [each.name for each in measurements]
                 if "." in pattern:

@@ -22,28 +22,37 @@ CLUSTERS = "/etc/slurm-collectors/clusters"
 
 
 def path_of_cluster(name: str) -> str:
+    """Return the config file that `--cluster NAME` stands for."""
     if not re.fullmatch(_NAME, name):
         raise ConfigError(f"--cluster: {name[:40]!r} is not a name of letters, digits, _ . and -")
     return f"{CLUSTERS}/{name}.yaml"
 
 
 def cluster_of(path: str | None) -> str | None:
-    """The name under which a config lies in CLUSTERS, if it does."""
-    found = path and re.fullmatch(rf"{re.escape(CLUSTERS)}/({_NAME})\.yaml", os.path.abspath(path))
+    """Return NAME for the config file `clusters/NAME.yaml`, and None for any other."""
+    if not path:
+        return None
+    found = re.fullmatch(rf"{re.escape(CLUSTERS)}/({_NAME})\.yaml", os.path.abspath(path))
     return found[1] if found else None
 
 
 def state_dir_of(cluster: str) -> str:
+    """Return the default `state_dir` of a cluster that has its config in `clusters/`."""
     return f"{Config().state_dir}-{cluster}"
 
 
 def find(path: str | None = None) -> str | None:
-    """The file to read, or None where there is none and the defaults apply."""
+    """Return the config file to read, or None where there is none and the defaults apply."""
     named = path or os.environ.get(VARIABLE)
-    return named or (DEFAULT_PATH if os.path.lexists(DEFAULT_PATH) else None)
+    if named:
+        return named
+    if os.path.lexists(DEFAULT_PATH):
+        return DEFAULT_PATH
+    return None
 
 
 def load(path: str | None = None) -> Config:
+    """Read and check a config file, or the usual one. A mistake in it raises ConfigError."""
     found = find(path)
     if found is None:
         return Config()
@@ -52,7 +61,8 @@ def load(path: str | None = None) -> Config:
 
     try:
         settings = dict(translate(read(found)))
-        if (cluster := cluster_of(found)) and not settings.get("state_dir"):
+        cluster = cluster_of(found)
+        if cluster and not settings.get("state_dir"):
             settings["state_dir"] = state_dir_of(cluster)
         return replace(from_mapping(settings), path=found)
     except ConfigError as error:
@@ -60,14 +70,18 @@ def load(path: str | None = None) -> Config:
 
 
 def from_mapping(settings: Mapping[str, object]) -> Config:
+    """Check a mapping with a config file's keys, and return it as a Config."""
     from .convert import convert
 
     return convert(settings, Config)
 
 
 def resolve(config: ConfigLike) -> Config:
+    """Return the Config for whatever the Python API accepts as one."""
     if isinstance(config, Config):
         return config
     if isinstance(config, Mapping):
         return from_mapping(config)
-    return load(None if config is None else os.fspath(config))
+    if config is None:
+        return load()
+    return load(os.fspath(config))

@@ -1,150 +1,93 @@
-"""Turns plain values into typed config blocks, taking them as people write them."""
+"""Turns the lists and mappings of a config into typed blocks.
+
+A `kind` is msgspec's description of a key's type, and `key` is the path that a message names.
+"""
 
 from __future__ import annotations
 
 import functools
-import math
-import os
 import re
-from collections.abc import Iterable, Mapping
-from datetime import date
+from collections.abc import Mapping
 from typing import Any, Callable, TypeVar, cast
 
 from msgspec import NODEFAULT
 from msgspec import inspect as types
 
-from ..errors import ConfigError
-from .values import DAY, Secret
+from . import advice
+from .advice import mistake
+from .scalars import convert_scalar
 
 T = TypeVar("T")
 _type_info: Callable[[Any], types.Type] = functools.cache(types.type_info)
 
-_UNITS: dict[str, dict[str, float]] = {
-    "": {"": 1},
-    "seconds": {
-        "ms": 0.001,
-        **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds"), 1),
-        **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
-        **dict.fromkeys(("h", "hour", "hours"), 3600),
-        **dict.fromkeys(("d", "day", "days"), DAY),
-    },
-    "bytes": {
-        "": 1,
-        "b": 1,
-        **{p + end: 1024**n for n, p in enumerate("kmgt", 1) for end in ("", "b", "ib")},
-    },
-}
-_EXAMPLES = {"": "a number", "seconds": "a time such as 60 or 60s", "bytes": "a size such as 512M"}
-_BOOLEANS = {
-    **dict.fromkeys(("true", "yes", "on", "1"), True),
-    **dict.fromkeys(("false", "no", "off", "0"), False),
-}
-
 
 def convert(value: object, kind: type[T] | Any, key: str = "") -> T:
-    """Raises a ConfigError that names the key and the fix."""
+    """Return the value as this type, or raise a ConfigError that names the key and the fix."""
     return cast(T, _convert(value, _type_info(kind), key))
 
 
 def convert_field(block: Any, name: str, value: object) -> object:
-    """As in a file, a key that has no value has its default."""
-    field = next(f for f in cast(types.StructType, _type_info(block)).fields if f.name == name)
+    """Convert one argument of a block that is built in code. A blank one gets its default."""
+    fields = cast(types.StructType, _type_info(block)).fields
+    field = next(field for field in fields if field.name == name)
     if value in (None, "") and not field.required:
+        # msgspec gives no default for a mapping, since it makes a new one each time.
         return {} if field.default is NODEFAULT else field.default
-    return _convert(value, field.type, name) if isinstance(field.type, types.Metadata) else value
-
-
-def nearest(word: str, known: Iterable[str], otherwise: str = "") -> str:
-    """Advice for a word that is not among the known ones."""
-    import difflib
-
-    choices = sorted(known)
-    close = difflib.get_close_matches(word.lower(), choices, 1)
-    return (
-        f"did you mean {close[0]}?" if close else otherwise or f"use one of: {', '.join(choices)}"
-    )
-
-
-def _fail(key: str, advice: str) -> ConfigError:
-    return ConfigError(f"{key}: {advice}" if key else advice)
+    if not _is_key(field):
+        return value
+    return _convert(value, field.type, name)
 
 
 def _convert(value: object, kind: types.Type, key: str, units: str = "") -> object:
     if isinstance(kind, types.Metadata):
-        return _convert(value, kind.type, key, (kind.extra or {}).get("units", ""))
+        extra = kind.extra or {}
+        return _convert(value, kind.type, key, extra.get("units", ""))
     if isinstance(kind, types.UnionType):
-        choices = [each for each in kind.types if not isinstance(each, types.NoneType)]
-        if isinstance(choices[-1], types.DictType) and isinstance(value, Mapping):
-            return _convert(value, choices[-1], key, units)
-        if not isinstance(choices[0], types.StructType):
-            return _convert(value, choices[0], key, units)
-        return _block(value, cast("list[types.StructType]", choices), key)
+        return _convert(value, _choose(value, kind, key), key, units)
     if isinstance(kind, types.StructType):
-        return _block(value, [kind], key)
+        return _block(value, kind, key)
     if isinstance(kind, types.VarTupleType):
         items = enumerate(_items(value, kind.item_type), 1)
-        return tuple(_convert(item, kind.item_type, f"{key}[{n}]") for n, item in items)
+        return tuple(_convert(item, kind.item_type, f"{key}[{number}]") for number, item in items)
     if isinstance(kind, types.DictType):
         pairs = _mapping(value, key).items()
         return {name: _convert(item, kind.value_type, f"{key}.{name}") for name, item in pairs}
-    return _scalar(_text(value, key), kind, key, units)
+    return convert_scalar(value, kind, key, units)
 
 
-def _scalar(text: str, kind: types.Type, key: str, units: str) -> object:
-    if isinstance(kind, types.CustomType):
-        return Secret(text)
-    text = text.strip()
-    if isinstance(kind, (types.IntType, types.FloatType)):
-        return _number(text, kind, key, units)
-    if isinstance(kind, types.BoolType):
-        if text.lower() not in _BOOLEANS:
-            raise _fail(key, f"{text[:40]!r} is neither true nor false")
-        return _BOOLEANS[text.lower()]
-    if isinstance(kind, types.LiteralType):
-        words = {str(word).lower(): word for word in kind.values}
-        if text.lower() not in words:
-            raise _fail(key, f"{text[:40]!r} is not known; {nearest(text, words)}")
-        return words[text.lower()]
-    if text.startswith(("\u201c", "\u2018")):
-        raise _fail(key, 'has curly quotes; type plain ones (")')
-    return text.lower() if units == "name" else text
+def _choose(value: object, union: types.UnionType, key: str) -> types.Type:
+    """Return the type that a value has, where its key allows several."""
+    choices = [choice for choice in union.types if not isinstance(choice, types.NoneType)]
+    for choice in choices:
+        # A GPU's price is one number, or a mapping by type.
+        if isinstance(choice, types.DictType) and isinstance(value, Mapping):
+            return choice
+    blocks = [choice for choice in choices if isinstance(choice, types.StructType)]
+    if len(blocks) > 1:
+        return _choose_by_type(value, blocks, key)
+    return choices[0]
 
 
-def _text(value: object, key: str) -> str:
-    if isinstance(value, Secret):
-        return value.reveal()
-    if not isinstance(value, (str, int, float, os.PathLike, date)):
-        raise _fail(key, "needs one value, not a list, a mapping or nothing")
-    if re.search("[\0\ud800-\udfff]", str(value)):
-        raise _fail(key, "holds a character that is not text")
-    return str(value)
+def _choose_by_type(value: object, blocks: list[types.StructType], key: str) -> types.StructType:
+    """Return the kind of output that an entry's `type` names."""
+    for block in blocks:
+        if type(value) is block.cls:
+            return block
+    by_type = {str(block.tag): block for block in blocks}
+    name = str(_mapping(value, key).get("type") or "").lower()
+    if name not in by_type:
+        raise mistake(f"{key}.type", advice.for_unknown_type(name, by_type))
+    return by_type[name]
 
 
-def _number(text: str, kind: types.IntType | types.FloatType, key: str, units: str) -> float:
-    parts = re.fullmatch(
-        r"([+-]?(?:[0-9][0-9_]*\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?)\s*([a-z]*)", text.lower()[:60]
-    )
-    if not parts or parts[2] not in _UNITS[units]:
-        raise _fail(key, f"{text[:40]!r} is not {_EXAMPLES[units]}")
-    number = float(parts[1].replace("_", "")) * _UNITS[units][parts[2]]
-    if not math.isfinite(number) or (kind.le is not None and number > kind.le):
-        raise _fail(key, "is too large" if kind.le is None else f"must be at most {kind.le:g}")
-    if kind.ge is not None and number < kind.ge:
-        raise _fail(key, f"must be at least {kind.ge:g}")
-    if isinstance(kind, types.FloatType):
-        return number
-    if number != int(number) and units != "bytes":
-        raise _fail(key, f"{text!r} is not a whole number")
-    return int(number)
-
-
-def _items(value: object, item: types.Type) -> list[object]:
-    """A list may be one mapping, or one text: split at commas, and for fixed words at spaces."""
+def _items(value: object, item_kind: types.Type) -> list[object]:
+    """Return a list's items. It may also be written as one item, or as one text with commas."""
     if isinstance(value, (list, tuple)):
-        return [each for each in value if each is not None]
+        return [item for item in value if item is not None]
     if not isinstance(value, str):
         return [value]
-    if isinstance(item, (types.LiteralType, types.Metadata)):
+    if isinstance(item_kind, (types.LiteralType, types.Metadata)):
+        # The names of sections and schemas have no spaces, so those separate them too.
         return list(value.replace(",", " ").split())
     # Commas inside brackets belong to a hostlist.
     parts = re.findall(r"(?:\[[^\[\]]*\]|[^,\n])+", value)
@@ -153,41 +96,62 @@ def _items(value: object, item: types.Type) -> list[object]:
 
 def _mapping(value: object, key: str) -> dict[str, object]:
     if not isinstance(value, Mapping):
-        raise _fail(key, "needs `key: value` lines, indented beneath it")
+        raise mistake(key, "needs `key: value` lines, indented beneath it")
     return {str(name): item for name, item in value.items()}
 
 
-def _block(value: object, choices: list[types.StructType], key: str) -> object:
-    if any(type(value) is choice.cls for choice in choices):
+def _block(value: object, kind: types.StructType, key: str) -> object:
+    if type(value) is kind.cls:
         return value
-    given, kind = _mapping(value, key), choices[0]
-    within = f"{key}." if key else ""
+    given = _mapping(value, key)
     if kind.tag_field:
-        by_tag = {str(choice.tag): choice for choice in choices}
-        tag = str(given.pop(kind.tag_field, None) or "").lower()
-        if tag not in by_tag:
-            raise _fail(within + kind.tag_field, f"is missing or not known; {nearest(tag, by_tag)}")
-        kind = by_tag[tag]
-    # Only what has a description is a key.
-    fields = {field.name: field for field in kind.fields if isinstance(field.type, types.Metadata)}
-    for name in given:
-        if name not in fields:
-            # `password:secret`, with no space, is one key to YAML.
-            shown = re.split(r"[:=\s]", name)[0][:40]
-            advice = "write `key: value`" if shown in fields else nearest(shown, fields)
-            raise _fail(within + shown, f"unknown key; {advice}")
-    for name in getattr(kind.cls, "NEVER_BLANK", ()):
-        if name in given and given[name] in (None, "", {}):
-            raise _fail(within + name, "is blank; give a number, such as 0, or remove the key")
-    values = {
-        name: _convert(item, fields[name].type, within + name)
-        for name, item in given.items()
-        if item is not None and item != ""
-    }
+        given.pop(kind.tag_field, None)
+    prefix = f"{key}." if key else ""
+    fields = _keys_of(kind)
+    _check_names(given, kind, prefix)
+    values = {}
+    for name, item in given.items():
+        if item is not None and item != "":
+            values[name] = _convert(item, fields[name].type, prefix + name)
     for name, field in fields.items():
         if field.required and name not in values:
-            raise _fail(within + name, "is required; add it")
+            raise mistake(prefix + name, "is required; add it")
     try:
         return kind.cls(**values)
     except ValueError as error:
-        raise _fail(key, str(error)) from None
+        raise mistake(key, str(error)) from None
+
+
+def _check_names(given: dict[str, object], kind: types.StructType, prefix: str) -> None:
+    """Refuse a key that the block does not have, and a blank one that has no safe default."""
+    fields = _keys_of(kind)
+    for name in given:
+        if name not in fields:
+            shown = advice.safe_to_show(name)
+            blocks = {field.name: _keys_below(field.type) for field in fields.values()}
+            raise mistake(prefix + shown, advice.for_unknown_key(shown, fields, blocks))
+    for name in getattr(kind.cls, "NEVER_BLANK", ()):
+        if name in given and given[name] in (None, "", {}):
+            raise mistake(prefix + name, "is blank; give a number, such as 0, or remove the key")
+
+
+def _keys_of(kind: types.StructType) -> dict[str, types.Field]:
+    return {field.name: field for field in kind.fields if _is_key(field)}
+
+
+def _is_key(field: types.Field) -> bool:
+    """Return whether a file may set this field, which is so if it has a description."""
+    return isinstance(field.type, types.Metadata)
+
+
+def _keys_below(kind: types.Type) -> set[str]:
+    """Return the keys of the block, or list of blocks, that a key of this type holds."""
+    if isinstance(kind, types.Metadata):
+        return _keys_below(kind.type)
+    if isinstance(kind, types.VarTupleType):
+        return _keys_below(kind.item_type)
+    if isinstance(kind, types.UnionType):
+        return {name for choice in kind.types for name in _keys_below(choice)}
+    if isinstance(kind, types.StructType):
+        return set(_keys_of(kind))
+    return set()

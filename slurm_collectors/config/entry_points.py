@@ -10,9 +10,11 @@ GROUP = "slurm_collectors.plugins"
 
 
 def installed_plugins() -> dict[str, str]:
-    """Each entry point's module, by its name."""
+    """Return the module of each installed plugin, by the name of its entry point."""
     # importlib.metadata takes longer to import than a small collection takes to run.
-    folders = [folder for entry in filter(None, sys.path) for folder in _declaring(entry)]
+    folders = []
+    for library_folder in sys.path:
+        folders += _packages_with_plugins(library_folder)
     if not folders:
         return {}
     from importlib.metadata import Distribution
@@ -26,12 +28,18 @@ def installed_plugins() -> dict[str, str]:
     return found
 
 
-def _declaring(entry: str) -> list[str]:
+def _packages_with_plugins(library_folder: str) -> list[str]:
+    """Return the metadata folders, in one folder of sys.path, that name our group."""
+    try:
+        names = os.listdir(library_folder)
+    except OSError:
+        return []
     folders = []
-    with contextlib.suppress(OSError):
-        for name in sorted(n for n in os.listdir(entry) if n.endswith((".dist-info", ".egg-info"))):
-            path = os.path.join(entry, name, "entry_points.txt")
-            with contextlib.suppress(OSError), open(path, "rb") as file:
-                if GROUP.encode() in file.read():
-                    folders.append(os.path.dirname(path))
+    for name in sorted(names):
+        if not name.endswith((".dist-info", ".egg-info")):
+            continue
+        folder = os.path.join(library_folder, name)
+        with contextlib.suppress(OSError), open(f"{folder}/entry_points.txt", "rb") as file:
+            if GROUP.encode() in file.read():
+                folders.append(folder)
     return folders

@@ -21,16 +21,22 @@ DEFAULT_SECTIONS = "default"
 
 
 class Cli(Block, frozen=True):
-    bin_dir: Annotated[Optional[str], option("The folder of Slurm's commands. Else PATH.")] = None
-    slurm_conf: Annotated[Optional[str], option("Sets `SLURM_CONF` for them.")] = None
+    bin_dir: Annotated[Optional[str], option("The folder of Slurm's commands. Default: PATH.")] = (
+        None
+    )
+    slurm_conf: Annotated[
+        Optional[str], option("The path of slurm.conf. The commands get it as `SLURM_CONF`.")
+    ] = None
 
 
 class Config(Block, frozen=True):
-    cluster: Annotated[Optional[str], option("The `cluster` tag. Else Slurm's ClusterName.")] = None
+    cluster: Annotated[
+        Optional[str], option("The `cluster` tag. Default: Slurm's ClusterName.")
+    ] = None
     source: Annotated[Literal["cli", "rest", "pyslurm"], option("How Slurm is read.")] = "cli"
-    timeout: Annotated[float, seconds("The deadline of a whole collection.", le=DAY)] = 30
+    timeout: Annotated[float, seconds("The time limit for a whole collection.", le=DAY)] = 30
     interval: Annotated[
-        float, seconds("Between collections, for `run` and `--signal none`.", ge=1, le=DAY)
+        float, seconds("The time between collections, for `run` and `--signal none`.", ge=1, le=DAY)
     ] = 60
     sections: Annotated[
         Optional[tuple[SectionName, ...]],
@@ -39,7 +45,9 @@ class Config(Block, frozen=True):
             " the default sections, or those that the schemas need."
         ),
     ] = None
-    schemas: Annotated[tuple[SchemaName, ...], option("Which sets of names to emit.")] = ("native",)
+    schemas: Annotated[tuple[SchemaName, ...], option("Which sets of metric names to emit.")] = (
+        "native",
+    )
     state_dir: Annotated[str, option("The folder of the state file.")] = "/var/lib/slurm-collectors"
     run_on: Annotated[
         Optional[tuple[str, ...]],
@@ -57,7 +65,9 @@ class Config(Block, frozen=True):
         tuple[str, ...],
         option("Emit only these: `measurement` or `measurement.field`, with `*` for any text."),
     ] = ()
-    exclude: Annotated[tuple[str, ...], option("Leave these out. Written like `include`.")] = ()
+    exclude: Annotated[
+        tuple[str, ...], option("Leave these metrics out. They are written as in `include`.")
+    ] = ()
     max_series_per_tag: Annotated[
         int, option("Users, accounts or QOS past this many are summed as `_other`.", ge=1)
     ] = 5000
@@ -74,11 +84,13 @@ class Config(Block, frozen=True):
     plugins: Annotated[
         tuple[str, ...], option("Modules or Python files with a site's own metrics and sections.")
     ] = ()
-    local_jobs: Annotated[LocalJobsConfig, option("What this node's jobs use.")] = LocalJobsConfig()
-    features: Annotated[tuple[str, ...], option("Node features for `slurm_feature`.")] = ()
-    node_trouble: Annotated[NodeTroubleConfig, option("When a node is in trouble.")] = (
-        NodeTroubleConfig()
+    local_jobs: Annotated[LocalJobsConfig, option("The settings of the section `local_jobs`.")] = (
+        LocalJobsConfig()
     )
+    features: Annotated[tuple[str, ...], option("Node features for `slurm_feature`.")] = ()
+    node_trouble: Annotated[
+        NodeTroubleConfig, option("The thresholds of the section `node_trouble`.")
+    ] = NodeTroubleConfig()
 
     def check(self) -> None:
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", self.prefix):
@@ -110,6 +122,6 @@ class Config(Block, frozen=True):
         known = [DEFAULT_SECTIONS, *known]
         for name in self.sections or ():
             if name not in known:
-                from .convert import nearest
+                from .advice import nearest
 
                 raise ConfigError(f"sections: {name[:40]!r} is not known; {nearest(name, known)}")

@@ -14,10 +14,12 @@ class Ldap(Block, frozen=True):
     base: Annotated[str, option("The DN under which the users are.")]
     attribute: Annotated[str, option("The attribute to group by.")] = "department"
     user_attribute: Annotated[str, option("The attribute that holds the login name.")] = "uid"
-    bind_dn: Annotated[Optional[str], option("Whom to bind as. Anonymous if unset.")] = None
+    bind_dn: Annotated[Optional[str], option("The DN to bind as. Default: anonymous.")] = None
     password: Annotated[Optional[Secret], option("The password of `bind_dn`.")] = None
-    password_file: Annotated[Optional[str], option("A file that holds it instead.")] = None
-    ca_file: Annotated[Optional[str], option("CA certificates to trust. Else the system's.")] = None
+    password_file: Annotated[Optional[str], option("A file that holds the password.")] = None
+    ca_file: Annotated[
+        Optional[str], option("CA certificates to trust. Default: the system's.")
+    ] = None
     refresh: Annotated[float, seconds("How long a user's value is cached.", ge=0)] = 86400
 
     def check(self) -> None:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import logging
-import re
 
 from ..errors import ConfigError
-from .convert import convert, nearest
+from .advice import nearest, safe_to_show
+from .convert import convert
 from .values import Secret
 
 # Its keys that are ours under another name, in the output's block and in `ldap`.
@@ -28,14 +28,16 @@ log = logging.getLogger(__name__)
 
 
 def translate(settings: dict[str, object]) -> dict[str, object]:
-    """Any of our own keys may stand beside the old ones. `groups` means the same in both."""
+    """Return the settings with slurm-influxdb's keys, if they have any, turned into ours.
+
+    Any of our own keys may stand beside the old ones. `groups` means the same in both.
+    """
     if not any(key in settings for key in KEYS if key.startswith("influxdb_")):
         return settings
     ours = {key: value for key, value in settings.items() if key not in KEYS}
     for key in ours:
         if key.startswith(("influxdb_", "ldap_")):
-            # `influxdb_password:secret`, with no space, is one key to YAML.
-            shown = re.split(r"[:=\s]", key)[0][:40]
+            shown = safe_to_show(key)
             raise ConfigError(f"{shown}: unknown key; {nearest(shown, KEYS)}")
     old = {key: settings[key] for key in KEYS if settings.get(key) not in (None, "")}
     # Half a login is no login to the old tool, whose file must have every key.
@@ -43,20 +45,23 @@ def translate(settings: dict[str, object]) -> dict[str, object]:
         log.warning("config: influxdb_password is not used without influxdb_username")
     if "ldap_password" not in old:
         old.pop("ldap_username", None)
-    others = ours.get("outputs") or []
-    ours["outputs"] = [*(others if isinstance(others, list) else [others]), _output(old)]
+    outputs = ours.get("outputs") or []
+    if not isinstance(outputs, list):
+        outputs = [outputs]
+    ours["outputs"] = [*outputs, _influxdb_output(old)]
     ours.setdefault("schemas", ["slurm-influxdb"])
     if convert(old.get("user_lookup", False), bool, "user_lookup"):
-        ours.setdefault("ldap", _directory(old))
+        ours.setdefault("ldap", _ldap_block(old))
     return ours
 
 
-def _output(old: dict[str, object]) -> dict[str, object]:
+def _influxdb_output(old: dict[str, object]) -> dict[str, object]:
     is_tls: bool = convert(old.get("influxdb_ssl", False), bool, "influxdb_ssl")
     port: int = convert(old.get("influxdb_port", 8086), int, "influxdb_port")
+    scheme = "https" if is_tls else "http"
     output = {
         "type": "influxdb",
-        "url": f"{'https' if is_tls else 'http'}://{_host(old, 'influxdb_host')}:{port}",
+        "url": f"{scheme}://{_host(old, 'influxdb_host')}:{port}",
         "database": _required(old, "influxdb_database"),
         **_renamed(old, _INFLUXDB),
     }
@@ -67,15 +72,19 @@ def _output(old: dict[str, object]) -> dict[str, object]:
     return {**output, "verify_tls": convert(verify, bool, "influxdb_verify_ssl")}
 
 
-def _directory(old: dict[str, object]) -> dict[str, object]:
+def _ldap_block(old: dict[str, object]) -> dict[str, object]:
     url = f"ldaps://{_host(old, 'ldap_hostname')}:636"
     return {"url": url, "base": _required(old, "ldap_userbase"), **_renamed(old, _LDAP)}
 
 
 def _renamed(old: dict[str, object], names: dict[str, str]) -> dict[str, object]:
-    return {
-        new: convert(old[key], Secret, key).reveal() for key, new in names.items() if key in old
-    }
+    """Return the old keys that are among `names`, under our names for them."""
+    renamed: dict[str, object] = {}
+    for old_key, our_key in names.items():
+        if old_key in old:
+            # Any of them may be a secret, of which no space may be cut off.
+            renamed[our_key] = convert(old[old_key], Secret, old_key).reveal()
+    return renamed
 
 
 def _required(old: dict[str, object], key: str) -> str:
@@ -85,6 +94,7 @@ def _required(old: dict[str, object], key: str) -> str:
 
 
 def _host(old: dict[str, object], key: str) -> str:
+    """Return a host as it stands in a URL, where an IPv6 address needs brackets."""
     host = _required(old, key).strip("[]")
     if "/" in host or "@" in host or host.count(":") == 1:
         raise ConfigError(f"{key}: must be a name or an address alone")

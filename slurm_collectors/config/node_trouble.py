@@ -9,6 +9,12 @@ class NodeTroubleConfig(Block, frozen=True):
     window: Annotated[float, seconds("How far back slurmdbd is asked.", ge=60, le=DAY)] = 3600
     quick: Annotated[float, seconds("A job that fails within this time failed quickly.")] = 60
     failures: Annotated[
-        int, option("So many quick failures put a node in trouble, if half its jobs.", ge=1)
+        int,
+        option(
+            "This many quick failures put a node in trouble, if they are half its jobs.",
+            ge=1,
+        ),
     ] = 5
-    completing: Annotated[float, seconds("So does completing for this long.", ge=0)] = 30
+    completing: Annotated[
+        float, seconds("A node is in trouble once it has been COMPLETING for this long.", ge=0)
+    ] = 30

@@ -9,7 +9,8 @@ _HOST = r"\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_.-]+"
 _CARBON_PORTS = {"pickle": 2004, "plaintext": 2003}
 
 Schemas = Annotated[
-    Optional[tuple[SchemaName, ...]], option("This output's sets of names. Else `schemas`.")
+    Optional[tuple[SchemaName, ...]],
+    option("The sets of metric names for this output. Default: `schemas`."),
 ]
 
 
@@ -24,7 +25,9 @@ class _Output(Block, frozen=True, kw_only=True, tag_field="type"):
 
 
 class PushedOutput(_Output, frozen=True, kw_only=True):
-    timeout: Annotated[float, seconds("The deadline of each try to send a batch.", le=3600)] = 30
+    timeout: Annotated[
+        float, seconds("The time limit for each attempt to send a batch.", le=3600)
+    ] = 30
     queue_size: Annotated[
         int, size("Memory for compressed collections that wait. Past it, the oldest are dropped.")
     ] = 64 << 20
@@ -36,24 +39,39 @@ class PrometheusOutput(_Output, frozen=True, kw_only=True, tag="prometheus"):
     ] = "127.0.0.1:9341"
     schemas: Schemas = None
     cert_file: Annotated[Optional[str], option("A PEM certificate chain, to serve HTTPS.")] = None
-    key_file: Annotated[Optional[str], option("Its key, unless `cert_file` holds that too.")] = None
+    key_file: Annotated[
+        Optional[str], option("The certificate's key, unless `cert_file` holds it.")
+    ] = None
     stale_after: Annotated[
-        float, seconds("Older values are withdrawn. 0 is twice `interval`, plus `timeout`.", ge=0)
+        float,
+        seconds(
+            "Values older than this are not served. 0 is twice `interval`, plus `timeout`.", ge=0
+        ),
     ] = 0
 
     @property
     def address(self) -> tuple[str, int]:
-        """A port alone is on loopback. `:port` is on every address, as in other exporters."""
-        parts = re.fullmatch(rf"(?:({_HOST})?(:))?([0-9]{{1,5}})", self.listen)
-        if not parts or not 0 < int(parts[3]) < 65536:
-            raise ValueError("listen must look like 127.0.0.1:9341, with a port from 1 to 65535")
-        host = parts[1] or ("0.0.0.0" if parts[2] else "127.0.0.1")
-        return host.strip("[]"), int(parts[3])
+        """The address and the port to listen on."""
+        return _parse_listen(self.listen)
 
     def check(self) -> None:
         super().check()
-        if self.address and self.key_file and not self.cert_file:
+        _parse_listen(self.listen)
+        if self.key_file and not self.cert_file:
             raise ValueError("key_file needs cert_file")
+
+
+def _parse_listen(listen: str) -> tuple[str, int]:
+    """Split `127.0.0.1:9341`. `9341` is on loopback; `:9341` on every address, as in exporters."""
+    parts = re.fullmatch(rf"(?:(?P<host>{_HOST})?:)?(?P<port>[0-9]{{1,5}})", listen)
+    if not parts or not 1 <= int(parts["port"]) <= 65535:
+        raise ValueError("listen must look like 127.0.0.1:9341, with a port from 1 to 65535")
+    port = int(parts["port"])
+    if parts["host"]:
+        return parts["host"].strip("[]"), port
+    if listen.startswith(":"):
+        return "0.0.0.0", port
+    return "127.0.0.1", port
 
 
 class CarbonOutput(PushedOutput, frozen=True, kw_only=True, tag="carbon"):
@@ -85,34 +103,48 @@ class InfluxOutput(PushedOutput, frozen=True, kw_only=True, tag="influxdb"):
         "http://127.0.0.1:8086"
     )
     database: Annotated[Optional[str], option("The database, for the 1.x API.")] = None
-    retention_policy: Annotated[Optional[str], option("Else the database's default.")] = None
+    retention_policy: Annotated[Optional[str], option("Default: that of the database.")] = None
     username: Annotated[Optional[str], option("The user, for the 1.x API.")] = None
-    password: Annotated[Optional[Secret], option("That user's password.")] = None
-    password_file: Annotated[Optional[str], option("A file that holds it instead.")] = None
+    password: Annotated[Optional[Secret], option("The password of `username`.")] = None
+    password_file: Annotated[Optional[str], option("A file that holds the password.")] = None
     bucket: Annotated[Optional[str], option("The bucket, for the 2.x API.")] = None
-    org: Annotated[Optional[str], option("The organization that owns it.")] = None
+    org: Annotated[Optional[str], option("The organization that owns the bucket.")] = None
     token: Annotated[Optional[Secret], option("An API token.")] = None
-    token_file: Annotated[Optional[str], option("A file that holds it instead.")] = None
-    ca_file: Annotated[Optional[str], option("CA certificates to trust. Else the system's.")] = None
+    token_file: Annotated[Optional[str], option("A file that holds the token.")] = None
+    ca_file: Annotated[
+        Optional[str], option("CA certificates to trust. Default: the system's.")
+    ] = None
     verify_tls: Annotated[bool, option("Whether to check the server's certificate.")] = True
     schemas: Schemas = None
 
     def check(self) -> None:
         super().check()
-        parts = re.fullmatch(rf"(?i:https?)://(?:{_HOST})(?::([0-9]+))?(/[^@\s?#]*)?", self.url)
-        if not parts or int((parts[1] or "0")[:6]) > 65535:
+        if not _is_influxdb_url(self.url):
             raise ValueError("url must look like http://host:8086, with no credentials in it")
-        if bool(self.database) == bool(self.bucket):
+        if len([name for name in (self.database, self.bucket) if name]) != 1:
             raise ValueError("give either database, for InfluxDB 1.x, or bucket, for 2.x")
         if self.org and not self.bucket:
             raise ValueError("org needs bucket")
         if self.retention_policy and not self.database:
             raise ValueError("retention_policy needs database")
+        self._check_login()
+
+    def _check_login(self) -> None:
         secrets = [self.password, self.password_file, self.token, self.token_file]
-        if sum(map(bool, secrets)) > 1:
+        if len([secret for secret in secrets if secret]) > 1:
             raise ValueError("give only one of password, password_file, token and token_file")
         if (self.password or self.password_file) and not self.username:
             raise ValueError("a password needs username")
+
+
+def _is_influxdb_url(url: str) -> bool:
+    """Return whether it is like `https://host:8086/path`, with no credentials or query."""
+    parts = re.fullmatch(
+        rf"(?i:https?)://(?:{_HOST})(?::(?P<port>[0-9]{{1,6}}))?(/[^@\s?#]*)?", url
+    )
+    if not parts:
+        return False
+    return int(parts["port"] or "0") <= 65535
 
 
 class MonsterOutput(PushedOutput, frozen=True, kw_only=True, tag="monster"):

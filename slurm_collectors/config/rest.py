@@ -7,23 +7,28 @@ from urllib.parse import urlsplit
 
 from .values import Block, option, size
 
-OLDEST_API, NEWEST_API = 38, 45
+# The N of slurmrestd's API versions v0.0.N that we can read.
+OLDEST_API = 38
+NEWEST_API = 45
 
 
 class Rest(Block, frozen=True):
     url: Annotated[
         str, option("`https://host:6820`, `http://host:6820` or `unix:///path/to/socket`.")
     ] = "http://localhost:6820"
-    user: Annotated[Optional[str], option("Whom to ask as. Else the token's user.")] = None
+    user: Annotated[Optional[str], option("The Slurm user to ask as. Default: the token's.")] = None
     token_file: Annotated[
-        Optional[str], option("A file that holds the token. Else `$SLURM_JWT` is used.")
+        Optional[str], option("A file that holds the token. Default: the token in `$SLURM_JWT`.")
     ] = None
     token_command: Annotated[
-        Optional[str], option("A command that prints one, such as `scontrol token`. No shell.")
+        Optional[str],
+        option("A command that prints a token, such as `scontrol token`. It runs without a shell."),
     ] = None
-    ca_file: Annotated[Optional[str], option("CA certificates to trust. Else the system's.")] = None
+    ca_file: Annotated[
+        Optional[str], option("CA certificates to trust. Default: the system's.")
+    ] = None
     api_version: Annotated[
-        Optional[str], option("Such as `v0.0.42`. Else the newest that both sides know.")
+        Optional[str], option("Such as `v0.0.42`. Default: the newest that both sides know.")
     ] = None
     max_answer: Annotated[int, size("A larger answer is refused.")] = 256 << 20
 
@@ -37,25 +42,31 @@ class Rest(Block, frozen=True):
             raise ValueError("url must end before /slurm/v0.0.N; api_version pins a version")
         if self.user and not self.user.isprintable():
             raise ValueError("user must be one line of text")
-        if self.token_file and self.token_command:
-            raise ValueError("give token_file or token_command, not both")
-        try:
-            if self.token_command is not None and not shlex.split(self.token_command):
-                raise ValueError("it is blank")
-        except ValueError as error:
-            raise ValueError(f"token_command is not a command line: {error}") from None
+        self._check_token_source()
         if self.api_version and (self.pinned_version or 0) < OLDEST_API:
             raise ValueError(f"api_version must be v0.0.{OLDEST_API} or later, written like that")
 
+    def _check_token_source(self) -> None:
+        if self.token_file and self.token_command:
+            raise ValueError("give token_file or token_command, not both")
+        if self.token_command is None:
+            return
+        try:
+            words = shlex.split(self.token_command)
+        except ValueError as error:
+            raise ValueError(f"token_command is not a command line: {error}") from None
+        if not words:
+            raise ValueError("token_command is not a command line: it is blank")
+
     @property
     def socket_path(self) -> Optional[str]:
-        """slurmrestd itself writes a socket as `unix:/path`."""
+        """The path in `unix:///path`, or in `unix:/path` as slurmrestd writes it."""
         found = re.fullmatch(r"unix:(?://)?(/.+)", self.url, re.IGNORECASE)
         return found[1] if found else None
 
     @property
     def pinned_version(self) -> Optional[int]:
-        """The N of v0.0.N."""
+        """The N of `api_version: v0.0.N`, if that is given."""
         found = re.fullmatch(r"[vV]?0\.0\.([0-9]{2,3})", self.api_version or "")
         return int(found[1]) if found else None
 

@@ -27,20 +27,23 @@ class Block(Struct, frozen=True, kw_only=True):
     """A mapping in the file. One that is built in code is converted and checked in the same way."""
 
     def __post_init__(self) -> None:
-        defaults = dict(zip(self.__struct_fields__[::-1], self.__struct_defaults__[::-1]))
+        # msgspec lists the defaults of only the last fields, which are those that have one.
+        defaults = dict(zip(reversed(self.__struct_fields__), reversed(self.__struct_defaults__)))
         try:
             for name in self.__struct_fields__:
                 value = getattr(self, name)
-                if name not in defaults or value not in (defaults[name], {}):
-                    from .convert import convert_field
+                if name in defaults and value in (defaults[name], {}):
+                    continue
+                # Imported late, so that a host with no config does not pay for it.
+                from .convert import convert_field
 
-                    force_setattr(self, name, convert_field(type(self), name, value))
+                force_setattr(self, name, convert_field(type(self), name, value))
             self.check()
         except (ConfigError, ValueError) as error:
             raise InvalidValueError(str(error)) from None
 
     def check(self) -> None:
-        """Raises ValueError for values that are wrong in a way that their types do not show."""
+        """Raise ValueError for values that are wrong in a way that their types do not show."""
 
 
 class Secret:
@@ -63,15 +66,15 @@ class Secret:
 
 
 def option(description: str, ge: float | None = None, le: float | None = None) -> Meta:
-    """A key's line in the reference page, and the range of a number."""
+    """Describe a key for the reference page, and give the range of a number."""
     return Meta(description=description, ge=ge, le=le)
 
 
 def seconds(description: str, ge: float = 0.001, le: float = 30 * DAY) -> Meta:
-    """The same for a duration, which may be written 90, 90s, 1.5m, 2h or 1d."""
+    """Describe a key that holds a time, which may be written 90, 90s, 1.5m, 2h or 1d."""
     return Meta(description=description, ge=ge, le=le, extra={"units": "seconds"})
 
 
 def size(description: str) -> Meta:
-    """The same for bytes, which may be written 512M, 512MiB or 2G, all in powers of 1024."""
+    """Describe a key that holds bytes, written 512M, 512MiB or 2G, in powers of 1024."""
     return Meta(description=description, ge=0, extra={"units": "bytes"})

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..collection.visibility import unlisted_nodes
-from ..config.convert import nearest
+from ..config.advice import nearest
 from ..metrics.preemption import why_unknown
 from ..metrics.view import View
 from ..model.nodes import UNTYPED

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from ..config import Config
-from ..config.convert import nearest
+from ..config.advice import nearest
 from ..errors import CollectorError
 from ..model.nodes import UNTYPED
 from ..model.snapshot import Snapshot

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from datetime import date
 from typing import Union
 
-from ...config.convert import nearest
+from ...config.advice import nearest
 from ...errors import ConfigError
 from ...model.users import canonical_user
 from ..days import month_of, parse_date
