@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from slurm_collectors.config.keys import Cli
-from slurm_collectors.sources.cli import controller, jobs, nodes, scheduler, shares
-from slurm_collectors.sources.cli.commands import environment
+from slurm_collectors.sources.commands import controller, jobs, nodes, scheduler, shares
+from slurm_collectors.sources.commands.commands import environment
 from tests.lab.daemon import free_port, listening, wait_for
 
 from .measure import Work, peak_mb

@@ -73,7 +73,7 @@ def section(
 
 def run(context: Context, *argv: str) -> list[str]:
     """The lines that a command prints. Raises SourceError if it fails, or at the deadline."""
-    from .sources.cli.commands import environment
+    from .sources.commands.commands import environment
     from .sources.process import stream
 
     cli = context.config.cli

@@ -30,7 +30,7 @@ def command(options: Options, folder: Path, anonymize: bool) -> None:
     if not anonymize:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         sys.exit(_record(options, folder))
-    from ..sources.cli.anonymize import anonymize_recording, check_source
+    from ..sources.commands.anonymize import anonymize_recording, check_source
 
     if not options.replay:
         check_source(options.config().source)

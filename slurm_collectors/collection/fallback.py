@@ -31,7 +31,7 @@ class Commands:
         self._source = open_source("cli", config, io, cache)
 
     def exist(self) -> bool:
-        from ..sources.cli.commands import find
+        from ..sources.commands.commands import find
 
         if isinstance(self._io, ReplayIO):
             manifest = self._io.manifest

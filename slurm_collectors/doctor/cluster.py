@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from ..config import Config
 from ..errors import SourceError
 from ..model.snapshot import Snapshot
-from ..sources.cli import commands
+from ..sources.commands import commands
 from ..state.cache import StateCache
 from .controller import is_unreadable, slurm_sections
 from .finding import Finding, ok, warning

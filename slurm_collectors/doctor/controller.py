@@ -11,7 +11,7 @@ from ..config import Config
 from ..errors import SourceError
 from ..model.snapshot import Snapshot
 from ..sections import SECTIONS
-from ..sources.cli import commands
+from ..sources.commands import commands
 from ..sources.daemons import CONTROLLER
 from ..sources.io import lines_of
 from ..sources.process import stream

@@ -11,7 +11,7 @@ from .. import state
 from ..config import Config
 from ..errors import StateError
 from ..points import Point
-from ..sources.cli.commands import find
+from ..sources.commands.commands import find
 from .finding import Finding, ok, warning
 
 COMMANDS = ("scontrol", "squeue", "sshare", "sdiag", "sinfo", "sacct")

@@ -12,7 +12,7 @@ from ..errors import CollectorError
 from ..model.nodes import UNTYPED
 from ..model.snapshot import Snapshot
 from ..model.usage import HOUR, Usage
-from ..sources.cli.accounting import Accounting
+from ..sources.commands.accounting import Accounting
 from ..usage import guards, ledger, wording
 from ..usage.days import Calendar
 from ..usage.records import Header

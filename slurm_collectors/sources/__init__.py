@@ -24,6 +24,6 @@ def open_source(name: str, config: Config, io: LiveIO, cache: StateCache) -> Sou
         from . import pyslurm
 
         return partial(pyslurm.read, config, io)
-    from . import cli
+    from . import commands
 
-    return partial(cli.read, config, io, cache)
+    return partial(commands.read, config, io, cache)

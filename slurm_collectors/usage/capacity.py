@@ -16,7 +16,7 @@ from .. import hostlists
 from ..config.values import DAY
 from ..errors import SourceError
 from ..model.usage import HOUR, Event
-from ..sources.cli.accounting import Accounting
+from ..sources.commands.accounting import Accounting
 from .charges import hours_of
 from .days import Calendar, months_before
 from .layouts import History

@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import date
 
 from ..config.values import DAY
-from ..sources.cli.accounting import Accounting
+from ..sources.commands.accounting import Accounting
 from . import charges
 from .changes import Changes
 from .days import Calendar

@@ -24,7 +24,7 @@ from .ledger import Ledger
 from .records import Header, Opening
 
 if TYPE_CHECKING:
-    from ..sources.cli.accounting import Accounting
+    from ..sources.commands.accounting import Accounting
 
 HIDDEN = "sacct shows this user nobody else's jobs, as with PrivateData=jobs in slurmdbd.conf"
 UNHIDE = "sync as SlurmUser, or run `sacctmgr modify user NAME set AdminLevel=Operator`"

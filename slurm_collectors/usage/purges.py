@@ -10,8 +10,8 @@ from itertools import groupby
 from ..config.values import DAY
 from ..errors import SourceError
 from ..model.usage import HOUR
-from ..sources.cli.accounting import Accounting
-from ..sources.cli.rollup import Rollup
+from ..sources.commands.accounting import Accounting
+from ..sources.commands.rollup import Rollup
 from .days import Calendar, months_before
 from .ledger import Ledger
 from .records import Day, PurgedDay

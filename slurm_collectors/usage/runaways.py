@@ -15,7 +15,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ..errors import SourceError
-from ..sources.cli.accounting import Accounting
+from ..sources.commands.accounting import Accounting
 from .days import Calendar, days_from
 from .ledger import Ledger
 from .purges import Purge

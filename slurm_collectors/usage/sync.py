@@ -15,7 +15,7 @@ from ..config import Config
 from ..config.values import DAY
 from ..errors import ConfigError, SourceError
 from ..model.usage import HOUR
-from ..sources.cli.accounting import Accounting, TooWideError
+from ..sources.commands.accounting import Accounting, TooWideError
 from . import capacity, guards, layouts, repricing, runaways, tree
 from .day_writer import DayWriter
 from .days import ONE_DAY, Calendar, days_from, months_before

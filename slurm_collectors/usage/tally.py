@@ -10,7 +10,7 @@ from functools import lru_cache
 from ..model.jobs import ANY_GPU
 from ..model.nodes import UNTYPED
 from ..model.usage import HOUR, Run
-from ..sources.cli.accounting import Accounting
+from ..sources.commands.accounting import Accounting
 from .days import Calendar
 from .records import Charge, RunningJob, Weights
 

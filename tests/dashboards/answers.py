@@ -14,7 +14,7 @@ from slurm_collectors.metrics.cluster import gpu_type
 from slurm_collectors.metrics.limits import limit
 from slurm_collectors.metrics.node_trouble import node_trouble
 from slurm_collectors.points import Point
-from slurm_collectors.sources.cli.shares import SHARES
+from slurm_collectors.sources.commands.shares import SHARES
 
 from ..support import MIB
 from .timeline import BEFORE, BUSY

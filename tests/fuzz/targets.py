@@ -14,7 +14,7 @@ from slurm_collectors.errors import CollectorError
 from slurm_collectors.metrics.view import View
 from slurm_collectors.model.snapshot import SectionStatus
 from slurm_collectors.sections import SECTIONS
-from slurm_collectors.sources.cli import (
+from slurm_collectors.sources.commands import (
     accounting,
     controller,
     jobs,

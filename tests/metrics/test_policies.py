@@ -3,7 +3,7 @@
 import pytest
 
 from slurm_collectors.metrics.buckets import bucket_of
-from slurm_collectors.sources.cli.nodes import parse_node
+from slurm_collectors.sources.commands.nodes import parse_node
 
 from ..staging import node, partition, settings, stage
 from ..support import MIB, column, fields, replay

@@ -7,7 +7,7 @@ import pytest
 from slurm_collectors.collection.cycle_mean import correct_cycle_mean
 from slurm_collectors.model.controller import Scheduler
 from slurm_collectors.model.snapshot import SectionStatus, Snapshot
-from slurm_collectors.sources.cli.scheduler import parse_scheduler
+from slurm_collectors.sources.commands.scheduler import parse_scheduler
 from slurm_collectors.sources.pyslurm import records
 from slurm_collectors.sources.rest import controller as rest_controller
 from slurm_collectors.sources.rest import scheduler as rest_scheduler

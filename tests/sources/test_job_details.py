@@ -11,8 +11,8 @@ from slurm_collectors.config.keys import Cli
 from slurm_collectors.errors import SourceError
 from slurm_collectors.model.job_detail import JobDetail
 from slurm_collectors.model.snapshot import SectionStatus
-from slurm_collectors.sources.cli import commands
-from slurm_collectors.sources.cli.job_details import (
+from slurm_collectors.sources.commands import commands
+from slurm_collectors.sources.commands.job_details import (
     add_allocations,
     parse_job_details,
     read_job_details,

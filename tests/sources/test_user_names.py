@@ -8,7 +8,7 @@ from slurm_collectors.config import from_mapping
 from slurm_collectors.directory import unix_groups
 from slurm_collectors.metrics.view import View
 from slurm_collectors.model.snapshot import SectionStatus
-from slurm_collectors.sources.cli.jobs import parse_jobs
+from slurm_collectors.sources.commands.jobs import parse_jobs
 from slurm_collectors.state.cache import StateCache
 
 from ..staging import job, stage

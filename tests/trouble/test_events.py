@@ -2,8 +2,8 @@
 
 import pytest
 
-from slurm_collectors.sources.cli.events import parse_events
-from slurm_collectors.sources.cli.node_history import down_events
+from slurm_collectors.sources.commands.events import parse_events
+from slurm_collectors.sources.commands.node_history import down_events
 from slurm_collectors.usage.capacity import EventCounter
 from slurm_collectors.usage.layouts import History
 from slurm_collectors.usage.records import CLUSTER

@@ -6,7 +6,7 @@ from slurm_collectors.collection import Collector
 from slurm_collectors.config import from_mapping
 from slurm_collectors.model.jobs import Resources
 from slurm_collectors.model.usage import Event
-from slurm_collectors.sources.cli.node_history import down_events, failures
+from slurm_collectors.sources.commands.node_history import down_events, failures
 from slurm_collectors.sources.io import LiveIO
 
 from ..staging import NOW, fake_commands, job

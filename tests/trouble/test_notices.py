@@ -7,7 +7,7 @@ import pytest
 
 from slurm_collectors.errors import SourceError
 from slurm_collectors.model.snapshot import SectionStatus
-from slurm_collectors.sources.cli import daemons, events, nodes
+from slurm_collectors.sources.commands import daemons, events, nodes
 from slurm_collectors.sources.io import lines_of
 
 from ..staging import node

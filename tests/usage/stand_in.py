@@ -3,7 +3,7 @@
 import time
 
 from slurm_collectors.errors import SourceError
-from slurm_collectors.sources.cli import commands
+from slurm_collectors.sources.commands import commands
 from slurm_collectors.sources.process import CommandError
 
 from ..lab.cluster import USERS

@@ -15,7 +15,7 @@ from slurm_collectors.doctor import Examination, examine
 from slurm_collectors.doctor.usage import checks
 from slurm_collectors.errors import SourceError, StateError
 from slurm_collectors.model.nodes import Gpus
-from slurm_collectors.sources.cli.accounting import Accounting
+from slurm_collectors.sources.commands.accounting import Accounting
 from slurm_collectors.sources.io import ReplayIO
 from slurm_collectors.usage import guards
 from slurm_collectors.usage.opening import import_balance

@@ -9,7 +9,7 @@ from slurm_collectors import usage_capacity
 from slurm_collectors.doctor import Examination
 from slurm_collectors.doctor.usage import checks
 from slurm_collectors.errors import ConfigError, SourceError
-from slurm_collectors.sources.cli.events import parse_events
+from slurm_collectors.sources.commands.events import parse_events
 from slurm_collectors.usage.reports.capacity import Capacities
 
 from ..lab import history

@@ -3,9 +3,9 @@
 import pytest
 
 from slurm_collectors.errors import SourceError
-from slurm_collectors.sources.cli import accounting, commands
-from slurm_collectors.sources.cli.accounting import Accounting
-from slurm_collectors.sources.cli.rollup import Rollup
+from slurm_collectors.sources.commands import accounting, commands
+from slurm_collectors.sources.commands.accounting import Accounting
+from slurm_collectors.sources.commands.rollup import Rollup
 
 from .site import at, job
 

@@ -17,7 +17,7 @@ from ...model.nodes import LocalNode
 from ...model.snapshot import SETTINGS, Dataset, Results, SectionStatus, Snapshot
 from ...model.trouble import Daemon
 from ...state.cache import StateCache
-from ..cli.commands import find
+from ..commands.commands import find
 from ..daemons import parse_daemons, survey
 from ..io import Chunks, LiveIO, lines_of
 from ..readers import Bound, Patience, bind, read_all

@@ -7,8 +7,15 @@ import pytest
 
 from slurm_collectors.errors import SourceError
 from slurm_collectors.model.snapshot import SectionStatus
-from slurm_collectors.sources.cli import controller, job_details, jobs, limits, scheduler, shares
-from slurm_collectors.sources.cli.anonymize import anonymize_recording
+from slurm_collectors.sources.commands import (
+    controller,
+    job_details,
+    jobs,
+    limits,
+    scheduler,
+    shares,
+)
+from slurm_collectors.sources.commands.anonymize import anonymize_recording
 from slurm_collectors.sources.io import ReplayIO, lines_of
 
 from ...staging import stage

@@ -7,7 +7,7 @@ import pytest
 import slurm_collectors
 from slurm_collectors.errors import SourceError
 from slurm_collectors.model.snapshot import SectionStatus
-from slurm_collectors.sources.cli.jobs import command, job_rows, parse_jobs
+from slurm_collectors.sources.commands.jobs import command, job_rows, parse_jobs
 
 from ...staging import fake_commands, job
 from ...support import isolated
