@@ -26,5 +26,5 @@ class StateError(CollectorError):
 
 
 def unexpected(error: BaseException) -> str:
-    """The words for any other exception. Its own message is left out, as it may quote a secret."""
+    """Describe an exception that is not ours, without its message, which may quote a secret."""
     return f"unexpected {type(error).__name__}; --debug shows where"

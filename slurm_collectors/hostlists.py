@@ -14,7 +14,7 @@ _RANGE = re.compile(r"([0-9]{1,20})(?:-([0-9]{1,20}))?")
 
 
 def expand(text: str, keep_duplicates: bool = False) -> list[str]:
-    """The names in order. Raises ValueError for a bad hostlist, or one past MAX_HOSTS."""
+    """Return the names in order. Raises ValueError for a bad hostlist, or one past MAX_HOSTS."""
     if not text:
         return []
     import hostlist
@@ -30,9 +30,12 @@ def expand(text: str, keep_duplicates: bool = False) -> list[str]:
 
 
 def of_job(text: str) -> list[str]:
-    """The same, but quick for one node, and empty for what is no hostlist."""
+    """Return the nodes in a job's NodeList, or none if that is not a hostlist."""
+    if "[" not in text:
+        # Most jobs have one node, which needs no library.
+        return [name for name in text.split(",") if name]
     try:
-        return expand(text) if "[" in text else [name for name in text.split(",") if name]
+        return expand(text)
     except ValueError:
         return []
 
@@ -71,22 +74,39 @@ def _is_in_ranges(digits: str, ranges: str) -> bool:
 
 
 def collect(names: list[str]) -> str:
+    """Return the names as one hostlist, such as `c[01-03],gpu1`."""
     import hostlist
 
     return str(hostlist.collect_hostlist(names))
 
 
 def _size(text: str) -> int:
-    """The library bounds each range, but not their sum or the length of a name."""
-    total, names, length = 0, 1, 0
+    """Return how many names a hostlist has. Raises ValueError if one would be too long.
+
+    The library bounds each range, but not their sum or the length of a name.
+    """
+    total = 0
+    names_in_entry = 1
+    name_length = 0
+    # Each match is what stands in a pair of brackets, or a comma, or the text between those.
     for ranges, plain in re.findall(r"\[([^\[\]]*)\]|(,|[^,\[]+)", text + ","):
         if plain == ",":
-            total, names, length = total + names, 1, 0
+            total += names_in_entry
+            names_in_entry = 1
+            name_length = 0
             continue
-        length += len(plain) + max(map(len, re.split("[,-]", ranges)))
-        if length > MAX_NAME:
+        widest_number = max(len(number) for number in re.split("[,-]", ranges))
+        name_length += len(plain) + widest_number
+        if name_length > MAX_NAME:
             raise ValueError(f"a host's name may have at most {MAX_NAME} characters")
         if ranges:
-            spans = re.findall(r"([0-9]+)(?:-([0-9]+))?", ranges)
-            names *= sum(abs(int(last or first) - int(first)) + 1 for first, last in spans) or 1
+            names_in_entry *= _count_in(ranges)
     return total
+
+
+def _count_in(ranges: str) -> int:
+    """Return how many numbers `01-16,20` stands for, and at least 1."""
+    count = 0
+    for first, last in re.findall(r"([0-9]+)(?:-([0-9]+))?", ranges):
+        count += abs(int(last or first) - int(first)) + 1
+    return max(count, 1)

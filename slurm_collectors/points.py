@@ -14,6 +14,8 @@ MAX_INTEGER = (1 << 63) - 1
 
 
 class Field(Struct, frozen=True):
+    """The declaration of one field of a measurement."""
+
     name: str
     type: type[Value]
     unit: str
@@ -27,6 +29,8 @@ class Field(Struct, frozen=True):
 
 
 class Measurement(Struct, frozen=True):
+    """The declaration of a measurement, such as `slurm_partition`: its tags and its fields."""
+
     name: str
     help: str
     tags: tuple[str, ...]
@@ -38,6 +42,8 @@ class Measurement(Struct, frozen=True):
 
 
 class Point(Struct, gc=False):
+    """The values of one series at one time: a line of InfluxDB's line protocol."""
+
     measurement: str
     tags: dict[str, str]
     """In declared order, after `cluster`. A tag with no value is the empty string."""
@@ -46,34 +52,42 @@ class Point(Struct, gc=False):
     """Seconds since the epoch."""
     declaration: Measurement
     is_local: bool = False
-    """It is of this host, so every host reports its own."""
+    """Whether it describes this host and not the cluster, so that every host has its own."""
 
     def __repr__(self) -> str:
         return f"Point({self.measurement!r}, {self.tags!r}, {self.fields!r}, {self.timestamp})"
 
 
 def count_field(name: str, help: str, unit: str = "") -> Field:
-    """An integer that `max_series_per_tag` may sum into `_other`."""
-    return Field(name, int, "bytes" if name.endswith("_bytes") else unit, help, summable=True)
+    """Declare an integer that `max_series_per_tag` may sum into `_other`."""
+    if name.endswith("_bytes"):
+        unit = "bytes"
+    return Field(name, int, unit, help, summable=True)
 
 
 def int_field(name: str, help: str, unit: str = "") -> Field:
-    """An integer that is never summed."""
+    """Declare an integer that is never summed."""
     return Field(name, int, _unit(name, unit), help)
 
 
 def float_field(name: str, help: str, unit: str = "") -> Field:
+    """Declare a number with a fraction. It is never summed."""
     return Field(name, float, _unit(name, unit), help)
 
 
 def text_field(name: str, help: str) -> Field:
+    """Declare a field that holds text, for the stores that can keep it."""
     return Field(name, str, "", help)
 
 
 def present(**values: int | float | str | None) -> Fields:
-    """The fields that have a value."""
+    """Return the fields whose value is not None. What is unknown is absent, never 0."""
     return {name: value for name, value in values.items() if value is not None}
 
 
 def _unit(name: str, unit: str) -> str:
-    return next((known for known in ("bytes", "seconds", "ratio") if known in name), unit)
+    """Return the unit that a field's name has in it, or else the given one."""
+    for known in ("bytes", "seconds", "ratio"):
+        if known in name:
+            return known
+    return unit
