@@ -1,17 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
-IS_ROOT := $(filter 0,$(shell id -u))
-# The daemon tests mostly wait, so more workers than cores pay off.
-PYTEST := $(BIN)/pytest -n 6 --dist loadfile --no-loadscope-reorder
+# Many tests wait for a child process or a daemon, so more workers than cores pay off.
+WORKERS ?= 6
+# pip's cache would be outside the checkout.
+export PIP_NO_CACHE_DIR := 1
 
-.PHONY: demo test quick lint lab recordings docs deb rpm
+.PHONY: demo test test-lab quick lint lab recordings docs deb rpm
 
 demo: .venv/installed
 	@$(BIN)/slurm-collectors show --demo
 
-test: .venv/tools $(if $(IS_ROOT),lab)
-	$(if $(IS_ROOT),,@echo "Not root, so the tests that start real daemons will be skipped.")
-	$(PYTEST)
+# Needs no root, and changes nothing outside the checkout.
+test: .venv/tools
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "not lab"
+
+# Needs root. A file's tests share their daemons, so they stay with one worker.
+test-lab: lab
+	$(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder -m lab
 
 quick: .venv/tools
 	$(BIN)/pytest -q -n 2 -m "not lab and not slow"
@@ -24,6 +29,7 @@ lint: .venv/tools
 		packages docs/generate.py
 
 lab: .venv/tools
+	@[ "$$(id -u)" = 0 ] || { echo "The lab installs Debian packages and systems, so needs root."; exit 1; }
 	@dpkg -s debootstrap gcc libldap-dev libsasl2-dev rpm >/dev/null 2>&1 || { apt-get update -qq; \
 		apt-get install -y -qq debootstrap debian-archive-keyring gcc libldap-dev libsasl2-dev rpm; }
 	$(BIN)/pip install -q python-ldap
