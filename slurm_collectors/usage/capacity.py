@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import date, timedelta
+from datetime import date
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
@@ -15,12 +15,13 @@ from msgspec.structs import replace
 from .. import hostlists
 from ..config.values import DAY
 from ..errors import SourceError
-from ..model.usage import HOUR, Event
+from ..model.usage import Event
 from ..sources.commands.accounting import Accounting
 from .charges import hours_of
-from .days import Calendar, months_before
+from .days import Calendar
 from .layouts import History
 from .ledger import Ledger
+from .purges import cutoff_at
 from .records import CAPACITY, CLUSTER, Capacity, NodeGroup, Rows
 from .tally import gpus_of
 
@@ -36,12 +37,12 @@ def record(
     calendar: Calendar,
     now: int,
     late_days: int,
-    force: bool,
+    forced_days: set[date],
 ) -> None:
     """Gives each day whose jobs were read since the last time its capacity, up to that reading."""
     days, known = ledger.days(), ledger.capacity(date.min, date.max)
     due = [day for day in days if day not in known or known[day].read_at != days[day].read_at]
-    purged_before = _purged_before(accounting, calendar, now)
+    purged_before = cutoff_at(accounting.events_kept_for(), calendar, now)
     kept = []
     for _, grouped in groupby(due, lambda day: (day.year, day.month)):
         month = list(grouped)
@@ -59,7 +60,7 @@ def record(
                     new = new._replace(seconds={CLUSTER: [None] * len(CAPACITY)})
                 for seconds in new.seconds.values() if is_purged else ():
                     seconds[_DOWN:] = [None] * len(seconds[_DOWN:])
-                old = None if force else olds.get(day)
+                old = None if day in forced_days else olds.get(day)
                 if old and old.until == end and end <= old.read_at <= now:
                     is_final = old.read_at >= end + late_days * DAY
                     if (is_purged or is_final) and _has_lost(old, new):
@@ -82,16 +83,6 @@ def _exceeds(rows: Rows, capacity: Capacity) -> bool:
 def _has_lost(old: Capacity, new: Capacity) -> bool:
     pairs = zip(old.seconds[CLUSTER], new.seconds[CLUSTER])
     return any(was is not None and (now is None or now < was) for was, now in pairs)
-
-
-def _purged_before(accounting: Accounting, calendar: Calendar, now: int) -> int:
-    number, unit = accounting.events_kept_for() or (0, "")
-    today = calendar.day_of(now)
-    if unit == "months":
-        return calendar.start(months_before(today, min(number, 600)))
-    if unit == "days":
-        return calendar.start(today - timedelta(min(number, 18_000)))
-    return now - number * HOUR if unit else 0
 
 
 class EventCounter:

@@ -32,7 +32,8 @@ class Differences:
         self.days: list[date] = []
         self._by_account: dict[str, Counter[str]] = defaultdict(Counter)
 
-    def add(self, day: date, before: Rows, after: Rows) -> None:
+    def add(self, day: date, before: Rows, after: Rows, only_falls: bool = False) -> None:
+        """Add a day. One that was read before its end grows anyway, so has `only_falls`."""
         before = by_person(before)
         after = by_person(after)
         for key in before.keys() | after.keys():
@@ -41,6 +42,8 @@ class Differences:
             # A row of format 1 does not know its billing, memory and shards.
             measures = _IN_EVERY_FORMAT if old[UNDETAILED] or new[UNDETAILED] else _UNITS
             for measure in measures:
+                if only_falls and new[measure] > old[measure]:
+                    continue
                 if new[measure] != old[measure]:
                     self._by_account[key[_ACCOUNT]][measure] += new[measure] - old[measure]
         self.days.append(day)

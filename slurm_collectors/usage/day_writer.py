@@ -29,7 +29,6 @@ class DayWriter:
         purge: Purge,
         overcharges: list[Overcharge],
         late_days: int,
-        force: bool,
     ) -> None:
         self._ledger = ledger
         self._accounting = accounting
@@ -40,7 +39,7 @@ class DayWriter:
         self._purge = purge
         self._overcharges = overcharges
         self._late_days = late_days
-        self._force = force
+        self.forced_days: set[date] = set()
         self._days = ledger.days()
         self._marks = ledger.purged_days()
         self.changes = Changes()
@@ -57,12 +56,14 @@ class DayWriter:
         self._write(day, merged, records, self._mark(day, about, old_rows, merged.rows))
         if merged.has_kept:
             self.changes.kept.add(day, charges.rows_of(new, self._header.weights), merged.rows)
-        if merged.is_revised or self._is_unexpected(day, about, old_rows, merged.rows):
+        if merged.is_revised:
             self.changes.revised.add(day, old_rows, merged.rows)
+        elif self._is_unexpected(day, about, old_rows, merged.rows):
+            self.changes.revised.add(day, old_rows, merged.rows, only_falls=not about.is_complete)
 
     def _merge(self, day: date, about: Day, old_rows: Rows, new: list[Charge]) -> charges.Merged:
         weights = self._header.weights
-        if self._force:
+        if day in self.forced_days:
             return charges.Merged(charges.rows_of(new, weights), new)
         old = self._ledger.charges(day)
         if old is None:
@@ -101,11 +102,11 @@ class DayWriter:
         if about.read_at > self._now:
             return self._purge.mark_if_unread(day, None)
         mark = self._marks.get(day)
-        if not mark and not self._force:
+        if not mark and day not in self.forced_days:
             return self._purge.mark_if_unread(day, about)
         before = charges.hours_of(old_rows)
         after = charges.hours_of(rows)
-        if self._force:
+        if day in self.forced_days:
             # What the ledger had read before no longer counts, if any of it was dropped.
             is_short = bool(mark) or charges.falls(before, after)
             return self._purge.mark_if_unread(day, None if is_short else about)
@@ -130,7 +131,7 @@ class DayWriter:
             final_after = max(final_after, now + DAY)
         known = self._controller.gpus_known
         shards_known = self._controller.shards_known
-        if old and not self._force:
+        if old and day not in self.forced_days:
             # Records show the GPUs that were tracked when they were made.
             known = old.gpus_known and (old.is_complete or known)
             shards_known = old.shards_known and shards_known

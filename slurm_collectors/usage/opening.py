@@ -30,6 +30,8 @@ _MEASURES = {
 _REQUIRED = ("name", "gpu_hours", "gpu_tres_hours")
 _EXAMPLE = "name= alice , gpu_hours= 1.0, gpu_tres_hours= 209.1"
 _NUMBER = re.compile(r"\+?([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?", re.IGNORECASE)
+# What stands before the comma of 1,209.1 or of 1.209,5
+_FIRST_DIGITS = re.compile(r"\+?[0-9]*(\.[0-9]{3})*")
 MAX_HOURS = 1e15
 
 log = logging.getLogger(__name__)
@@ -109,6 +111,8 @@ def _values(cells: list[str], delimiter: str) -> dict[str, str]:
         if not equals:
             # An unquoted comma cuts a name or a number in two, which is no extra column.
             may_be_digits = delimiter == "," and previous_key in _MEASURES and cell[0].isdigit()
+            if may_be_digits and not _FIRST_DIGITS.fullmatch(values[previous_key]):
+                may_be_digits = False
             if previous_key == "name" or may_be_digits:
                 raise ValueError(
                     f"{cell[:40]!r} is not a known cell, and may be the rest of {previous_key};"

@@ -114,11 +114,11 @@ def _currencies(
     return history
 
 
-def currency_warning(rates: Rates, first_day: str) -> str | None:
-    """Return a warning if days from `first_day` on were priced in another currency than today's."""
-    for (_, old), (changed, _) in reversed(list(zip(rates.currencies, rates.currencies[1:]))):
+def currency_warning(rates: Rates, first_day: str, last_day: str) -> str | None:
+    """Return a warning if any of the days were priced in another currency than today's."""
+    for (since, old), (changed, _) in reversed(list(zip(rates.currencies, rates.currencies[1:]))):
         _, present = rates.currencies[-1]
-        if changed > first_day and old.lower() != present.lower():
+        if changed > first_day and since <= last_day and old.lower() != present.lower():
             return (
                 f"usage.currency is {present}, but was {old} before {changed}, and no cost is"
                 f" converted; `usage sync --reprice` gives all days the rates in {present}"

@@ -12,6 +12,7 @@ from ..errors import SourceError
 from ..model.usage import HOUR
 from ..sources.commands.accounting import Accounting
 from ..sources.commands.rollup import Rollup
+from ..sources.commands.sacctmgr import Retention
 from .days import Calendar, months_before
 from .ledger import Ledger
 from .records import Day, PurgedDay
@@ -144,16 +145,22 @@ class Purge:
         return PurgedDay(f"{self._retention.number} {self._retention.unit}")
 
     def _cutoff_at(self, moment: int) -> int:
-        """slurmdbd counts back from the start of the present month or day."""
-        if not self._retention:
-            return 0
-        number, unit = self._retention
-        today = self._calendar.day_of(moment)
-        if unit == "months":
-            return self._calendar.start(months_before(today, min(number, 600)))
-        if unit == "days":
-            return self._calendar.start(today - timedelta(min(number, 18_000)))
-        return moment - number * HOUR
+        return cutoff_at(self._retention, self._calendar, moment)
+
+
+def cutoff_at(retention: Retention | None, calendar: Calendar, moment: int) -> int:
+    """Return the time before which a purge at `moment` deletes records, or 0 if none runs.
+
+    slurmdbd counts back from the start of the present month or day.
+    """
+    if not retention:
+        return 0
+    today = calendar.day_of(moment)
+    if retention.unit == "months":
+        return calendar.start(months_before(today, min(retention.number, 600)))
+    if retention.unit == "days":
+        return calendar.start(today - timedelta(min(retention.number, 18_000)))
+    return moment - retention.number * HOUR
 
 
 def _held(ledger: Ledger, first: date, last: date) -> Iterable[int]:

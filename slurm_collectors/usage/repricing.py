@@ -36,7 +36,7 @@ def store_rates(ledger: Ledger, config: UsageConfig, today: date, reprice: bool)
         if warning:
             log.warning("%s", warning)
         if rates.currencies[1:] and rates.currencies != known.currencies:
-            log.warning("%s", prices.currency_warning(rates, ""))
+            log.warning("%s", prices.currency_warning(rates, "", str(today)))
     for gap in PriceList(rates).gaps(str(today), "9"):
         log.warning("%s", gap)
     with ledger.writing():

@@ -164,7 +164,6 @@ class _Sync:
             purge=self._purge,
             overcharges=self._follow_up.overcharges,
             late_days=config.usage.late_days,
-            force=force,
         )
         self._running: dict[tuple[str, str], RunningJob] = {}
 
@@ -184,6 +183,8 @@ class _Sync:
         """Read the days that are due, and those of jobs that ended earlier. Return how many."""
         due = set(self._due(since))
         today = self._calendar.day_of(self._now)
+        if self._force:
+            self._writer.forced_days = set(due)
         for overcharge in self._follow_up.overcharges:
             days = overcharge.days(self._calendar)
             due.update(day for day in days if day in self._days and day <= today)
@@ -219,7 +220,8 @@ class _Sync:
         try:
             self._set_tree(accounting.parents(), reparent)
             late_days = self._config.late_days
-            capacity.record(ledger, accounting, self._calendar, now, late_days, self._force)
+            forced_days = self._writer.forced_days
+            capacity.record(ledger, accounting, self._calendar, now, late_days, forced_days)
         except SourceError as failure:
             error = str(failure)
         if error and not self._header.capacity_error:

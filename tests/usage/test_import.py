@@ -132,3 +132,16 @@ def test_an_extra_column_is_named_so_that_a_mistyped_one_is_seen(tmp_path, caplo
     (tmp_path / "file.csv").write_text(ROWS.replace("\n", ", cpu_huors= 2\n"))
     assert "cpu_seconds" not in read_file(tmp_path / "file.csv")["bob"]
     assert "file.csv: ignoring cpu_huors" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("cells", "is_extra"), [("209.1, 5", True), ("1,209.1", False), ("1.209,5", False)]
+)
+def test_a_last_column_of_numbers_is_extra_unless_it_may_be_a_cut_number(tmp_path, cells, is_extra):
+    path = tmp_path / "user_dictionary.csv"
+    path.write_text(f"name= ann , gpu_hours= 1.0, gpu_tres_hours= {cells}\n")
+    if is_extra:
+        assert read_file(path)["ann"]["gpu_weighted_seconds"] == 209.1 * 3600
+    else:
+        with pytest.raises(ConfigError, match="may be the rest of gpu_tres_hours"):
+            read_file(path)

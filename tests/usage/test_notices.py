@@ -102,3 +102,17 @@ def test_squeue_loses_no_job(slurmdbd, monkeypatch):
         monkeypatch, "squeue", 3, lambda: slurmdbd().controller_job_ids() >= {"101", "102"}
     )
     assert list(answers) == ["True"], answers["False"]
+
+
+def test_a_wrapper_that_sets_its_own_time_format_is_named(slurmdbd, monkeypatch):
+    """Only the second query has a job that was cancelled before it was eligible."""
+
+    def wrapped(cli, argv, *limits):
+        if "--state=CANCELLED,DEADLINE" in argv:
+            (delimiter,) = (word.partition("=")[2] for word in argv if "--delimiter" in word)
+            row = "7|100|7|2025-02-09|None|150|0|00:00:00|00:00:00|CANCELLED||gpu|normal|1|ann|5|a|"
+            yield row.replace("|", delimiter).encode() + b"\n"
+
+    monkeypatch.setattr(commands, "run", wrapped)
+    with pytest.raises(SourceError, match=r"sacct printed .*2025-02-09.*wrapper"):
+        list(slurmdbd().runs(0, 200))

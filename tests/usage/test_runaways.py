@@ -11,7 +11,7 @@ from slurm_collectors.doctor import Examination
 from slurm_collectors.doctor.usage import checks
 
 from ..lab.daemon import wait_for
-from .site import DAY, Site, accounting_cluster, job
+from .site import DAY, Site, accounting_cluster, at, job
 from .test_released_ledgers import install
 
 SUSPECTED = "suspected runaway"
@@ -201,3 +201,24 @@ def test_a_real_runaway_and_its_real_fix(any_release, database, tmp_path, caplog
         assert site.report("account", "cpu_hours")["physics"] == 0
         assert "By account: physics -1,4" in caplog.text
         assert suspects(site) == doctors_suspects(site) == ""
+
+
+def test_force_drops_nothing_from_days_that_are_read_only_for_a_runaway(stand_in):
+    site = stand_in
+    site.stage(running("2025-02-01", cpus=10, id=1), job("2025-02-05", 5, "user3", "arts", id=2))
+    site.stage_events((at("2025-01-01"), 0, 0, {"cpu": 100}, "c1"))
+    site.sync("2025-03-03", since="2025-02-01")
+    site.finish(1, "2025-02-01")
+    site.purge(2)
+    site.stage_events()
+    site.sync("2025-03-03 01:00", since="2025-03-01", force=True)
+    assert site.report("user", "cpu_hours") == {"user1": 0, "user3": 5}
+    capacity = usage_capacity(site.config(), since="2025-02-05", until="2025-02-05")
+    assert capacity[0]["cpu_hours_configured"] == 2400
+
+
+def test_jobs_that_only_ran_on_since_the_last_sync_are_no_part_of_the_change(billed, caplog):
+    billed.sync("2025-03-03 06:00")
+    billed.finish(1, "2025-02-01")
+    billed.sync("2025-03-03 12:00")
+    assert "By account: physics -7,260 CPU-hours, -1,452 GPU-hours\n" in caplog.text

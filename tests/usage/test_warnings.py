@@ -212,3 +212,11 @@ def test_an_opening_balance_joins_the_spellings(stand_in):
     stand_in.stage(job("2025-02-01", 1, "ANN", gpus={"a100": 1}))
     stand_in.sync("2025-02-02")
     assert stand_in.report("user", "gpu_hours") == {"ann": 5}
+
+
+def test_a_currency_that_only_other_days_had_needs_no_word(site):
+    for now, currency in (("2025-03-02", "EUR"), ("2025-03-05", "USD"), ("2025-03-09", "EUR")):
+        site.usage["currency"] = currency
+        sync(site, now, {"cpu_hour": 1, "gpu_hour": 1})
+    assert notes(site) == []
+    assert "but was USD before 2025-03-09" in str(site.notes("user", "2025-03-01", "2025-03-05"))

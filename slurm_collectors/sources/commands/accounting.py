@@ -79,7 +79,7 @@ class Accounting:
     def _never_eligible(self, start: int, end: int) -> list[Run]:
         """A query by time alone leaves out jobs that ended before they were eligible."""
         rows = self._sacct(FIELDS, start, end, "--allocations", "--state=CANCELLED,DEADLINE")
-        return list(parse_runs(row for row in rows if row[3] in _NO_TIME or int(row[3]) >= end))
+        return list(parse_runs(row for row in rows if not _is_eligible_before(row, end)))
 
     def runs_of(self, ids: Collection[str], start: int, end: int) -> Iterator[Run]:
         """Return the records of these jobs that touch the span, with no CPU time."""
@@ -302,6 +302,14 @@ def parse_runs(rows: Iterable[list[str]]) -> Iterator[Run]:
             raise _unreadable(row, error) from None
         if run:
             yield run
+
+
+def _is_eligible_before(row: list[str], moment: int) -> bool:
+    eligible = row[FIELDS.index("Eligible")]
+    try:
+        return eligible not in _NO_TIME and int(eligible) < moment
+    except ValueError as error:
+        raise _unreadable(row, error) from None
 
 
 def cpu_time(text: str) -> float:

@@ -30,7 +30,7 @@ def price_list_of(period: Period, rows: Query) -> PriceList | None:
         past = rows._replace(first=period.first, last=min(period.last, period.today - ONE_DAY))
         period.note(repricing.cost_change(period.book, known, rates, past))
     _note_earlier_prices(period, rates)
-    period.note(prices.currency_warning(rates, str(period.first)))
+    period.note(prices.currency_warning(rates, str(period.first), str(period.last)))
     for gap in price_list.gaps(str(period.first), str(period.last)):
         period.note(gap)
     return price_list
