@@ -34,6 +34,9 @@ class NodeSettings(Struct):
         slurm = self.slurm or {}
         if "selecttypeparameters" in slurm:
             return "memory" in slurm["selecttypeparameters"]
+        if "cons_tres" in slurm.get("selecttype", ""):
+            # A release either defaults to CR_Core_Memory, or refuses to start without the key.
+            return True
         return False if "linear" in slurm.get("selecttype", "") else None
 
     def uses_cgroups(self, key: str) -> bool | None:

@@ -115,9 +115,11 @@ def test_no_job_holds_more_than_its_node(tree):
 @pytest.mark.parametrize(
     ("select", "mib", "is_known"),
     [
-        ("select/cons_tres", 500, True),
-        ("select/cons_tres", NODE, False),
-        ("select/linear", 500, False),
+        ("", 500, True),
+        ("", NODE, False),
+        ("SelectType=select/cons_tres", 500, True),
+        ("SelectType=select/cons_tres", NODE, True),
+        ("SelectType=select/linear", 500, False),
     ],
 )
 def test_where_memory_may_not_be_scheduled_the_whole_node_is_no_allocation(
@@ -125,9 +127,7 @@ def test_where_memory_may_not_be_scheduled_the_whole_node_is_no_allocation(
 ):
     configure(tree)
     path = tree.folder / "no-slurm.conf"
-    path.write_text(
-        path.read_text().replace("SelectTypeParameters=CR_Core_Memory", f"SelectType={select}")
-    )
+    path.write_text(path.read_text().replace("SelectTypeParameters=CR_Core_Memory", select))
     assert reported_mib(tree, mib * MIB, mib * MIB) == (mib if is_known else None)
 
 
