@@ -118,3 +118,13 @@ def test_nothing_is_deleted_if_the_search_for_cgroups_is_cut_short(tree):
     hung = SCRIPT.replace("timeout 2 find", "timeout 0.1 sh -c 'sleep 5'")
     assert tree.prolog(9000, script=hung).returncode == 0
     assert len(os.listdir(records(tree))) == NEWEST_KEPT + 50
+
+
+def test_an_old_allocation_keeps_its_record_between_two_steps(tree):
+    step = tree.job(1)
+    fill(tree, [1], days_old=2)
+    fill(tree, range(2, NEWEST_KEPT + 2), days_old=1)
+    tree.prolog(9000)
+    tree.remove(step)
+    tree.prolog(9010)
+    assert {"1", "9000", "9010"} <= set(os.listdir(records(tree)))

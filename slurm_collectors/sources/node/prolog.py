@@ -61,6 +61,8 @@ SCRIPT = f"""#!/bin/sh
     [ $? -le 1 ] || exit 0
     running=$(printf '%s\\n' "$running" | sed 's|.*/||; s/^job_//')
     printf '%s\\n' "$old" | grep -vxF -e "$running" | timeout 2 xargs rm -f --
+    # These count as the newest, since an allocation may have no cgroup between two steps.
+    printf '%s\\n' "$running" | timeout 2 xargs touch -c --
     exit 0
 ) < /dev/null > /dev/null 2>&1 || true
 """
