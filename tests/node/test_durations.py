@@ -204,3 +204,25 @@ def test_a_history_of_format_1_goes_on(tree, filed_under):
     # Under another name they are new series, which start at this interval.
     expected = (9060, 5060) if filed_under == "n1" else (60, 60)
     assert (tree.row()[CPU_TIME], tree.row("user")[CPU_TIME]) == expected
+
+
+def test_no_counter_falls_to_that_of_a_collection_by_hand(tree, monkeypatch, wall):
+    tree.scope()
+    collect_as(tree, monkeypatch, "by hand", ["user"])
+    start(tree, 1, 100)
+    collect_as(tree, monkeypatch, "agent", ["user"]).remove(f"{SCOPE}/job_1")
+    start(tree, 2, 5)
+    assert collect_as(tree, monkeypatch, "agent", ["user"]).row("user")[CPU_TIME] == 105
+    assert collect_as(tree, monkeypatch, "by hand", ["user"]).row("user")[CPU_TIME] == 5
+    tree.job(2, 12)
+    assert collect_as(tree, monkeypatch, "agent --timeout 9", ["user"]).row("user")[CPU_TIME] == 112
+
+
+def test_a_changed_agent_counts_no_time_twice_beside_one_without_its_tag(tree, monkeypatch, wall):
+    burn(tree, 100)
+    tree.prolog(1)
+    collect_as(tree, monkeypatch, "other", [])
+    collect_as(tree, monkeypatch, "agent", ["user"])
+    collect_as(tree, monkeypatch, "other", [])
+    burn(tree, 130)
+    assert collect_as(tree, monkeypatch, "agent --timeout 9", ["user"]).row("user")[CPU_TIME] == 130

@@ -44,7 +44,11 @@ def inherit_history(cache: StateCache, config: Config) -> History:
     # Within a boot the uptime gives the order, even if the clock was stepped.
     boot = histories[latest_first[0]].boot
     of_that_boot = [history for history in histories.values() if history.boot == boot]
-    return max(of_that_boot, key=lambda history: history.uptime or 0)
+    latest = max(of_that_boot, key=lambda history: history.uptime or 0)
+    # The latest may be that of a rare collection by hand, which has missed most jobs.
+    for history in histories.values():
+        latest.raise_totals_to(history)
+    return latest
 
 
 def _saved_at(history: History) -> float:

@@ -139,6 +139,16 @@ class History(Struct):
         self.sums[key] = self.sums.pop(key, Counters())
         return self.sums[key]
 
+    def raise_totals_to(self, other: History) -> None:
+        """Raise each node's and owner's counter to the other history's, where that is higher."""
+        if other.format != self.format:
+            return
+        for key, counters in other.sums.items():
+            totals = self.sums.setdefault(key, Counters()).totals
+            for name, total in counters.totals.items():
+                totals[name] = max(total, totals.get(name, 0))
+        self.tags += [tag for tag in other.tags if tag not in self.tags]
+
     def forget_the_oldest(self, now: float) -> None:
         ended = sorted((job.seen, key) for key, job in self.jobs.items() if job.seen < now)
         for place, (seen, key) in enumerate(reversed(ended)):
