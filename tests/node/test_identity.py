@@ -1,5 +1,6 @@
 """Which node a host is, which slurm.conf rules it, and which cgroups are its slurmds'."""
 
+import errno
 import getopt
 import os
 import random
@@ -292,3 +293,30 @@ def test_a_search_that_is_cut_short_is_flagged(tree, monkeypatch):
         tree.write(f"sys/fs/cgroup/{PODS}/burstable/pod{number}")
     assert tree.collect().health["partial"] == 1
     assert select(tree.points, "slurm_node_use")
+
+
+def test_the_last_slurmd_of_a_host_keeps_its_name_when_the_other_has_gone(tree):
+    tree.keys["node_name"] = None
+    pod(tree, f"{PODS}/pod1", [7])
+    tree.prolog(7, node="one")
+    tree.clock += 10
+    tree.prolog(8, node="two")
+    assert (jobs_by_node(tree), tree.health["partial"]) == ({"one": 1}, 0)
+
+
+def test_a_foreign_cgroup_that_cannot_be_searched_does_not_fail_an_idle_node(
+    tree, monkeypatch, caplog
+):
+    def scandir(path):
+        if path.endswith("/private.slice"):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return real_scandir(path)
+
+    real_scandir = os.scandir
+    tree.scope()
+    tree.write("sys/fs/cgroup/private.slice/inner")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", scandir)
+        tree.collect()
+    assert (tree.health["up"], tree.health["partial"], tree.row()["jobs"]) == (1, 1, 0)
+    assert "another slurmd's jobs may be missed: cannot read" in caplog.text

@@ -34,7 +34,7 @@ def gaps_in(
     gaps = list(sample.cards.errors) if sample.cards else []
     gaps += identity.doubts
     if identity.refusal:
-        gaps.append(identity.refusal)
+        gaps.append(f"another slurmd's jobs may be missed: {identity.refusal}")
     refusals = _refusals(sample)
     gaps += refusals
     for use, node in zip(found.nodes, identity.nodes):

@@ -124,7 +124,7 @@ class _Inquiry:
 
     def _name_trees(self, trees: list[CgroupTree]) -> dict[str, list[CgroupTree]]:
         if len(trees) == 1:
-            return {trees[0].node or self._only_name or self._host_name_in_doubt(): trees}
+            return {self._name_of_only_tree(trees[0]): trees}
         trees_by_name: dict[str, list[CgroupTree]] = {}
         nameless = []
         for tree in trees:
@@ -143,6 +143,13 @@ class _Inquiry:
             if len(nameless) > 1:
                 self._doubts.append(f"{_SEVERAL} is counted as {wanted}; {_NAME_THEM}")
         return trees_by_name
+
+    def _name_of_only_tree(self, tree: CgroupTree) -> str:
+        name = tree.node
+        if not name and not self._config.node_name and len(self._recorded) > 1:
+            # The last Prolog may be that of another slurmd, which has since gone.
+            name = self._name_among_several(tree, [tree])
+        return name or self._only_name or self._host_name_in_doubt()
 
     def _host_name_in_doubt(self) -> str:
         self._doubts.append(

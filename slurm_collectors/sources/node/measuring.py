@@ -89,20 +89,17 @@ class Measurer:
     def _check_that_it_has_cgroups(self) -> None:
         if self._identity.nodes:
             return
-        self._raise_any_refusal()
+        if self._identity.refusal:
+            raise SourceError(self._identity.refusal)
         message = "this host has no cgroups of Slurm's jobs"
         if self._identity.other_nodes:
             message += f"; there are those of {self._identity.other_nodes[0]}, so check node_name"
         raise UnsupportedError(message)
 
-    def _raise_any_refusal(self) -> None:
-        refusal = self._host.refusal_below(self._identity.mount) or self._identity.refusal
-        if refusal:
-            raise SourceError(refusal)
-
     def _check_that_it_is_idle(self) -> None:
         """slurmd makes its own cgroups even where it puts no job into one."""
-        self._raise_any_refusal()
+        if refusal := self._host.refusal_below(self._identity.mount):
+            raise SourceError(refusal)
         for node in self._identity.nodes:
             uses_cgroups = [node.settings.uses_cgroups(key) for key in _PLUGINS]
             if any(uses_cgroups):

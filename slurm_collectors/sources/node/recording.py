@@ -79,6 +79,8 @@ def _upgrade(old: _OldRecording) -> Recording:
         elif len(recorded) == 1 and not tree.node:
             nodes[name].prolog_name = recorded[0]
     identity.nodes = list(nodes.values())
+    if not nodes:
+        identity.refusal = host.refusal_below(mount)
     return Recording(identity, old.samples)
 
 
