@@ -6,8 +6,7 @@ import time
 from collections.abc import Iterator
 
 from ..model.local_jobs import LocalJobs, NodeSettings
-from ..sources.node.cards import Card, ask_drivers
-from ..sources.node.gpus import vendors_on
+from ..sources.node.gpu_drivers import Card, ask_drivers, vendors_on
 from ..sources.node.host import Host
 from .finding import Examination, Finding, ok, warning
 

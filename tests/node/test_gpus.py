@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from slurm_collectors.sources.node import measuring
-from slurm_collectors.sources.node.cards import PROBE, Cards, probe_name
+from slurm_collectors.sources.node.gpu_drivers import PROBE, Cards, probe_name
 
 from ..lab.daemon import wait_for
 from ..support import MIB, replay, run_cli, write_config

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from ...model.local_jobs import GPU_GAUGES, Figures, summed
-from .cards import Card, Cards
 from .cgroups import JobCgroup, processes
+from .gpu_drivers import Card, Cards
 from .host import Host
 
 IDLE_BELOW = 0.01
@@ -20,19 +20,6 @@ class Holder(Struct):
     """As in the Prolog's record, if there is one."""
     pids: set[int]
     """Those of its processes that are on a card."""
-
-
-def vendors_on(host: Host) -> list[str]:
-    """Whose cards the host has, by files that no driver is asked for."""
-    has_nvidia = host.stat("/proc/driver/nvidia") or host.stat("/dev/nvidiactl")
-    names = (name for name in host.folders("/sys/class/drm") or () if name.startswith("renderD"))
-    ids = [(host.text(f"/sys/class/drm/{name}/device/vendor") or "").strip() for name in names]
-    vendors = []
-    if has_nvidia:
-        vendors.append("nvidia")
-    if "0x1002" in ids:
-        vendors.append("amd")
-    return vendors
 
 
 def pids_by_job(host: Host, jobs: Sequence[JobCgroup], cards: Cards, mount: str) -> list[set[int]]:

@@ -11,7 +11,7 @@ from typing import Optional
 from msgspec import Struct
 
 from ...errors import SourceError
-from .cards import Cards
+from .gpu_drivers import Cards
 
 MAX_TEXT = 1 << 20
 # The kernel gives a long file a page at a time, in whole lines, so a far shorter read is the last.

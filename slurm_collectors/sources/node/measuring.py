@@ -20,9 +20,9 @@ from ...model.local_jobs import (
 )
 from ...model.users import canonical_user
 from . import cgroups, gpus, owners
-from .cards import Cards, ask_drivers
 from .cpu_time import CpuUse, cpu_use_of_trees
 from .gaps import Troubles, gaps_in
+from .gpu_drivers import Cards, ask_drivers, vendors_on
 from .history import History
 from .host import Host
 from .identity import HostIdentity, SlurmNode
@@ -136,7 +136,7 @@ class Measurer:
     def _cards(self, jobs: list[MeasuredJob], deadline: float) -> Cards | None:
         """Return what the drivers say, or None on a host without GPUs."""
         host = self._host
-        vendors = gpus.vendors_on(host)
+        vendors = vendors_on(host)
         if not vendors and not any(job.record and job.record.gpus for job in jobs):
             return None
         # Asking the driver wakes idle cards, so it is left alone unless a job may hold one.

@@ -7,7 +7,7 @@ import os
 import sys
 import zlib
 from collections.abc import Sequence
-from typing import Optional
+from typing import TYPE_CHECKING, Optional
 
 import msgspec
 
@@ -15,7 +15,10 @@ from ...errors import SourceError
 from ...model.snapshot import Dataset, SectionStatus
 from ..readers import Threads
 
-PROBE = os.path.join(os.path.dirname(__file__), "probe.py")
+if TYPE_CHECKING:
+    from .host import Host
+
+PROBE = os.path.join(os.path.dirname(__file__), "gpu_probe.py")
 # These may be how this Python finds nvidia-ml-py, and how that finds the driver's library.
 _VARIABLES = ("LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH", "PYTHONUSERBASE")
 _CARDS: Dataset[Cards] = Dataset("cards")
@@ -37,6 +40,19 @@ class Cards(msgspec.Struct):
     cards: list[Card] = []
     """Each vendor's in the order of the PCI bus."""
     errors: list[str] = []
+
+
+def vendors_on(host: Host) -> list[str]:
+    """Whose cards the host has, by files that no driver is asked for."""
+    has_nvidia = host.stat("/proc/driver/nvidia") or host.stat("/dev/nvidiactl")
+    names = (name for name in host.folders("/sys/class/drm") or () if name.startswith("renderD"))
+    ids = [(host.text(f"/sys/class/drm/{name}/device/vendor") or "").strip() for name in names]
+    vendors = []
+    if has_nvidia:
+        vendors.append("nvidia")
+    if "0x1002" in ids:
+        vendors.append("amd")
+    return vendors
 
 
 def ask_drivers(root: str, vendors: Sequence[str], seconds: float, deadline: float) -> Cards:
