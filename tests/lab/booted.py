@@ -115,7 +115,12 @@ def _boot(folder):
     (kernel,), (initrd,) = (
         folder.glob(f"tree/boot/{name}-*") for name in ("vmlinuz", "initrd.img")
     )
-    argv = ["qemu-system-x86_64", "-accel", os.environ.get("SLURM_LAB_ACCEL", "tcg"), "-m", "2048"]
+    accelerator = os.environ.get("SLURM_LAB_ACCEL", "tcg")
+    argv = ["qemu-system-x86_64", "-accel", accelerator, "-m", "2048"]
+    if accelerator == "tcg":
+        # The guest's clock counts its instructions, 4 ns each. On the host's clock, a busy host
+        # would run systemd's and Slurm's timeouts out, and add to the jobs' CPU time.
+        argv += ["-icount", "shift=2"]
     argv += ["-smp", "2,sockets=1,cores=2", "-nic", "none", "-nographic", "-no-reboot"]
     argv += ["-kernel", kernel, "-initrd", initrd]
     argv += ["-append", "root=/dev/vda rw console=ttyS0 quiet panic=1"]
