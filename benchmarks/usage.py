@@ -25,7 +25,7 @@ import yaml
 from slurm_collectors.config import load
 from slurm_collectors.sources.commands.accounting import FIELDS, sacct_command
 from slurm_collectors.usage.days import Calendar, months_before
-from slurm_collectors.usage.sync import sync
+from slurm_collectors.usage.sync.run import sync
 from tests.lab import history, mariadb, reference, roots
 from tests.lab.cluster import Cluster
 

@@ -88,7 +88,7 @@ _TABLE = (
             (Snapshot.limits,), default_for=("record",), private_data=("usage", "users"),
             unsupported=_needs_slurmdbd),
     Section("usage", "CPU-hours and GPU-hours, from the ledger.", ("metrics.usage",),
-            reader="usage.totals", is_recorded=False, needs_sync=True, checks="doctor.usage"),
+            reader="usage.section", is_recorded=False, needs_sync=True, checks="doctor.usage"),
     Section("job_details", "Single jobs, for the `monster` output. It has no metrics.", (),
             (Snapshot.job_details,), is_recorded=False, private_data=("jobs",)),
     Section("ended_jobs", "Jobs that ended within `MinJobAge`, for the schema `vpenso`.", (),

@@ -18,7 +18,7 @@ from .program import log
 from .usage_reports import DAY
 
 if TYPE_CHECKING:
-    from ..usage.sync import Progress
+    from ..usage.sync.run import Progress
 
 
 @click.group(commands=usage_reports.COMMANDS)
@@ -39,7 +39,7 @@ def sync_command(since: date | None, config_path: str | None, **flags: Any) -> N
 
     The first sync starts on the first of last month, or after the opening balance.
     """
-    from ..usage.sync import sync
+    from ..usage.sync.run import sync
 
     config = load(config_path)
     with _progress() as progress:
@@ -59,7 +59,7 @@ def sync_command(since: date | None, config_path: str | None, **flags: Any) -> N
 @debug_option
 def import_command(folder: Path, until: date, config_path: str | None) -> None:
     """Takes the gpu-hours tool's six CSV files as the opening balance."""
-    from ..usage.opening import import_balance
+    from ..usage.opening_balance import import_balance
 
     opening, before = import_balance(load(config_path), folder, until)
     if opening == before:

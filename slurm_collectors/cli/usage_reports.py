@@ -14,14 +14,14 @@ import click
 from ..config import load
 from ..errors import CollectorError, ConfigError
 from ..usage.days import parse_date
+from ..usage.ledger.queries import GROUPINGS
 from ..usage.reports import capacity, waits
-from ..usage.reports.asked import period_of
-from ..usage.reports.figures import WASTE
-from ..usage.reports.forms import STREAMS, Report
+from ..usage.reports.columns import WASTE
 from ..usage.reports.hours import Hours
+from ..usage.reports.options import period_of
 from ..usage.reports.period import Period, made
-from ..usage.review import DEFAULT_DEPTH, Review
-from ..usage.sums import GROUPINGS
+from ..usage.reports.render import STREAMS, Report
+from ..usage.reports.review import DEFAULT_DEPTH, Review
 from .options import config_option, debug_option
 
 T = TypeVar("T")

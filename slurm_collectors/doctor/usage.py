@@ -13,10 +13,12 @@ from ..model.nodes import UNTYPED
 from ..model.snapshot import Snapshot
 from ..model.usage import HOUR, Usage
 from ..sources.commands.accounting import Accounting
-from ..usage import guards, ledger, wording
+from ..usage import guards
+from ..usage import messages as wording
 from ..usage.days import Calendar
-from ..usage.records import Header
-from ..usage.totals import STALE_AFTER
+from ..usage.ledger import store as ledger
+from ..usage.ledger.records import Header
+from ..usage.section import STALE_AFTER
 from .finding import Examination, Finding, ok, warning
 from .nodes import shared_gres
 

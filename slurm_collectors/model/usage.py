@@ -47,7 +47,7 @@ MEASURES = (
     *DETAILS,
     UNDETAILED,
 )
-"""The columns of figures in the ledger's rows. A new one needs a migration in usage/formats.py."""
+"""The columns of figures in the ledger's rows. A new one needs a migration."""
 
 Amounts = dict[str, float]
 """By measure. One that is not known is left out."""

@@ -13,7 +13,7 @@ from ..errors import StateError
 from . import permissions
 
 FILE_NAME = "state.db"
-# usage/formats.py lists the formats. A file is migrated before its ledger is written.
+# usage/ledger/migrations.py lists the formats.
 FORMAT_VERSION = 3
 APPLICATION_ID = int.from_bytes(b"SLCO", "big")
 # SQLite keeps these beside the file while any process has it open.

@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Callable
 
 from ..config import ConfigLike, resolve
-from .reports.asked import Day, Names, period_of
 from .reports.capacity import Capacities
-from .reports.figures import WASTE
-from .reports.forms import Cell, Report
+from .reports.columns import WASTE
 from .reports.hours import Hours
+from .reports.options import Day, Names, period_of
 from .reports.period import Period, made
+from .reports.render import Cell, Report
+from .reports.review import Review
 from .reports.waits import Waits
-from .review import Review
 
 
 def usage_report(

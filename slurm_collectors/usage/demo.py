@@ -13,12 +13,13 @@ from ..config import Config, from_mapping
 from ..config.values import DAY
 from ..model.jobs import Resources
 from ..model.usage import HOUR, Event
-from . import charges, tree
-from .capacity import EventCounter
+from . import account_tree as tree
 from .days import Calendar, days_from
-from .layouts import History
-from .ledger import updating
-from .records import Charge, Day, Header, Layout, NodeGroup, Weights
+from .ledger.records import Charge, Day, Header, Layout, NodeGroup, Weights
+from .ledger.store import updating
+from .sync import daily_rows as charges
+from .sync.capacity import CapacityCounter
+from .sync.layouts import LayoutHistory
 
 MONTH = date(2025, 10, 1), date(2025, 10, 31)
 _FIRST = date(2025, 9, 1)
@@ -56,8 +57,8 @@ def _fill(folder: str) -> None:
     calendar, draw = Calendar("UTC"), random.Random(1)
     began, ended = calendar.start(_FIRST), calendar.end(MONTH[1])
     header = Header("demo", calendar.name, _FIRST, [Weights(0, {})], ended)
-    history = History([Layout(began, ended, [group for group, *_ in _NODES])])
-    counter = EventCounter(_events(began), history)
+    history = LayoutHistory([Layout(began, ended, [group for group, *_ in _NODES])])
+    counter = CapacityCounter(_events(began), history)
     with updating(folder, wait=True) as ledger:
         assert ledger
         ledger.put(header)

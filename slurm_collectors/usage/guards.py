@@ -18,10 +18,10 @@ from ..sources import open_source
 from ..sources.io import LiveIO
 from ..sources.slurm_conf import local_settings
 from ..state.cache import StateCache
-from .charges import has_events
 from .days import ONE_DAY, Calendar, host_zone
-from .ledger import Ledger
-from .records import Header, Opening
+from .ledger.records import Header, Opening
+from .ledger.store import Ledger
+from .sync.daily_rows import has_events
 
 if TYPE_CHECKING:
     from ..sources.commands.accounting import Accounting

@@ -28,7 +28,7 @@ from slurm_collectors.sources.rest import jobs as rest_jobs
 from slurm_collectors.sources.rest import nodes as rest_nodes
 from slurm_collectors.sources.rest.decode import envelope
 from slurm_collectors.state.cache import StateCache
-from slurm_collectors.usage import opening
+from slurm_collectors.usage import opening_balance
 
 from ..support import RECORDINGS, snapshot_of
 
@@ -110,7 +110,7 @@ def sacct(data):
 
 def old_totals(data):
     with contextlib.suppress(CollectorError):
-        for amounts in opening.read_file(SimpleNamespace(read_bytes=lambda: data)).values():
+        for amounts in opening_balance.read_file(SimpleNamespace(read_bytes=lambda: data)).values():
             assert all(0 <= amount < 1e30 for amount in amounts.values())
 
 

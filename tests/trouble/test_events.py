@@ -4,9 +4,9 @@ import pytest
 
 from slurm_collectors.sources.commands.events import parse_events
 from slurm_collectors.sources.commands.node_history import down_events
-from slurm_collectors.usage.capacity import EventCounter
-from slurm_collectors.usage.layouts import History
-from slurm_collectors.usage.records import CLUSTER
+from slurm_collectors.usage.ledger.records import CLUSTER
+from slurm_collectors.usage.sync.capacity import CapacityCounter
+from slurm_collectors.usage.sync.layouts import LayoutHistory
 
 UNKNOWN, DOWN, IDLE, FUTURE = 0, 1, 2, 6
 CLOUD, DRAIN, NOT_RESPONDING, POWERED_DOWN, FAIL = 0x80, 0x200, 0x800, 0x1000, 0x2000
@@ -18,7 +18,7 @@ def figures(*events):
     lines = ["|1|Unknown|0|cpu=1|c1||Cluster Registered TRES"]
     lines += [f"c1|{start}|{end}|{state}|cpu=1||c1|{why}" for start, end, state, why in events]
     parsed = parse_events(lines)
-    capacity, _ = EventCounter(parsed, History([])).capacity(100, 200, 200)
+    capacity, _ = CapacityCounter(parsed, LayoutHistory([])).capacity(100, 200, 200)
     configured, _, down, _, planned, _ = capacity.seconds[CLUSTER]
     assert configured == 100
     return down_events(parsed, 100).get("c1", 0), down, planned

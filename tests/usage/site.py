@@ -12,7 +12,7 @@ from slurm_collectors.model.usage import DETAILS, UNDETAILED
 from slurm_collectors.sources.io import LiveIO
 from slurm_collectors.usage.reports.hours import Hours
 from slurm_collectors.usage.reports.period import made
-from slurm_collectors.usage.sync import sync
+from slurm_collectors.usage.sync.run import sync
 
 from ..lab import history
 from ..lab.cluster import Cluster

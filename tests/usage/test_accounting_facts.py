@@ -6,7 +6,7 @@ from datetime import date
 
 import pytest
 
-from slurm_collectors.usage import sync as syncing
+from slurm_collectors.usage.sync import run as syncing
 
 from ..lab import history
 from ..lab.daemon import wait_for

@@ -18,7 +18,7 @@ from slurm_collectors.model.nodes import Gpus
 from slurm_collectors.sources.commands.accounting import Accounting
 from slurm_collectors.sources.io import ReplayIO
 from slurm_collectors.usage import guards
-from slurm_collectors.usage.opening import import_balance
+from slurm_collectors.usage.opening_balance import import_balance
 
 from .. import staging
 from ..lab.private import OPERATOR, ORDINARY, private_cluster

@@ -5,7 +5,7 @@ from datetime import date, datetime, timezone
 import pytest
 
 from slurm_collectors.errors import ConfigError
-from slurm_collectors.usage.opening import import_balance, read_file
+from slurm_collectors.usage.opening_balance import import_balance, read_file
 
 from ..support import column, fields, run_cli, select
 from .site import Site, job

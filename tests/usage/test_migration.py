@@ -12,9 +12,9 @@ import sys
 import pytest
 
 from slurm_collectors import usage_capacity, usage_waits, usage_waste
-from slurm_collectors.usage.ledger import updating
+from slurm_collectors.usage.ledger.lifetime_totals import publish
+from slurm_collectors.usage.ledger.store import updating
 from slurm_collectors.usage.reports.waits import Waits
-from slurm_collectors.usage.totals import publish
 
 from ..support import fields
 from .site import Site, at, job
@@ -23,7 +23,7 @@ NEW = ("billing_hours", "memory_gib_hours", "shard_hours", "cost")
 # Migrates, and is killed before the statement with this number.
 MIGRATE = """
 import itertools, os, sqlite3, sys
-from slurm_collectors.usage.ledger import updating
+from slurm_collectors.usage.ledger.store import updating
 
 count, last, connect = itertools.count(), int(sys.argv[2]), sqlite3.connect
 

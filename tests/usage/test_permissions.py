@@ -13,8 +13,8 @@ import pytest
 from slurm_collectors import state
 from slurm_collectors.errors import StateError
 from slurm_collectors.state.cache import StateCache
-from slurm_collectors.usage.ledger import updating
-from slurm_collectors.usage.lock import LOCK_NAME
+from slurm_collectors.usage.ledger.lock import LOCK_NAME
+from slurm_collectors.usage.ledger.store import updating
 
 from ..staging import fake_commands
 from ..support import run_cli, write_config

@@ -28,9 +28,10 @@ from slurm_collectors.errors import StateError
 from slurm_collectors.formats import prometheus
 from slurm_collectors.model.usage import MEASURES
 from slurm_collectors.sources.io import DEMO, ReplayIO
-from slurm_collectors.usage.ledger import updating
-from slurm_collectors.usage.records import Day, Header
-from slurm_collectors.usage.reports import forms, period, spool
+from slurm_collectors.usage.ledger.records import Day, Header
+from slurm_collectors.usage.ledger.store import updating
+from slurm_collectors.usage.reports import period, spool
+from slurm_collectors.usage.reports import render as forms
 from slurm_collectors.usage.reports.hours import Hours
 
 from ..sources.rest.server import Server

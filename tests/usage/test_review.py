@@ -9,8 +9,9 @@ import pytest
 
 from slurm_collectors import usage_review
 from slurm_collectors.errors import ConfigError
-from slurm_collectors.usage import demo, review
-from slurm_collectors.usage.review import page
+from slurm_collectors.usage import demo
+from slurm_collectors.usage.reports import review
+from slurm_collectors.usage.reports.review import page
 
 from ..staging import node
 from ..support import run_cli, write_config

@@ -17,9 +17,9 @@ import pytest
 from slurm_collectors.doctor import Examination
 from slurm_collectors.doctor.usage import checks
 from slurm_collectors.errors import ConfigError, SourceError, StateError
-from slurm_collectors.usage import sync as syncing
-from slurm_collectors.usage.ledger import updating
-from slurm_collectors.usage.opening import import_balance
+from slurm_collectors.usage.ledger.store import updating
+from slurm_collectors.usage.opening_balance import import_balance
+from slurm_collectors.usage.sync import run as syncing
 
 from ..lab.cluster import USERS
 from ..lab.daemon import wait_for

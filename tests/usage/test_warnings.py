@@ -7,7 +7,7 @@ import pytest
 from slurm_collectors import usage_report, usage_review, usage_waits, usage_waste
 from slurm_collectors.config import load
 from slurm_collectors.errors import ConfigError
-from slurm_collectors.usage.opening import import_balance
+from slurm_collectors.usage.opening_balance import import_balance
 
 from ..support import column
 from .site import job

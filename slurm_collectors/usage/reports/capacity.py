@@ -9,11 +9,11 @@ from typing import Any, Optional
 
 from ...errors import ConfigError
 from ...model.usage import HOUR
-from ..records import CAPACITY, CLUSTER, Capacity
-from ..sums import Query
-from .asked import Names, keys_of
-from .forms import Cell, Report
+from ..ledger.queries import Query
+from ..ledger.records import CAPACITY, CLUSTER, Capacity
+from .options import Names, keys_of
 from .period import Period
+from .render import Cell, Report
 
 PARTS = ("cluster", "partition", "gpu_type")
 KEYS = (*PARTS, "month", "day")

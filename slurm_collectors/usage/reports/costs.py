@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from datetime import date
 
-from .. import prices, repricing
 from ..days import ONE_DAY
-from ..prices import PRICED, PriceList
-from ..records import Rates
-from ..sums import Query
-from ..wording import hours_text
+from ..ledger.queries import Query
+from ..ledger.records import Rates
+from ..messages import hours_text
+from ..rates import price_list as prices
+from ..rates import repricing
+from ..rates.price_list import PRICED, PriceList
 from .period import Period
 
 _UNITS = {"cpu_hour": "CPU-hours", "shard_hour": "shard-hours", "gpu_hour": "GPU-hours"}

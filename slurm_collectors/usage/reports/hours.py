@@ -7,16 +7,16 @@ from typing import Any
 
 from ...errors import ConfigError
 from ...model.usage import DETAILS, MEASURES, TRES_HOURS, UNDETAILED, Amounts
-from .. import tree
-from ..prices import PriceList
-from ..records import Tree
-from ..sums import CENTS, GROUPINGS, Query
-from ..totals import with_balance
-from .asked import Names, at_least, filters, keys_of
+from .. import account_tree as tree
+from ..ledger.lifetime_totals import with_balance
+from ..ledger.queries import CENTS, GROUPINGS, Query
+from ..ledger.records import Tree
+from ..rates.price_list import PriceList
+from .columns import OUTCOME_COLUMNS, USAGE, WASTE, Columns, Known
 from .costs import note_free_hours, price_list_of
-from .figures import OUTCOME_COLUMNS, USAGE, WASTE, Columns, Known
-from .forms import Cell, Report
+from .options import Names, at_least, filters, keys_of
 from .period import Period
+from .render import Cell, Report
 from .spool import Spool, ranked
 
 Sums = Iterable[tuple[Sequence[str], Amounts]]

@@ -12,11 +12,13 @@ from typing import Callable, TypeVar
 
 from ...config import Config
 from ...model.users import canonical_user
-from .. import guards, ledger, wording
+from .. import guards
+from .. import messages as wording
 from ..days import ONE_DAY, days_from
-from ..names import KnownNames
-from ..records import RunningJob
-from ..sums import Query
+from ..ledger import store as ledger
+from ..ledger.known_names import KnownNames
+from ..ledger.queries import Query
+from ..ledger.records import RunningJob
 
 T = TypeVar("T")
 

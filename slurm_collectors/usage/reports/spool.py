@@ -12,7 +12,7 @@ from typing import Any, Callable
 import msgspec
 
 from ...errors import StateError
-from .forms import Cell, batches
+from .render import Cell, batches
 
 IN_MEMORY = 4 << 20
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from typing import Any
 
-from ..sums import Query
-from ..waits import SIZES, percentile
-from .asked import Names, filters, keys_of
-from .forms import Cell, Report
+from ..ledger.queries import Query
+from ..ledger.wait_histogram import SIZES, percentile
+from .options import Names, filters, keys_of
 from .period import Period
+from .render import Cell, Report
 
 KEYS = ("partition", "qos", "size", "month", "day")
 FIGURES = ("jobs", "wait_p50_seconds", "wait_p90_seconds")

@@ -7,9 +7,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Callable, NamedTuple
 
-from ..model.usage import DETAILS, KEYS, MEASURES, OUTCOMES
-from ..model.users import canonical_user
-from .records import Charge, Rows, Weights
+from ...model.usage import DETAILS, KEYS, MEASURES, OUTCOMES
+from ...model.users import canonical_user
+from ..ledger.records import Charge, Rows, Weights
 
 _CPU, _GPU, _WEIGHTED, _STARTED, _WAIT = range(5)
 _USED, _MEASURED = MEASURES.index("cpu_used_seconds"), MEASURES.index("cpu_measured_seconds")

@@ -6,10 +6,10 @@ import logging
 from collections import Counter, defaultdict
 from datetime import date
 
-from ..model.usage import HOUR, KEYS, MEASURES, UNDETAILED
-from .charges import by_person
-from .records import Rows
-from .wording import hours_text
+from ...model.usage import HOUR, KEYS, MEASURES, UNDETAILED
+from ..ledger.records import Rows
+from ..messages import hours_text
+from .daily_rows import by_person
 
 # A measure's name in a message, and how much of it makes an hour.
 _UNITS = {

@@ -6,9 +6,9 @@ import difflib
 from collections.abc import Mapping
 from functools import cached_property
 
-from .ledger import Ledger
-from .sums import Query
-from .tree import ROOT
+from ..account_tree import ROOT
+from .queries import Query
+from .store import Ledger
 
 _NOUNS = {"qos": "QOS", "gpu_type": "GPU type"}
 

@@ -4,20 +4,12 @@ from __future__ import annotations
 
 from datetime import date
 
-from ..config.values import DAY
-from ..errors import UnsupportedError
-from ..model.usage import COUNTS, HOURS, MEASURES, TRES_HOURS, UNDETAILED, Amounts, Totals, Usage
-from ..model.users import canonical_user
-from ..sources.readers import Context
-from ..sources.slurm_conf import local_settings
-from . import guards
-from .days import ONE_DAY
-from .ledger import Ledger, never_synced, reading
+from ...model.usage import COUNTS, HOURS, MEASURES, TRES_HOURS, UNDETAILED, Amounts, Totals, Usage
+from ...model.users import canonical_user
 from .records import Opening
+from .store import Ledger
 
 EXPORTED_KEYS = ("user", "account", "partition", "gpu_type")
-# A daily sync may take its time.
-STALE_AFTER = DAY + 2 * 3600
 
 
 def with_balance(
@@ -74,13 +66,13 @@ def _merge_spellings(users: dict[str, Amounts]) -> None:
 
     Their sum could be too high, since hours that moved to another spelling stayed in the first.
     """
-    for login in _other_spellings(users):
+    for login in other_spellings(users):
         counters = users.setdefault(canonical_user(login), {})
         for measure, amount in users.pop(login).items():
             counters[measure] = max(counters.get(measure, 0), amount)
 
 
-def _other_spellings(users: dict[str, Amounts]) -> list[str]:
+def other_spellings(users: dict[str, Amounts]) -> list[str]:
     return [login for login in users if login != canonical_user(login)]
 
 
@@ -89,29 +81,3 @@ def _amounts(
 ) -> dict[str, Amounts]:
     rows = ledger.sums((key,), first, last)
     return {name: dict(zip(MEASURES, values)) for (name,), values in rows.items()}
-
-
-def read(context: Context) -> Usage:
-    config, status, now = context.config, context.status, context.snapshot.time
-    if not context.io.is_live:
-        raise UnsupportedError("a recording has no usage ledger")
-    with reading(config.state_dir) as book:
-        header, usage = book.header(), book.published()
-        owner = header or book.opening()
-        # Until its next sync, a ledger of an older format may have counters for each spelling.
-        if usage and _other_spellings(usage.totals.get("user", {})):
-            usage = publish(book, usage.synced)
-    if usage is None:
-        raise never_synced(config.state_dir)
-    guards.check_cluster(config, owner, local_settings(config).cluster)
-    status.cluster = owner.cluster if owner else None
-    yesterday = guards.calendar_of(config, header, now).day_of(now) - ONE_DAY
-    usage.is_yesterday = usage.day == str(yesterday)
-    status.rows = sum(map(len, usage.totals.values()))
-    if usage.synced is None:
-        status.partial = "the ledger has only its opening balance; run `usage sync`"
-    elif guards.is_ahead(usage.synced, now):
-        status.partial = guards.RAN_AHEAD
-    elif now - usage.synced > STALE_AFTER:
-        status.partial = "the ledger has not been synced for over a day; run `usage sync`"
-    return usage

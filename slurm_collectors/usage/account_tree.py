@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from datetime import date
 
-from .records import Tree
+from .ledger.records import Tree
 
 ROOT = "root"
 

@@ -12,11 +12,14 @@ from typing import Any, TypeVar, Union
 
 import msgspec
 
-from .. import state
-from ..errors import StateError
-from ..model.usage import KEYS, MEASURES, Usage
-from ..model.users import canonical_user
-from . import lock, tables, waits
+from ... import state
+from ...errors import StateError
+from ...model.usage import KEYS, MEASURES, Usage
+from ...model.users import canonical_user
+from . import lock
+from . import upgrade as tables
+from . import wait_histogram as waits
+from .queries import Query, sorted_sums
 from .records import (
     Capacity,
     Charge,
@@ -34,8 +37,7 @@ from .records import (
     Waits,
     Weights,
 )
-from .sums import Query, sorted_sums
-from .tables import KEY_COLUMNS, MEASURE_COLUMNS
+from .upgrade import KEY_COLUMNS, MEASURE_COLUMNS
 
 T = TypeVar("T")
 

@@ -7,17 +7,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, timedelta
 from itertools import groupby
 
-from ..config.values import DAY
-from ..errors import SourceError
-from ..model.usage import HOUR
-from ..sources.commands.accounting import Accounting
-from ..sources.commands.rollup import Rollup
-from ..sources.commands.sacctmgr import Retention
-from .days import Calendar, months_before
-from .ledger import Ledger
-from .records import Day, PurgedDay
-from .sums import Query
-from .wording import purge_warning
+from ...config.values import DAY
+from ...errors import SourceError
+from ...model.usage import HOUR
+from ...sources.commands.accounting import Accounting
+from ...sources.commands.rollup import Rollup
+from ...sources.commands.sacctmgr import Retention
+from ..days import Calendar, months_before
+from ..ledger.queries import Query
+from ..ledger.records import Day, PurgedDay
+from ..ledger.store import Ledger
+from ..messages import purge_warning
 
 # slurmdbd rolls an hour up soon after it has ended.
 ROLLUP_DELAY = 2 * HOUR

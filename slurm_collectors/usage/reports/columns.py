@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Callable, NamedTuple
 
 from ...model.usage import HOUR, HOURS, OUTCOMES, TRES_HOURS, UNDETAILED, Amounts, hours, tres_hours
-from ..sums import CENTS
-from .forms import Cell
+from ..ledger.queries import CENTS
+from .render import Cell
 
 OUTCOME_COLUMNS = tuple(f"jobs_{outcome}" for outcome in OUTCOMES)
 

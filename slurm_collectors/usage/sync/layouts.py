@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from .. import hostlists
-from ..config.values import DAY
-from ..model.nodes import Node
-from .records import Layout, NodeGroup
+from ... import hostlists
+from ...config.values import DAY
+from ...model.nodes import Node
+from ..ledger.records import Layout, NodeGroup
 
 # A change is dated to the sync that sees it. After a longer pause, that is a guess.
 LONGEST_PAUSE = DAY + 2 * 3600
@@ -27,7 +27,7 @@ def updated(known: Sequence[Layout], nodes: Iterable[Node], now: int) -> Layout:
     return Layout(known[0].since if is_same else now, now, groups)
 
 
-class History:
+class LayoutHistory:
     """The first layout stands in for the time before it."""
 
     def __init__(self, layouts: Sequence[Layout]) -> None:

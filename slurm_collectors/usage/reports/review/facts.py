@@ -7,15 +7,15 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...model.usage import MEASURES, Amounts
-from .. import tree
-from ..reports import costs, hours
-from ..reports.capacity import Capacities
-from ..reports.figures import USAGE, WASTE
-from ..reports.forms import Report
-from ..reports.period import Period
-from ..reports.waits import Waits
-from ..sums import CENTS, Query
+from ....model.usage import MEASURES, Amounts
+from ... import account_tree as tree
+from ...ledger.queries import CENTS, Query
+from .. import costs, hours
+from ..capacity import Capacities
+from ..columns import USAGE, WASTE
+from ..period import Period
+from ..render import Report
+from ..waits import Waits
 
 WASTE_ROWS = 8
 

@@ -8,10 +8,10 @@ from datetime import date
 from functools import cache
 from typing import Callable, NamedTuple
 
-from ..model.usage import DETAILS, KEYS, MEASURES, UNDETAILED
-from .days import ONE_DAY, month_of
-from .prices import PRICED, PriceList
-from .tables import KEY_COLUMNS
+from ...model.usage import DETAILS, KEYS, MEASURES, UNDETAILED
+from ..days import ONE_DAY, month_of
+from ..rates.price_list import PRICED, PriceList
+from .upgrade import KEY_COLUMNS
 
 GROUPINGS = {**{key: f'"{key}"' for key in KEYS}, "day": "period", "month": "substr(period, 1, 7)"}
 CENTS = "cents"

@@ -10,10 +10,10 @@ from functools import cache
 from operator import mul
 from typing import Any
 
-from ..config.rates import RESOURCES, Price
-from ..config.usage import UsageConfig
-from ..model.usage import HOUR
-from .records import Rates
+from ...config.rates import RESOURCES, Price
+from ...config.usage import UsageConfig
+from ...model.usage import HOUR
+from ..ledger.records import Rates
 
 PRICED = ("cpu_seconds", "gpu_seconds", "memory_mib_seconds", "billing_seconds", "shard_seconds")
 """The measures of RESOURCES."""

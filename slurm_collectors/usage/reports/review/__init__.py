@@ -5,10 +5,10 @@ from __future__ import annotations
 from datetime import date
 from importlib.util import find_spec
 
-from ...errors import ConfigError
-from ..days import ONE_DAY, month_of, months_before
-from ..reports.asked import at_least
-from ..reports.period import Period
+from ....errors import ConfigError
+from ...days import ONE_DAY, month_of, months_before
+from ..options import at_least
+from ..period import Period
 
 DEFAULT_DEPTH = 3
 

@@ -7,9 +7,9 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
-from ..days import month_of
-from ..reports.forms import printable
-from ..reports.period import Period
+from ...days import month_of
+from ..period import Period
+from ..render import printable
 from . import charts
 from .facts import Facts
 

@@ -7,11 +7,11 @@ import logging
 import os
 import sqlite3
 
-from .. import state
-from ..errors import StateError
-from ..model.usage import KEYS, MEASURES
-from ..state import permissions
-from .formats import MIGRATIONS
+from ... import state
+from ...errors import StateError
+from ...model.usage import KEYS, MEASURES
+from ...state import permissions
+from .migrations import MIGRATIONS
 
 KEY_COLUMNS = ", ".join(f'"{key}"' for key in KEYS)
 MEASURE_COLUMNS = ", ".join(MEASURES)

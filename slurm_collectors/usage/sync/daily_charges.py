@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 from functools import lru_cache
 
-from ..model.jobs import ANY_GPU
-from ..model.nodes import UNTYPED
-from ..model.usage import HOUR, Run
-from ..sources.commands.accounting import Accounting
-from .days import Calendar
-from .records import Charge, RunningJob, Weights
+from ...model.jobs import ANY_GPU
+from ...model.nodes import UNTYPED
+from ...model.usage import HOUR, Run
+from ...sources.commands.accounting import Accounting
+from ..days import Calendar
+from ..ledger.records import Charge, RunningJob, Weights
 
 # A job that is not confined to its CPUs can use more than it holds. Far more is a broken counter.
 MOST_CPU_USED = 2

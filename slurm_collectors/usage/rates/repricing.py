@@ -6,14 +6,14 @@ import logging
 from collections import Counter
 from datetime import date
 
-from ..config.usage import UsageConfig
-from . import prices
-from .days import ONE_DAY
-from .ledger import Ledger
-from .names import KnownNames
-from .prices import PriceList
-from .records import Rates
-from .sums import Query
+from ...config.usage import UsageConfig
+from ..days import ONE_DAY
+from ..ledger.known_names import KnownNames
+from ..ledger.queries import Query
+from ..ledger.records import Rates
+from ..ledger.store import Ledger
+from . import price_list as prices
+from .price_list import PriceList
 
 log = logging.getLogger(__name__)
 

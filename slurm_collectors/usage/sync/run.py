@@ -11,20 +11,23 @@ from typing import Callable
 
 from msgspec.structs import replace
 
-from ..config import Config
-from ..config.values import DAY
-from ..errors import ConfigError, SourceError
-from ..model.usage import HOUR
-from ..sources.commands.accounting import Accounting, TooWideError
-from . import capacity, guards, layouts, repricing, runaways, tree
+from ...config import Config
+from ...config.values import DAY
+from ...errors import ConfigError, SourceError
+from ...model.usage import HOUR
+from ...sources.commands.accounting import Accounting, TooWideError
+from .. import account_tree as tree
+from .. import guards
+from ..days import ONE_DAY, Calendar, days_from, months_before
+from ..guards import Controller, check_not_behind, is_ahead
+from ..ledger.lifetime_totals import publish
+from ..ledger.records import Header, Runaways, Running, RunningJob, Weights
+from ..ledger.store import Ledger, updating
+from ..rates import repricing
+from . import capacity, layouts, runaways
+from .daily_charges import Tally
 from .day_writer import DayWriter
-from .days import ONE_DAY, Calendar, days_from, months_before
-from .guards import Controller, check_not_behind, is_ahead
-from .ledger import Ledger, updating
 from .purges import Purge
-from .records import Header, Runaways, Running, RunningJob, Weights
-from .tally import Tally
-from .totals import publish
 
 # sacct and slurmdbd both hold a whole answer in memory, so a window aims at this many jobs.
 # Smaller ones cost more, since slurmdbd may scan its whole table for each.

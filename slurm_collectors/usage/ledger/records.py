@@ -11,9 +11,9 @@ from typing import NamedTuple, Optional
 
 from msgspec import Struct, field
 
-from ..config.rates import Price
-from ..model.usage import Amounts, Totals
-from ..model.users import canonical_user
+from ...config.rates import Price
+from ...model.usage import Amounts, Totals
+from ...model.users import canonical_user
 
 Rows = dict[tuple[str, ...], list[int]]
 """From the values of KEYS to those of MEASURES."""

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from datetime import date
 
-from ..config.values import DAY
-from ..sources.commands.accounting import Accounting
-from . import charges
+from ...config.values import DAY
+from ...sources.commands.accounting import Accounting
+from ..days import Calendar
+from ..guards import Controller
+from ..ledger.records import Charge, Day, Header, PurgedDay, Rows
+from ..ledger.store import Ledger
+from . import daily_rows as charges
 from .changes import Changes
-from .days import Calendar
-from .guards import Controller
-from .ledger import Ledger
 from .purges import Purge
-from .records import Charge, Day, Header, PurgedDay, Rows
 from .runaways import Overcharge
 
 

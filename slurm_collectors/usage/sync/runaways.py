@@ -14,13 +14,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ..errors import SourceError
-from ..sources.commands.accounting import Accounting
-from .days import Calendar, days_from
-from .ledger import Ledger
+from ...errors import SourceError
+from ...sources.commands.accounting import Accounting
+from ..days import Calendar, days_from
+from ..ledger.records import Charge, RunningJob
+from ..ledger.store import Ledger
+from ..messages import job_list
 from .purges import Purge
-from .records import Charge, RunningJob
-from .wording import job_list
 
 log = logging.getLogger(__name__)
 

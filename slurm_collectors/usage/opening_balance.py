@@ -17,9 +17,9 @@ from ..errors import ConfigError
 from ..files import decode_text
 from ..model.usage import HOUR, Amounts
 from . import guards
-from .ledger import updating
-from .records import Opening
-from .totals import publish
+from .ledger.lifetime_totals import publish
+from .ledger.records import Opening
+from .ledger.store import updating
 
 _FILES = {"partition": "partition", "account": "group", "user": "user"}
 _MEASURES = {

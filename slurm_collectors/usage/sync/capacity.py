@@ -12,18 +12,18 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from .. import hostlists
-from ..config.values import DAY
-from ..errors import SourceError
-from ..model.usage import Event
-from ..sources.commands.accounting import Accounting
-from .charges import hours_of
-from .days import Calendar
-from .layouts import History
-from .ledger import Ledger
+from ... import hostlists
+from ...config.values import DAY
+from ...errors import SourceError
+from ...model.usage import Event
+from ...sources.commands.accounting import Accounting
+from ..days import Calendar
+from ..ledger.records import CAPACITY, CLUSTER, Capacity, NodeGroup, Rows
+from ..ledger.store import Ledger
+from .daily_charges import gpus_of
+from .daily_rows import hours_of
+from .layouts import LayoutHistory
 from .purges import cutoff_at
-from .records import CAPACITY, CLUSTER, Capacity, NodeGroup, Rows
-from .tally import gpus_of
 
 _CONFIGURED, _DOWN, _PLANNED_DOWN = 0, 2, 4
 """Where the CPUs' seconds are in CAPACITY. The GPUs' follow."""
@@ -47,8 +47,8 @@ def record(
     for _, grouped in groupby(due, lambda day: (day.year, day.month)):
         month = list(grouped)
         start, end = calendar.start(month[0]), calendar.end(month[-1])
-        history = History(ledger.layouts(start))
-        counter = EventCounter(accounting.events(start, end), history)
+        history = LayoutHistory(ledger.layouts(start))
+        counter = CapacityCounter(accounting.events(start, end), history)
         olds = ledger.capacity(month[0], month[-1], "partition", "gpu_type")
         with ledger.writing():
             for day in month:
@@ -85,8 +85,8 @@ def _has_lost(old: Capacity, new: Capacity) -> bool:
     return any(was is not None and (now is None or now < was) for was, now in pairs)
 
 
-class EventCounter:
-    def __init__(self, events: Iterable[Event], history: History) -> None:
+class CapacityCounter:
+    def __init__(self, events: Iterable[Event], history: LayoutHistory) -> None:
         self._history = history
         # The event of a node that is in service only ends the one before it.
         self._events = [event for event in _one_at_a_time(events) if not event.is_in_service]

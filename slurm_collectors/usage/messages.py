@@ -8,7 +8,7 @@ from datetime import date
 from ..model.usage import HOUR
 from ..model.users import canonical_user
 from .days import Calendar
-from .records import PurgedDay, RunningJob
+from .ledger.records import PurgedDay, RunningJob
 
 MOST_JOBS_NAMED = 10
 FIX_RUNAWAYS = (

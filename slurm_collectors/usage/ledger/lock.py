@@ -8,8 +8,8 @@ import os
 import stat
 from collections.abc import Iterator
 
-from .. import state
-from ..state import permissions
+from ... import state
+from ...state import permissions
 
 LOCK_NAME = "usage.lock"
 

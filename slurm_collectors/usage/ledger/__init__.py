@@ -1,0 +1,1 @@
+"""The ledger's file: its formats, reading, writing and the lock."""
