@@ -31,17 +31,20 @@ class Watchdog:
         self._timer.join()
         if self._socket:
             self._socket.close()
-        if self._is_late and (error is None or isinstance(error, Exception)):
+        # Such as KeyboardInterrupt, or the service's stop.
+        is_interrupted = error is not None and not isinstance(error, Exception)
+        if self._is_late and not is_interrupted:
             raise TimeoutError("timed out") from None
 
     def watch(self, descriptor: int) -> None:
+        """Name the socket that is to be cut at the deadline."""
         # A copy, since TLS takes the original over, and its owner may close it at any time.
         self._socket = socket.socket(fileno=os.dup(descriptor))
         if self._is_late:
             self._cut()
 
     def trace(self, event: str, details: Mapping[str, Any]) -> None:
-        """For httpx's extension `trace`."""
+        """Watch the socket that httpx opens. Pass this as a request's extension `trace`."""
         if event.endswith((".connect_tcp.complete", ".connect_unix_socket.complete")):
             self.watch(details["return_value"].get_extra_info("socket").fileno())
 

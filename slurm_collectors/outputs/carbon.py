@@ -1,4 +1,4 @@
-"""Graphite's carbon, by its pickle or its plaintext protocol."""
+"""Sends to Graphite's carbon, by its pickle or its plaintext protocol."""
 
 from __future__ import annotations
 
@@ -14,33 +14,43 @@ from ..formats import graphite
 from ..model.snapshot import Snapshot
 from ..points import Point
 from ..watchdog import Watchdog
-from .queue import Batch, UnavailableError, batches_of
+from .sink import Batch, ServerUnavailableError, batches_of
 
 # carbon closes the connection at a message of over 1 MiB. A value's pickle is at most three times
 # as long as its line.
 TEXT_PER_PICKLE = 64 << 10
+# The newest that a carbon on Python 2 reads.
+PICKLE_PROTOCOL = 2
 
 
 class Carbon:
+    """The sink of a `carbon` output. Its batches hold plaintext, whichever protocol is set."""
+
     def __init__(self, output: CarbonOutput, config: Config) -> None:
-        self._output, self._config = output, config
+        self._output = output
+        self._config = config
 
     def encode(self, points: Sequence[Point], snapshot: Snapshot, timestamp: int) -> list[Batch]:
         return list(batches_of(graphite.lines(points, self._config)))
 
     def send(self, batch: Batch) -> None:
         text = gzip.decompress(batch.payload)
-        self._send(_pickles(text) if self._output.protocol == "pickle" else [text])
+        if self._output.protocol == "pickle":
+            self._send_messages(_pickles(text))
+        else:
+            self._send_messages([text])
 
     def check(self) -> str:
         """Connect and send nothing. Return what was found to work, or raise a CollectorError."""
-        self._send([])
+        self._send_messages([])
         host, port = self._output.address
         return f"{host}:{port} takes connections"
 
-    def _send(self, messages: Iterable[bytes]) -> None:
-        """carbon acknowledges nothing, and a write to a dead peer succeeds. But it closes its side
-        once it has read to the end of ours, so each batch gets a connection of its own.
+    def _send_messages(self, messages: Iterable[bytes]) -> None:
+        """Send over a new connection, and return once carbon has read it all.
+
+        carbon acknowledges nothing, and a write to a dead peer succeeds. But it closes its side
+        once it has read to the end of ours, which serves as the acknowledgement.
         """
         address = self._output.address
         host, port = address
@@ -54,20 +64,31 @@ class Carbon:
                 answer = peer.recv(1)
         except (OSError, UnicodeError) as error:
             cause = getattr(error, "strerror", None) or error
-            raise UnavailableError(
+            raise ServerUnavailableError(
                 f"cannot send to {host}:{port} ({cause}); check that carbon listens there"
             ) from None
         if answer:
-            raise UnavailableError(f"{host}:{port} answers, which carbon never does; check port")
+            raise ServerUnavailableError(
+                f"{host}:{port} answers, which carbon never does; check port"
+            )
 
 
 def _pickles(text: bytes) -> Iterator[bytes]:
+    """Turn plaintext lines into pickle messages that are each small enough for carbon."""
     start = 0
     while start < len(text):
-        end = text.find(b"\n", start + TEXT_PER_PICKLE) + 1 or len(text)
-        cells = (line.split(b" ") for line in text[start:end].split(b"\n")[:-1])
-        values = [(path.decode(), (int(when), float(value))) for path, value, when in cells]
-        # The newest protocol that a carbon on Python 2 reads.
-        message = pickle.dumps(values, 2)
-        yield struct.pack("!L", len(message)) + message
+        newline = text.find(b"\n", start + TEXT_PER_PICKLE)
+        end = len(text) if newline == -1 else newline + 1
+        yield _pickle_message(text[start:end])
         start = end
+
+
+# slurm.lab.cluster.cpus_free 229 1798370000
+def _pickle_message(text: bytes) -> bytes:
+    """Return a length of four bytes, and then the pickled list of (path, (time, value))."""
+    datapoints = []
+    for line in text.splitlines():
+        path, value, timestamp = line.split(b" ")
+        datapoints.append((path.decode(), (int(timestamp), float(value))))
+    pickled = pickle.dumps(datapoints, PICKLE_PROTOCOL)
+    return struct.pack("!L", len(pickled)) + pickled

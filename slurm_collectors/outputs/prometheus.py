@@ -22,15 +22,23 @@ from ..config.outputs import PrometheusOutput
 from ..errors import CollectorError, ConfigError
 from ..formats import prometheus
 from ..points import Point
+from .sink import COMPRESSION_LEVEL
 
 MAX_CONNECTIONS = 256
+# Seconds that one connection may last in all.
 CLIENT_TIMEOUT = 30
+# How often the server looks for late connections, and for the order to stop.
+POLL_SECONDS = 0.2
 SERVER_NAME = "slurm-collectors"
+# Matches `gzip, deflate` and `gzip;q=0.5`, but not `gzip;q=0`, which refuses it.
+_ACCEPTS_GZIP = re.compile(r"gzip(?! *; *q=0[.0]* *(,|$))")
 
 log = logging.getLogger(__name__)
 
 
 class Page(NamedTuple):
+    """One collection in Prometheus's text format, ready to be served."""
+
     plain: bytes
     gzipped: bytes
     fresh_until: float
@@ -38,6 +46,7 @@ class Page(NamedTuple):
 
 
 def tls_of(output: PrometheusOutput) -> ssl.SSLContext | None:
+    """Return the server's TLS context, or None if the output serves plain HTTP."""
     if not output.cert_file:
         return None
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
@@ -53,14 +62,16 @@ def tls_of(output: PrometheusOutput) -> ssl.SSLContext | None:
 
 
 class Listener:
-    """One address. `output` and `tls` may be replaced while it serves."""
+    """Serves /metrics on one address. `output` and `tls` may be replaced while it serves."""
 
     def __init__(self, output: PrometheusOutput, tls: ssl.SSLContext | None) -> None:
-        self.output, self.tls = output, tls
+        self.output = output
+        self.tls = tls
         self.page: Page | None = None
         self._server: _Server | None = None
 
     def open(self) -> None:
+        """Start serving, unless it serves already."""
         if self._server:
             return
         try:
@@ -71,10 +82,13 @@ class Listener:
                 f"cannot listen on {self.output.listen} ({cause});"
                 " stop what is there, or change listen"
             ) from None
-        threading.Thread(target=self._server.serve_forever, args=(0.2,), daemon=True).start()
+        serve = self._server.serve_forever
+        threading.Thread(target=serve, args=(POLL_SECONDS,), daemon=True).start()
+        scheme = "https" if self.tls else "http"
         host, port = self.output.address
-        place = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        log.info("serving %s://%s/metrics", "https" if self.tls else "http", place)
+        if _is_ipv6(host):
+            host = f"[{host}]"
+        log.info("serving %s://%s:%s/metrics", scheme, host, port)
 
     def close(self) -> None:
         if self._server:
@@ -83,9 +97,17 @@ class Listener:
             self._server = None
 
     def publish(self, points: Sequence[Point], config: Config) -> None:
+        """Serve these points until the next call, or until they are stale."""
         text = "".join(prometheus.lines(points, config)).encode(errors="backslashreplace")
-        fresh_for = self.output.stale_after or 2 * config.interval + config.timeout
-        self.page = Page(text, gzip.compress(text, 3), time.monotonic() + fresh_for)
+        fresh_for = self.output.stale_after
+        if not fresh_for:
+            fresh_for = 2 * config.interval + config.timeout
+        gzipped = gzip.compress(text, COMPRESSION_LEVEL)
+        self.page = Page(text, gzipped, fresh_until=time.monotonic() + fresh_for)
+
+
+def _is_ipv6(host: str) -> bool:
+    return ":" in host
 
 
 class _Client(NamedTuple):
@@ -94,9 +116,13 @@ class _Client(NamedTuple):
 
 
 class _Server(socketserver.ThreadingTCPServer):
-    """A new connection is never refused, or slow clients could hold every place."""
+    """An HTTP server with a limit on its connections, and a deadline for each.
 
-    allow_reuse_address = daemon_threads = True
+    A new connection is never refused, or slow clients could hold every place. An old one is cut.
+    """
+
+    allow_reuse_address = True
+    daemon_threads = True
     request_queue_size = MAX_CONNECTIONS
 
     def __init__(self, listener: Listener) -> None:
@@ -104,24 +130,26 @@ class _Server(socketserver.ThreadingTCPServer):
         self._lock = threading.Lock()
         self._clients: dict[socket.socket, _Client] = {}
         """Oldest first."""
-        address = listener.output.address
-        self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
-        super().__init__(address, _Handler)
+        host, port = listener.output.address
+        self.address_family = socket.AF_INET6 if _is_ipv6(host) else socket.AF_INET
+        super().__init__((host, port), _Handler)
 
     def get_request(self) -> tuple[socket.socket, Any]:
         connection, address = super().get_request()
-        if tls := self.listener.tls:
-            connection = tls.wrap_socket(connection, True, do_handshake_on_connect=False)
+        tls = self.listener.tls
+        if tls:
+            connection = tls.wrap_socket(
+                connection, server_side=True, do_handshake_on_connect=False
+            )
+        client = _Client(host=address[0], deadline=time.monotonic() + CLIENT_TIMEOUT)
         with self._lock:
             if len(self._clients) >= MAX_CONNECTIONS:
-                # So a host that floods us displaces only itself.
-                ((busiest, _),) = Counter(c.host for c in self._clients.values()).most_common(1)
-                self._cut(next(each for each, c in self._clients.items() if c.host == busiest))
-            self._clients[connection] = _Client(address[0], time.monotonic() + CLIENT_TIMEOUT)
+                self._cut_oldest_of_busiest_host()
+            self._clients[connection] = client
         return connection, address
 
     def finish_request(self, request: Any, client_address: Any) -> None:
-        """Runs in the connection's own thread, so a slow handshake holds up no other."""
+        """Shake hands and answer, in the connection's own thread, so that no other has to wait."""
         # For a connection that outlives the server, whose loop keeps the deadlines.
         request.settimeout(CLIENT_TIMEOUT)
         if isinstance(request, ssl.SSLSocket):
@@ -134,10 +162,21 @@ class _Server(socketserver.ThreadingTCPServer):
         super().shutdown_request(request)
 
     def service_actions(self) -> None:
+        """Cut the connections that are past their deadline. The server's loop calls this."""
         now = time.monotonic()
         with self._lock:
-            for connection in [each for each, c in self._clients.items() if c.deadline < now]:
+            for connection, client in list(self._clients.items()):
+                if client.deadline < now:
+                    self._cut(connection)
+
+    def _cut_oldest_of_busiest_host(self) -> None:
+        """Make room for one connection, so that a host that floods us displaces only itself."""
+        count_by_host = Counter(client.host for client in self._clients.values())
+        busiest_host, _count = count_by_host.most_common(1)[0]
+        for connection, client in self._clients.items():
+            if client.host == busiest_host:
                 self._cut(connection)
+                return
 
     def _cut(self, connection: socket.socket) -> None:
         del self._clients[connection]
@@ -154,13 +193,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         page = self.server.listener.page
-        if self.path.partition("?")[0] not in ("/", "/metrics"):
+        path, _, _query = self.path.partition("?")
+        if path not in ("/", "/metrics"):
             self._answer(HTTPStatus.NOT_FOUND, b"The values are at /metrics.\n")
         elif page is None:
             self._answer(HTTPStatus.SERVICE_UNAVAILABLE, b"Nothing has been collected yet.\n")
         elif time.monotonic() > page.fresh_until:
             self._answer(HTTPStatus.SERVICE_UNAVAILABLE, b"The last collection is stale.\n")
-        elif re.search(r"gzip(?! *; *q=0[.0]* *(,|$))", self.headers.get("Accept-Encoding", "")):
+        elif _ACCEPTS_GZIP.search(self.headers.get("Accept-Encoding", "")):
             self._answer(HTTPStatus.OK, page.gzipped, is_gzipped=True)
         else:
             self._answer(HTTPStatus.OK, page.plain)
@@ -182,4 +222,4 @@ class _Handler(BaseHTTPRequestHandler):
         return SERVER_NAME
 
     def log_message(self, format: str, *args: Any) -> None:
-        """A line for each scrape would bury all else."""
+        """Log nothing, since a line for each scrape would bury all other messages."""

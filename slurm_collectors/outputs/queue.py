@@ -1,178 +1,172 @@
-"""A bounded queue, the thread that empties it into one server, and that server's interface."""
+"""A bounded queue of batches, and the thread that empties it into one server."""
 
 from __future__ import annotations
 
-import gzip
 import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from typing import Protocol
-
-from msgspec import Struct
 
 from ..config.outputs import PushedOutput
 from ..errors import CollectorError, unexpected
-from ..model.snapshot import Snapshot
-from ..points import Fields, Point
+from ..points import Fields
+from .sink import Batch, PermanentWriteError, RetryableWriteError, ServerUnavailableError, Sink
 
+# Seconds between tries. The pause doubles with each failure.
 FIRST_PAUSE = 1.0
 LONGEST_PAUSE = 30.0
-MAX_REFUSALS = 10
+# For one batch. Tries while the server is unavailable do not count.
+MAX_TRIES = 10
 
 log = logging.getLogger(__name__)
 
 
-LINES_PER_BATCH = 5000
-
-
-class Batch(Struct, frozen=True):
-    """What is sent, and sent again, as one. Sending it twice stores it once."""
-
-    records: int
-    payload: bytes
-    """Compressed, and free of the output's address and credentials, which a reload may change."""
-
-
-class UnavailableError(CollectorError):
-    """The server is down or busy. The batch waits."""
-
-
-class RefusedError(CollectorError):
-    """The fault may be the batch's or the set-up's. The batch gets a few more tries."""
-
-
-class RejectedError(CollectorError):
-    """The server will never take the batch, or this many of its records."""
-
-    def __init__(self, message: str, records: int | None = None) -> None:
-        super().__init__(message)
-        self.records = records
-
-
-class Sink(Protocol):
-    def encode(self, points: Sequence[Point], snapshot: Snapshot, timestamp: int) -> list[Batch]:
-        """Does no I/O."""
-
-    def send(self, batch: Batch) -> None:
-        """Returns once the server has the batch. Else raises one of the errors above."""
-
-
-def batches_of(lines: Iterable[str]) -> Iterator[Batch]:
-    """Lines of text, in gzip."""
-    rest = iter(lines)
-    while some := list(islice(rest, LINES_PER_BATCH)):
-        yield Batch(len(some), gzip.compress("".join(some).encode(errors="backslashreplace"), 3))
-
-
 class SendQueue:
-    """Sends oldest first. No method but `join` waits for the server."""
+    """Sends batches, oldest first. No method but `join` waits for the server."""
 
     def __init__(self, name: str, output: PushedOutput, sink: Sink, interval: float) -> None:
+        # It guards all the attributes below, and wakes the thread.
         self._changed = threading.Condition()
+
         self._waiting: deque[Batch] = deque()
-        self._sending: Batch | None = None
-        self._sending_since = self._retry_at = self._pause = 0.0
-        self._waiting_bytes = self._refusals = 0
-        self._sent = self._dropped = self._rejected = 0
+        self._waiting_bytes = 0
         self._last_timestamp: int | None = None
-        self._problem: str | None = None
-        """Of the last try. Empty after a success, and None before the first."""
-        self._is_closing = self._is_overflowing = False
+        self._is_overflowing = False
+        self._is_closing = False
+
+        self._sending: Batch | None = None
+        self._sending_since = 0.0
+        self._retry_at = 0.0
+        self._pause = 0.0
+        self._failed_tries = 0
+        self._is_up: bool | None = None
+        """Whether the last try worked. None before the first."""
+        self._logged_error = ""
+
+        self._records_sent = 0
+        self._records_dropped = 0
+        self._records_rejected = 0
+
         self.configure(name, output, sink, interval)
-        self._thread = threading.Thread(target=self._work, name=name, daemon=True)
+        self._thread = threading.Thread(target=self._send_until_closed, name=name, daemon=True)
         self._thread.start()
 
     def configure(self, name: str, output: PushedOutput, sink: Sink, interval: float) -> None:
-        """What is waiting goes to the new sink, so a mended address or password loses nothing."""
+        """Switch to a new sink. It gets what is waiting, so a corrected password loses nothing."""
         with self._changed:
-            self.name, self.output, self.sink = name, output, sink
+            self.name = name
+            self.output = output
+            self.sink = sink
             self._longest_pause = min(LONGEST_PAUSE, interval)
-            self._retry_at, self._pause, self._refusals = 0.0, 0.0, 0
+            self._retry_at = 0.0
+            self._pause = 0.0
+            self._failed_tries = 0
             self._changed.notify()
 
     def offer(self, timestamp: int, batches: list[Batch]) -> None:
-        """Adds one collection, which is kept whole even if it is larger than the queue."""
+        """Add one collection, which is kept whole even if it is larger than the queue."""
         with self._changed:
             if timestamp == self._last_timestamp:
                 return
             self._last_timestamp = timestamp
             self._waiting.extend(batches)
             self._waiting_bytes += sum(len(batch.payload) for batch in batches)
-            dropped = 0
-            while len(self._waiting) > len(batches) and self._is_too_full():
-                dropped += self._take().records
-            self._dropped += dropped
-            if dropped and not self._is_overflowing:
-                log.warning("%s: queue_size is reached, so the oldest are dropped", self.name)
-                self._is_overflowing = True
+            self._drop_oldest(keep=len(batches))
             self._changed.notify()
 
     def health(self) -> Fields:
+        """Return the fields of this output's health point. `up` is absent before the first try."""
         with self._changed:
-            held = [*self._waiting, *([self._sending] if self._sending else [])]
-            fields: Fields = {
-                "records_queued": sum(batch.records for batch in held),
-                "queued_bytes": sum(len(batch.payload) for batch in held),
-                "records_sent_total": self._sent,
-                "records_dropped_total": self._dropped,
-                "records_rejected_total": self._rejected,
-            }
-            # A frozen database holds a send for longer than any time-out that it would enforce.
-            if self._sending and time.monotonic() - self._sending_since > self.output.timeout:
-                return {"up": 0, **fields}
-            return fields if self._problem is None else {"up": int(not self._problem), **fields}
+            fields: Fields = {}
+            if self._is_stuck():
+                fields["up"] = 0
+            elif self._is_up is not None:
+                fields["up"] = 1 if self._is_up else 0
+            unsent = self._unsent()
+            fields["records_queued"] = sum(batch.records for batch in unsent)
+            fields["queued_bytes"] = sum(len(batch.payload) for batch in unsent)
+            fields["records_sent_total"] = self._records_sent
+            fields["records_dropped_total"] = self._records_dropped
+            fields["records_rejected_total"] = self._records_rejected
+            return fields
 
     def close(self) -> None:
-        """From now on it sends without pauses, and gives up at the first failure."""
+        """Have the thread send the rest without pauses, and give up at the first failure."""
         with self._changed:
             self._is_closing = True
             self._changed.notify()
 
     def join(self, deadline: float) -> bool:
-        """After `close`, waits until `deadline` at most. Returns whether nothing was ever lost."""
+        """After `close`, wait until `deadline` at most. Return whether no record was ever lost."""
         self._thread.join(max(0, deadline - time.monotonic()))
         with self._changed:
-            unsent = self.health()["records_queued"]
+            unsent_records = sum(batch.records for batch in self._unsent())
             self._waiting.clear()
-        if unsent:
-            log.error("%s: %s records were not sent, and are lost", self.name, unsent)
-        return not (unsent or self._dropped or self._rejected)
+        if unsent_records:
+            log.error("%s: %s records were not sent, and are lost", self.name, unsent_records)
+        return unsent_records + self._records_dropped + self._records_rejected == 0
 
-    def _is_too_full(self) -> bool:
-        return self._waiting_bytes > self.output.queue_size
+    def _unsent(self) -> list[Batch]:
+        batches = list(self._waiting)
+        if self._sending:
+            batches.append(self._sending)
+        return batches
 
-    def _take(self) -> Batch:
+    def _is_stuck(self) -> bool:
+        """Return whether a send has outlasted its timeout, as one to a frozen database does."""
+        if self._sending is None:
+            return False
+        return time.monotonic() - self._sending_since > self.output.timeout
+
+    def _drop_oldest(self, keep: int) -> None:
+        """Drop batches until the queue fits `queue_size`, but never the newest `keep` of them."""
+        while len(self._waiting) > keep and self._waiting_bytes > self.output.queue_size:
+            self._records_dropped += self._take_oldest().records
+            if not self._is_overflowing:
+                log.warning("%s: queue_size is reached, so the oldest are dropped", self.name)
+                self._is_overflowing = True
+
+    def _take_oldest(self) -> Batch:
         batch = self._waiting.popleft()
         self._waiting_bytes -= len(batch.payload)
         return batch
 
-    def _work(self) -> None:
-        while batch := self._next():
+    def _put_back(self, batch: Batch) -> None:
+        self._waiting.appendleft(batch)
+        self._waiting_bytes += len(batch.payload)
+
+    def _send_until_closed(self) -> None:
+        while batch := self._wait_for_batch():
             is_last_try = self._is_closing
-            error = self._send(batch)
+            error = self._try_sending(batch)
             with self._changed:
-                is_settled = self._settle(batch, error)
+                self._log_outcome(error)
+                must_retry = self._count_outcome(batch, error)
                 self._sending = None
-                if not is_settled:
+                if must_retry:
                     self._put_back(batch)
-            if is_last_try and not is_settled:
+            if is_last_try and must_retry:
                 return
 
-    def _next(self) -> Batch | None:
+    def _wait_for_batch(self) -> Batch | None:
+        """Return the next batch once it is due, or None if the queue is closed and empty."""
         with self._changed:
             while not self._is_closing:
-                pause = self._retry_at - time.monotonic()
-                if self._waiting and pause <= 0:
+                pause_left = self._retry_at - time.monotonic()
+                if not self._waiting:
+                    self._changed.wait()
+                elif pause_left > 0:
+                    self._changed.wait(pause_left)
+                else:
                     break
-                self._changed.wait(pause if self._waiting else None)
-            self._sending = self._take() if self._waiting else None
+            if not self._waiting:
+                return None
+            self._sending = self._take_oldest()
             self._sending_since = time.monotonic()
             return self._sending
 
-    def _send(self, batch: Batch) -> CollectorError | None:
+    def _try_sending(self, batch: Batch) -> CollectorError | None:
+        """Send the batch, and return the error if that fails."""
         try:
             self.sink.send(batch)
         except CollectorError as error:
@@ -180,34 +174,41 @@ class SendQueue:
             return error.with_traceback(None)
         except Exception as error:
             log.debug("%s failed", self.name, exc_info=True)
-            return RefusedError(unexpected(error))
+            return RetryableWriteError(unexpected(error))
         return None
 
-    def _settle(self, batch: Batch, error: CollectorError | None) -> bool:
-        """Counts and logs the outcome. Returns whether the batch is done with."""
-        problem = str(error or "")
-        if problem and problem != self._problem:
-            log.error("%s: %s", self.name, problem)
-        elif self._problem and not problem:
-            log.info("%s: sending again", self.name)
-        self._problem = problem
+    def _log_outcome(self, error: CollectorError | None) -> None:
+        """Log an error once, however often it repeats, and then the recovery."""
         if error is None:
-            self._sent += batch.records
-            self._pause, self._is_overflowing = 0.0, False
-        elif isinstance(error, RejectedError):
-            rejected = min(error.records or batch.records, batch.records)
-            self._rejected += rejected
-            self._sent += batch.records - rejected
-        else:
-            self._pause = min(2 * self._pause or FIRST_PAUSE, self._longest_pause)
-            self._retry_at = time.monotonic() + self._pause
-            self._refusals += not isinstance(error, UnavailableError)
-            if self._refusals < MAX_REFUSALS:
-                return False
-            self._rejected += batch.records
-        self._refusals = 0
-        return True
+            if self._logged_error:
+                log.info("%s: sending again", self.name)
+            self._logged_error = ""
+        elif str(error) != self._logged_error:
+            log.error("%s: %s", self.name, error)
+            self._logged_error = str(error)
 
-    def _put_back(self, batch: Batch) -> None:
-        self._waiting.appendleft(batch)
-        self._waiting_bytes += len(batch.payload)
+    def _count_outcome(self, batch: Batch, error: CollectorError | None) -> bool:
+        """Update the counters and the pause. Return whether the batch must be sent again."""
+        self._is_up = error is None
+        if error is None:
+            self._records_sent += batch.records
+            self._pause = 0.0
+            self._is_overflowing = False
+        elif isinstance(error, PermanentWriteError):
+            rejected = min(error.records or batch.records, batch.records)
+            self._records_rejected += rejected
+            self._records_sent += batch.records - rejected
+        else:
+            self._back_off()
+            if not isinstance(error, ServerUnavailableError):
+                self._failed_tries += 1
+            if self._failed_tries < MAX_TRIES:
+                return True
+            self._records_rejected += batch.records
+        self._failed_tries = 0
+        return False
+
+    def _back_off(self) -> None:
+        pause = 2 * self._pause if self._pause else FIRST_PAUSE
+        self._pause = min(pause, self._longest_pause)
+        self._retry_at = time.monotonic() + self._pause

@@ -6,7 +6,7 @@ import pytest
 from slurm_collectors.config import Config
 from slurm_collectors.config.outputs import CarbonOutput
 from slurm_collectors.outputs import carbon as output
-from slurm_collectors.outputs.queue import UnavailableError, batches_of
+from slurm_collectors.outputs.sink import ServerUnavailableError, batches_of
 
 from ..lab.carbon import Carbon
 from ..lab.daemon import wait_for
@@ -53,5 +53,5 @@ def test_a_batch_of_over_a_mebibyte_goes_in_pickles_that_carbon_takes(carbon):
 def test_a_write_that_nobody_reads_is_not_taken_for_delivered():
     with socket.create_server(("127.0.0.1", 0)) as deaf:
         sink = output.Carbon(CarbonOutput(port=deaf.getsockname()[1], timeout=0.05), Config())
-        with pytest.raises(UnavailableError, match="timed out"):
+        with pytest.raises(ServerUnavailableError, match="timed out"):
             sink.send(*batches_of([f"{CPU} 1 1\n"]))

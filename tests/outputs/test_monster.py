@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from slurm_collectors.config import from_mapping
 from slurm_collectors.errors import ConfigError
 from slurm_collectors.outputs.monster import Monster
-from slurm_collectors.outputs.queue import RefusedError, RejectedError
+from slurm_collectors.outputs.sink import PermanentWriteError, RetryableWriteError
 
 from ..lab.postgres import Postgres
 from ..support import MIB, isolated, with_records
@@ -187,7 +187,10 @@ def test_a_name_that_the_database_cannot_spell_loses_nothing_else(postgres, snap
 
 @pytest.mark.parametrize(
     ("change", "error"),
-    [("ADD CHECK (cpus < 0) NOT VALID", RejectedError), ("DROP COLUMN cpus", RefusedError)],
+    [
+        ("ADD CHECK (cpus < 0) NOT VALID", PermanentWriteError),
+        ("DROP COLUMN cpus", RetryableWriteError),
+    ],
 )
 def test_a_collection_is_one_transaction(postgres, snapshot, change, error):
     database = postgres.new_database()
@@ -212,7 +215,7 @@ def test_a_slow_commit_is_given_up_and_the_next_try_stores_it_once(postgres, sna
             FOR EACH ROW WHEN (NEW.nodeid = 1) EXECUTE FUNCTION stall()
     """
     postgres.query(database, slow)
-    with pytest.raises(RefusedError, match="timed out"):
+    with pytest.raises(RetryableWriteError, match="timed out"):
         write(postgres, database, snapshot, TIMES[1], timeout=3)
     postgres.query(database, "DELETE FROM gate")
     write(postgres, database, snapshot, TIMES[1])

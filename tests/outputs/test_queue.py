@@ -5,12 +5,12 @@ import time
 
 from slurm_collectors.config.outputs import CarbonOutput
 from slurm_collectors.outputs import queue as module
-from slurm_collectors.outputs.queue import (
+from slurm_collectors.outputs.queue import SendQueue
+from slurm_collectors.outputs.sink import (
     Batch,
-    RefusedError,
-    RejectedError,
-    SendQueue,
-    UnavailableError,
+    PermanentWriteError,
+    RetryableWriteError,
+    ServerUnavailableError,
 )
 
 from ..lab.daemon import wait_for
@@ -68,7 +68,7 @@ def test_a_collection_larger_than_the_queue_is_sent_whole_and_once():
 def test_each_pause_is_twice_the_last(monkeypatch):
     monkeypatch.setattr(module, "FIRST_PAUSE", 0.01)
     tries = []
-    server = Server(lambda: tries.append(time.monotonic()) or UnavailableError("away"))
+    server = Server(lambda: tries.append(time.monotonic()) or ServerUnavailableError("away"))
     queue = queue_to(server, interval=60)
     queue.offer(0, [batch(0)])
     wait_for(lambda: len(tries) >= 5, "five tries")
@@ -79,7 +79,7 @@ def test_each_pause_is_twice_the_last(monkeypatch):
 def test_closing_tries_once_more_without_the_pause(monkeypatch):
     monkeypatch.setattr(module, "FIRST_PAUSE", 1000)
     monkeypatch.setattr(module, "LONGEST_PAUSE", 1000)
-    faults = [UnavailableError("away")]
+    faults = [ServerUnavailableError("away")]
     server = Server(lambda: faults and faults.pop())
     queue = queue_to(server, interval=1000)
     queue.offer(0, [batch(0)])
@@ -90,7 +90,14 @@ def test_closing_tries_once_more_without_the_pause(monkeypatch):
 
 def test_every_record_is_accounted_for_whatever_the_server_does():
     chance = random.Random(6)
-    faults = [None, None, UnavailableError("a"), RefusedError("b"), RejectedError("c"), KeyError()]
+    faults = [
+        None,
+        None,
+        ServerUnavailableError("a"),
+        RetryableWriteError("b"),
+        PermanentWriteError("c"),
+        KeyError(),
+    ]
     server = Server(lambda: chance.choice(faults))
     queue, numbers = queue_to(server, queue_size=200), itertools.count()
     for timestamp in range(200):

@@ -12,7 +12,7 @@ from slurm_collectors.outputs import prometheus
 from slurm_collectors.outputs.carbon import Carbon
 from slurm_collectors.outputs.influxdb import InfluxDB
 from slurm_collectors.outputs.monster import Monster
-from slurm_collectors.outputs.queue import RefusedError, UnavailableError, batches_of
+from slurm_collectors.outputs.sink import RetryableWriteError, ServerUnavailableError, batches_of
 
 from ..lab.daemon import free_port, wait_for
 from ..service.running import get, served, value
@@ -63,7 +63,7 @@ def output(**keys):
 def test_influxdb_gives_up_on_a_trickle(scheme, opening):
     with trickling(opening) as port:
         keys = output(type="influxdb", url=f"{scheme}://127.0.0.1:{port}", database="d")
-        with pytest.raises(UnavailableError, match="timed out"):
+        with pytest.raises(ServerUnavailableError, match="timed out"):
             InfluxDB(keys, Config()).send(BATCH)
 
 
@@ -75,7 +75,7 @@ def test_carbon_has_one_deadline_for_all_its_messages(monkeypatch):
             yield b"x"
 
     monkeypatch.setattr("slurm_collectors.outputs.carbon._pickles", slowly)
-    with trickling(b"") as port, pytest.raises(UnavailableError, match="timed out"):
+    with trickling(b"") as port, pytest.raises(ServerUnavailableError, match="timed out"):
         Carbon(output(type="carbon", port=port), Config()).send(BATCH)
 
 
@@ -87,7 +87,7 @@ LONG_ERROR = b"E" + struct.pack("!I", 9000)
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("opening", "error"),
-    [(LONG_ERROR, UnavailableError), (LOGGED_IN + LONG_ERROR, RefusedError)],
+    [(LONG_ERROR, ServerUnavailableError), (LOGGED_IN + LONG_ERROR, RetryableWriteError)],
     ids=["login", "statement"],
 )
 def test_monster_gives_up_on_a_trickle(opening, error):
