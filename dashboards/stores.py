@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from grafanalib.core import Target  # type: ignore[import-untyped]
 from grafanalib.influxdb import InfluxDBTarget  # type: ignore[import-untyped]
 
-from slurm_collectors.formats.names import NO_VALUE, escape
+from slurm_collectors.formats.escaping import NO_VALUE, escape
 from slurm_collectors.formats.putval import HOST, JOINER
 
 from .model import INTERVAL, VARIABLES, Query, Variable

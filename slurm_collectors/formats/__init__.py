@@ -12,6 +12,7 @@ NAMES = ("influx", "graphite", "prometheus", "putval", "json")
 
 
 def render(name: str, points: Sequence[Point], config: Config) -> Iterator[str]:
-    """The text of a format, in pieces that each end with a newline."""
-    lines: Iterator[str] = import_module(f".{name}", __name__).lines(points, config)
+    """Return the points in the format `name`, in pieces of text that each end with a newline."""
+    module = import_module(f".{name}", __name__)
+    lines: Iterator[str] = module.lines(points, config)
     return lines

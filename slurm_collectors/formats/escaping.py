@@ -1,32 +1,42 @@
-"""Names for Graphite and collectd, escaped so that two different names never become one."""
+"""Escapes names for Graphite and collectd, so that two different names never become one."""
 
 from __future__ import annotations
 
 import re
 from functools import lru_cache
 
+# Stands in a path for a tag that has no value.
 NO_VALUE = "_none"
+HASH_DIGITS = 20
 # All else is changed by write_graphite, or is syntax to carbon or to graphite-web's queries.
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 
 
-def percent(match: re.Match[str]) -> str:
+def percent_encode(match: re.Match[str]) -> str:
+    """Return each UTF-8 byte of the match as %XX. It is meant for a pattern's `sub`."""
     return "".join(f"%{byte:02X}" for byte in match[0].encode(errors="surrogatepass"))
 
 
 @lru_cache(maxsize=1 << 15)
 def escape(name: str) -> str:
-    """Percent-encodes all but letters, digits, `_` and `-`."""
+    """Percent-encode all but letters, digits, `_` and `-`: `bio.lab` becomes `bio%2Elab`."""
+    if not name:
+        return NO_VALUE
     if name == NO_VALUE:
-        return "%5F" + name[1:]
-    return _UNSAFE.sub(percent, name) or NO_VALUE
+        # A real name must not pass for the lack of one.
+        return name.replace("_", "%5F", 1)
+    return _UNSAFE.sub(percent_encode, name)
 
 
 def shorten(escaped: str, limit: int) -> str:
-    """Past `limit`, keeps the start and adds `%-` and a hash, which no escaped name contains."""
+    """Return an escaped name of `limit` characters at most.
+
+    A longer one keeps its start, and ends in `%-` and a hash. No escaped name contains `%-`.
+    """
     if len(escaped) <= limit:
         return escaped
     import hashlib
 
-    digest = hashlib.sha256(escaped.encode()).hexdigest()[:20]
-    return f"{escaped[: limit - len(digest) - 2]}%-{digest}"
+    digest = hashlib.sha256(escaped.encode()).hexdigest()
+    ending = f"%-{digest[:HASH_DIGITS]}"
+    return escaped[: limit - len(ending)] + ending

@@ -19,5 +19,6 @@ def lines(points: Sequence[Point], config: Config) -> Iterator[str]:
             "fields": point.fields,
             "timestamp": point.timestamp,
         }
-        yield msgspec.json.encode(entry).decode() + (",\n" if number < len(points) else "\n")
+        ending = ",\n" if number < len(points) else "\n"
+        yield msgspec.json.encode(entry).decode() + ending
     yield "]\n"

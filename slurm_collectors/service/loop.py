@@ -22,138 +22,169 @@ from .plan import add_health, collector_for, with_outputs
 T = TypeVar("T")
 
 # How soon a signal, or a step of the clock, is noticed.
-NAP = 0.25
-# For what is still queued at a stop.
-LAST_SECONDS = 5
+POLL_SECONDS = 0.25
+# How long a stop waits for what is still queued.
+FLUSH_SECONDS = 5
+# With a fractional interval, a boundary divided by it may fall just short of a whole number.
+ROUNDING_SECONDS = 1e-4
 
 log = logging.getLogger(__name__)
 
 
 class Boundaries:
-    """Multiples of the interval. The first is due at once, with the time of the one before."""
+    """When to collect: at each multiple of the interval, on the wall clock.
+
+    The first collection is due at once, and gets the timestamp of the boundary before it.
+    """
 
     def __init__(self, interval: float) -> None:
         self._interval = interval
-        self._due = -math.inf
-        self._last = 0
+        self._next_due = -math.inf
+        self._index_at_begin = 0
 
     def seconds_left(self, now: float) -> float:
-        if self._due - now > 2 * self._interval:
+        """Return how long it is until the next collection, or 0 if that is due."""
+        if self._next_due - now > 2 * self._interval:
             # The clock has stepped back, and waiting for it to catch up would leave a gap.
-            self._due = (self._number(now) + 1) * self._interval
-        return max(0, self._due - now)
+            self._next_due = (self._index(now) + 1) * self._interval
+        return max(0, self._next_due - now)
 
     def begin(self, now: float) -> int:
-        """The timestamp of a collection that starts now."""
-        self._last = self._number(now)
-        return int(self._last * self._interval)
+        """Note that a collection starts, and return its timestamp."""
+        self._index_at_begin = self._index(now)
+        return int(self._index_at_begin * self._interval)
 
     def end(self, now: float) -> None:
-        """Boundaries that went by meanwhile are skipped, which gives a slow controller a rest."""
-        self._due = (max(self._number(now), self._last) + 1) * self._interval
+        """Note that it has ended. Boundaries that went by are skipped, so slurmctld gets a rest."""
+        last_index = max(self._index(now), self._index_at_begin)
+        self._next_due = (last_index + 1) * self._interval
 
-    def _number(self, now: float) -> int:
-        # With a fractional interval, a boundary divided by it may fall just short of a whole.
-        return math.floor((now + 1e-4) / self._interval)
+    def _index(self, now: float) -> int:
+        """Return the number of whole intervals since the epoch."""
+        return math.floor((now + ROUNDING_SECONDS) / self._interval)
 
 
 class _Interrupted(BaseException):
-    """A stop does not wait for a controller that may never answer."""
+    """Raised by the signal handler, so that a stop need not wait for a silent controller."""
 
 
 class Service:
-    """Make it in the main thread. `read_config` is called now, and at each SIGHUP."""
+    """Collects on the clock, and feeds the outputs. It handles signals, so needs the main thread.
+
+    `read_config` is called at the start, and at each SIGHUP.
+    """
 
     def __init__(self, read_config: Callable[[], Config], io: LiveIO, once: bool) -> None:
-        self._read_config, self._io, self._once = read_config, io, once
-        self._outputs, self._ledger = Outputs(), LedgerSync()
-        self._must_stop = self._must_reload = self._may_interrupt = self._is_late = False
+        self._read_config = read_config
+        self._io = io
+        self._once = once
+        self._outputs = Outputs()
+        self._ledger_sync = LedgerSync()
+        self._must_stop = False
+        self._must_reload = False
+        self._may_interrupt = False
+        self._was_slow = False
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            signal.signal(number, self._note_signal)
+            signal.signal(number, self._handle_signal)
         self._configure()
 
     def __enter__(self) -> Service:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._outputs.close(LAST_SECONDS)
+        self._outputs.close(FLUSH_SECONDS)
 
     def run(self) -> None:
+        """Collect at each boundary, until SIGTERM or SIGINT."""
         boundaries = Boundaries(self._config.interval)
         while not self._must_stop:
-            if self._must_reload and self._reload():
-                boundaries = Boundaries(self._config.interval)
-            left = boundaries.seconds_left(time.time())
-            if left:
-                time.sleep(min(left, NAP))
+            if self._must_reload:
+                old_config = self._config
+                self._reload()
+                if self._config != old_config:
+                    boundaries = Boundaries(self._config.interval)
+            seconds_left = boundaries.seconds_left(time.time())
+            if seconds_left > 0:
+                time.sleep(min(seconds_left, POLL_SECONDS))
                 continue
             started = time.monotonic()
             try:
                 self._collect(boundaries.begin(time.time()))
             except Exception as error:
                 # One bad collection must not end the monitoring. Its values go stale instead.
-                _report("a collection failed", error)
+                _log_failure("a collection failed", error)
             boundaries.end(time.time())
-            self._note_duration(time.monotonic() - started)
+            self._warn_if_slow(time.monotonic() - started)
 
     def run_once(self) -> bool:
-        """Returns whether all was read, and all was sent."""
+        """Collect, send, and wait for the ledger's sync. Return whether all of that worked."""
         collection = self._collect(int(time.time()))
-        outputs = (each for each in self._config.outputs if isinstance(each, PushedOutput))
-        timeout = 2 * max(each.timeout for each in outputs) + LAST_SECONDS
-        is_sent = self._interruptibly(lambda: self._outputs.close(timeout))
-        is_synced = self._interruptibly(self._ledger.wait)
-        has_failed = collection.failures if collection else self._must_stop
-        return bool(is_sent and is_synced and not has_failed)
+        longest_timeout = max(
+            output.timeout for output in self._config.outputs if isinstance(output, PushedOutput)
+        )
+        # A try may be under way, and a last one follows it.
+        flush_seconds = 2 * longest_timeout + FLUSH_SECONDS
+        is_sent = self._unless_stopped(lambda: self._outputs.close(flush_seconds))
+        is_synced = self._unless_stopped(self._ledger_sync.wait)
+        if not is_sent or not is_synced:
+            return False
+        if collection is None:
+            # A host that is not in run_on has nothing to collect, which is no failure.
+            return not self._must_stop
+        return not collection.failures
 
     def _collect(self, timestamp: int) -> Collection | None:
+        """Collect and feed the outputs. Return None if there is no section, or a stop came."""
         collector = self._collector
         if not collector.sections:
             return None
         if collector.needs_sync:
-            self._ledger.start_if_due(self._config.path)
-        collection = self._interruptibly(lambda: collector.collect(timestamp))
+            self._ledger_sync.start_if_due(self._config.path)
+        collection = self._unless_stopped(lambda: collector.collect(timestamp))
         if collection:
             add_health(collection, self._outputs.health(), collector)
             self._outputs.feed(collection.points, collection.snapshot, timestamp)
         return collection
 
     def _configure(self) -> None:
+        """Read the config and switch to it. If that raises, nothing has changed."""
         config = with_outputs(self._read_config(), self._once)
         collector = collector_for(config, self._io)
         self._outputs.configure(config)
-        self._config, self._collector = config, collector
+        self._config = config
+        self._collector = collector
         if not collector.sections and not self._once:
             log.info("this host is not in run_on, so it collects nothing")
 
-    def _reload(self) -> bool:
-        """Returns whether the config has changed."""
-        self._must_reload, before = False, self._config
+    def _reload(self) -> None:
+        self._must_reload = False
         try:
             self._configure()
         except Exception as error:
-            _report("keeping the old config", error)
-            return False
-        log.info("reloaded the config")
-        return self._config != before
+            _log_failure("keeping the old config", error)
+        else:
+            log.info("reloaded the config")
 
-    def _note_duration(self, seconds: float) -> None:
-        is_late = seconds > self._config.interval
-        if is_late and not self._is_late:
+    def _warn_if_slow(self, seconds: float) -> None:
+        """Warn of the first in a row of collections that outlast the interval."""
+        is_slow = seconds > self._config.interval
+        if is_slow and not self._was_slow:
             log.warning("a collection took %.1f s, over the interval, so some are skipped", seconds)
-        self._is_late = is_late
+        self._was_slow = is_slow
 
-    def _interruptibly(self, work: Callable[[], T]) -> T | None:
-        """None if a stop came first."""
+    def _unless_stopped(self, work: Callable[[], T]) -> T | None:
+        """Return the result of `work`, or None if a stop comes before or during it."""
+        # The signal may also come inside the `finally`, so it is caught outside of that.
         with contextlib.suppress(_Interrupted):
             try:
                 self._may_interrupt = True
-                return None if self._must_stop else work()
+                if not self._must_stop:
+                    return work()
             finally:
                 self._may_interrupt = False
         return None
 
-    def _note_signal(self, number: int, frame: FrameType | None) -> None:
+    def _handle_signal(self, number: int, frame: FrameType | None) -> None:
         if number == signal.SIGHUP:
             self._must_reload = True
             return
@@ -163,7 +194,6 @@ class Service:
             raise _Interrupted
 
 
-def _report(outcome: str, error: Exception) -> None:
-    is_worded = isinstance(error, CollectorError)
-    cause = error if is_worded else unexpected(error)
+def _log_failure(outcome: str, error: Exception) -> None:
+    cause = str(error) if isinstance(error, CollectorError) else unexpected(error)
     log.error("%s: %s", outcome, cause, exc_info=log.isEnabledFor(logging.DEBUG))

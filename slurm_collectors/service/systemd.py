@@ -11,15 +11,20 @@ from ..errors import ConfigError
 NAME = "slurm-collectors"
 FOLDER = "/etc/systemd/system"
 
-_ABOUT = f"""\
+# /var/lib/slurm-collectors, /var/lib/slurm-collectors-alpha, or a folder below one of them.
+_OUR_STATE_FOLDER = re.compile(rf"/var/lib/({NAME}[\w./-]*)", re.ASCII)
+_NEEDS_NO_QUOTES = re.compile(r"[\w/.+@:=,-]+", re.ASCII)
+
+# {instance} becomes `@CLUSTER` for a named cluster.
+_INSTRUCTIONS = f"""\
 # Save each unit under the name above it, as --output {FOLDER} does. Then:
 #   useradd --system --user-group --no-create-home --shell /usr/sbin/nologin {NAME}
-#   systemctl enable --now {NAME}{{0}}.service
-# The service keeps the usage ledger in sync itself. Enable {NAME}-usage{{0}}.timer
+#   systemctl enable --now {NAME}{{instance}}.service
+# The service keeps the usage ledger in sync itself. Enable {NAME}-usage{{instance}}.timer
 # instead where collectd, Diamond or Telegraf collects the section `usage`, and set
 # User= in that timer's service to the agent's user, who then owns the state folder.
 """
-_ORDER = """\
+_DEPENDENCIES = """\
 Wants=network-online.target
 After=network-online.target munge.service sackd.service nss-user-lookup.target
 """
@@ -62,44 +67,68 @@ ProtectProc=invisible
 
 
 def units(program: str, config_path: str | None, state_dir: str | None = None) -> str:
-    """Each of `files` under a line with its path."""
+    """Return the instructions, and then each of the unit files under a line with its path."""
     cluster = cluster_of(config_path)
-    found = files(program, config_path, state_dir or Config().state_dir)
-    about = _ABOUT.format(f"@{cluster}" if cluster else "")
-    return about + "".join(f"\n# {FOLDER}/{name}\n{text}" for name, text in found.items())
+    instance = f"@{cluster}" if cluster else ""
+    text = _INSTRUCTIONS.format(instance=instance)
+    for name, unit in files(program, config_path, state_dir or Config().state_dir).items():
+        text += f"\n# {FOLDER}/{name}\n{unit}"
+    return text
 
 
 def files(program: str, config_path: str | None, state_dir: str) -> dict[str, str]:
-    """The service, and a service and timer for `usage sync`. A named cluster gets templates."""
-    if cluster := cluster_of(config_path):
-        found = _files(program, "@", " --cluster %i", f"StateDirectory={NAME}-%i\n")
-        for name in (NAME, f"{NAME}-usage") if state_dir != state_dir_of(cluster) else ():
-            found[f"{name}@{cluster}.service.d/state.conf"] = f"[Service]\n{_allow(state_dir)}"
-        return found
-    path = config_path and _word(os.path.abspath(config_path)).replace("$", "$$")
-    return _files(program, "", f" --config {path}" if path else "", _allow(state_dir))
+    """Return by file name the service, and a service and a timer for `usage sync`.
+
+    A named cluster gets template units, which all named clusters share.
+    """
+    cluster = cluster_of(config_path)
+    if cluster:
+        return _template_files(program, cluster, state_dir)
+    options = ""
+    if config_path:
+        path = _quote(os.path.abspath(config_path))
+        # In ExecStart, a single $ would start a variable.
+        options = " --config " + path.replace("$", "$$")
+    return _unit_files(program, options, _state_setting(state_dir), is_template=False)
 
 
-def _allow(state_dir: str) -> str:
-    """systemd gives a StateDirectory to our user with all that is in it, so only ours is one."""
-    below = re.fullmatch(rf"/var/lib/({NAME}[\w./-]*)", os.path.abspath(state_dir), re.ASCII)
-    if below:
-        return f"StateDirectory={below[1]}\n"
-    if re.search(r'["\\\x00-\x1f]', state_dir) or not os.path.isabs(state_dir):
+def _template_files(program: str, cluster: str, state_dir: str) -> dict[str, str]:
+    """Return the template units, and drop-ins if this cluster's state folder is not the usual."""
+    usual_state = f"StateDirectory={NAME}-%i\n"
+    texts = _unit_files(program, " --cluster %i", usual_state, is_template=True)
+    if state_dir != state_dir_of(cluster):
+        drop_in = f"[Service]\n{_state_setting(state_dir)}"
+        for service in (NAME, f"{NAME}-usage"):
+            texts[f"{service}@{cluster}.service.d/state.conf"] = drop_in
+    return texts
+
+
+def _state_setting(state_dir: str) -> str:
+    """Return the line that lets a service write to its state folder.
+
+    systemd gives a StateDirectory to our user with all that is in it, so only our own is one.
+    """
+    our_folder = _OUR_STATE_FOLDER.fullmatch(os.path.abspath(state_dir))
+    if our_folder:
+        return f"StateDirectory={our_folder[1]}\n"
+    has_quote_or_control = re.search(r'["\\\x00-\x1f]', state_dir)
+    if has_quote_or_control or not os.path.isabs(state_dir):
         raise ConfigError(f"state_dir: systemd needs a full path with no quotes, not {state_dir!r}")
-    return f"ReadWritePaths={_word(state_dir)}\n"
+    return f"ReadWritePaths={_quote(state_dir)}\n"
 
 
-def _files(program: str, at: str, options: str, state: str) -> dict[str, str]:
-    start = f"ExecStart={_word(program)}"
-    of = " of %i" if at else ""
+def _unit_files(
+    program: str, options: str, state_setting: str, is_template: bool
+) -> dict[str, str]:
+    at_sign = "@" if is_template else ""
+    of_cluster = " of %i" if is_template else ""
     return {
-        f"{NAME}{at}.service": f"""\
+        f"{NAME}{at_sign}.service": f"""\
 [Unit]
-Description=Slurm statistics{of}
-{_ORDER}
+Description=Slurm statistics{of_cluster}
+{_DEPENDENCIES}
 [Service]
-{start} run{options}
+ExecStart={_quote(program)} run{options}
 ExecReload=/bin/sh -c 'kill -s HUP $$MAINPID'
 KillMode=mixed
 Restart=on-failure
@@ -108,23 +137,23 @@ RestartSec=10
 RestartPreventExitStatus=2
 # Do not add PrivateDevices, ProtectClock or ProtectProc on a compute node: they hide the GPUs and
 # the jobs' owners from the section local_jobs.
-{state}{_SANDBOX}
+{state_setting}{_SANDBOX}
 [Install]
 WantedBy=multi-user.target
 """,
-        f"{NAME}-usage{at}.service": f"""\
+        f"{NAME}-usage{at_sign}.service": f"""\
 [Unit]
-Description=Sync the Slurm usage ledger{of}
-{_ORDER}
+Description=Sync the Slurm usage ledger{of_cluster}
+{_DEPENDENCIES}
 [Service]
 Type=oneshot
-{start} usage sync{options}
+ExecStart={_quote(program)} usage sync{options}
 Nice=10
 # Beside an agent, set User= to the agent's user: systemd gives the state folder to this one.
-{state}{_SANDBOX}{_HIDE_THE_NODE}""",
-        f"{NAME}-usage{at}.timer": f"""\
+{state_setting}{_SANDBOX}{_HIDE_THE_NODE}""",
+        f"{NAME}-usage{at_sign}.timer": f"""\
 [Unit]
-Description=Sync the Slurm usage ledger{of} every 15 minutes
+Description=Sync the Slurm usage ledger{of_cluster} every 15 minutes
 
 [Timer]
 OnCalendar=*:0/15
@@ -137,9 +166,9 @@ WantedBy=timers.target
     }
 
 
-def _word(text: str) -> str:
-    """One word of a command line, by systemd's rules for quotes and specifiers."""
-    if re.fullmatch(r"[\w/.+@:=,-]+", text, re.ASCII):
+def _quote(text: str) -> str:
+    """Return text as one word of a unit file, by systemd's rules for quotes and specifiers."""
+    if _NEEDS_NO_QUOTES.fullmatch(text):
         return text
     escaped = re.sub(r'[\\"\x00-\x1f\x7f]', lambda match: f"\\x{ord(match[0]):02x}", text)
     return '"' + escaped.replace("%", "%%") + '"'

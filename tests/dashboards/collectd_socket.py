@@ -6,7 +6,7 @@ import socket
 
 from slurm_collectors.config import from_mapping
 from slurm_collectors.formats import putval
-from slurm_collectors.formats.names import escape
+from slurm_collectors.formats.escaping import escape
 
 from ..lab.daemon import Daemon
 from ..lab.roots import BOOKWORM
