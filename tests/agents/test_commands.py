@@ -129,8 +129,8 @@ def test_a_stuck_collection_ends_the_process():
     if (pid := os.fork()) == 0:
         try:
             program.OVERTIME = 0
-            config = SimpleNamespace(timeout=0.1)
-            program.collect_or_die(SimpleNamespace(config=config, collect=lambda: time.sleep(60)))
+            collector = SimpleNamespace(longest_seconds=0.1, collect=lambda: time.sleep(60))
+            program.collect_or_die(collector)
         finally:
             os._exit(0)
     assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGALRM
