@@ -123,7 +123,7 @@ def _pip(*argv: object) -> None:
 def _manual(share: Path) -> None:
     pages, docs = share / "man/man1", share / "doc/slurm-collectors"
     pages.mkdir(parents=True)
-    programs = {"slurm-collectors": commands, "slurm-telegraf": telegraf.command_for(0)}
+    programs = {"slurm-collectors": commands, "slurm-telegraf": telegraf.make_command(0)}
     contexts = [click.Context(command, info_name=name) for name, command in programs.items()]
     for context in contexts:
         page = generate_man_page(context, version=__version__).encode()

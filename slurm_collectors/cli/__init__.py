@@ -9,28 +9,45 @@ import click
 from .. import __version__
 from .program import run_program
 
-COMMANDS = ("collect", "show", "setup", "doctor", "record", "run", "usage", "feed")
-COLLECTING = ("collect", "show", "doctor", "run")
+# In the order of --help: each command's module, and its name in that module.
+_SUBCOMMANDS = {
+    "collect": (".collecting", "collect"),
+    "show": (".collecting", "show"),
+    "setup": (".setup", "command"),
+    "doctor": (".collecting", "doctor"),
+    "record": (".record", "command"),
+    "run": (".collecting", "run"),
+    "usage": (".usage", "command"),
+    "feed": (".feed", "command"),
+}
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return list(_SUBCOMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        if cmd_name not in _SUBCOMMANDS:
             return None
-        module, name = ("collecting", cmd_name) if cmd_name in COLLECTING else (cmd_name, "command")
-        command: click.Command = getattr(import_module(f".{module}", __name__), name)
+        module_name, attribute = _SUBCOMMANDS[cmd_name]
+        module = import_module(module_name, __name__)
+        command: click.Command = getattr(module, attribute)
         return command
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="slurm-collectors")
 def commands() -> None:
     """Slurm utilization, fair-share and usage for your monitoring system.
 
-    Exit status: 0; 1 when a section failed; 2 for bad usage or configuration.
+    The exit status is 0 on success, 1 if a section could not be collected, and 2 for a mistake in
+    the command line or the config.
+
+    \b
+    Examples:
+      slurm-collectors show --demo     try it on a recorded cluster
+      slurm-collectors doctor          check that this host can collect
+      slurm-collectors setup collectd  print the config for collectd
     """
 
 

@@ -16,7 +16,7 @@ does not know, and the cells of a kind never change.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from typing import NamedTuple
 
 import click
 from msgspec.structs import replace
@@ -35,7 +35,32 @@ MAX_BATCH = 64 << 20
 # The health points and the causes of failures are made after the values have been measured.
 ROOM_FOR_HEALTH = 1 << 20
 
-Row = tuple[object, ...]
+Cells = tuple[object, ...]
+
+
+class _Naming(NamedTuple):
+    """How one agent names its series."""
+
+    agent: str
+    layout: str
+    config: Config
+
+    def series(self, points: Sequence[Point], cluster: str) -> Iterator[Cells]:
+        """Return for each number the cells of its name, and then its value and its time."""
+        if self.layout == "measurement":
+            return putval.measurement_series(points, cluster)
+        if self.agent == "collectd":
+            return putval.series(points)
+        return graphite.series(points, self.config)
+
+    def size_of(self, points: Sequence[Point], cluster: str) -> int:
+        """Return the bytes of these points' lines, or any number past MAX_BATCH."""
+        size = 0
+        for cells in self.series(points, cluster):
+            size += len(_line("value", cells).encode(errors="backslashreplace"))
+            if size > MAX_BATCH:
+                break
+        return size
 
 
 @click.command("feed", hidden=True)
@@ -43,60 +68,53 @@ Row = tuple[object, ...]
 @click.option("--layout", type=click.Choice(["instance", "measurement"]), default="instance")
 @reads_slurm
 def command(options: Options, agent: str, layout: str) -> None:
-    """Collect once, for the plugin file of AGENT."""
+    """Collect once, and print the values for the collectd plugin or the Diamond collector."""
     for handler in log.handlers:
         handler.setFormatter(LevelPrefix())
     with claim_stdout() as output:
         config = options.config_to_collect()
         seconds = longest_collection(config, with_plugins=guard.is_started)
         print(f"timeout\t{seconds}", file=output, flush=True)
+        naming = _Naming(agent, layout, config)
         limit = SizeLimit(
             name=f"the {MAX_BATCH >> 20} MiB that {agent} is fed at most",
             max_bytes=MAX_BATCH - ROOM_FOR_HEALTH,
-            size_of=partial(_size_of, agent, layout, config),
+            size_of=naming.size_of,
         )
         collector = Collector(config, options.io(), size_limit=limit)
-        rows = _rows(agent, layout, collect_or_die(collector), collector)
-        output.writelines(map(_line, rows))
+        collection = collect_or_die(collector)
+        output.writelines(_batch_lines(collection, collector, naming))
 
 
-def _line(row: Row) -> str:
-    return "\t".join(map(str, row)) + "\n"
-
-
-def _series(
-    agent: str, layout: str, config: Config, cluster: str, points: Sequence[Point]
-) -> Iterator[Row]:
-    """Return the name's cells, the value and the time of each number."""
-    if layout == "measurement":
-        return putval.measurement_series(points, cluster)
-    if agent == "collectd":
-        return putval.series(points)
-    return graphite.series(points, config)
-
-
-def _size_of(agent: str, layout: str, config: Config, points: Sequence[Point], cluster: str) -> int:
-    """Return the bytes of these points' lines, or any number past MAX_BATCH."""
-    size = 0
-    for cells in _series(agent, layout, config, cluster, points):
-        size += len(_line(("value", *cells)).encode(errors="backslashreplace"))
-        if size > MAX_BATCH:
-            break
-    return size
-
-
-def _rows(agent: str, layout: str, collection: Collection, collector: Collector) -> Iterator[Row]:
-    series = partial(_series, agent, layout, collector.config, collection.snapshot.cluster)
+def _batch_lines(collection: Collection, collector: Collector, naming: _Naming) -> Iterator[str]:
+    """Yield all the lines that follow `timeout`."""
+    cluster = collection.snapshot.cluster
     # Diamond drops what comes once its queue is full, so plugins' values come last.
     of_plugins = collector.plugin_measurements
     points = sorted(collection.points(), key=lambda point: point.declaration.name in of_plugins)
-    yield from (("value", *cells) for cells in series(points))
-    health = [
+    for cells in naming.series(points, cluster):
+        yield _line("value", cells)
+    for *name, _value, _timestamp in naming.series(_up_points(points), cluster):
+        yield _line("health", name)
+    for section, cause in collection.failures.items():
+        yield _line("failed", [_one_cell(section), _one_cell(cause)])
+    yield "end\n"
+
+
+def _up_points(points: Sequence[Point]) -> list[Point]:
+    """Return the sections' health points, each with only the field `up`."""
+    return [
         replace(point, fields={"up": 0})
         for point in points
         if point.declaration.name == "slurm_collector" and "up" in point.fields
     ]
-    yield from (("health", *cells[:-2]) for cells in series(health))
-    for section, cause in collection.failures.items():
-        yield "failed", " ".join(section.split()), " ".join(cause.split())
-    yield ("end",)
+
+
+def _line(kind: str, cells: Sequence[object]) -> str:
+    joined = "\t".join(map(str, cells))
+    return f"{kind}\t{joined}\n"
+
+
+def _one_cell(text: str) -> str:
+    """Return text without tabs or newlines."""
+    return " ".join(text.split())

@@ -18,6 +18,10 @@ from typing import NoReturn, TextIO
 EXIT_HANDLERS_SECONDS = 1.0
 LAST_OUTPUT_SECONDS = 0.3
 
+STDIN = 0
+STDOUT = 1
+STDERR = 2
+
 log = logging.getLogger("slurm_collectors")
 
 
@@ -42,17 +46,17 @@ class PluginGuard:
         """Give plugins an empty stdin, and a stdout and stderr that are copied to our stderr."""
         if self.is_started:
             return
-        stderr = self.private_copy(2)
+        stderr = self.private_copy(STDERR)
         for handler in log.handlers:
             if isinstance(handler, logging.StreamHandler):
                 handler.setStream(stderr)
         # A plugin that calls logging.basicConfig() would otherwise have each line logged twice.
         log.propagate = False
         reading, writing = os.pipe()
-        os.dup2(writing, 1)
-        os.dup2(writing, 2)
+        os.dup2(writing, STDOUT)
+        os.dup2(writing, STDERR)
         os.close(writing)
-        _point_at_null(0)
+        _point_at_null(STDIN)
         # A child that forks and runs no other program, as in multiprocessing, keeps every file.
         os.register_at_fork(after_in_child=self._drop_private_streams)
         self._relay = threading.Thread(target=_copy, args=(reading, stderr.fileno()), daemon=True)
@@ -65,8 +69,8 @@ class PluginGuard:
             handlers.start()
             handlers.join(EXIT_HANDLERS_SECONDS)
             # The pipe then ends at once, unless a child still holds it.
-            _point_at_null(1)
-            _point_at_null(2)
+            _point_at_null(STDOUT)
+            _point_at_null(STDERR)
             if self._relay:
                 self._relay.join(LAST_OUTPUT_SECONDS)
         finally:
@@ -80,7 +84,8 @@ class PluginGuard:
 
 def _point_at_null(descriptor: int) -> None:
     null = os.open(os.devnull, os.O_RDWR)
-    os.dup2(null, descriptor, inheritable=descriptor <= 2)
+    is_standard_stream = descriptor <= STDERR
+    os.dup2(null, descriptor, inheritable=is_standard_stream)
     os.close(null)
 
 

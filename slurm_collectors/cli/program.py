@@ -16,18 +16,19 @@ from typing import TYPE_CHECKING, TextIO
 import click
 
 from ..errors import CollectorError, ConfigError, unexpected
-from .plugin_guard import guard
+from .plugin_guard import STDERR, STDOUT, guard
 
 if TYPE_CHECKING:
     from ..collection import Collection, Collector
 
+# Seconds past a collection's own deadline after which the process counts as stuck.
 OVERTIME = 30
 
 log = logging.getLogger("slurm_collectors")
 
 
 class _ClosedStdout(io.TextIOBase):
-    """Fails only a command that has something to print."""
+    """Stands in for a closed stdout, so that only a command with something to print fails."""
 
     def write(self, text: str) -> int:
         raise CollectorError("cannot print, as stdout is closed; to discard it, use >/dev/null")
@@ -42,7 +43,7 @@ class LevelPrefix(logging.Formatter):
 
 
 def collect_or_die(collector: Collector) -> Collection:
-    """Ends the process if it is stuck far past the deadline, as on a dead file system.
+    """Collect, but end the process if it is stuck far past the deadline, as on a dead file system.
 
     Telegraf then starts a new one, and an agent that has stopped leaves none behind.
     """
@@ -55,45 +56,61 @@ def collect_or_die(collector: Collector) -> Collection:
 
 
 def claim_stdout() -> AbstractContextManager[TextIO]:
-    """Stdout, for the values alone. Whatever a plugin prints goes to stderr from now on."""
+    """Return stdout, for the values alone. Whatever else is printed from here on goes to stderr."""
     if sys.stdout is not sys.__stdout__:
         return nullcontext(sys.stdout)
-    output = guard.private_copy(1)
-    os.dup2(2, 1)
+    output = guard.private_copy(STDOUT)
+    os.dup2(STDERR, STDOUT)
     return output
 
 
 def replace_closed_streams() -> None:
-    """Call it before opening anything, which would otherwise get a closed stream's number."""
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+    """Put /dev/null in the place of a closed stdin, stdout or stderr.
+
+    Call it before opening any file, which would otherwise get the closed stream's descriptor.
+    """
+    # Each open takes the lowest free descriptor.
+    descriptor = os.open(os.devnull, os.O_RDWR)
+    while descriptor <= STDERR:
         os.set_inheritable(descriptor, True)
+        descriptor = os.open(os.devnull, os.O_RDWR)
     os.close(descriptor)
+    # Python has None for a stream that was closed at its start.
     sys.stdin = sys.stdin or io.StringIO()
     sys.stdout = sys.stdout or _ClosedStdout()
-    sys.stderr = sys.stderr or os.fdopen(2, "w", closefd=False)
+    sys.stderr = sys.stderr or os.fdopen(STDERR, "w", closefd=False)
 
 
 def run_program(
     command: click.Command, name: str, log_format: logging.Formatter | None = None
 ) -> None:
+    """Set the process up, run the command, and exit with its status."""
     replace_closed_streams()
     # collectd ignores SIGCHLD and its children inherit that, so every command would seem to work.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    # A collection makes many records and almost no cycles, so the default searches are wasted.
-    gc.set_threshold(100_000)
-    # So is the last one, at exit, which takes an eighth of a small collection's time.
-    atexit.register(gc.freeze)
+    _spare_the_garbage_collector()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    handler = logging.StreamHandler()
-    handler.setFormatter(log_format or logging.Formatter(f"{name}: %(message)s"))
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    _log_to_stderr(log_format or logging.Formatter(f"{name}: %(message)s"))
     status = _run(command, name)
     if guard.is_started:
         guard.exit(status)
     sys.exit(status)
+
+
+def _spare_the_garbage_collector() -> None:
+    # A collection makes many records and almost no cycles, so Python's usual searches are wasted.
+    gc.set_threshold(100_000)
+    # So is the last one, at exit, which takes an eighth of a small collection's time.
+    atexit.register(gc.freeze)
+
+
+def _log_to_stderr(log_format: logging.Formatter) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(log_format)
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
 
 
 def _run(command: click.Command, name: str) -> int:
@@ -111,7 +128,7 @@ def _run(command: click.Command, name: str) -> int:
         if not isinstance(error, BrokenPipeError):
             log.error("%s", _describe(error), exc_info=log.isEnabledFor(logging.DEBUG))
         # Python flushes stdout once more on the way out, which would fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), STDOUT)
         return 2 if isinstance(error, ConfigError) else 1
     return 0
 
