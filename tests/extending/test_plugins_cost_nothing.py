@@ -146,7 +146,7 @@ def test_the_feed_stays_within_what_the_agents_take(tmp_path):
     assert "64 MiB" in lines[-2]
     assert (lines[0], lines[-1]) == ("timeout\t900.0", "end")
     for adapter in ("collectd/slurm_collectd.py", "diamond/slurm_diamond.py"):
-        assert f"= {feed.MAX_BATCH >> 20} << 20," in (PROJECT / adapter).read_text()
+        assert f"MAX_BATCH = {feed.MAX_BATCH >> 20} << 20\n" in (PROJECT / adapter).read_text()
 
 
 @pytest.mark.parametrize(
