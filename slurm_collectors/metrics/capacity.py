@@ -1,4 +1,4 @@
-"""The capacity fields: sums over a set of nodes, by bucket."""
+"""The capacity fields: the CPUs, GPUs and memory of a set of nodes, by bucket."""
 
 from __future__ import annotations
 
@@ -10,161 +10,228 @@ from ..model.nodes import Gpus, Node
 from ..points import Field, Fields, float_field, int_field
 from .buckets import BUCKETS
 
-_MEANINGS = {
-    "configured": "in all, which is the sum of all buckets",
-    "allocated": "held by jobs",
-    "unavailable": "left on nodes that cannot work",
-    "reserved": "left on nodes kept for a reservation, root, one user or one MCS label",
-    "powered_down": "on nodes that power saving has off, or is switching",
-    "stranded": "left on nodes that are out of CPUs or memory, completing, or at a limit",
-    "planned": "left on nodes that backfill keeps for a waiting job",
-    "free": "that a job could take now",
+# The HELP line of each bucket's field. {} is the resource, such as "CPUs".
+_BUCKET_HELP = {
+    "configured": "{} configured for jobs, whatever the state of the nodes but FUTURE.",
+    "allocated": "{} allocated to jobs.",
+    "unavailable": "{} not allocated, on nodes that are DOWN, drained or otherwise out of service.",
+    "reserved": "{} not allocated, on nodes kept for a reservation, root, a user or an MCS label.",
+    "powered_down": "{} not allocated, on nodes that power saving has off or is switching.",
+    "stranded": (
+        "{} not allocated but unusable: the node is out of CPUs or memory, COMPLETING, or at a"
+        " partition's limit."
+    ),
+    "planned": "{} not allocated, on PLANNED nodes, which backfill keeps for a pending job.",
+    "free": "{} that a new job could be allocated now.",
 }
-_RESOURCES = {"cpus": ("CPUs", ""), "gpus": ("GPUs", ""), "memory": ("Memory", "_bytes")}
-_SHARED = ("shards_configured", "shards_allocated", "mps_configured", "mps_allocated")
-_MIG = re.compile(r"[0-9]g\.[0-9]+gb", re.IGNORECASE)
+# The type of a MIG slice has its profile in it, as in `1g.10gb` or `a100_3g.20gb`.
+_MIG_PROFILE = re.compile(r"[0-9]g\.[0-9]+gb", re.IGNORECASE)
 
 
-def _capacity_fields() -> Iterator[Field]:
-    for resource, (noun, unit) in _RESOURCES.items():
-        for bucket, meaning in _MEANINGS.items():
-            yield int_field(f"{resource}_{bucket}{unit}", f"{noun} {meaning}.")
-        yield float_field(
-            f"{resource}_allocated_ratio", f"{noun} allocated, as a ratio of configured."
-        )
-        yield float_field(
-            f"{resource}_allocated_of_available_ratio",
-            f"{noun} allocated, as a ratio of configured less unavailable.",
-        )
-    yield int_field("nodes_configured", "Nodes, without those in state FUTURE.")
-    yield int_field("nodes_idle", "Free nodes on which no job holds anything.")
-    yield int_field("gpus_mig_configured", "How many of the configured GPUs are MIG slices.")
-    yield int_field("gpus_mig_allocated", "How many of the allocated GPUs are MIG slices.")
+def _declare_resource(resource: str, noun: str, suffix: str = "") -> Iterator[Field]:
+    """Yield the declarations of one resource's buckets and ratios."""
+    for bucket, help in _BUCKET_HELP.items():
+        yield int_field(f"{resource}_{bucket}{suffix}", help.format(noun))
+    yield float_field(
+        f"{resource}_allocated_ratio", f"{noun} allocated to jobs, as a ratio of all configured."
+    )
+    yield float_field(
+        f"{resource}_allocated_of_available_ratio",
+        f"{noun} allocated to jobs, as a ratio of all configured less the unavailable.",
+    )
 
 
-CAPACITY_FIELDS = tuple(_capacity_fields())
+CAPACITY_FIELDS = (
+    *_declare_resource("cpus", "CPUs"),
+    *_declare_resource("gpus", "GPUs"),
+    *_declare_resource("memory", "Memory", "_bytes"),
+    int_field("nodes_configured", "Nodes configured, without those in state FUTURE."),
+    int_field("nodes_idle", "Nodes that can take a job and have nothing allocated."),
+    int_field("gpus_mig_configured", "MIG slices among the configured GPUs."),
+    int_field("gpus_mig_allocated", "MIG slices among the GPUs allocated to jobs."),
+)
 GPU_TYPE_FIELDS = (
-    *(int_field(bucket, f"GPUs {meaning}.") for bucket, meaning in _MEANINGS.items()),
-    int_field("free_max_per_node", "The most free GPUs of this type on any one node."),
-    int_field("shards_configured", "Shards of the GPUs of this type, where there are any."),
-    int_field("shards_allocated", "Shards held by jobs. Absent while in use before Slurm 23.11."),
-    int_field("mps_configured", "MPS units of the GPUs of this type, where there are any."),
-    int_field("mps_allocated", "MPS units held by jobs. Absent while in use before 23.11."),
+    *(int_field(bucket, help.format("GPUs")) for bucket, help in _BUCKET_HELP.items()),
+    int_field("free_max_per_node", "The most free GPUs of one type on any one node."),
+    int_field("shards_configured", "GPU shards configured (gres/shard), where there are any."),
+    int_field(
+        "shards_allocated",
+        "GPU shards allocated to jobs. Before Slurm 23.11, absent while any are in use.",
+    ),
+    int_field("mps_configured", "MPS units configured (gres/mps), where there are any."),
+    int_field(
+        "mps_allocated",
+        "MPS units allocated to jobs. Before Slurm 23.11, absent while any are in use.",
+    ),
 )
 
 
-class _Split(dict[str, int]):
-    """One resource, by bucket."""
+class _ByBucket(dict[str, int]):
+    """The amount of one resource in each bucket, and their sum under `configured`."""
 
     def __init__(self) -> None:
         super().__init__(dict.fromkeys(("configured", *BUCKETS), 0))
 
-    def add(self, configured: int, held: int, bucket: str) -> None:
+    def add(self, configured: int, allocated: int, bucket: str) -> None:
+        """Add an amount, of which all that is not allocated goes to `bucket`."""
         self["configured"] += configured
-        self["allocated"] += held
-        self[bucket] += configured - held
+        self["allocated"] += allocated
+        self[bucket] += configured - allocated
 
-    def join(self, other: _Split) -> None:
-        for bucket, number in other.items():
-            self[bucket] += number
+    def merge(self, other: _ByBucket) -> None:
+        for bucket, amount in other.items():
+            self[bucket] += amount
+
+    def fields(self, resource: str, suffix: str = "") -> Fields:
+        """Return the buckets and the ratios, named as in `cpus_free` or `memory_free_bytes`."""
+        fields: Fields = {f"{resource}_{bucket}{suffix}": amount for bucket, amount in self.items()}
+        configured = self["configured"]
+        available = configured - self["unavailable"]
+        if configured:
+            fields[f"{resource}_allocated_ratio"] = self["allocated"] / configured
+        if available:
+            fields[f"{resource}_allocated_of_available_ratio"] = self["allocated"] / available
+        return fields
+
+
+class _SharedUnits:
+    """The shards, or the MPS units, of some GPUs."""
+
+    def __init__(self) -> None:
+        self.configured = 0
+        self.allocated: int | None = 0
+        """None if Slurm does not give it for one of the nodes."""
+
+    def add(self, configured: int, allocated: int | None) -> None:
+        self.configured += configured
+        if self.allocated is None or allocated is None:
+            self.allocated = None
+        else:
+            self.allocated += allocated
+
+    def fields(self, name: str) -> Fields:
+        """Return the fields that start with `name`, or none if no units are configured."""
+        if not self.configured:
+            return {}
+        fields: Fields = {f"{name}_configured": self.configured}
+        if self.allocated is not None:
+            fields[f"{name}_allocated"] = self.allocated
+        return fields
 
 
 class GpuCapacity:
+    """The GPUs of one type on a set of nodes."""
+
     def __init__(self) -> None:
-        self.split = _Split()
-        self._shared = dict.fromkeys(_SHARED, 0)
-        self._most_free = 0
+        self.by_bucket = _ByBucket()
+        self._most_free_on_a_node = 0
+        self._shards = _SharedUnits()
+        self._mps = _SharedUnits()
 
     def add(self, gpus: Gpus, bucket: str) -> None:
-        self.split.add(gpus.configured, min(gpus.allocated, gpus.configured), bucket)
+        """Add one node's GPUs of this type. Those that are not allocated go to `bucket`."""
+        self.by_bucket.add(gpus.configured, min(gpus.allocated, gpus.configured), bucket)
         if bucket == "free":
-            self._most_free = max(self._most_free, gpus.configured - gpus.allocated)
+            free = gpus.configured - gpus.allocated
+            self._most_free_on_a_node = max(self._most_free_on_a_node, free)
         if gpus.shards_configured or gpus.mps_configured:
-            for name in _SHARED:
-                units = getattr(gpus, name)
-                if units is None:
-                    self._shared.pop(name, None)
-                elif name in self._shared:
-                    self._shared[name] += units
+            self._shards.add(gpus.shards_configured, gpus.shards_allocated)
+            self._mps.add(gpus.mps_configured, gpus.mps_allocated)
 
-    def join(self, other: GpuCapacity) -> None:
-        self.split.join(other.split)
-        self._most_free = max(self._most_free, other._most_free)
-        theirs = other._shared
-        self._shared = {
-            name: n + theirs[name] for name, n in self._shared.items() if name in theirs
-        }
+    def merge(self, other: GpuCapacity) -> None:
+        """Add the GPUs of this type on another set of nodes."""
+        self.by_bucket.merge(other.by_bucket)
+        self._most_free_on_a_node = max(self._most_free_on_a_node, other._most_free_on_a_node)
+        self._shards.add(other._shards.configured, other._shards.allocated)
+        self._mps.add(other._mps.configured, other._mps.allocated)
 
     def fields(self) -> Fields:
-        shared = {
-            name: value
-            for name, value in self._shared.items()
-            if self._shared[name.replace("allocated", "configured")]
+        """Return the values of GPU_TYPE_FIELDS."""
+        return {
+            **self.by_bucket,
+            "free_max_per_node": self._most_free_on_a_node,
+            **self._shards.fields("shards"),
+            **self._mps.fields("mps"),
         }
-        return {**self.split, "free_max_per_node": self._most_free, **shared}
 
 
 class Capacity:
+    """The CPUs, GPUs and memory of a set of nodes, by bucket."""
+
     def __init__(self, nodes: Sequence[Node] = (), bucket: str = "free") -> None:
         self.gpu_types: dict[str, GpuCapacity] = defaultdict(GpuCapacity)
-        self._cpus, self._memory = _Split(), _Split()
-        self._nodes = self._idle = 0
-        self._add(nodes, bucket)
+        self._cpus = _ByBucket()
+        self._memory = _ByBucket()
+        self._nodes = 0
+        self._idle_nodes = 0
+        self.add(nodes, bucket)
 
-    def add(self, node: Node, bucket: str) -> None:
-        self._add([node], bucket)
-
-    def _add(self, nodes: Sequence[Node], bucket: str) -> None:
-        cpus = cpus_held = over_limit = memory = memory_held = idle = 0
+    def add(self, nodes: Sequence[Node], bucket: str) -> None:
+        """Add nodes on which all that is not allocated goes to `bucket`."""
+        cpus = 0
+        cpus_allocated = 0
+        cpus_over_limit = 0
+        memory = 0
+        memory_allocated = 0
+        unused_nodes = 0
         for node in nodes:
-            over = 0 if bucket == "unavailable" else node.cpus_over_limit
-            over_limit += over
-            # Slurm reports more than there is where it oversubscribes.
-            size, held = node.cpus - over, node.cpus_allocated
-            cpus += size
-            cpus_held += held if held < size else size
-            size, held = node.memory, node.memory_allocated
-            memory += size
-            memory_held += held if held < size else size
+            usable_cpus = node.cpus
+            if node.cpus_over_limit and bucket != "unavailable":
+                usable_cpus -= node.cpus_over_limit
+                cpus_over_limit += node.cpus_over_limit
+            cpus += usable_cpus
+            memory += node.memory
+
+            # Where Slurm oversubscribes, it reports more allocated than there is. This runs for
+            # every node, and `if` is quicker than min().
+            if node.cpus_allocated < usable_cpus:
+                cpus_allocated += node.cpus_allocated
+            else:
+                cpus_allocated += usable_cpus
+            if node.memory_allocated < node.memory:
+                memory_allocated += node.memory_allocated
+            else:
+                memory_allocated += node.memory
+
             # A suspended job gives up its CPUs, but keeps its memory and GPUs.
-            is_used = node.cpus_allocated or node.memory_allocated
+            is_unused = not node.cpus_allocated and not node.memory_allocated
             for gpus in node.gpus:
                 self.gpu_types[gpus.type].add(gpus, bucket)
-                is_used = is_used or gpus.allocated
-            idle += not is_used
-        self._nodes += len(nodes)
-        self._idle += idle if bucket == "free" else 0
-        self._cpus.add(cpus, cpus_held, bucket)
-        self._cpus.add(over_limit, 0, "stranded")
-        self._memory.add(memory, memory_held, bucket)
+                if gpus.allocated:
+                    is_unused = False
+            if is_unused:
+                unused_nodes += 1
 
-    def join(self, other: Capacity) -> None:
+        self._nodes += len(nodes)
+        if bucket == "free":
+            self._idle_nodes += unused_nodes
+        self._cpus.add(cpus, cpus_allocated, bucket)
+        self._cpus.add(cpus_over_limit, 0, "stranded")
+        self._memory.add(memory, memory_allocated, bucket)
+
+    def merge(self, other: Capacity) -> None:
+        """Add the capacity of another set of nodes."""
         self._nodes += other._nodes
-        self._idle += other._idle
-        self._cpus.join(other._cpus)
-        self._memory.join(other._memory)
-        for kind, gpus in other.gpu_types.items():
-            self.gpu_types[kind].join(gpus)
+        self._idle_nodes += other._idle_nodes
+        self._cpus.merge(other._cpus)
+        self._memory.merge(other._memory)
+        for gpu_type, gpus in other.gpu_types.items():
+            self.gpu_types[gpu_type].merge(gpus)
 
     def fields(self) -> Fields:
-        gpus, mig = _Split(), _Split()
-        for kind, capacity in self.gpu_types.items():
-            for split in (gpus, mig) if _MIG.search(kind) else (gpus,):
-                split.join(capacity.split)
-        fields: Fields = {}
-        for (resource, (_, unit)), split in zip(
-            _RESOURCES.items(), (self._cpus, gpus, self._memory)
-        ):
-            fields.update((f"{resource}_{bucket}{unit}", n) for bucket, n in split.items())
-            available = split["configured"] - split["unavailable"]
-            if split["configured"]:
-                fields[f"{resource}_allocated_ratio"] = split["allocated"] / split["configured"]
-            if available:
-                fields[f"{resource}_allocated_of_available_ratio"] = split["allocated"] / available
+        """Return the values of CAPACITY_FIELDS."""
+        all_gpus = _ByBucket()
+        mig_slices = _ByBucket()
+        for gpu_type, gpus in self.gpu_types.items():
+            all_gpus.merge(gpus.by_bucket)
+            if _MIG_PROFILE.search(gpu_type):
+                mig_slices.merge(gpus.by_bucket)
         return {
-            **fields,
+            **self._cpus.fields("cpus"),
+            **all_gpus.fields("gpus"),
+            **self._memory.fields("memory", "_bytes"),
             "nodes_configured": self._nodes,
-            "nodes_idle": self._idle,
-            "gpus_mig_configured": mig["configured"],
-            "gpus_mig_allocated": mig["allocated"],
+            "nodes_idle": self._idle_nodes,
+            "gpus_mig_configured": mig_slices["configured"],
+            "gpus_mig_allocated": mig_slices["allocated"],
         }

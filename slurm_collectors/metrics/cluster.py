@@ -1,7 +1,8 @@
-"""The cluster, its partitions and its GPU types, where nodes and jobs meet."""
+"""Measurements of the cluster, its partitions, its GPU types and its nodes' features."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
 from ..model.jobs import ANY_GPU, JobGroup
@@ -13,82 +14,101 @@ from .declare import Row, metric
 from .preemption import PREEMPTIBLE_FIELDS, PREEMPTIBLE_GPUS
 from .view import View
 
-_SUMMARY = (*CAPACITY_FIELDS, *workload.JOB_FIELDS, *workload.WAIT_FIELDS, *PREEMPTIBLE_FIELDS)
-_GPU_TYPE = (
+_SUMMARY_FIELDS = (
+    *CAPACITY_FIELDS,
+    *workload.JOB_FIELDS,
+    *workload.WAIT_FIELDS,
+    *PREEMPTIBLE_FIELDS,
+)
+_GPU_SUMMARY_FIELDS = (
     *GPU_TYPE_FIELDS,
+    int_field("pending", "GPUs that pending jobs request, for a type in AccountingStorageTRES."),
     int_field(
-        "pending", "GPUs of this type that pending jobs ask for, where Slurm tracks the type."
+        "pending_eligible",
+        "GPUs requested by pending jobs that wait only for resources or priority.",
     ),
-    int_field("pending_eligible", "GPUs of this type that eligible pending jobs ask for."),
     PREEMPTIBLE_GPUS,
 )
 
 
-@metric("slurm_cluster", "The whole cluster.", sections=("nodes", "jobs"), fields=_SUMMARY)
+@metric(
+    "slurm_cluster",
+    "The capacity and the jobs of the whole cluster.",
+    sections=("nodes", "jobs"),
+    fields=_SUMMARY_FIELDS,
+)
 def cluster(view: View) -> Iterator[Row]:
-    yield (), _summary(view, view.capacity, view.sums)
+    yield (), _summary(view, view.capacity, view.merged_jobs)
 
 
 @metric(
     "slurm_partition",
     "The capacity of a partition's nodes, whoever uses them, and the jobs submitted to it. A job"
     " that is pending in two partitions counts in each. While the partition is not UP, all that"
-    " jobs do not hold is unavailable in it.",
+    " is not allocated is unavailable in it.",
     tags=("partition",),
     sections=("nodes", "jobs"),
-    fields=(*_SUMMARY, int_field("up", "1 if the partition's state is UP.")),
+    fields=(
+        *_SUMMARY_FIELDS,
+        int_field("up", "1 if the partition is UP, and 0 if it is DOWN, DRAIN or INACTIVE."),
+    ),
 )
 def partition(view: View) -> Iterator[Row]:
-    states = {each.name: each.up for each in view.snapshot.partitions or ()}
+    is_up = {listed.name: listed.up for listed in view.snapshot.partitions or ()}
     for name in view.partition_names:
-        jobs = view.sums_by_partition.get(name, [])
+        jobs = view.merged_jobs_by_partition.get(name, [])
         fields = _summary(view, view.capacity_by_partition[name], jobs, name)
-        if name in states:
-            fields["up"] = int(states[name])
+        if name in is_up:
+            fields["up"] = int(is_up[name])
         yield (name,), fields
 
 
 @metric(
     "slurm_gpu_type",
-    "GPUs by type, in lower case. `untyped` is hardware with no type. `any` is a request that names"
-    " no type, or one that is not in AccountingStorageTRES.",
+    "GPUs by their GRES type, in lower case. `untyped` is hardware with no type. `any` is a request"
+    " that names no type, or one that is not in AccountingStorageTRES.",
     tags=("type",),
     sections=("nodes", "jobs"),
-    fields=_GPU_TYPE,
+    fields=_GPU_SUMMARY_FIELDS,
 )
 def gpu_type(view: View) -> Iterator[Row]:
-    for kind, fields in _gpu_types(view, view.capacity, view.sums):
-        yield (kind,), fields
+    for type_name, fields in _gpu_summaries(view, view.capacity, view.merged_jobs).items():
+        yield (type_name,), fields
 
 
 @metric(
     "slurm_partition_gpu_type",
-    "GPUs by partition and type, with the types of `slurm_gpu_type`.",
+    "GPUs by partition and GRES type. The types are those of `slurm_gpu_type`.",
     tags=("partition", "type"),
     sections=("nodes", "jobs"),
-    fields=_GPU_TYPE,
+    fields=_GPU_SUMMARY_FIELDS,
 )
 def partition_gpu_type(view: View) -> Iterator[Row]:
     for name in view.partition_names:
-        jobs = view.sums_by_partition.get(name, [])
-        for kind, fields in _gpu_types(view, view.capacity_by_partition[name], jobs, name):
-            yield (name, kind), fields
+        capacity = view.capacity_by_partition[name]
+        jobs = view.merged_jobs_by_partition.get(name, [])
+        for type_name, fields in _gpu_summaries(view, capacity, jobs, name).items():
+            yield (name, type_name), fields
 
 
 @metric(
     "slurm_feature",
-    "The capacity of the nodes that have a feature, for each of the config's `features`.",
+    "The capacity of the nodes that have a feature in AvailableFeatures, for each of the config's"
+    " `features`.",
     tags=("feature",),
     sections=("nodes",),
     fields=CAPACITY_FIELDS,
 )
 def feature(view: View) -> Iterator[Row]:
     capacities = {name: Capacity() for name in view.config.features}
-    for node, bucket in view.placed if capacities else ():
+    if not capacities:
+        return
+    for node, bucket in view.nodes_with_buckets:
         if node.features is None:
+            # The recording has no features, so any sum would be a false 0.
             return
         for name in capacities.keys() & node.features:
-            capacities[name].add(node, bucket)
+            capacities[name].add([node], bucket)
     for name, capacity in capacities.items():
         yield (name,), capacity.fields()
 
@@ -96,7 +116,10 @@ def feature(view: View) -> Iterator[Row]:
 def _summary(
     view: View, capacity: Capacity, jobs: list[JobGroup], partition: str | None = None
 ) -> Fields:
-    fields = capacity.fields() if view.up("nodes") else {}
+    """Return the fields of a partition, or of the cluster, from the sections that are up."""
+    fields: Fields = {}
+    if view.up("nodes"):
+        fields.update(capacity.fields())
     if view.up("jobs"):
         fields.update(workload.job_fields(jobs, view.gpus_known, view.shared_gres))
         fields.update(workload.wait_fields(jobs, view.gpus_known, view.snapshot.time))
@@ -105,23 +128,51 @@ def _summary(
     return fields
 
 
-def _gpu_types(
+def _gpu_summaries(
     view: View, capacity: Capacity, jobs: list[JobGroup], partition: str | None = None
-) -> list[tuple[str, Fields]]:
-    hardware = capacity.gpu_types
-    rows = {kind: each.fields() for kind, each in hardware.items()} if view.up("nodes") else {}
+) -> dict[str, Fields]:
+    """Return the fields of each GPU type in a partition, or in the cluster, sorted by type."""
+    by_type: dict[str, Fields] = {}
+    if view.up("nodes"):
+        for type_name, gpus in capacity.gpu_types.items():
+            by_type[type_name] = gpus.fields()
     if view.up("jobs") and view.gpus_known:
-        pending = workload.gpus_by_type(workload.in_state(jobs, "pending"))
-        eligible = workload.gpus_by_type(workload.eligible(jobs))
-        tres = view.snapshot.settings.tres
-        tracked = [kind for kind in hardware if tres is None or f"gres/gpu:{kind}" in tres]
-        for kind in [k for k in pending if k != ANY_GPU and k not in hardware]:
-            if tres is not None and f"gres/gpu:{kind}" not in tres:
-                pending[ANY_GPU] += pending.pop(kind)
-                eligible[ANY_GPU] += eligible.pop(kind, 0)
-        for kind in {*tracked, *pending, *([ANY_GPU] if hardware else [])} - {UNTYPED}:
-            rows.setdefault(kind, {}).update(pending=pending[kind], pending_eligible=eligible[kind])
+        for type_name, fields in _pending_gpus(view, set(capacity.gpu_types), jobs).items():
+            by_type.setdefault(type_name, {}).update(fields)
         if view.preemptible and view.up("nodes"):
-            for kind in hardware:
-                rows[kind]["gpus_preemptible"] = view.preemptible.gpus(partition, kind)
-    return sorted(rows.items())
+            for type_name in capacity.gpu_types:
+                by_type[type_name]["gpus_preemptible"] = view.preemptible.gpus(partition, type_name)
+    return dict(sorted(by_type.items()))
+
+
+def _pending_gpus(view: View, installed: set[str], jobs: list[JobGroup]) -> dict[str, Fields]:
+    """Return the fields `pending` and `pending_eligible`, for each GPU type that has them.
+
+    `installed` are the types that the nodes have. One that Slurm tracks reads 0 while no job
+    requests it. For any other, no request proves nothing, so it is left out.
+    """
+    tres = view.snapshot.settings.tres
+
+    def is_tracked(type_name: str) -> bool:
+        return tres is None or f"gres/gpu:{type_name}" in tres
+
+    def requests_of(groups: list[JobGroup]) -> Counter[str]:
+        requests: Counter[str] = Counter()
+        for type_name, gpus in workload.gpus_by_type(groups).items():
+            # A user can make up a type, and must not get a series for it.
+            if type_name not in installed and not is_tracked(type_name):
+                type_name = ANY_GPU
+            requests[type_name] += gpus
+        return requests
+
+    pending = requests_of(workload.in_state(jobs, "pending"))
+    eligible = requests_of(workload.eligible(jobs))
+    type_names = {type_name for type_name in installed if is_tracked(type_name)}
+    type_names.update(pending)
+    if installed:
+        type_names.add(ANY_GPU)
+    type_names.discard(UNTYPED)
+    return {
+        type_name: {"pending": pending[type_name], "pending_eligible": eligible[type_name]}
+        for type_name in type_names
+    }

@@ -1,10 +1,10 @@
-"""Slurm's daemons."""
+"""Whether each slurmctld and slurmdbd answers."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..points import int_field, present
+from ..points import Fields, int_field
 from .declare import Row, metric
 from .view import View
 
@@ -16,11 +16,13 @@ from .view import View
     tags=("daemon", "role"),
     sections=("daemons",),
     fields=(
-        int_field("up", "1 if the daemon answers."),
-        int_field("active", "1 for the controller that is in charge, and 0 for the others."),
+        int_field("up", "1 if the slurmctld or slurmdbd answers a ping, and 0 if not."),
+        int_field("active", "1 for the slurmctld that is in control, and 0 for the others."),
     ),
 )
-def daemon(view: View) -> Iterator[Row]:
-    for each in view.snapshot.daemons or ():
-        active = None if each.active is None else int(each.active)
-        yield (each.name, each.role), present(up=int(bool(each.up)), active=active)
+def daemons(view: View) -> Iterator[Row]:
+    for daemon in view.snapshot.daemons or ():
+        fields: Fields = {"up": 1 if daemon.up else 0}
+        if daemon.active is not None:
+            fields["active"] = 1 if daemon.active else 0
+        yield (daemon.name, daemon.role), fields

@@ -1,4 +1,4 @@
-"""How a measurement is declared."""
+"""`@metric`, which declares a measurement beside the function that computes it."""
 
 from __future__ import annotations
 
@@ -13,17 +13,19 @@ from ..sections import check_declared
 from .view import View
 
 Row = tuple[tuple[str, ...], Fields]
-"""The values of the declared tags, and the fields."""
+"""One series: the values of the declared tags, in their order, and its fields."""
 Compute = Callable[[View], Iterable[Row]]
 
 
 class Metric(Struct, frozen=True):
+    """A measurement's declaration, and the function that computes its rows."""
+
     measurement: Measurement
     compute: Compute
     sections: tuple[str, ...]
-    """It is computed when any of these is up. With none, it always is."""
+    """The metric is computed when any of these sections is up. With none, it is always computed."""
     ended: Callable[[View], Fields] | None = None
-    """What a series reads for a while after `compute` stops giving it."""
+    """Returns the fields that a series reads for ten minutes after its last row."""
     fold: tuple[str, str] | None = None
     """The tag that `max_series_per_tag` bounds, and the field by which its values are ranked."""
 
@@ -40,24 +42,32 @@ def metric(
     native: bool = True,
     graphite_path: Callable[[Point, str], str] | None = None,
 ) -> Callable[[Compute], Metric]:
-    """Decorates the function that computes the measurement's rows."""
+    """Return a decorator that makes a Metric of the function that computes a measurement's rows.
+
+    docs/plugins.md explains the arguments. `native` and `graphite_path` are for the schemas that
+    imitate another tool; see Measurement.
+    """
     check_declared(sections)
-    by_name = {field.name: field for field in fields}
-    measurement = Measurement(name, help, tuple(tags), by_name, native, graphite_path)
-    return lambda compute: Metric(measurement, compute, tuple(sections), ended, fold)
+    fields_by_name = {field.name: field for field in fields}
+    measurement = Measurement(name, help, tuple(tags), fields_by_name, native, graphite_path)
+
+    def decorate(compute: Compute) -> Metric:
+        return Metric(measurement, compute, tuple(sections), ended, fold)
+
+    return decorate
 
 
 def declared_in(*modules: object) -> list[Metric]:
-    """Every metric in these modules, in the order written."""
-    found = (value for module in modules for value in vars(module).values())
-    return [value for value in found if isinstance(value, Metric)]
+    """Return every metric that these modules declare, in the order written."""
+    metrics = []
+    for module in modules:
+        metrics += [value for value in vars(module).values() if isinstance(value, Metric)]
+    return metrics
 
 
-# The names of release 1.0.
-count, whole, real, text = (
-    points.count_field,
-    points.int_field,
-    points.float_field,
-    points.text_field,
-)
+# Plugins written for release 1.0 import these names from here.
+count = points.count_field
+whole = points.int_field
+real = points.float_field
+text = points.text_field
 present = points.present

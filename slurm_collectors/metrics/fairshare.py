@@ -3,36 +3,52 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from operator import attrgetter
 
 from ..model.controller import Share
-from ..points import Fields, float_field, int_field
+from ..points import Fields, float_field, int_field, present
 from .declare import Row, metric
 from .grouping import association_tags
 from .view import View
 
 _FIELDS = (
-    int_field("raw_shares", "The association's shares. For `parent`, the nearest ancestor's."),
-    float_field("norm_shares", "The association's shares, normalized.", "ratio"),
-    float_field("raw_usage", "Decayed usage, in billing units times seconds.", "seconds"),
-    float_field(
-        "norm_usage", "The association's usage, as a ratio of the whole cluster's.", "ratio"
+    int_field(
+        "raw_shares",
+        "sshare's RawShares: the association's shares. For `parent`, its nearest ancestor's.",
     ),
-    float_field("effective_usage", "Usage as the fair-share algorithm weighs it.", "ratio"),
     float_field(
-        "fairshare",
-        "The fair-share factor. Accounts have none, but from a classic sshare before 25.11.",
+        "norm_shares", "sshare's NormShares: the association's shares, normalized.", "ratio"
+    ),
+    float_field(
+        "raw_usage",
+        "sshare's RawUsage: the association's decayed usage, in billing units times seconds.",
+        "seconds",
+    ),
+    float_field(
+        "norm_usage",
+        "sshare's NormUsage: the association's usage, as a ratio of the whole cluster's.",
         "ratio",
     ),
-    float_field("level_fs", "Fair Tree's shares over usage among siblings. Absent when infinite."),
+    float_field(
+        "effective_usage",
+        "sshare's EffectvUsage: the association's usage as the fair-share algorithm weighs it.",
+        "ratio",
+    ),
+    float_field(
+        "fairshare",
+        "sshare's FairShare: the fair-share factor. An account has one only with the classic"
+        " algorithm, from an sshare before 25.11.",
+        "ratio",
+    ),
+    float_field(
+        "level_fs",
+        "sshare's LevelFS under Fair Tree: shares over usage, among siblings. Absent if infinite.",
+    ),
 )
-_NAMES = [field.name for field in _FIELDS]
-_VALUES = attrgetter(*_NAMES)
 
 
 @metric(
     "slurm_fairshare",
-    "Each user association. Most have no `partition`.",
+    "The fair-share of each user association. Most have no `partition`.",
     tags=("account", "user", "partition"),
     sections=("fairshare",),
     fields=_FIELDS,
@@ -40,26 +56,35 @@ _VALUES = attrgetter(*_NAMES)
 )
 def fairshare(view: View) -> Iterator[Row]:
     shares = [share for share in view.snapshot.shares or () if share.user]
-    owners = association_tags(shares)
+    tags_of = association_tags(shares)
+    fair_tree = view.snapshot.settings.fair_tree
     for share in shares:
-        yield owners[share.account, share.user, share.partition], _fields(view, share)
+        yield tags_of[share.account, share.user, share.partition], _fields(share, fair_tree)
 
 
 @metric(
     "slurm_account_fairshare",
-    "Each account, at every depth. `root` has no `parent`.",
+    "The fair-share of each account, at every depth. `root` has no `parent`.",
     tags=("account", "parent"),
     sections=("fairshare",),
     fields=_FIELDS,
     fold=("account", "raw_usage"),
 )
 def account_fairshare(view: View) -> Iterator[Row]:
+    fair_tree = view.snapshot.settings.fair_tree
     for share in view.snapshot.shares or ():
         if not share.user:
-            yield (share.account, share.parent), _fields(view, share)
+            yield (share.account, share.parent), _fields(share, fair_tree)
 
 
-def _fields(view: View, share: Share) -> Fields:
-    # The classic algorithm has no LevelFS, which sshare then prints as 0.
-    names = _NAMES if view.snapshot.settings.fair_tree else _NAMES[:-1]
-    return {name: value for name, value in zip(names, _VALUES(share)) if value is not None}
+def _fields(share: Share, fair_tree: bool) -> Fields:
+    return present(
+        raw_shares=share.raw_shares,
+        norm_shares=share.norm_shares,
+        raw_usage=share.raw_usage,
+        norm_usage=share.norm_usage,
+        effective_usage=share.effective_usage,
+        fairshare=share.fairshare,
+        # The classic algorithm has no LevelFS, which sshare then prints as 0.
+        level_fs=share.level_fs if fair_tree else None,
+    )

@@ -1,4 +1,4 @@
-"""Records by a key."""
+"""Grouping records by a key, and the tags that tell associations apart."""
 
 from __future__ import annotations
 
@@ -16,7 +16,10 @@ T = TypeVar("T")
 
 
 def grouped(records: Iterable[T], key_of: Callable[[T], K]) -> dict[K, list[T]]:
-    """In order of first appearance. A key that no record has gives an empty list."""
+    """Return the records by their key, with the keys in order of first appearance.
+
+    Looking up a key that no record has gives an empty list.
+    """
     groups: dict[K, list[T]] = defaultdict(list)
     for record in records:
         groups[key_of(record)].append(record)

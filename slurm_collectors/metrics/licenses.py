@@ -11,19 +11,22 @@ from .view import View
 
 @metric(
     "slurm_license",
-    "Licenses, by name.",
+    "Each license that `scontrol show licenses` lists, by name.",
     tags=("license",),
     sections=("licenses",),
     fields=(
-        int_field("configured", "Licenses in all."),
-        int_field("used", "Licenses held by jobs."),
-        int_field("free", "Licenses not in use."),
-        int_field("reserved", "Licenses in reservations."),
+        int_field("configured", "Licenses configured in all."),
+        int_field("used", "Licenses allocated to jobs."),
+        int_field("free", "Licenses that are not in use."),
+        int_field("reserved", "Licenses set aside by reservations."),
     ),
 )
 def license_use(view: View) -> Iterator[Row]:
-    for each in view.snapshot.licenses or ():
+    for license in view.snapshot.licenses or ():
         fields = present(
-            configured=each.configured, used=each.used, free=each.free, reserved=each.reserved
+            configured=license.configured,
+            used=license.used,
+            free=license.free,
+            reserved=license.reserved,
         )
-        yield (each.name,), fields
+        yield (license.name,), fields

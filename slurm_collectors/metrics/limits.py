@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..points import float_field, present
+from ..points import Fields, float_field
 from .declare import Row, metric
 from .grouping import association_tags
 from .view import View
@@ -19,17 +19,26 @@ from .view import View
     tags=("account", "user", "partition", "qos", "kind", "resource"),
     sections=("limits",),
     fields=(
-        float_field("limit", "The value of the group limit."),
-        float_field("used", "What counts against the group limit now."),
-        float_field("used_ratio", "`used` as a ratio of `limit`, unless that is 0. It can pass 1."),
+        float_field(
+            "limit", "A group limit of an association or a QOS, such as GrpTRES or GrpJobs."
+        ),
+        float_field(
+            "used", "The use that counts against a group limit, such as GrpTRES or GrpJobs."
+        ),
+        float_field(
+            "used_ratio",
+            "The use of a group limit, as a ratio of it. It can pass 1. Absent for a limit of 0.",
+        ),
     ),
     fold=("user", "used"),
 )
 def limit(view: View) -> Iterator[Row]:
     limits = view.snapshot.limits or []
-    owners = association_tags(limits)
-    for each in limits:
-        owner = owners[each.account, each.user, each.partition]
-        tags = (*owner, each.qos, each.kind, each.resource)
-        ratio = each.used / each.limit if each.limit else None
-        yield tags, present(limit=each.limit, used=each.used, used_ratio=ratio)
+    tags_of = association_tags(limits)
+    for group_limit in limits:
+        association = tags_of[group_limit.account, group_limit.user, group_limit.partition]
+        tags = (*association, group_limit.qos, group_limit.kind, group_limit.resource)
+        fields: Fields = {"limit": group_limit.limit, "used": group_limit.used}
+        if group_limit.limit:
+            fields["used_ratio"] = group_limit.used / group_limit.limit
+        yield tags, fields

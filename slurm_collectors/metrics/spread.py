@@ -1,46 +1,60 @@
-"""Jobs by partition or by QOS, where one job may name many.
+"""Jobs by partition, QOS or reservation, where one pending job may name many.
 
-A user can queue 100,000 jobs that each name 100 partitions. So such jobs are summed first, and each
-name gets a few groups with the same sums in their place.
+A user can queue 100,000 jobs that each name 100 partitions. To list every job under every name
+would take too long. So such jobs are summed first, and each name gets a few stand-in groups that
+have the same sums and the same oldest wait.
 """
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator
-from itertools import chain, filterfalse
-from operator import attrgetter, itemgetter
+from itertools import chain
+from operator import attrgetter
 from typing import Callable
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ..model.jobs import OTHER_NAME, JobGroup, Resources
 from .grouping import grouped
 
 Names = tuple[str, ...]
-_Demand = tuple[int, Names, int]
-"""Eligible since, the names, and the packed amounts."""
+_DemandKey = tuple[str, Names]
+"""What pending jobs must have in common to be summed: their reason, and their GPU types."""
+
+# Stands for the eligible time of jobs that have none. It is later than any real time.
 _NEVER = 1 << 63
-# Jobs, CPUs, memory, shards, MPS and each type's GPUs lie side by side in one integer, so that one
-# addition sums them all.
-_BITS = 128
-_OWNERLESS = attrgetter("state", "word", "partitions", "qos", "reservation", "reason", "each")
+# The width of one amount in a packed integer. No sum over a queue comes near it.
+_AMOUNT_BITS = 128
+_ALL_BUT_OWNER = attrgetter("state", "word", "partitions", "qos", "reservation", "reason", "each")
+
+
+class _Demand(Struct, gc=False):
+    """The sum of some pending jobs that all give the same list of names."""
+
+    names: Names
+    eligible_since: int = _NEVER
+    packed_amounts: int = 0
+    """The number of jobs and all that they ask for, as `_pack` lays them out."""
 
 
 def without_owners(jobs: list[JobGroup]) -> list[JobGroup]:
-    """Joins the groups that differ only in user and account, for sums and waits."""
-    joined: dict[object, JobGroup] = {}
-    for key, group in zip(map(_OWNERLESS, jobs), jobs):
-        into = joined.get(key)
-        if into is None:
-            joined[key] = replace(group, user="", account="", waits=[*group.waits], places=None)
+    """Return the jobs with the groups that differ only in user and account merged into one."""
+    merged_groups: dict[object, JobGroup] = {}
+    for group in jobs:
+        key = _ALL_BUT_OWNER(group)
+        merged = merged_groups.get(key)
+        if merged is None:
+            waits = group.waits.copy()
+            merged_groups[key] = replace(group, user="", account="", waits=waits, places=None)
             continue
-        into.count += group.count
-        into.waits += group.waits
-        into.queued_seconds += group.queued_seconds
+        merged.count += group.count
+        merged.waits += group.waits
+        merged.queued_seconds += group.queued_seconds
         if group.eligible_since:
-            into.eligible_since = min(group.eligible_since, into.eligible_since or _NEVER)
-    return list(joined.values())
+            merged.eligible_since = min(group.eligible_since, merged.eligible_since or _NEVER)
+    return list(merged_groups.values())
 
 
 def spread(
@@ -50,77 +64,137 @@ def spread(
     known: Container[str] = (),
     ranked_by: list[JobGroup] | None = None,
 ) -> tuple[dict[str, list[JobGroup]], int]:
-    """Each name's jobs, fit only for sums and waits, and the number of names that were folded.
+    """Return the jobs of each name, and the number of names that were folded into OTHER_NAME.
 
-    Besides the `known` names, the `limit` largest stay, and the rest become OTHER_NAME. Where
-    `jobs` have no owners, `ranked_by` are those that do.
+    The groups are fit only for sums and waits. The `known` names are never folded, nor are the
+    `limit` largest of the rest. If `jobs` are merged, pass the original groups as `ranked_by`.
     """
-    by_names = grouped(jobs, names_of)
-    every = set().union(*by_names)
-    unknown = [name for name in every - {"", OTHER_NAME} if name not in known]
+    by_name_list = grouped(jobs, names_of)
+    all_names = set().union(*by_name_list)
+    unknown = [name for name in all_names - {"", OTHER_NAME} if name not in known]
     folded = []
     if len(unknown) > limit:
-        folded = _largest_first(unknown, grouped(ranked_by or jobs, names_of))[limit:]
-    kept = every.difference(folded, [OTHER_NAME])
-    result: dict[str, list[JobGroup]] = defaultdict(list)
-    demands: dict[tuple[str, Names], list[_Demand]] = defaultdict(list)
-    for names, groups in by_names.items():
+        folded = _largest_first(unknown, ranked_by or jobs, names_of)[limit:]
+    kept = all_names.difference(folded, [OTHER_NAME])
+
+    by_name: dict[str, list[JobGroup]] = defaultdict(list)
+    demands: dict[_DemandKey, list[_Demand]] = defaultdict(list)
+    for names, groups in by_name_list.items():
         if folded and not kept.issuperset(names):
-            names = (*filter(kept.__contains__, names), OTHER_NAME)
-        alike: dict[tuple[str, Names], tuple[int, int]] = {}
+            kept_names = [name for name in names if name in kept]
+            names = (*kept_names, OTHER_NAME)
+        if len(names) == 1:
+            by_name[names[0]] += groups
+            continue
         for group in groups:
-            if len(names) > 1 and group.state == "pending":
-                key = group.reason, tuple([kind for kind, _ in group.each.gpu_types])
-                since, packed = alike.get(key, (_NEVER, 0))
-                alike[key] = min(since, group.eligible_since or _NEVER), packed + _packed(group)
-            else:
+            if group.state != "pending":
                 for name in names:
-                    result[name].append(group)
-        for key, (since, packed) in alike.items():
-            demands[key].append((since, names, packed))
-    for (reason, kinds), each in demands.items():
-        for name, since, packed in _by_name(each):
-            result[name] += _groups_of(since, packed, reason, kinds)
-    return dict(sorted(result.items())), len(folded)
+                    by_name[name].append(group)
+        for key, demand in _sum_pending(groups, names).items():
+            demands[key].append(demand)
+
+    for key, alike in demands.items():
+        for name, stand_ins in _stand_ins_by_name(key, alike):
+            by_name[name] += stand_ins
+    return dict(sorted(by_name.items())), len(folded)
 
 
-def _largest_first(names: list[str], by_names: dict[Names, list[JobGroup]]) -> list[str]:
-    """By running CPUs, then by how many groups name it, then by name."""
-    cpus: Counter[str] = Counter()
-    for each, groups in by_names.items():
-        running = sum(group.count * group.each.cpus for group in groups if group.state == "running")
-        if running:
-            cpus.update(dict.fromkeys(each, running))
-    mentions = Counter(chain.from_iterable(each * len(groups) for each, groups in by_names.items()))
-    ranked = sorted(sorted(names), key=mentions.__getitem__, reverse=True)
-    busy = sorted(filter(cpus.__contains__, ranked), key=cpus.__getitem__, reverse=True)
-    return [*busy, *filterfalse(cpus.__contains__, ranked)]
+def _largest_first(
+    names: list[str], jobs: list[JobGroup], names_of: Callable[[JobGroup], Names]
+) -> list[str]:
+    """Return the names in order of running CPUs, then of how many groups give them, then A to Z."""
+    mentions = Counter(chain.from_iterable(map(names_of, jobs)))
+    running_cpus: dict[str, int] = defaultdict(int)
+    for group in jobs:
+        if group.state == "running":
+            for name in names_of(group):
+                running_cpus[name] += group.count * group.each.cpus
+    # Each sort keeps the order of its ties, so the last one matters most.
+    ranked = sorted(names)
+    ranked.sort(key=lambda name: mentions[name], reverse=True)
+    ranked.sort(key=lambda name: running_cpus.get(name, 0), reverse=True)
+    return ranked
 
 
-def _by_name(demands: list[_Demand]) -> Iterator[tuple[str, int, int]]:
-    sums: dict[str, int] = defaultdict(int)
-    # The oldest come first, so a name's time is that of the demand that brings it into `sums`.
-    oldest: list[int] = []
-    for since, names, packed in sorted(demands, key=itemgetter(0)):
-        for name in names:
-            sums[name] += packed
-        oldest += [since] * (len(sums) - len(oldest))
-    return zip(sums, oldest, sums.values())
+def _sum_pending(groups: list[JobGroup], names: Names) -> dict[_DemandKey, _Demand]:
+    """Return the sums of the pending ones among groups that all give these names."""
+    demands: dict[_DemandKey, _Demand] = {}
+    for group in groups:
+        if group.state != "pending":
+            continue
+        gpu_types = tuple([gpu_type for gpu_type, _gpus in group.each.gpu_types])
+        key = (group.reason, gpu_types)
+        demand = demands.get(key)
+        if demand is None:
+            demand = _Demand(names)
+            demands[key] = demand
+        demand.packed_amounts += _pack(group)
+        if group.eligible_since and group.eligible_since < demand.eligible_since:
+            demand.eligible_since = group.eligible_since
+    return demands
 
 
-def _packed(group: JobGroup) -> int:
-    each, packed = group.each, 0
-    amounts = (1, each.cpus, each.memory, each.shards, each.mps, *[n for _, n in each.gpu_types])
+def _stand_ins_by_name(
+    key: _DemandKey, demands: list[_Demand]
+) -> Iterator[tuple[str, list[JobGroup]]]:
+    """Yield each name that these demands give, with two pending groups that stand for its jobs.
+
+    The first group is one job that asks for the whole sum. The second is the rest of the jobs,
+    which ask for nothing.
+    """
+    packed_by_name: dict[str, int] = defaultdict(int)
+    # The oldest demand comes first, so a name's oldest time is that of the first demand to give it.
+    # This list has one time for each name in `packed_by_name`, in the same order.
+    oldest_times: list[int] = []
+    for demand in sorted(demands, key=attrgetter("eligible_since")):
+        packed = demand.packed_amounts
+        for name in demand.names:
+            packed_by_name[name] += packed
+        new_names = len(packed_by_name) - len(oldest_times)
+        oldest_times += [demand.eligible_since] * new_names
+
+    reason, gpu_types = key
+    for name, oldest in zip(packed_by_name, oldest_times):
+        jobs, resources = _unpack(packed_by_name[name], gpu_types)
+        first = JobGroup(
+            state="pending",
+            partitions=(),
+            user="",
+            account="",
+            qos="",
+            reservation="",
+            each=resources,
+            reason=reason,
+            count=1,
+            eligible_since=None if oldest == _NEVER else oldest,
+        )
+        rest = replace(first, each=Resources(), count=jobs - 1)
+        yield name, [first, rest]
+
+
+def _pack(group: JobGroup) -> int:
+    """Return a group's number of jobs and all that they ask for, side by side in one integer.
+
+    From the lowest bits up: jobs, CPUs, memory, shards, MPS units, and the GPUs of each type.
+    Adding two such integers adds all their amounts at once, which matters in a loop that may run
+    ten million times.
+    """
+    job = group.each
+    amounts = [1, job.cpus, job.memory, job.shards, job.mps]
+    for _gpu_type, gpus in job.gpu_types:
+        amounts.append(gpus)
+    packed = 0
     for amount in reversed(amounts):
-        packed = packed << _BITS | amount
+        packed = (packed << _AMOUNT_BITS) | amount
     return packed * group.count
 
 
-def _groups_of(since: int, packed: int, reason: str, kinds: Names) -> list[JobGroup]:
-    """One job that asks for it all, and the rest of the jobs with nothing."""
-    amounts = ((packed >> n * _BITS) % (1 << _BITS) for n in range(5 + len(kinds)))
+def _unpack(packed: int, gpu_types: Names) -> tuple[int, Resources]:
+    """Return the number of jobs and the resources in a sum of integers from `_pack`."""
+    amounts = []
+    for _name in ("jobs", "cpus", "memory", "shards", "mps", *gpu_types):
+        packed, amount = divmod(packed, 1 << _AMOUNT_BITS)
+        amounts.append(amount)
     jobs, cpus, memory, shards, mps, *gpus = amounts
-    everything = Resources(cpus, memory, sum(gpus), tuple(zip(kinds, gpus)), shards, mps)
-    first = JobGroup("pending", (), "", "", "", "", everything, reason, 1)
-    first.eligible_since = None if since == _NEVER else since
-    return [first, replace(first, each=Resources(), count=jobs - 1)]
+    gpus_by_type = tuple(zip(gpu_types, gpus))
+    return jobs, Resources(cpus, memory, sum(gpus), gpus_by_type, shards, mps)

@@ -1,4 +1,4 @@
-"""A Snapshot together with the groupings that several measurements share, each made once."""
+"""The View that every metric is computed from."""
 
 from __future__ import annotations
 
@@ -8,23 +8,40 @@ from functools import cache, cached_property
 from operator import attrgetter
 from typing import Callable, Literal
 
+from msgspec import Struct
+
 from ..config import Config
 from ..model.jobs import JobGroup
 from ..model.nodes import Node
 from ..model.snapshot import Snapshot
 from ..model.users import canonical_user
-from .buckets import place, state_of
+from .buckets import assign_buckets, state_of
 from .capacity import Capacity
 from .grouping import grouped
 from .preemption import Preemptible, preemptible
 from .spread import Names, spread, without_owners
 
+# The GRES that share a GPU among jobs: our name in fields and attributes, and Slurm's.
 _SHARED_GRES = {"shards": "shard", "mps": "mps"}
 
 
+class _NodeSet(Struct):
+    """Nodes that are in the same partitions and the same bucket, with their capacity."""
+
+    partitions: Names
+    nodes: list[Node]
+    capacity: Capacity
+
+
 class View:
+    """A Snapshot, with the groupings of its nodes and jobs that several measurements share.
+
+    Each grouping is worked out when it is first used, and only once.
+    """
+
     def __init__(self, snapshot: Snapshot, config: Config) -> None:
-        self.snapshot, self.config = snapshot, config
+        self.snapshot = snapshot
+        self.config = config
         self.up = snapshot.up
         self.nodes = snapshot.nodes or []
         self.jobs = snapshot.jobs or []
@@ -33,85 +50,66 @@ class View:
         self._jobs_by: dict[str, dict[str, list[JobGroup]]] = {}
 
     @cached_property
-    def placed(self) -> list[tuple[Node, str]]:
-        return place(self.nodes, self.snapshot.partitions or (), self.snapshot, self.config)
+    def partition_names(self) -> list[str]:
+        """The partitions that Slurm lists or that a job names, sorted."""
+        return sorted(self._listed_partitions.union(self.merged_jobs_by_partition))
 
     @cached_property
-    def partition_names(self) -> list[str]:
-        declared = (partition.name for partition in self.snapshot.partitions or ())
-        return sorted({*declared, *self.sums_by_partition})
+    def _listed_partitions(self) -> set[str]:
+        return {partition.name for partition in self.snapshot.partitions or ()}
+
+    # Nodes
+
+    @cached_property
+    def nodes_with_buckets(self) -> list[tuple[Node, str]]:
+        """Each node that is not FUTURE, with the bucket of what jobs do not hold on it."""
+        partitions = self.snapshot.partitions or ()
+        return assign_buckets(self.nodes, partitions, self.snapshot.settings, self.config)
 
     @cached_property
     def node_states(self) -> Counter[tuple[Names, str]]:
-        """How many nodes there are with the same partitions and state."""
-        return Counter(zip(map(attrgetter("partitions"), self.nodes), map(state_of, self.nodes)))
+        """The number of nodes, by their partitions and their state."""
+        return Counter([(node.partitions, state_of(node)) for node in self.nodes])
 
     @cached_property
-    def _by_partitions(self) -> list[tuple[Names, list[Node], Capacity]]:
-        """Nodes that are in the same partitions are summed once for all of them."""
+    def _node_sets(self) -> list[_NodeSet]:
+        """The nodes in sets, so that each is summed once, however many partitions it is in."""
         alike = defaultdict(list)
-        for node, bucket in self.placed:
+        for node, bucket in self.nodes_with_buckets:
             alike[node.partitions, bucket].append(node)
-        return [(names, nodes, Capacity(nodes, bucket)) for (names, bucket), nodes in alike.items()]
+        return [
+            _NodeSet(partitions, nodes, Capacity(nodes, bucket))
+            for (partitions, bucket), nodes in alike.items()
+        ]
 
     @cached_property
     def capacity(self) -> Capacity:
+        """The capacity of the whole cluster."""
         capacity = Capacity()
-        for _, _, part in self._by_partitions:
-            capacity.join(part)
+        for node_set in self._node_sets:
+            capacity.merge(node_set.capacity)
         return capacity
 
     @cached_property
     def capacity_by_partition(self) -> dict[str, Capacity]:
+        """The capacity of each partition. In one that is not UP, what is left is unavailable."""
+        partitions = self.snapshot.partitions or ()
+        not_up = {partition.name for partition in partitions if not partition.up}
         capacities: dict[str, Capacity] = defaultdict(Capacity)
-        closed = {each.name for each in self.snapshot.partitions or () if not each.up}
-        for names, nodes, part in self._by_partitions:
-            for name in names:
-                capacities[name].join(Capacity(nodes, "unavailable") if name in closed else part)
+        for node_set in self._node_sets:
+            for name in node_set.partitions:
+                if name in not_up:
+                    capacities[name].add(node_set.nodes, "unavailable")
+                else:
+                    capacities[name].merge(node_set.capacity)
         return capacities
 
     @cached_property
     def preemptible(self) -> Preemptible | None:
+        """What preempting jobs would free, or None if there is no preemption or that is unknown."""
         return preemptible(self.snapshot)
 
-    @cached_property
-    def jobs_by_partition(self) -> dict[str, list[JobGroup]]:
-        groups = defaultdict(list)
-        for group in self.jobs:
-            for name in group.partitions:
-                groups[name].append(group)
-        return dict(groups)
-
-    @cached_property
-    def sums(self) -> list[JobGroup]:
-        """Groups with the sums and waits of `jobs`, but far fewer, and no owners."""
-        return without_owners(self.jobs)
-
-    @cached_property
-    def sums_by_partition(self) -> dict[str, list[JobGroup]]:
-        """The same for each partition that a job names."""
-        declared = {partition.name for partition in self.snapshot.partitions or ()}
-        return self._spread(attrgetter("partitions"), declared)
-
-    @cached_property
-    def sums_by_qos(self) -> dict[str, list[JobGroup]]:
-        """The same for each QOS that a job names."""
-        return self._spread(_split("qos"))
-
-    @cached_property
-    def sums_by_reservation(self) -> dict[str, list[JobGroup]]:
-        """The same for each reservation that a job names."""
-        declared = {reservation.name for reservation in self.snapshot.reservations or ()}
-        # Only those that exist get a series, so folding the others leaves none out.
-        return spread(self.sums, _split("reservation"), 0, declared)[0]
-
-    def _spread(
-        self, names_of: Callable[[JobGroup], Names], known: Container[str] = ()
-    ) -> dict[str, list[JobGroup]]:
-        limit = self.config.max_series_per_tag
-        groups, folded = spread(self.sums, names_of, limit, known, ranked_by=self.jobs)
-        self.folded["jobs"] += folded
-        return groups
+    # Jobs, with their users and accounts
 
     def jobs_by(
         self, attribute: Literal["user", "account", "qos", "reservation", "state", "reason"]
@@ -129,62 +127,128 @@ class View:
         return self._jobs_by[attribute]
 
     def _jobs_by_canonical_user(self) -> dict[str, list[JobGroup]]:
-        groups: dict[str, list[JobGroup]] = defaultdict(list)
+        by_user: dict[str, list[JobGroup]] = defaultdict(list)
         for login, jobs in self.jobs_by_login.items():
-            groups[canonical_user(login)] += jobs
-        return groups
+            by_user[canonical_user(login)] += jobs
+        return by_user
+
+    @cached_property
+    def jobs_by_partition(self) -> dict[str, list[JobGroup]]:
+        """The jobs by partition. A job that is pending in several is under each of them."""
+        by_partition = defaultdict(list)
+        for group in self.jobs:
+            for name in group.partitions:
+                by_partition[name].append(group)
+        return dict(by_partition)
 
     @cached_property
     def jobs_by_login(self) -> dict[str, list[JobGroup]]:
         """The jobs by their user as passwd spells the name, which is how a directory knows it."""
-        return dict(sorted(grouped(self.jobs, attrgetter("user")).items()))
+        by_login = grouped(self.jobs, attrgetter("user"))
+        return dict(sorted(by_login.items()))
 
     @cached_property
     def jobs_by_group(self) -> dict[str, list[JobGroup]]:
-        return {
-            name: [group for login in members for group in self.jobs_by_login[login]]
-            for name, members in (self.snapshot.groups or {}).items()
-        }
+        """The jobs of the members of each Unix group in the config's `groups`."""
+        by_group: dict[str, list[JobGroup]] = {}
+        for name, members in (self.snapshot.groups or {}).items():
+            by_group[name] = []
+            for login in members:
+                by_group[name] += self.jobs_by_login[login]
+        return by_group
 
     @cached_property
     def jobs_by_ldap(self) -> dict[str, list[JobGroup]]:
-        groups: dict[str, list[JobGroup]] = defaultdict(list)
+        """The jobs by their user's value of the config's `ldap.attribute`."""
+        by_value: dict[str, list[JobGroup]] = defaultdict(list)
         for login, value in (self.snapshot.ldap or {}).items():
-            groups[value] += self.jobs_by_login[login]
-        return dict(sorted(groups.items()))
+            by_value[value] += self.jobs_by_login[login]
+        return dict(sorted(by_value.items()))
+
+    # Jobs, merged into far fewer groups. These are fit only for sums and waits: see spread.py.
+
+    @cached_property
+    def merged_jobs(self) -> list[JobGroup]:
+        """All jobs, in groups that have no user and no account."""
+        return without_owners(self.jobs)
+
+    @cached_property
+    def merged_jobs_by_partition(self) -> dict[str, list[JobGroup]]:
+        """The merged jobs of each partition that a job names."""
+        return self._spread(attrgetter("partitions"), known=self._listed_partitions)
+
+    @cached_property
+    def merged_jobs_by_qos(self) -> dict[str, list[JobGroup]]:
+        """The merged jobs of each QOS that a job names."""
+        split = cache(_split_at_commas)
+        return self._spread(lambda group: split(group.qos))
+
+    @cached_property
+    def merged_jobs_by_reservation(self) -> dict[str, list[JobGroup]]:
+        """The merged jobs of each reservation that exists and that a job names."""
+        existing = {reservation.name for reservation in self.snapshot.reservations or ()}
+        split = cache(_split_at_commas)
+        # Only a reservation that exists gets a series, so folding all other names loses none.
+        by_reservation, _folded = spread(
+            self.merged_jobs, lambda group: split(group.reservation), limit=0, known=existing
+        )
+        return by_reservation
+
+    def _spread(
+        self, names_of: Callable[[JobGroup], Names], known: Container[str] = ()
+    ) -> dict[str, list[JobGroup]]:
+        """Return the merged jobs by name, and count the names that `max_series_per_tag` folds."""
+        limit = self.config.max_series_per_tag
+        by_name, folded = spread(self.merged_jobs, names_of, limit, known, ranked_by=self.jobs)
+        self.folded["jobs"] += folded
+        return by_name
+
+    # What Slurm shows of a job's GRES
 
     @cached_property
     def gpus_known(self) -> bool:
         """Whether jobs show their GPUs, which Slurm does only for the TRES that it tracks."""
-        settings = self.snapshot.settings
-        kinds = {gpus.type for node in self.nodes for gpus in node.gpus}
-        if settings.tres is None:
-            has_none = bool(self.snapshot.nodes) and not kinds
-            return has_none or any(group.each.gpus for group in self.jobs)
-        if "gres/gpu" in settings.tres or "gpu" not in (settings.gres_types or ()):
+        tracked = self.snapshot.settings.tres
+        gres_types = self.snapshot.settings.gres_types or ()
+        gpu_types = {gpus.type for node in self.nodes for gpus in node.gpus}
+        if tracked is None:
+            # AccountingStorageTRES is not known, so go by what the nodes and the jobs show.
+            if self.nodes and not gpu_types:
+                return True
+            return any(group.each.gpus for group in self.jobs)
+        if "gres/gpu" in tracked or "gpu" not in gres_types:
             return True
         # A cluster that has scaled to zero does not show which types its nodes have.
-        if not self.snapshot.nodes:
+        if not self.nodes:
             return False
-        return all(f"gres/gpu:{kind}" in settings.tres for kind in kinds)
+        return all(f"gres/gpu:{gpu_type}" in tracked for gpu_type in gpu_types)
 
     @cached_property
     def shared_gres(self) -> tuple[str, ...]:
-        """Which of `shards` and `mps` the cluster has, and jobs show."""
-        return tuple(name for name, gres in _SHARED_GRES.items() if self._shows(name, gres))
+        """Those of `shards` and `mps` that the cluster has and that its jobs show."""
+        return tuple(name for name in _SHARED_GRES if self._jobs_show_shared_gres(name))
 
-    def _shows(self, name: str, gres: str) -> bool:
-        settings, configured = self.snapshot.settings, attrgetter(f"{name}_configured")
-        if settings.tres is None:
+    def _jobs_show_shared_gres(self, name: str) -> bool:
+        gres = _SHARED_GRES[name]
+        tracked = self.snapshot.settings.tres
+        if tracked is None:
             return any(getattr(group.each, name) for group in self.jobs)
         if self.snapshot.nodes is None:
-            return f"gres/{gres}" in settings.tres and gres in (settings.gres_types or ())
-        kinds = {gpus.type for node in self.nodes for gpus in node.gpus if configured(gpus)}
-        if f"gres/{gres}" in settings.tres:
-            return bool(kinds)
-        return bool(kinds) and all(f"gres/{gres}:{kind}" in settings.tres for kind in kinds)
+            gres_types = self.snapshot.settings.gres_types or ()
+            return f"gres/{gres}" in tracked and gres in gres_types
+
+        units_configured = attrgetter(f"{name}_configured")
+        gpu_types = set()
+        for node in self.nodes:
+            for gpus in node.gpus:
+                if units_configured(gpus):
+                    gpu_types.add(gpus.type)
+        if not gpu_types:
+            return False
+        if f"gres/{gres}" in tracked:
+            return True
+        return all(f"gres/{gres}:{gpu_type}" in tracked for gpu_type in gpu_types)
 
 
-def _split(attribute: str) -> Callable[[JobGroup], Names]:
-    text_of, names_in = attrgetter(attribute), cache(lambda text: tuple(text.split(",")))
-    return lambda group: names_in(text_of(group))
+def _split_at_commas(names: str) -> Names:
+    return tuple(names.split(","))

@@ -51,16 +51,16 @@ _RESOURCES: dict[str, tuple[str, str, Callable[[Node], int], Callable[[Node], in
 
 def _partition_nodes(view: View) -> dict[str, list[Node]]:
     nodes = defaultdict(list)
-    for node, _ in view.placed:
+    for node, _ in view.nodes_with_buckets:
         for name in node.partitions:
             nodes[name].append(node)
     # The cluster's row replaces that of a partition with the same name.
-    every = [node for node, _ in view.placed]
+    every = [node for node, _ in view.nodes_with_buckets]
     return {**{name: nodes[name] for name in view.partition_names}, WHOLE_CLUSTER: every}
 
 
 def _partition_jobs(view: View) -> dict[str, Jobs]:
-    jobs = {name: view.sums_by_partition.get(name, []) for name in view.partition_names}
+    jobs = {name: view.merged_jobs_by_partition.get(name, []) for name in view.partition_names}
     return {**jobs, WHOLE_CLUSTER: view.jobs}
 
 

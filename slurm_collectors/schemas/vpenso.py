@@ -101,7 +101,7 @@ def _nodes(state: str) -> Metric:
 
 def _gpus(name: str, help: str, of: Callable[[int, int], float | None]) -> Metric:
     def value(view: View) -> float | None:
-        splits = [each.split for each in view.capacity.gpu_types.values()]
+        splits = [each.by_bucket for each in view.capacity.gpu_types.values()]
         return of(sum(s["allocated"] for s in splits), sum(s["configured"] for s in splits))
 
     return _one(f"gpus_{name}", help, "nodes", value)
@@ -142,7 +142,7 @@ def _by_owner(tag: _Owner, noun: str, state: str) -> Metric:
 
 
 def _pending_by_partition(view: View) -> _Values:
-    for name, groups in view.sums_by_partition.items():
+    for name, groups in view.merged_jobs_by_partition.items():
         if jobs := sum(group.count for group in groups if group.state == "pending"):
             yield (name,), jobs
 
