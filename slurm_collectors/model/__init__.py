@@ -1,1 +1,4 @@
-"""Typed records of a cluster, the same from every source. Bytes, seconds and epoch times."""
+"""Typed records of a cluster, which are the same from every source.
+
+Memory is in bytes, durations are in seconds, and times are in seconds since the epoch.
+"""

@@ -1,4 +1,4 @@
-"""What the controller knows besides nodes and jobs."""
+"""slurmctld's settings, fair-share, statistics, licenses, reservations and limits."""
 
 from __future__ import annotations
 
@@ -8,37 +8,44 @@ from msgspec import Struct
 
 
 class Settings(Struct):
-    """The few parts of Slurm's configuration that bear on the numbers. None is not known."""
+    """The parts of Slurm's configuration that bear on the numbers. None means unknown."""
 
     cluster: Optional[str] = None
     version: Optional[str] = None
     memory_scheduled: Optional[bool] = None
+    """Whether SelectTypeParameters makes memory a consumable resource."""
     tres: Optional[list[str]] = None
     """AccountingStorageTRES, in lower case."""
     gres_types: Optional[list[str]] = None
+    """GresTypes."""
     accounting: Optional[bool] = None
+    """Whether the cluster has a slurmdbd."""
     fairshare: Optional[bool] = None
+    """Whether PriorityType computes fair-share."""
     fair_tree: bool = True
+    """Whether the fair-share algorithm is Fair Tree, and not the classic one."""
     hidden: list[str] = []
     """The words of PrivateData that hide data from the collecting user."""
     viewer: Optional[str] = None
     """The user who collects, if PrivateData is not known and would apply to them."""
     preempt_type: Optional[str] = None
-    """`partition_prio`, `qos`, or empty for none."""
+    """PreemptType: `partition_prio`, `qos`, or empty for no preemption."""
     preempt_mode: str = ""
+    """The cluster's PreemptMode, in lower case."""
     preempt_parameters: Optional[str] = None
     """PreemptParameters, in lower case."""
 
 
 class Share(Struct, gc=False):
-    """One association. An account's has no user."""
+    """The fair-share of one association: a row of sshare. For an account, `user` is empty."""
 
     account: str
     user: str
     partition: str
     parent: str
+    """For an account, the account above it."""
     raw_shares: int | None
-    """With `parent` resolved to the nearest ancestor's number."""
+    """RawShares. Where Slurm says `parent`, the number of the nearest ancestor that has one."""
     norm_shares: float | None
     raw_usage: float | None
     norm_usage: float | None
@@ -48,19 +55,20 @@ class Share(Struct, gc=False):
 
 
 def inherit_shares(shares: list[Share], inheriting: list[Share]) -> None:
-    """Gives each of `inheriting` the shares of its nearest ancestor that has a number."""
+    """Give each of `inheriting` the RawShares of its nearest ancestor that has a number."""
     accounts = {share.account: share for share in shares if not share.user}
     for share in inheriting:
-        above = accounts.get(share.account if share.user else share.parent)
-        for _ in accounts:
-            if above is None or above.raw_shares is not None:
+        ancestor = accounts.get(share.account if share.user else share.parent)
+        # The bound ends the climb even if the answer makes accounts each other's parents.
+        for _ in range(len(accounts)):
+            if ancestor is None or ancestor.raw_shares is not None:
                 break
-            above = accounts.get(above.parent)
-        share.raw_shares = above.raw_shares if above else None
+            ancestor = accounts.get(ancestor.parent)
+        share.raw_shares = ancestor.raw_shares if ancestor else None
 
 
 class Rpc(Struct):
-    """The calls of one type, or from one user."""
+    """sdiag's statistics of the RPCs of one message type, or from one user."""
 
     name: str
     calls: int = 0
@@ -68,12 +76,15 @@ class Rpc(Struct):
     pending: int | None = None
     """Outgoing calls of this type that wait in the controller's agent."""
     queued: int | None = None
+    """Incoming calls in slurmctld's RPC queue, which the next three also describe."""
     dropped: int | None = None
     cycle_last: int | None = None
     cycle_max: int | None = None
 
 
 class Scheduler(Struct):
+    """All that sdiag reports."""
+
     figures: dict[str, float]
     """Keyed by the fields of `slurm_scheduler`, in their units."""
     rpc_types: list[Rpc]
@@ -81,6 +92,8 @@ class Scheduler(Struct):
 
 
 class License(Struct):
+    """The counts of one license, as `scontrol show licenses` gives them."""
+
     name: str
     configured: int
     used: int
@@ -89,20 +102,24 @@ class License(Struct):
 
 
 def sum_licenses(rows: list[License]) -> list[License]:
-    """A hierarchical resource has a row for each set of nodes."""
+    """Return one License for each name. A hierarchical resource has a row for each set of nodes."""
     by_name: dict[str, License] = {}
     for row in rows:
-        sums = by_name.setdefault(row.name, row)
-        if sums is not row:
-            sums.configured += row.configured
-            sums.used += row.used
-            sums.free += row.free
-            if row.reserved is not None:
-                sums.reserved = (sums.reserved or 0) + row.reserved
+        if row.name not in by_name:
+            by_name[row.name] = row
+            continue
+        total = by_name[row.name]
+        total.configured += row.configured
+        total.used += row.used
+        total.free += row.free
+        if row.reserved is not None:
+            total.reserved = (total.reserved or 0) + row.reserved
     return list(by_name.values())
 
 
 class Reservation(Struct):
+    """An advanced reservation: its times, and how many nodes and CPUs it has."""
+
     name: str
     start: int | None
     end: int | None
@@ -111,13 +128,15 @@ class Reservation(Struct):
 
 
 class Limit(Struct):
-    """A group limit of an association (no `qos`) or of a QOS (no `account`)."""
+    """A group limit and its use. `qos` is empty for an association, and `account` for a QOS."""
 
     account: str
     user: str
     partition: str
     qos: str
     kind: str
+    """Which limit it is, as in the tag `kind` of `slurm_limit`: `tres` is GrpTRES, and so on."""
     resource: str
+    """The TRES that is limited, or `jobs`."""
     limit: float
     used: float

@@ -8,12 +8,15 @@ from msgspec import Struct
 
 
 class JobDetail(Struct, array_like=True, gc=False):
-    """One of the controller's job records, ended ones included. None is not set, or not known."""
+    """One of slurmctld's job records, which may be of a job that has ended.
+
+    None means that a value is not set, or is unknown.
+    """
 
     id: int
     array_id: Optional[int]
     array_task: Optional[int]
-    """None too for the record that holds an array's pending tasks."""
+    """None outside an array, and for the record that holds an array's pending tasks."""
     name: str
     state: str
     """As squeue spells it: RUNNING, COMPLETED and so on."""
@@ -45,21 +48,27 @@ class JobDetail(Struct, array_like=True, gc=False):
     wait_status: Optional[int]
     """As from waitpid: the exit code times 256, or else the signal."""
     derived_wait_status: Optional[int]
+    """DerivedExitCode, the highest of the job's steps, in the form that waitpid gives."""
     cpus_by_node: dict[str, int] = {}
     memory_per_node: Optional[int] = None
     memory_per_cpu: Optional[int] = None
     suspended: Optional[int] = None
 
     def spread(self, counts: dict[str, int]) -> dict[str, int]:
-        """The job's CPUs by node, or nothing if these counts do not fit the job.
+        """Return the job's CPUs by node, or {} if Slurm's `counts` by node do not fit the job.
 
-        They may be of cores or of threads, whichever of the two the job's CPUs are.
+        The counts may be of cores where the job's CPUs are threads, or the other way round, so they
+        are scaled to add up to the job's CPUs.
         """
-        cpus, total = self.cpus or 0, sum(counts.values())
-        if cpus and len(self.nodes) == 1:
-            return {self.nodes[0]: cpus}
-        if not cpus or not total or counts.keys() != set(self.nodes):
+        if not self.cpus:
             return {}
-        shares = {name: count * cpus // total for name, count in counts.items()}
-        fits = max(cpus, total) % min(cpus, total) == 0 and sum(shares.values()) == cpus
-        return shares if fits else {}
+        if len(self.nodes) == 1:
+            return {self.nodes[0]: self.cpus}
+        total = sum(counts.values())
+        if not total or set(counts) != set(self.nodes):
+            return {}
+        is_multiple = self.cpus % total == 0 or total % self.cpus == 0
+        cpus_by_node = {node: count * self.cpus // total for node, count in counts.items()}
+        if is_multiple and sum(cpus_by_node.values()) == self.cpus:
+            return cpus_by_node
+        return {}

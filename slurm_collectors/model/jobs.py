@@ -4,29 +4,31 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+# The GPU type of a job that names none.
 ANY_GPU = "any"
-# Stands for the names beyond a limit on their number.
+# Stands for all the names past a limit on their number, such as `max_series_per_tag`.
 OTHER_NAME = "_other"
+# The base states that jobs are counted in.
 STATES = ("pending", "running", "suspended", "completing", "other")
 
 
 class Resources(Struct, frozen=True, gc=False, cache_hash=True):
-    """What one job holds or asks for."""
+    """What is allocated to one job, or what a pending job requests."""
 
     cpus: int = 0
     memory: int = 0
     gpus: int = 0
     gpu_types: tuple[tuple[str, int], ...] = ()
-    """Sums to `gpus`. Those that name no type are under ANY_GPU."""
+    """Each GPU type with its count, which add up to `gpus`. GPUs of no type are under ANY_GPU."""
     shards: int = 0
     mps: int = 0
 
 
 class RunningJob(Struct, frozen=True, gc=False):
-    """What decides whether one running job can be preempted. None is not known."""
+    """What decides whether one running job can be preempted. None means unknown."""
 
     nodes: str
-    """A hostlist."""
+    """The job's NodeList, such as `gpu[01-04]`."""
     priority: int | None = None
     het_job_id: int | None = None
     """The id that the components of a heterogeneous job share. None for any other job."""
@@ -43,12 +45,15 @@ class JobGroup(Struct, gc=False):
     user: str
     account: str
     qos: str
-    """Several, with commas, for a job that may start in any of them. So is `reservation`."""
+    """The QOS, or several with commas between them if the job may start in any."""
     reservation: str
+    """The reservation, or several with commas between them if the job may start in any."""
     each: Resources
+    """The resources of each single job in the group."""
     reason: str = ""
     """For pending jobs, a key of reasons.CAUSES."""
     count: int = 0
+    """The number of jobs in the group."""
     eligible_since: int | None = None
     """For pending jobs, when the first of them became eligible."""
     waits: list[int] = []
@@ -56,14 +61,17 @@ class JobGroup(Struct, gc=False):
     queued_seconds: int = 0
     """For running jobs, the sum of the seconds from submit to start."""
     places: list[tuple[str, int | None]] | None = None
-    """If asked for: each running or completing job's hostlist, and a completing one's end."""
+    """Each running or completing job's NodeList, with the EndTime of a completing one.
+
+    None unless the dataset `job_nodes` was read.
+    """
     word: str = ""
     """The state as squeue prints it, such as CONFIGURING."""
     running_jobs: list[RunningJob] | None = None
-    """Set together with `places`, for running jobs."""
+    """Each running job. None unless the dataset `job_nodes` was read."""
 
     def add(self, count: int, submit: int | None, eligible: int | None, start: int | None) -> None:
-        """Adds a job, or the `count` tasks of a pending array. A time that is not set is None."""
+        """Add a job, or the `count` tasks of a pending array. A time that is not set is None."""
         self.count += count
         if self.state == "pending":
             if eligible and (self.eligible_since is None or eligible < self.eligible_since):

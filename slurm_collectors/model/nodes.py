@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+# The type of GPUs whose GRES has none.
 UNTYPED = "untyped"
-# Beside Slurm's cancel, requeue and suspend: the jobs of a QOS are never preempted, or the source
-# does not show whether they are.
+# The PreemptMode of a QOS whose jobs are never preempted.
 PREEMPT_OFF = "off"
+# Stands for the PreemptMode of a QOS where the source does not show whether its jobs are preempted.
 PREEMPT_UNKNOWN = "unknown"
 
 
@@ -19,11 +20,15 @@ class Gpus(Struct, frozen=True, gc=False):
     allocated: int = 0
     shards_configured: int = 0
     shards_allocated: int | None = 0
+    """None if shards are in use and Slurm does not say how many."""
     mps_configured: int = 0
     mps_allocated: int | None = 0
+    """None if MPS units are in use and Slurm does not say how many."""
 
 
 class Node(Struct, gc=False):
+    """A compute node, as slurmctld sees it."""
+
     name: str
     state: str
     """The base state, as scontrol spells it: IDLE, MIXED, DOWN and so on."""
@@ -31,30 +36,36 @@ class Node(Struct, gc=False):
     """DRAIN, RESERVED, NOT_RESPONDING and so on, as scontrol spells them."""
     partitions: tuple[str, ...]
     cpus: int
-    """Without those set aside for the system. So is `memory`."""
+    """The CPUs that jobs can have: CPUTot, less those of CoreSpecCount or CpuSpecList."""
     cpus_allocated: int
     memory: int
+    """The memory that jobs can have: RealMemory, less MemSpecLimit."""
     memory_allocated: int
     gpus: tuple[Gpus, ...]
     cpus_installed: int
+    """CPUTot."""
     memory_installed: int
+    """RealMemory."""
     os_memory_free: int | None = None
+    """FreeMem, which is the kernel's figure and takes no account of what is allocated."""
     load: float | None = None
     watts: int | None = None
     reason: str = ""
     reason_time: int | None = None
     owned: bool = False
-    """Its jobs keep it for their user or their MCS label."""
+    """Whether the node's jobs keep it for their user or their MCS label."""
     sockets: int = 1
     may_be_reserved: bool = False
-    """It is busy, and so its state in Slurm 20.11 would not say that it is in a reservation."""
+    """Whether the node is busy, so that Slurm 20.11 would not show that it is in a reservation."""
     cpus_over_limit: int = 0
-    """Idle CPUs that its partitions' limits keep from jobs. Set when the node is placed."""
+    """Idle CPUs that its partitions' limits keep from jobs. Set by `assign_buckets`."""
     features: tuple[str, ...] | None = None
-    """AvailableFeatures, unless a recording lacks them."""
+    """AvailableFeatures, or None if a recording lacks them."""
 
 
 class Partition(Struct, frozen=True):
+    """A partition's state, and those of its policies that decide what a new job can have."""
+
     name: str
     up: bool
     restricted: bool = False
@@ -68,27 +79,34 @@ class Partition(Struct, frozen=True):
     max_cpus_per_node: int | None = None
     max_cpus_per_socket: int | None = None
     schedules_memory: bool = False
-    """By SelectTypeParameters of its own, whatever the cluster's."""
+    """Whether the partition's own SelectTypeParameters schedule memory."""
     nodes: int | None = None
     """TotalNodes, which also counts those that Slurm hides."""
     priority_tier: int | None = None
     preempt_mode: str = ""
-    """In lower case. Empty for the cluster's."""
+    """PreemptMode, in lower case. Empty if the cluster's applies."""
     hostlist: str = ""
-    """Its nodes, as scontrol prints them. Empty from any other source."""
+    """The partition's nodes, as scontrol prints them. Empty from any other source."""
 
 
 class LocalNode(Struct):
+    """This host's node, with the partitions that it is in."""
+
     node: Node
     partitions: list[Partition]
 
     @property
     def is_stale(self) -> bool:
-        """Whether the allocated CPUs, which Slurm works out only now and then, belie the state."""
+        """Whether the node's allocated CPUs contradict its state, and so are out of date.
+
+        Slurm works them out only when somebody asks for all nodes.
+        """
         node = self.node
         if "COMPLETING" in node.flags:
             return False
         if node.cpus_allocated:
             return node.state == "IDLE"
-        # The memory of a suspended job is enough to make a node MIXED.
-        return node.state == "ALLOCATED" or (node.state == "MIXED" and not node.memory_allocated)
+        if node.state == "MIXED":
+            # The memory of a suspended job is enough to make a node MIXED.
+            return not node.memory_allocated
+        return node.state == "ALLOCATED"

@@ -8,18 +8,26 @@ from msgspec import Struct
 
 
 class Daemon(Struct, array_like=True):
+    """One slurmctld or slurmdbd, and whether it answers."""
+
     name: str
+    """`slurmctld` or `slurmdbd`."""
     role: str
+    """`primary`, `backup`, `backup2` and so on."""
     up: Optional[bool]
-    """None if that cannot be told."""
+    """Whether the daemon answers, or None if that cannot be told."""
     active: Optional[bool] = None
-    """For a controller, whether it is in charge."""
+    """For a slurmctld, whether it is the one in control."""
 
 
 class NodeHistory(Struct):
-    """Each count is by node, without the zeros. None is not known."""
+    """What happened on nodes within `node_trouble.window`, as counts by node name.
+
+    A node whose count is 0 is left out. None means that the count is unknown for all nodes.
+    """
 
     down_events: Optional[dict[str, int]] = None
     jobs_failed_quickly: Optional[dict[str, int]] = None
     jobs_ended: Optional[dict[str, int]] = None
     partial: str = ""
+    """Why the counts are incomplete, if they are."""
