@@ -30,8 +30,8 @@ def _zeros(view: View) -> Fields:
         ),
         int_field(
             "jobs_failed_quickly",
-            "Jobs that failed on the node right after they started, in `node_trouble.window`."
-            " Jobs that fail that way on other nodes too are left out.",
+            "Jobs that failed on the node within `node_trouble.quick` of their start, in"
+            " `node_trouble.window`, less those for which the job seems to be at fault.",
         ),
         int_field(
             "jobs_ended", "Jobs that ended on the node in any state, in `node_trouble.window`."

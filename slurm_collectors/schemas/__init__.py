@@ -1,7 +1,7 @@
 """A schema is a set of metrics: our own, or those of a tool that this one replaces.
 
-Ours follows from the sections. Each of the others is a module with METRICS, and SECTIONS to collect
-when the config names none.
+The schema `native` has the metrics of the sections' modules. Every other schema is a module of this
+package that has METRICS, and the SECTIONS to collect when the config names none.
 """
 
 from __future__ import annotations
@@ -18,17 +18,34 @@ NAMES: tuple[str, ...] = get_args(SchemaName)
 
 
 class Schema(NamedTuple):
+    """A schema's metrics, and the sections to collect when the config names none."""
+
     metrics: list[Metric]
     sections: tuple[str, ...]
 
 
 def load(name: str, sections: Container[str] = SECTIONS) -> Schema:
-    """Native metrics that none of `sections` needs may be left out."""
+    """Import and return a schema. Of `native`, only the modules that `sections` need are read."""
     if name != "native":
-        module = import_module(f".{name.replace('-', '_')}", __name__)
+        module_name = name.replace("-", "_")
+        module = import_module(f".{module_name}", __name__)
         return Schema(module.METRICS, module.SECTIONS)
-    every = dict.fromkeys(path for each in SECTIONS.values() for path in each.metrics)
-    needed = {path for each in SECTIONS.values() if each.name in sections for path in each.metrics}
-    paths = (*(path for path in every if path in needed), "metrics.health")
-    modules = (import_module(f"..{path}", __name__) for path in paths)
+    modules = [import_module(f"..{path}", __name__) for path in _native_modules(sections)]
     return Schema(declared_in(*modules), defaults("collect"))
+
+
+def _native_modules(sections: Container[str]) -> list[str]:
+    """Return the modules with these sections' metrics, such as `metrics.jobs`, and the health's.
+
+    The order is the same whichever sections are chosen, since it is the order of the output.
+    """
+    all_modules = []
+    needed = set()
+    for section in SECTIONS.values():
+        for path in section.metrics:
+            if path not in all_modules:
+                all_modules.append(path)
+            if section.name in sections:
+                needed.add(path)
+    modules = [path for path in all_modules if path in needed]
+    return [*modules, "metrics.health"]

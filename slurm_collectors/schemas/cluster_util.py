@@ -3,48 +3,63 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Callable
 
-from ..metrics.declare import Metric, Row, metric
+from ..metrics.declare import Row, metric
 from ..metrics.view import View
 from ..model.nodes import Node
-from ..points import float_field
+from ..points import Point, float_field
 
 SECTIONS = ("nodes",)
-_COUNTED_STATES = ("ALLOCATED", "MIXED", "IDLE")
+_CPU_HELP = "CPUs allocated, in percent of those on allocated, mixed and idle nodes."
+_MEMORY_HELP = "Memory allocated, in percent. All of an allocated node's counts as used."
 
 
-def _percent(resource: str, help: str, used_and_total: Callable[[Node], tuple[int, int]]) -> Metric:
-    field = f"percent_{resource}_util"
-
-    def compute(view: View) -> Iterator[Row]:
-        pairs = [used_and_total(node) for node in view.nodes if node.state in _COUNTED_STATES]
-        total = sum(total for _, total in pairs)
-        if total:
-            yield (), {field: sum(used for used, _ in pairs) / total * 100}
-
-    return metric(
-        f"slurm_{resource}_util",
-        help,
-        sections=SECTIONS,
-        fields=(float_field(field, help, "percent"),),
-        native=False,
-        graphite_path=lambda point, name: f"cluster.{point.measurement}.gauge-{name}",
-    )(compute)
+def _graphite_path(point: Point, field: str) -> str:
+    return f"cluster.{point.measurement}.gauge-{field}"
 
 
-def _memory(node: Node) -> tuple[int, int]:
-    used = node.memory_installed if node.state == "ALLOCATED" else node.memory_allocated
-    return used, node.memory_installed
+def _counted_nodes(view: View) -> list[Node]:
+    """Return the nodes that the script counts. It goes by base state, so drained ones count."""
+    return [node for node in view.nodes if node.state in ("ALLOCATED", "MIXED", "IDLE")]
 
 
-METRICS = [
-    _percent(
-        "cpu",
-        "CPUs allocated, in percent of those on allocated, mixed and idle nodes.",
-        lambda node: (node.cpus_allocated, node.cpus_installed),
-    ),
-    _percent(
-        "mem", "Memory allocated, in percent. All of an allocated node's counts as used.", _memory
-    ),
-]
+@metric(
+    "slurm_cpu_util",
+    _CPU_HELP,
+    sections=SECTIONS,
+    fields=(float_field("percent_cpu_util", _CPU_HELP, "percent"),),
+    native=False,
+    graphite_path=_graphite_path,
+)
+def cpu_util(view: View) -> Iterator[Row]:
+    used = 0
+    total = 0
+    for node in _counted_nodes(view):
+        used += node.cpus_allocated
+        total += node.cpus_installed
+    if total:
+        yield (), {"percent_cpu_util": used / total * 100}
+
+
+@metric(
+    "slurm_mem_util",
+    _MEMORY_HELP,
+    sections=SECTIONS,
+    fields=(float_field("percent_mem_util", _MEMORY_HELP, "percent"),),
+    native=False,
+    graphite_path=_graphite_path,
+)
+def mem_util(view: View) -> Iterator[Row]:
+    used = 0
+    total = 0
+    for node in _counted_nodes(view):
+        if node.state == "ALLOCATED":
+            used += node.memory_installed
+        else:
+            used += node.memory_allocated
+        total += node.memory_installed
+    if total:
+        yield (), {"percent_mem_util": used / total * 100}
+
+
+METRICS = [cpu_util, mem_util]

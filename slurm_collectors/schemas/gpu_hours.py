@@ -1,4 +1,7 @@
-"""The twelve gauges of the Kempner Institute's GPU-hours exporter."""
+"""The twelve gauges of the Kempner Institute's GPU-hours exporter.
+
+Each is named `<period>_<reading>_<grouping>_hours`, as in `day_gpu_tres_part_hours`.
+"""
 
 from __future__ import annotations
 
@@ -10,39 +13,57 @@ from ..metrics.view import View
 from ..model.usage import hours
 from ..points import float_field
 
-_SPANS = {"day": "on the last whole day", "tot": "on all days so far"}
-_READINGS = {
-    "gpu": ("gpu_hours", "GPU-hours"),
-    "gpu_tres": ("gpu_weighted_hours", "GPU-hours weighted by type"),
-}
-_KEYS = {"part": "partition", "group": "account", "user": "user"}
+SECTIONS = ("usage",)
+
+# The exporter's words for each part of a name, with ours.
+_PERIOD_HELP = {"day": "on the last whole day", "tot": "on all days so far"}
+_READING_HELP = {"gpu": "GPU-hours", "gpu_tres": "GPU-hours weighted by type"}
+_READING_FIELDS = {"gpu": "gpu_hours", "gpu_tres": "gpu_weighted_hours"}
+_GROUPINGS = {"part": "partition", "group": "account", "user": "user"}
 
 
-def _gauge(span: str, reading: str, grouping: str) -> Metric:
-    (field, meaning), key = _READINGS[reading], _KEYS[grouping]
-    help = f"{meaning} of each {key} {_SPANS[span]}."
+def _gauge(period: str, reading: str, grouping: str) -> Metric:
+    """Declare one gauge. The arguments are the parts of its name."""
+    field = _READING_FIELDS[reading]
+    ledger_grouping = _GROUPINGS[grouping]
+    help = f"{_READING_HELP[reading]} of each {ledger_grouping} {_PERIOD_HELP[period]}."
 
     @metric(
-        f"{span}_{reading}_{grouping}_hours",
+        f"{period}_{reading}_{grouping}_hours",
         f"{help} `index` ranks them by weighted hours.",
         tags=("name_id", "index"),
-        sections=("usage",),
+        sections=SECTIONS,
         fields=(float_field("value", help, "hours"),),
         native=False,
     )
-    def rows(view: View) -> Iterator[Row]:
-        usage = view.snapshot.usage
-        assert usage
-        totals = usage.of_day if span == "day" else usage.totals
-        known = usage.gpus_known_on_day if span == "day" else usage.gpus_known
-        shown = ((name, hours(amounts, known)) for name, amounts in totals.get(key, {}).items())
-        held = [(name, values) for name, values in shown if values.get("gpu_hours")]
-        held.sort(key=lambda row: (-row[1]["gpu_weighted_hours"], row[0]))
-        for rank, (name, values) in enumerate(held, 1):
-            yield (name, f"A{rank}"), {"value": values[field]}
+    def gauge(view: View) -> Iterator[Row]:
+        by_name = _hours_of_gpu_users(view, period, ledger_grouping)
+        ranked = sorted(by_name, key=lambda name: (-by_name[name]["gpu_weighted_hours"], name))
+        for rank, name in enumerate(ranked, start=1):
+            yield (name, f"A{rank}"), {"value": by_name[name][field]}
 
-    return rows
+    return gauge
 
 
-SECTIONS = ("usage",)
-METRICS = [_gauge(*words) for words in product(_SPANS, _READINGS, _KEYS)]
+def _hours_of_gpu_users(view: View, period: str, grouping: str) -> dict[str, dict[str, float]]:
+    """Return the hours of each partition, account or user that had any GPU-hours in the period."""
+    usage = view.snapshot.usage
+    assert usage
+    if period == "day":
+        totals = usage.of_day
+        gpus_known = usage.gpus_known_on_day
+    else:
+        totals = usage.totals
+        gpus_known = usage.gpus_known
+    by_name = {}
+    for name, amounts in totals.get(grouping, {}).items():
+        hours_by_field = hours(amounts, gpus_known)
+        if hours_by_field.get("gpu_hours"):
+            by_name[name] = hours_by_field
+    return by_name
+
+
+METRICS = [
+    _gauge(period, reading, grouping)
+    for period, reading, grouping in product(_PERIOD_HELP, _READING_HELP, _GROUPINGS)
+]

@@ -1,130 +1,194 @@
-"""slurm-influxdb's names: measurement `<grouping>_<reading>`, one tag and one float field."""
+"""The measurements of slurm-influxdb.
+
+Each is named `<grouping>_<reading>`, as in `user_cpu_usage`. It has one tag, named for the
+grouping, and one float field, named for the reading.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Callable
 
 from ..metrics.declare import Metric, Row, metric
 from ..metrics.view import View
-from ..metrics.workload import in_state, totals
+from ..metrics.workload import count_jobs, in_state, totals
 from ..model.jobs import JobGroup
 from ..model.nodes import Node
 from ..points import Field, Fields
 
 SECTIONS = ("nodes", "jobs")
+# The `partition` of the whole cluster's row, which replaces that of a partition of this name.
 WHOLE_CLUSTER = "ALL"
 
-Jobs = list[JobGroup]
+_Jobs = list[JobGroup]
 
 
-def _queue_time(jobs: Jobs) -> float:
-    running = in_state(jobs, "running")
-    return sum(group.queued_seconds for group in running) / (totals(running)[0] or 1)
+# Readings of nodes
 
 
-_JOB_READINGS: dict[str, tuple[str, str, Callable[[Jobs], float]]] = {
-    "cpu_usage": ("", "CPUs that running jobs hold.", lambda j: totals(in_state(j, "running"))[1]),
-    "gpu_usage": ("", "GPUs that running jobs hold.", lambda j: totals(in_state(j, "running"))[2]),
-    "mem_usage": (
-        "bytes",
-        "Memory that running jobs hold.",
-        lambda j: totals(in_state(j, "running"))[3],
-    ),
-    "jobs_running": ("", "Running jobs.", lambda j: totals(in_state(j, "running"))[0]),
-    "jobs_pending": ("", "Pending jobs.", lambda j: totals(in_state(j, "pending"))[0]),
-    "queue_time": ("seconds", "The mean from submit to start, over running jobs.", _queue_time),
-}
-# Each resource's noun and unit, and a node's total and usage.
-_RESOURCES: dict[str, tuple[str, str, Callable[[Node], int], Callable[[Node], int]]] = {
-    "cpu": ("CPUs", "", lambda node: node.cpus_installed, lambda node: node.cpus_allocated),
-    "gpu": (
-        "GPUs",
-        "",
-        lambda node: sum(gpus.configured for gpus in node.gpus),
-        lambda node: sum(gpus.allocated for gpus in node.gpus),
-    ),
-    "mem": ("Memory", "bytes", lambda n: n.memory_installed, lambda n: n.memory_allocated),
-}
+def _cpus(nodes: list[Node]) -> tuple[int, int]:
+    """Return the nodes' total and allocated CPUs."""
+    total = sum([node.cpus_installed for node in nodes])
+    allocated = sum([node.cpus_allocated for node in nodes])
+    return total, allocated
 
 
-def _partition_nodes(view: View) -> dict[str, list[Node]]:
-    nodes = defaultdict(list)
-    for node, _ in view.nodes_with_buckets:
+def _gpus(nodes: list[Node]) -> tuple[int, int]:
+    """Return the nodes' total and allocated GPUs."""
+    total = 0
+    allocated = 0
+    for node in nodes:
+        for gpus in node.gpus:
+            total += gpus.configured
+            allocated += gpus.allocated
+    return total, allocated
+
+
+def _memory(nodes: list[Node]) -> tuple[int, int]:
+    """Return the nodes' total and allocated memory."""
+    total = sum([node.memory_installed for node in nodes])
+    allocated = sum([node.memory_allocated for node in nodes])
+    return total, allocated
+
+
+def _nodes_by_partition(view: View) -> dict[str, list[Node]]:
+    nodes = [node for node, _bucket in view.nodes_with_buckets]
+    members = defaultdict(list)
+    for node in nodes:
         for name in node.partitions:
-            nodes[name].append(node)
-    # The cluster's row replaces that of a partition with the same name.
-    every = [node for node, _ in view.nodes_with_buckets]
-    return {**{name: nodes[name] for name in view.partition_names}, WHOLE_CLUSTER: every}
+            members[name].append(node)
+    by_partition = {name: members[name] for name in view.partition_names}
+    by_partition[WHOLE_CLUSTER] = nodes
+    return by_partition
 
 
-def _partition_jobs(view: View) -> dict[str, Jobs]:
-    jobs = {name: view.merged_jobs_by_partition.get(name, []) for name in view.partition_names}
-    return {**jobs, WHOLE_CLUSTER: view.jobs}
+def _node_metrics(
+    resource: str, noun: str, unit: str, sum_over: Callable[[list[Node]], tuple[int, int]]
+) -> list[Metric]:
+    """Declare a resource's three measurements by partition: total, usage, and usage in percent."""
+
+    def total(nodes: list[Node]) -> float:
+        configured, _allocated = sum_over(nodes)
+        return configured
+
+    def usage(nodes: list[Node]) -> float:
+        _configured, allocated = sum_over(nodes)
+        return allocated
+
+    def percent(nodes: list[Node]) -> float:
+        configured, allocated = sum_over(nodes)
+        return allocated / configured * 100 if configured else 0
+
+    total_help = f"{noun} of the partition's nodes, whatever their state."
+    usage_help = f"{noun} that jobs hold on the partition's nodes."
+    percent_help = f"{noun} in use, in percent of the total, or 0 if there is none."
+    return [
+        _node_metric(Field(f"{resource}_total", float, unit, total_help), total),
+        _node_metric(Field(f"{resource}_usage", float, unit, usage_help), usage),
+        _node_metric(Field(f"{resource}_usage_pc", float, "percent", percent_help), percent),
+    ]
 
 
-def _of_nodes(resource: str, kind: str) -> Metric:
-    noun, unit, total_of, usage_of = _RESOURCES[resource]
-    reading = f"{resource}_{kind}"
-    help = {
-        "total": f"{noun} of the partition's nodes, whatever their state.",
-        "usage": f"{noun} that jobs hold on the partition's nodes.",
-        "usage_pc": f"{noun} in use, in percent of the total, or 0 if there is none.",
-    }[kind]
-
-    def compute(view: View) -> Iterator[Row]:
-        for name, nodes in _partition_nodes(view).items():
-            total, usage = sum(map(total_of, nodes)), sum(map(usage_of, nodes))
-            percent = usage / total * 100 if total else 0
-            value = {"total": total, "usage": usage, "usage_pc": percent}[kind]
-            yield (name,), {reading: float(value)}
-
-    field = Field(reading, float, "percent" if kind == "usage_pc" else unit, help)
-    return metric(
-        f"partition_{reading}",
-        help,
+def _node_metric(reading: Field, value_of: Callable[[list[Node]], float]) -> Metric:
+    @metric(
+        f"partition_{reading.name}",
+        reading.help,
         tags=("partition",),
         sections=("nodes",),
-        fields=(field,),
+        fields=(reading,),
         native=False,
-    )(compute)
+    )
+    def rows(view: View) -> Iterator[Row]:
+        for name, nodes in _nodes_by_partition(view).items():
+            yield (name,), {reading.name: float(value_of(nodes))}
+
+    return rows
 
 
-def _of_jobs(
-    grouping: str, section: str, jobs_of: Callable[[View], Mapping[str, Jobs]], reading: str
+# Readings of jobs
+
+_CPU_USAGE = Field("cpu_usage", float, "", "CPUs that running jobs hold.", summable=True)
+_GPU_USAGE = Field("gpu_usage", float, "", "GPUs that running jobs hold.", summable=True)
+_MEM_USAGE = Field("mem_usage", float, "bytes", "Memory that running jobs hold.", summable=True)
+_JOBS_RUNNING = Field("jobs_running", float, "", "Running jobs.", summable=True)
+_JOBS_PENDING = Field("jobs_pending", float, "", "Pending jobs.", summable=True)
+_QUEUE_TIME = Field(
+    "queue_time", float, "seconds", "The mean from submit to start, over running jobs."
+)
+_PARTITION_READINGS = (_JOBS_RUNNING, _JOBS_PENDING, _QUEUE_TIME)
+_OWNER_READINGS = (_CPU_USAGE, _GPU_USAGE, _MEM_USAGE, *_PARTITION_READINGS)
+
+
+def _job_reading(reading: Field, jobs: _Jobs) -> float:
+    """Return the value of one of the readings above, over these jobs."""
+    if reading is _JOBS_PENDING:
+        return count_jobs(in_state(jobs, "pending"))
+    running = in_state(jobs, "running")
+    count, cpus, gpus, memory = totals(running)
+    if reading is _JOBS_RUNNING:
+        return count
+    if reading is _CPU_USAGE:
+        return cpus
+    if reading is _GPU_USAGE:
+        return gpus
+    if reading is _MEM_USAGE:
+        return memory
+    queued_seconds = sum(group.queued_seconds for group in running)
+    return queued_seconds / count if count else 0
+
+
+def _jobs_by_partition(view: View) -> dict[str, _Jobs]:
+    merged = view.merged_jobs_by_partition
+    by_partition = {name: merged.get(name, []) for name in view.partition_names}
+    by_partition[WHOLE_CLUSTER] = view.jobs
+    return by_partition
+
+
+def _job_metric(
+    grouping: str, reading: Field, section: str, jobs_by_name: Callable[[View], dict[str, _Jobs]]
 ) -> Metric:
-    unit, help, value_of = _JOB_READINGS[reading]
+    def fields(view: View, jobs: _Jobs) -> Fields:
+        if reading is _GPU_USAGE and not view.gpus_known:
+            return {}
+        return {reading.name: float(_job_reading(reading, jobs))}
 
-    def fields(view: View, jobs: Jobs) -> Fields:
-        is_known = reading != "gpu_usage" or view.gpus_known
-        return {reading: float(value_of(jobs))} if is_known else {}
+    def no_jobs(view: View) -> Fields:
+        return fields(view, [])
 
-    def compute(view: View) -> Iterator[Row]:
-        return (((key,), fields(view, jobs)) for key, jobs in jobs_of(view).items())
-
-    return metric(
-        f"{grouping}_{reading}",
-        help,
+    @metric(
+        f"{grouping}_{reading.name}",
+        reading.help,
         tags=(grouping,),
         sections=(section,),
-        fields=(Field(reading, float, unit, help, summable=reading != "queue_time"),),
-        ended=(lambda view: fields(view, [])) if grouping in ("user", "ldap_attrib") else None,
-        fold=("user", reading) if grouping == "user" else None,
+        fields=(reading,),
+        # Partitions and groups have a row with or without jobs, so their series never end.
+        ended=no_jobs if grouping in ("user", "ldap_attrib") else None,
+        fold=("user", reading.name) if grouping == "user" else None,
         native=False,
-    )(compute)
+    )
+    def rows(view: View) -> Iterator[Row]:
+        for name, jobs in jobs_by_name(view).items():
+            yield (name,), fields(view, jobs)
+
+    return rows
 
 
-_OWNERS: tuple[tuple[str, str, Callable[[View], Mapping[str, Jobs]]], ...] = (
-    ("user", "jobs", lambda view: view.jobs_by_login),
-    ("group", "groups", lambda view: view.jobs_by_group),
-    ("ldap_attrib", "ldap", lambda view: view.jobs_by_ldap),
-)
+def _owner_metrics(
+    grouping: str, section: str, jobs_by_name: Callable[[View], dict[str, _Jobs]]
+) -> list[Metric]:
+    """Declare the six measurements of users, of groups or of an LDAP attribute."""
+    return [_job_metric(grouping, reading, section, jobs_by_name) for reading in _OWNER_READINGS]
+
+
 METRICS = [
-    *(_of_nodes(each, kind) for each in _RESOURCES for kind in ("total", "usage", "usage_pc")),
-    *(
-        _of_jobs("partition", "jobs", _partition_jobs, reading)
-        for reading in ("jobs_running", "jobs_pending", "queue_time")
-    ),
-    *(_of_jobs(*owner, reading) for owner in _OWNERS for reading in _JOB_READINGS),
+    *_node_metrics("cpu", "CPUs", "", _cpus),
+    *_node_metrics("gpu", "GPUs", "", _gpus),
+    *_node_metrics("mem", "Memory", "bytes", _memory),
+    _job_metric("partition", _JOBS_RUNNING, "jobs", _jobs_by_partition),
+    _job_metric("partition", _JOBS_PENDING, "jobs", _jobs_by_partition),
+    _job_metric("partition", _QUEUE_TIME, "jobs", _jobs_by_partition),
+    *_owner_metrics("user", "jobs", lambda view: view.jobs_by_login),
+    *_owner_metrics("group", "groups", lambda view: view.jobs_by_group),
+    *_owner_metrics("ldap_attrib", "ldap", lambda view: view.jobs_by_ldap),
 ]

@@ -12,7 +12,8 @@ SECTIONS = ("fairshare",)
 _HELP = "A figure from sshare, for each user association."
 
 
-def _path(point: Point, _: str) -> str:
+def _graphite_path(point: Point, _field: str) -> str:
+    """Return the Diamond collector's path, which ends in the tag `field`."""
     account, user, partition, field = point.tags.values()
     owner = f"{user}@{partition}" if partition else user
     return f"servers.{{host}}.sshare.{account}.{owner}.{field}"
@@ -26,10 +27,12 @@ def _path(point: Point, _: str) -> str:
     fields=(float_field("value", _HELP),),
     fold=("user", "value"),
     native=False,
-    graphite_path=_path,
+    graphite_path=_graphite_path,
 )
 def sshare(view: View) -> Iterator[Row]:
     for share in view.snapshot.shares or ():
+        if not share.user:
+            continue
         figures = {
             "rawshares": share.raw_shares,
             "normshares": share.norm_shares or 0,
@@ -38,7 +41,7 @@ def sshare(view: View) -> Iterator[Row]:
             "fairshare": share.fairshare,
         }
         for field, value in figures.items():
-            if share.user and value is not None:
+            if value is not None:
                 yield (share.account, share.user, share.partition, field), {"value": float(value)}
 
 

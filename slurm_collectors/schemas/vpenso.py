@@ -1,188 +1,264 @@
-"""The 62 gauges of vpenso/prometheus-slurm-exporter."""
+"""The 62 gauges of vpenso/prometheus-slurm-exporter.
+
+Each function below declares one family of gauges, and METRICS lists them all.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import Callable, Literal
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Callable
 
-from ..metrics.declare import Metric, metric
+from ..metrics.declare import Compute, Metric, Row, metric
 from ..metrics.view import View
+from ..metrics.workload import count_jobs, in_state
 from ..model.jobs import JobGroup
 from ..model.nodes import Node
 from ..points import float_field
-from .sinfo import cpus_of, state_long
+from .as_printed import cpus_in_state, in_sdiag_units, state_long
 
 SECTIONS = ("nodes", "jobs", "ended_jobs", "scheduler", "fairshare")
 
-_Values = Iterable[tuple[tuple[str, ...], float]]
-_Owner = Literal["user", "account"]
-_OWNERS: tuple[_Owner, ...] = ("user", "account")
-_CPU_STATES = ("alloc", "idle", "other", "total")
+_MIB = 1024 * 1024
 _NODE_STATES = ("alloc", "comp", "down", "drain", "err", "fail", "idle", "maint", "mix", "resv")
-_QUEUED = ("pending", "running", "suspended", "completing", "configuring")
-_ENDED = ("cancelled", "completed", "failed", "timeout", "preempted", "node_fail")
-# Its name, ours, and how many of its units make one of ours.
-_SCHEDULER = (
-    ("threads", "server_threads", 1),
-    ("queue_size", "agent_queue_size", 1),
-    ("dbd_queue_size", "dbd_agent_queue_size", 1),
-    ("last_cycle", "main_cycle_last_seconds", 10**6),
-    ("mean_cycle", "main_cycle_mean_seconds", 10**6),
-    ("cycle_per_minute", "main_cycle_rate", 60),
-    ("backfill_last_cycle", "backfill_cycle_last_seconds", 10**6),
-    ("backfill_mean_cycle", "backfill_cycle_mean_seconds", 10**6),
-    ("backfill_depth_mean", "backfill_depth_mean", 1),
-    ("backfilled_jobs_since_start_total", "backfill_jobs_since_start_total", 1),
-    ("backfilled_jobs_since_cycle_total", "backfill_jobs_total", 1),
-    ("backfilled_heterogeneous_total", "backfill_het_components_total", 1),
-)
+_QUEUED_STATES = ("pending", "running", "suspended", "completing", "configuring")
+_ENDED_STATES = ("cancelled", "completed", "failed", "timeout", "preempted", "node_fail")
+# Each of the exporter's names, with the field of `slurm_scheduler` that has its value.
+_SCHEDULER_FIELDS = {
+    "threads": "server_threads",
+    "queue_size": "agent_queue_size",
+    "dbd_queue_size": "dbd_agent_queue_size",
+    "last_cycle": "main_cycle_last_seconds",
+    "mean_cycle": "main_cycle_mean_seconds",
+    "cycle_per_minute": "main_cycle_rate",
+    "backfill_last_cycle": "backfill_cycle_last_seconds",
+    "backfill_mean_cycle": "backfill_cycle_mean_seconds",
+    "backfill_depth_mean": "backfill_depth_mean",
+    "backfilled_jobs_since_start_total": "backfill_jobs_since_start_total",
+    "backfilled_jobs_since_cycle_total": "backfill_jobs_total",
+    "backfilled_heterogeneous_total": "backfill_het_components_total",
+}
 
 
 def _gauge(
-    name: str,
-    help: str,
-    section: str,
-    values: Callable[[View], _Values],
-    *tags: str,
-    fold: bool = False,
-) -> Metric:
+    name: str, help: str, section: str, tags: tuple[str, ...] = (), fold: str | None = None
+) -> Callable[[Compute], Metric]:
+    """Return `@metric` for the gauge `slurm_<name>`. `max_series_per_tag` bounds the tag `fold`."""
     return metric(
         f"slurm_{name}",
         help,
         tags=tags,
         sections=(section,),
         fields=(float_field("value", help),),
-        fold=(tags[0], "value") if fold else None,
+        fold=(fold, "value") if fold else None,
         native=False,
-    )(lambda view: ((key, {"value": float(value)}) for key, value in values(view)))
-
-
-def _one(name: str, help: str, section: str, value: Callable[[View], float | None]) -> Metric:
-    def values(view: View) -> _Values:
-        found = value(view)
-        return [] if found is None else [((), found)]
-
-    return _gauge(name, help, section, values)
-
-
-def _listed(view: View) -> list[Node]:
-    """sinfo goes by partition."""
-    return [node for node in view.nodes if node.partitions and node.state != "FUTURE"]
-
-
-def _by_node(name: str, help: str, value: Callable[[Node], int]) -> Metric:
-    def values(view: View) -> _Values:
-        return (((n.name, state_long(n.state, n.flags)), value(n)) for n in _listed(view))
-
-    return _gauge(f"node_{name}", help, "nodes", values, "node", "status")
-
-
-def _cpus(at: int, state: str) -> Iterator[Metric]:
-    def by_partition(view: View) -> _Values:
-        sums: dict[str, int] = {}
-        for node in _listed(view):
-            for name in node.partitions:
-                sums[name] = sums.get(name, 0) + cpus_of(node)[at]
-        return (((name,), cpus) for name, cpus in sorted(sums.items()) if cpus)
-
-    help = f"CPUs, as in the {state} column of sinfo's CPUsState."
-    yield _one(f"cpus_{state}", help, "nodes", lambda v: sum(cpus_of(n)[at] for n in _listed(v)))
-    yield _by_node(f"cpu_{state}", help, lambda node: cpus_of(node)[at])
-    name = f"partition_cpus_{state.replace('alloc', 'allocated')}"
-    yield _gauge(name, help, "nodes", by_partition, "partition")
-
-
-def _nodes(state: str) -> Metric:
-    def count(view: View) -> int:
-        return sum(state_long(n.state, n.flags).startswith(state[:3]) for n in _listed(view))
-
-    return _one(f"nodes_{state}", f"Nodes whose state in sinfo is {state}.", "nodes", count)
-
-
-def _gpus(name: str, help: str, of: Callable[[int, int], float | None]) -> Metric:
-    def value(view: View) -> float | None:
-        splits = [each.by_bucket for each in view.capacity.gpu_types.values()]
-        return of(sum(s["allocated"] for s in splits), sum(s["configured"] for s in splits))
-
-    return _one(f"gpus_{name}", help, "nodes", value)
-
-
-def _jobs_by(view: View, tag: _Owner) -> dict[str, list[JobGroup]]:
-    """The exporter keeps the capitals of a user's name."""
-    return view.jobs_by_login if tag == "user" else view.jobs_by(tag)
-
-
-def _jobs(groups: Iterable[JobGroup], state: str, of_cpus: bool = False) -> int:
-    word = state.upper()
-    return sum(g.count * (g.each.cpus if of_cpus else 1) for g in groups if g.word == word)
-
-
-def _queued(state: str) -> Metric:
-    return _one(f"queue_{state}", f"Jobs that are {state}.", "jobs", lambda v: _jobs(v.jobs, state))
-
-
-def _ended(state: str) -> Metric:
-    def count(view: View) -> int:
-        return view.snapshot.health["ended_jobs"].ended_by_state.get(state.upper(), 0)
-
-    return _one(
-        f"queue_{state}", f"Jobs that ended as {state} within MinJobAge.", "ended_jobs", count
     )
 
 
-def _by_owner(tag: _Owner, noun: str, state: str) -> Metric:
-    def values(view: View) -> _Values:
-        sums = (
-            (name, _jobs(own, state, noun == "cpus")) for name, own in _jobs_by(view, tag).items()
-        )
-        return (((name,), number) for name, number in sums if number)
+def _row(value: float, *tags: str) -> Row:
+    return tags, {"value": float(value)}
 
+
+# Nodes
+
+
+def _sinfo_nodes(view: View) -> list[Node]:
+    """Return the nodes that sinfo lists, which are those in a partition that are not FUTURE."""
+    return [node for node in view.nodes if node.partitions and node.state != "FUTURE"]
+
+
+def _node_gauge(name: str, help: str, value_of: Callable[[Node], int]) -> Metric:
+    @_gauge(f"node_{name}", help, "nodes", tags=("node", "status"))
+    def gauge(view: View) -> Iterator[Row]:
+        for node in _sinfo_nodes(view):
+            status = state_long(node.state, node.flags)
+            yield (node.name, status), {"value": float(value_of(node))}
+
+    return gauge
+
+
+def _cpu_gauges(state: str) -> list[Metric]:
+    """Declare the CPUs in one of sinfo's four states: by cluster, by node and by partition."""
+    help = f"CPUs, as in the {state} column of sinfo's CPUsState."
+    partition_suffix = "allocated" if state == "alloc" else state
+
+    @_gauge(f"cpus_{state}", help, "nodes")
+    def of_cluster(view: View) -> Iterator[Row]:
+        yield _row(sum(cpus_in_state(node, state) for node in _sinfo_nodes(view)))
+
+    by_node = _node_gauge(f"cpu_{state}", help, lambda node: cpus_in_state(node, state))
+
+    @_gauge(f"partition_cpus_{partition_suffix}", help, "nodes", tags=("partition",))
+    def by_partition(view: View) -> Iterator[Row]:
+        sums: dict[str, int] = defaultdict(int)
+        for node in _sinfo_nodes(view):
+            cpus = cpus_in_state(node, state)
+            for partition in node.partitions:
+                sums[partition] += cpus
+        for partition, cpus in sorted(sums.items()):
+            if cpus:
+                yield _row(cpus, partition)
+
+    return [of_cluster, by_node, by_partition]
+
+
+def _node_count_gauge(state: str) -> Metric:
+    # Three letters tell sinfo's states apart, and make `resv` match `reserved`.
+    prefix = state[:3]
+
+    @_gauge(f"nodes_{state}", f"Nodes whose state in sinfo is {state}.", "nodes")
+    def gauge(view: View) -> Iterator[Row]:
+        count = 0
+        for node in _sinfo_nodes(view):
+            if state_long(node.state, node.flags).startswith(prefix):
+                count += 1
+        yield _row(count)
+
+    return gauge
+
+
+# GPUs
+
+
+def _gpus(view: View, bucket: str) -> int:
+    """Return the cluster's GPUs that are `configured` or `allocated`."""
+    return sum(gpus.by_bucket[bucket] for gpus in view.capacity.gpu_types.values())
+
+
+@_gauge("gpus_alloc", "GPUs that jobs hold.", "nodes")
+def gpus_alloc(view: View) -> Iterator[Row]:
+    yield _row(_gpus(view, "allocated"))
+
+
+@_gauge("gpus_idle", "GPUs that no job holds.", "nodes")
+def gpus_idle(view: View) -> Iterator[Row]:
+    yield _row(_gpus(view, "configured") - _gpus(view, "allocated"))
+
+
+@_gauge("gpus_total", "GPUs in all.", "nodes")
+def gpus_total(view: View) -> Iterator[Row]:
+    yield _row(_gpus(view, "configured"))
+
+
+@_gauge("gpus_utilization", "GPUs held, as a ratio.", "nodes")
+def gpus_utilization(view: View) -> Iterator[Row]:
+    configured = _gpus(view, "configured")
+    if configured:
+        yield _row(_gpus(view, "allocated") / configured)
+
+
+# Jobs. The exporter goes by the state that squeue prints, so a CONFIGURING job is not running.
+
+
+def _jobs_in(groups: list[JobGroup], state: str) -> int:
+    word = state.upper()
+    return sum(group.count for group in groups if group.word == word)
+
+
+def _cpus_in(groups: list[JobGroup], state: str) -> int:
+    word = state.upper()
+    return sum(group.count * group.each.cpus for group in groups if group.word == word)
+
+
+def _queued_gauge(state: str) -> Metric:
+    @_gauge(f"queue_{state}", f"Jobs that are {state}.", "jobs")
+    def gauge(view: View) -> Iterator[Row]:
+        yield _row(_jobs_in(view.jobs, state))
+
+    return gauge
+
+
+def _ended_gauge(state: str) -> Metric:
+    @_gauge(f"queue_{state}", f"Jobs that ended as {state} within MinJobAge.", "ended_jobs")
+    def gauge(view: View) -> Iterator[Row]:
+        ended_by_state = view.snapshot.health["ended_jobs"].ended_by_state
+        yield _row(ended_by_state.get(state.upper(), 0))
+
+    return gauge
+
+
+@_gauge("queue_pending_dependency", "Jobs whose reason is Dependency.", "jobs")
+def queue_pending_dependency(view: View) -> Iterator[Row]:
+    yield _row(count_jobs(group for group in view.jobs if group.reason == "Dependency"))
+
+
+def _owner_gauge(tag: str, noun: str, state: str) -> Metric:
+    """Declare the `jobs` or the `cpus` that each `user` or `account` has in one state."""
     help = f"The {noun} of each {tag} that are {state}."
-    return _gauge(f"{tag}_{noun}_{state}", help, "jobs", values, tag, fold=True)
+    sum_in = _cpus_in if noun == "cpus" else _jobs_in
+
+    @_gauge(f"{tag}_{noun}_{state}", help, "jobs", tags=(tag,), fold=tag)
+    def gauge(view: View) -> Iterator[Row]:
+        # The exporter keeps the capitals of a user's name.
+        jobs_by_owner = view.jobs_by_login if tag == "user" else view.jobs_by("account")
+        for owner, groups in jobs_by_owner.items():
+            value = sum_in(groups, state)
+            if value:
+                yield _row(value, owner)
+
+    return gauge
 
 
-def _pending_by_partition(view: View) -> _Values:
-    for name, groups in view.merged_jobs_by_partition.items():
-        if jobs := sum(group.count for group in groups if group.state == "pending"):
-            yield (name,), jobs
+@_gauge("partition_jobs_pending", "Pending jobs.", "jobs", tags=("partition",))
+def partition_jobs_pending(view: View) -> Iterator[Row]:
+    for partition, groups in view.merged_jobs_by_partition.items():
+        jobs = count_jobs(in_state(groups, "pending"))
+        if jobs:
+            yield _row(jobs, partition)
 
 
-def _scheduler(name: str, ours: str, factor: int) -> Metric:
-    def value(view: View) -> int | None:
-        figure = view.snapshot.scheduler.figures.get(ours) if view.snapshot.scheduler else None
-        return None if figure is None else round(figure * factor)
-
-    help = f"sdiag's figure for {ours}{', in microseconds' * (factor == 10**6)}."
-    return _one(f"scheduler_{name}", help, "scheduler", value)
+# The scheduler and fair-share
 
 
-def _fairshare(view: View) -> _Values:
-    top = (x for x in view.snapshot.shares or () if not x.user and x.parent in ("", "root"))
-    return (((share.account,), share.fairshare or 0) for share in top)
+def _scheduler_gauge(name: str, native_field: str) -> Metric:
+    if native_field.endswith("_seconds"):
+        help = f"sdiag's figure for {native_field}, in microseconds."
+    else:
+        help = f"sdiag's figure for {native_field}."
+
+    @_gauge(f"scheduler_{name}", help, "scheduler")
+    def gauge(view: View) -> Iterator[Row]:
+        value = in_sdiag_units(view.snapshot.scheduler, native_field)
+        if value is not None:
+            yield _row(value)
+
+    return gauge
+
+
+@_gauge("account_fairshare", "sshare's factor, or 0.", "fairshare", tags=("account",))
+def account_fairshare(view: View) -> Iterator[Row]:
+    # The exporter has only `root` and the accounts directly below it.
+    for share in view.snapshot.shares or ():
+        if not share.user and share.parent in ("", "root"):
+            yield _row(share.fairshare or 0, share.account)
 
 
 METRICS = [
-    *(each for at, state in enumerate(_CPU_STATES) for each in _cpus(at, state)),
-    _by_node("mem_alloc", "Allocated memory, in MiB.", lambda node: node.memory_allocated >> 20),
-    _by_node("mem_total", "RealMemory, in MiB.", lambda node: node.memory_installed >> 20),
-    *map(_nodes, _NODE_STATES),
-    _gpus("alloc", "GPUs that jobs hold.", lambda held, _: held),
-    _gpus("idle", "GPUs that no job holds.", lambda held, total: total - held),
-    _gpus("total", "GPUs in all.", lambda _, total: total),
-    _gpus(
-        "utilization", "GPUs held, as a ratio.", lambda held, total: held / total if total else None
+    *_cpu_gauges("alloc"),
+    *_cpu_gauges("idle"),
+    *_cpu_gauges("other"),
+    *_cpu_gauges("total"),
+    _node_gauge(
+        "mem_alloc", "Allocated memory, in MiB.", lambda node: node.memory_allocated // _MIB
     ),
-    *map(_queued, _QUEUED),
-    *map(_ended, _ENDED),
-    _one(
-        "queue_pending_dependency",
-        "Jobs whose reason is Dependency.",
-        "jobs",
-        lambda view: sum(group.count for group in view.jobs if group.reason == "Dependency"),
-    ),
-    *(_by_owner(tag, "jobs", state) for tag in _OWNERS for state in _QUEUED[:3]),
-    *(_by_owner(tag, "cpus", "running") for tag in _OWNERS),
-    _gauge("partition_jobs_pending", "Pending jobs.", "jobs", _pending_by_partition, "partition"),
-    *(_scheduler(*each) for each in _SCHEDULER),
-    _gauge("account_fairshare", "sshare's factor, or 0.", "fairshare", _fairshare, "account"),
+    _node_gauge("mem_total", "RealMemory, in MiB.", lambda node: node.memory_installed // _MIB),
+    *(_node_count_gauge(state) for state in _NODE_STATES),
+    gpus_alloc,
+    gpus_idle,
+    gpus_total,
+    gpus_utilization,
+    *(_queued_gauge(state) for state in _QUEUED_STATES),
+    *(_ended_gauge(state) for state in _ENDED_STATES),
+    queue_pending_dependency,
+    _owner_gauge("user", "jobs", "pending"),
+    _owner_gauge("user", "jobs", "running"),
+    _owner_gauge("user", "jobs", "suspended"),
+    _owner_gauge("account", "jobs", "pending"),
+    _owner_gauge("account", "jobs", "running"),
+    _owner_gauge("account", "jobs", "suspended"),
+    _owner_gauge("user", "cpus", "running"),
+    _owner_gauge("account", "cpus", "running"),
+    partition_jobs_pending,
+    *(_scheduler_gauge(name, field) for name, field in _SCHEDULER_FIELDS.items()),
+    account_fairshare,
 ]

@@ -3,7 +3,7 @@
 import pytest
 
 from slurm_collectors import collect
-from slurm_collectors.schemas.sinfo import state_long
+from slurm_collectors.schemas.as_printed import state_long
 from slurm_collectors.sources.nodes import split_state
 
 from ..staging import fake_commands, job, node, stage
