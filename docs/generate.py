@@ -20,12 +20,13 @@ from slurm_collectors.metrics.local_jobs import USE_FIELDS
 from slurm_collectors.metrics.workload import JOB_FIELDS, WAIT_FIELDS
 from slurm_collectors.model.reasons import NAMED_REASONS
 from slurm_collectors.points import Field, Measurement
-from slurm_collectors.screen import screen
-from slurm_collectors.sections import SECTIONS, defaults
+from slurm_collectors.cli.show.layout import Layout
+from slurm_collectors.sections import SECTIONS, Section, defaults
 from slurm_collectors.sources.io import DEMO, ReplayIO
 
 DOCS = Path(__file__).parent
 MARKER = "<!-- `make docs` writes everything below this line. -->\n"
+MIB = 1 << 20
 _SHARED = {
     "Capacity fields": CAPACITY_FIELDS,
     "Job fields": JOB_FIELDS,
@@ -54,11 +55,13 @@ _SVG = """<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}"
 
 
 def pages() -> dict[Path, str]:
+    """Return the new text of each page that has a generated part."""
     generated = {"metrics.md": _metrics(), "states.md": _states(), "configuration.md": _keys()}
-    return {
-        DOCS / name: (DOCS / name).read_text().partition(MARKER)[0] + MARKER + "".join(parts)
-        for name, parts in generated.items()
-    }
+    texts = {}
+    for name, parts in generated.items():
+        written_by_hand, _, _ = (DOCS / name).read_text().partition(MARKER)
+        texts[DOCS / name] = written_by_hand + MARKER + "".join(parts)
+    return texts
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -71,7 +74,7 @@ def _code(words: Iterable[object]) -> str:
 
 
 def _fields(fields: Iterable[Field]) -> str:
-    rows = ((f"`{f.name}`", _TYPE_NAMES[f.type], f.unit, f.help) for f in fields)
+    rows = [(f"`{field.name}`", _TYPE_NAMES[field.type], field.unit, field.help) for field in fields]
     return _table(("field", "type", "unit", "meaning"), rows)
 
 
@@ -84,19 +87,22 @@ def _metrics() -> Iterator[str]:
         yield f"\n## {title}\n{_fields(fields)}"
 
 
-def _measurement(each: Measurement, sections: Sequence[str], has_zeros: bool) -> Iterator[str]:
-    own = list(each.fields.values())
-    facts = [f"Tags: {_code(('cluster', *each.tags))}."]
+def _measurement(
+    measurement: Measurement, sections: Sequence[str], has_zeros: bool
+) -> Iterator[str]:
+    unshared = list(measurement.fields.values())
+    facts = [f"Tags: {_code(('cluster', *measurement.tags))}."]
     if sections:
         facts.append(f"Sections: {_code(sections)}.")
     if has_zeros:
         facts.append("An ended series reads 0 for ten minutes.")
     for title, fields in _SHARED.items():
-        if set(fields) <= set(own):
-            own = [field for field in own if field not in fields]
+        if set(fields) <= set(unshared):
+            unshared = [field for field in unshared if field not in fields]
             facts.append(f"Has the [{title.lower()}](#{title.lower().replace(' ', '-')}).")
-    yield f"\n### {each.name}\n\n{each.help}\n\n{' '.join(facts)}\n"
-    yield _fields(own) if own else ""
+    yield f"\n### {measurement.name}\n\n{measurement.help}\n\n{' '.join(facts)}\n"
+    if unshared:
+        yield _fields(unshared)
 
 
 def _states() -> Iterator[str]:
@@ -107,41 +113,51 @@ def _states() -> Iterator[str]:
     )
     yield _table(("`state`", "Slurm's base state or flag", "bucket"), rows)
     yield "\n## Pending reasons\n"
-    yield _table(("`cause`", "`reason`"), ((f"`{c}`", _code(r)) for c, r in NAMED_REASONS.items()))
+    causes = [(f"`{cause}`", _code(reasons)) for cause, reasons in NAMED_REASONS.items()]
+    yield _table(("`cause`", "`reason`"), causes)
 
 
 def _sections() -> Iterator[str]:
-    rows = (
-        (
-            f"`{each.name}`",
-            f"with `{each.option}`" if each.option else "on" * ("collect" in each.default_for),
-            each.help + " It runs on every host, whatever `run_on` says." * (each.scope == "node"),
-            _code(each.private_data),
-        )
-        for each in SECTIONS.values()
-    )
+    rows = [_section_row(section) for section in SECTIONS.values()]
     yield "\n## Sections\n"
     yield _table(("section", "default", "what it collects", "hidden by `PrivateData`"), rows)
 
 
+def _section_row(section: Section) -> Sequence[str]:
+    default = ""
+    if section.option:
+        default = f"with `{section.option}`"
+    elif "collect" in section.default_for:
+        default = "on"
+    about = section.help
+    if section.scope == "node":
+        about += " It runs on every host, whatever `run_on` says."
+    return f"`{section.name}`", default, about, _code(section.private_data)
+
+
 def _keys() -> Iterator[str]:
     yield from _sections()
+    # The loop appends each block that it finds, so the inner ones come after the outer.
     blocks = [("Top level", types.type_info(Config))]
     for title, block in blocks:
         assert isinstance(block, types.StructType)
         rows = []
         for field in block.fields:
-            if isinstance(field.type, types.Metadata):
-                inner = _blocks_in(field.type.type)
-                blocks += [(f"{field.name}: {b.tag}" if b.tag else field.name, b) for b in inner]
-                about = (field.type.extra_json_schema or {})["description"]
-                rows.append((f"`{field.name}`", _kind(field.type), _default(field), about))
+            if not isinstance(field.type, types.Metadata):
+                continue
+            for inner in _blocks_in(field.type.type):
+                blocks.append((f"{field.name}: {inner.tag}" if inner.tag else field.name, inner))
+            about = (field.type.extra_json_schema or {})["description"]
+            rows.append((f"`{field.name}`", _kind(field.type), _default(field), about))
         yield f"\n## {title}\n{_table(('key', 'value', 'default', 'meaning'), rows)}"
 
 
 def _blocks_in(kind: types.Type) -> list[types.StructType]:
     if isinstance(kind, types.UnionType):
-        return [block for each in kind.types for block in _blocks_in(each)]
+        blocks = []
+        for choice in kind.types:
+            blocks += _blocks_in(choice)
+        return blocks
     if isinstance(kind, types.VarTupleType):
         return _blocks_in(kind.item_type)
     return [kind] if isinstance(kind, types.StructType) else []
@@ -151,7 +167,7 @@ def _kind(kind: types.Type) -> str:
     if isinstance(kind, types.Metadata):
         return str((kind.extra or {}).get("units") or _kind(kind.type))
     if isinstance(kind, types.UnionType):
-        kinds = (each for each in kind.types if not isinstance(each, types.NoneType))
+        kinds = [choice for choice in kind.types if not isinstance(choice, types.NoneType)]
         return " or ".join(dict.fromkeys(map(_kind, kinds)))
     if isinstance(kind, types.VarTupleType):
         return f"list: {_kind(kind.item_type)}"
@@ -168,16 +184,17 @@ def _default(field: types.Field) -> str:
         return ""
     if isinstance(value, bool):
         return _code([str(value).lower()])
-    if isinstance(value, int) and value and value % (1 << 20) == 0:
-        return f"`{value >> 20}M`"
+    if isinstance(value, int) and value and value % MIB == 0:
+        return f"`{value // MIB}M`"
     return _code(value if isinstance(value, tuple) else [value])
 
 
 def picture() -> str:
-    """What `make demo` shows."""
-    collection = Collector(Config(sections=defaults("show")), ReplayIO(DEMO)).collect()
+    """Return what `make demo` shows, as SVG."""
+    collector = Collector(Config(sections=defaults("show")), ReplayIO(DEMO))
+    layout = Layout(collector, collector.collect())
     console = Console(file=io.StringIO(), width=80, record=True, highlight=False)
-    console.print(Group(*screen(collection.snapshot, collection.points())))
+    console.print(Group(*layout.parts()))
     return console.export_svg(title="slurm-collectors show --demo", code_format=_SVG, unique_id="s")
 
 

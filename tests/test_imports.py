@@ -3,6 +3,8 @@ import subprocess
 import sys
 from importlib.util import resolve_name
 
+from slurm_collectors.sections import SECTIONS
+
 from .support import PROJECT
 
 # Each part may import only those on the lines above it.
@@ -10,14 +12,19 @@ LAYERS = [
     "errors points hostlists model watchdog",
     "sections files state",
     "config",
-    "formats metrics screen",
+    "formats metrics findings tables",
     "sources schemas",
-    "directory usage outputs plugin",
+    "plugin",
+    "directory usage outputs",
     "collection",
     "doctor service",
     "cli",
 ]
 LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
+# A section in one module stands beside `usage`, and so may import `plugin`.
+for section in SECTIONS.values():
+    if section.reader:
+        LEVEL.setdefault(section.reader.partition(":")[0], LEVEL["usage"])
 PURE = ("metrics", "schemas", "model")
 
 

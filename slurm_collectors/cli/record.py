@@ -5,16 +5,22 @@ from __future__ import annotations
 import sys
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 from msgspec.structs import replace
 
 from ..collection import Collector
+from ..collection.selection import known_sections, load_plugins, with_followers, without_options
+from ..config import Config
 from ..errors import ConfigError
-from ..sections import SECTIONS, defaults
+from ..sections import defaults
 from ..sources.io import RecordingIO, ReplayIO
 from .options import Options, reads_slurm
 from .program import log
+
+if TYPE_CHECKING:
+    from ..collection.plugins import Plugins
 
 
 @click.command("record")
@@ -27,29 +33,62 @@ def command(options: Options, folder: Path, anonymize: bool) -> None:
         raise ConfigError(f"{folder} is not empty; give a new folder, so that nothing is lost")
     if options.replay and not anonymize:
         raise ConfigError("that is a recording already; copy it, or add --anonymize")
-    if not anonymize:
+    config = options.config_to_collect()
+    plugins = load_plugins(config, is_replay=False)
+    if anonymize:
+        is_whole = _record_anonymized(config, plugins, options.replay, folder)
+    else:
         folder.mkdir(0o700, parents=True, exist_ok=True)
-        sys.exit(_record(options, folder))
+        is_whole = _record(config, plugins, folder)
+    sys.exit(0 if is_whole else 1)
+
+
+def _record_anonymized(
+    config: Config, plugins: Plugins | None, replay: Path | None, folder: Path
+) -> bool:
+    """Anonymize the recording `replay`, or else a new one. Return whether every section was read."""
     from ..sources.commands.anonymize import anonymize_recording, check_source
 
-    if not options.replay:
-        check_source(options.config().source)
+    sections = known_sections(plugins)
+    if replay:
+        anonymize_recording(ReplayIO(replay), folder, sections)
+        return True
+    check_source(config.source)
     with tempfile.TemporaryDirectory() as private:
-        status = 0 if options.replay else _record(options, Path(private))
-        anonymize_recording(ReplayIO(options.replay or Path(private)), folder)
-    sys.exit(status)
+        is_whole = _record(config, plugins, Path(private))
+        anonymize_recording(ReplayIO(Path(private)), folder, sections)
+    return is_whole
 
 
-def _record(options: Options, folder: Path) -> int:
-    config = options.config_to_collect()
-    names = config.chosen_sections(defaults("record"))
-    sections = [name for name in names if name in SECTIONS and SECTIONS[name].is_recorded]
-    config = replace(
-        config, sections=tuple(sections) or None, run_on=None, groups=(), ldap=None, plugins=()
-    )
+def _record(config: Config, plugins: Plugins | None, folder: Path) -> bool:
+    """Record one collection. Return whether every section was read."""
+    sections = _sections_to_record(config, plugins)
+    config = replace(without_options(config), sections=tuple(sections), run_on=None)
     recorder = RecordingIO(folder)
-    collection = Collector(config, recorder).collect()
+    collection = Collector(config, recorder, plugins=plugins).collect()
+    snapshot = collection.snapshot
     recorder.host = config.node_name or recorder.found_node_name or recorder.host
-    recorder.finish(config.source, collection.snapshot.cluster, collection.snapshot.time)
-    log.info("recorded %s", ", ".join(filter(collection.snapshot.up, sections)) or "only failures")
-    return 1 if collection.failures else 0
+    recorder.finish(config.source, snapshot.cluster, snapshot.time)
+    recorded = [name for name in sections if snapshot.up(name)]
+    log.info("recorded %s", ", ".join(recorded) or "only failures")
+    # A plugin's metrics are no part of a recording, so their failure does not count.
+    return not any(name in collection.failures for name in sections)
+
+
+def _sections_to_record(config: Config, plugins: Plugins | None) -> list[str]:
+    """Return the config's sections that a recording can hold, and log the others."""
+    known = known_sections(plugins)
+    config.check_sections(known)
+    usual = list(defaults("record"))
+    if plugins:
+        usual += plugins.default_sections
+    recorded = []
+    left_out = []
+    for section in with_followers(config.chosen_sections(usual), known, config):
+        if section.is_recorded:
+            recorded.append(section.name)
+        else:
+            left_out.append(section.name)
+    if left_out:
+        log.warning("a recording cannot hold these sections: %s", ", ".join(left_out))
+    return recorded or list(defaults("collect"))

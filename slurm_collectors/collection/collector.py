@@ -12,25 +12,32 @@ from typing import TYPE_CHECKING, Callable, NamedTuple
 
 from msgspec import Struct
 
-from .. import hostlists, schemas
+from .. import schemas
 from ..config import Config
 from ..config.entry_points import installed_plugins
-from ..errors import ConfigError
 from ..metrics.declare import Metric
 from ..metrics.health import OUTPUT
 from ..metrics.view import View
-from ..model.snapshot import Snapshot
+from ..model.snapshot import SectionStatus, Snapshot
 from ..points import Point
-from ..sections import SECTIONS, Section
+from ..sections import SECTIONS
 from ..sources.identity import token_user
 from ..sources.io import LiveIO
 from ..state.cache import StateCache
 from .gathering import Gatherer
+from .selection import (
+    is_chosen_host,
+    known_sections,
+    load_plugins,
+    sections_of_schemas,
+    with_followers,
+)
 from .series import DeadlineError, check_patterns, points_of
 
 if TYPE_CHECKING:
     from .plugins import Plugins
 
+# Computing the metrics gets this many seconds even when reading has used up the deadline.
 LEAST_TO_COMPUTE = 2.0
 TOO_SLOW = "its metrics were not computed by the deadline; raise timeout, or exclude some"
 
@@ -48,20 +55,27 @@ class SizeLimit(NamedTuple):
 
 
 class Collection(Struct):
+    """What one collection read, and the points computed from that."""
+
     snapshot: Snapshot
     timestamp: int
     by_schema: dict[str, list[Point]]
 
     def points(self, names: Iterable[str] | None = None) -> list[Point]:
-        """The points of these schemas, or of all."""
-        chosen = self.by_schema if names is None else dict.fromkeys(names)
-        return [point for name in chosen for point in self.by_schema[name]]
+        """Return the points of these schemas, or of all. A name that is repeated counts once."""
+        points = []
+        for name in dict.fromkeys(self.by_schema if names is None else names):
+            points += self.by_schema[name]
+        return points
 
     @property
     def failures(self) -> dict[str, str]:
         """The cause for each section that failed."""
-        health = self.snapshot.health.items()
-        return {name: each.error for name, each in health if each.error and not each.unsupported}
+        return {
+            name: status.error
+            for name, status in self.snapshot.health.items()
+            if status.error and not status.unsupported
+        }
 
 
 class Collector:
@@ -74,58 +88,81 @@ class Collector:
         more_kinds: Sequence[str] = (),
         default_sections: Sequence[str] | None = None,
         size_limit: SizeLimit | None = None,
+        plugins: Plugins | None = None,
     ) -> None:
         """`answers` is the I/O, and `more_kinds` are read whatever the config's sections.
 
-        `default_sections` takes the place of those that the schemas need.
+        `default_sections` takes the place of those that the schemas need. `plugins` are the
+        config's, if the caller has loaded them already.
         """
         self.config = config
         self.answers = answers or LiveIO()
         self._size_limit = size_limit
-        self._plugins: Plugins | None = None
-        table = SECTIONS
-        installed = installed_plugins()
-        if installed or config.plugins:
-            from . import plugins
-
-            self._plugins = plugins.Plugins(config, installed, is_replay=not self.answers.is_live)
-            table = {**SECTIONS, **self._plugins.sections}
+        self._plugins = plugins or load_plugins(config, is_replay=not self.answers.is_live)
         self.longest_seconds = longest_collection(config, self._plugins is not None)
-        config.check_sections(table)
-        if default_sections is None:
-            default_sections = [
-                s for name in config.schemas for s in schemas.load(name, ()).sections
-            ]
-        if self._plugins and "native" in config.schemas:
-            default_sections = [*default_sections, *self._plugins.default_sections]
-        self.sections = config.chosen_sections(default_sections)
-        self._read = _with_followers([*self.sections, *more_kinds], table, config)
+        self.known_sections = known_sections(self._plugins)
+        config.check_sections(self.known_sections)
+
+        chosen = self._chosen_sections(default_sections)
+        self._read = with_followers([*chosen, *more_kinds], self.known_sections, config)
         if not self.is_chosen_host:
-            self._read = [each for each in self._read if each.scope == "node"]
-        names = [each.name for each in self._read]
-        self._schemas = {name: schemas.load(name, names) for name in config.schemas}
-        for name, schema in self._schemas.items():
-            if name != "native" and not set(schema.sections) & set(self.sections):
-                wanted = ", ".join(schema.sections)
-                log.warning("the schema %s has no values without the sections %s", name, wanted)
-        self.sections = [name for name in self.sections if name in names]
-        if (config.include or config.exclude) and not (self._plugins and self._plugins.has_failed):
-            known = [each for name in schemas.NAMES for each in schemas.load(name).metrics]
-            known += self._plugins.metrics if self._plugins else []
-            check_patterns(config, [OUTPUT, *(each.measurement for each in known)])
-        uses_cache = self.answers.uses_cache and self.sections
-        self.cache = StateCache(config.state_dir if uses_cache else None, _scope(config))
+            self._read = [section for section in self._read if section.scope == "node"]
+        names_read = [section.name for section in self._read]
+        self.sections = [name for name in chosen if name in names_read]
+        self._schemas = {name: schemas.load(name, names_read) for name in config.schemas}
+        self._warn_of_empty_schemas(chosen)
+        self._check_include_and_exclude()
+
+        uses_cache = self.answers.uses_cache and bool(self.sections)
+        self.cache = StateCache(config.state_dir if uses_cache else None, _cache_scope(config))
         self._state_problem = ""
         self._gatherer = Gatherer(config, self.answers, self.cache)
 
+    def _chosen_sections(self, default_sections: Sequence[str] | None) -> list[str]:
+        if default_sections is None:
+            default_sections = sections_of_schemas(self.config.schemas)
+        if self._plugins and "native" in self.config.schemas:
+            default_sections = [*default_sections, *self._plugins.default_sections]
+        return self.config.chosen_sections(default_sections)
+
+    def _warn_of_empty_schemas(self, chosen: list[str]) -> None:
+        for name, schema in self._schemas.items():
+            if name != "native" and set(schema.sections).isdisjoint(chosen):
+                needed = ", ".join(schema.sections)
+                log.warning("the schema %s has no values without the sections %s", name, needed)
+
+    def _check_include_and_exclude(self) -> None:
+        if not self.config.include and not self.config.exclude:
+            return
+        if self._plugins and self._plugins.has_failed:
+            # A pattern may be meant for the metrics of the plugin that could not be loaded.
+            return
+        metrics = []
+        for name in schemas.NAMES:
+            metrics += schemas.load(name).metrics
+        if self._plugins:
+            metrics += self._plugins.metrics
+        check_patterns(self.config, [OUTPUT, *(metric.measurement for metric in metrics)])
+
     @property
     def is_chosen_host(self) -> bool:
+        """Whether `run_on` lets this host collect for the whole cluster."""
         return is_chosen_host(self.config, self.answers)
 
     @property
     def needs_sync(self) -> bool:
         """Whether a section reads the usage ledger."""
-        return self.answers.is_live and any(each.needs_sync for each in self._read)
+        return self.answers.is_live and any(section.needs_sync for section in self._read)
+
+    @property
+    def metrics(self) -> list[Metric]:
+        """The metrics that a collection may compute, with those of the plugins."""
+        metrics = []
+        for schema in self._schemas.values():
+            metrics += schema.metrics
+        if self._plugins:
+            metrics += self._plugins.metrics
+        return metrics
 
     @property
     def plugin_measurements(self) -> set[str]:
@@ -135,70 +172,97 @@ class Collector:
         return {metric.measurement.name for metric in self._plugins.metrics}
 
     def collect(self, timestamp: int | None = None) -> Collection:
-        timestamp = int(time.time()) if timestamp is None else timestamp
+        """Read the sections once. The points get `timestamp`, or else the present time."""
+        if timestamp is None:
+            timestamp = int(time.time())
         deadline = time.monotonic() + self.config.timeout
         self.cache.load()
         snapshot = self._gatherer.gather(self._read, deadline)
         by_schema = self._compute(snapshot, timestamp, deadline)
-        self._report(snapshot)
+        for name, status in snapshot.health.items():
+            self._log_status(name, status)
         self.cache.save()
-        if self.cache.problem:
-            # Having no state folder at all is allowed, and `doctor` reports it.
-            is_news = self.cache.problem != self._state_problem
-            is_wanted = os.path.lexists(self.config.state_dir)
-            level = logging.WARNING if is_news and is_wanted else logging.DEBUG
-            log.log(level, "collecting without the state file: %s", self.cache.problem)
-        self._state_problem = self.cache.problem
+        self._log_state_problem()
         return Collection(snapshot, timestamp, by_schema)
 
     def _compute(
         self, snapshot: Snapshot, timestamp: int, deadline: float
     ) -> dict[str, list[Point]]:
-        """If the deadline passes, the costliest section fails and the rest are computed again."""
-        own_deadline = deadline + self._time_lost_to_plugins(snapshot)
-        named = [(name, each) for name, schema in self._schemas.items() for each in schema.metrics]
+        """Return each schema's points."""
+        built_in_deadline = deadline + _time_lost_to_plugins(snapshot)
+        view, by_schema = self._built_in_points(snapshot, timestamp, built_in_deadline)
+        if self._plugins and "native" in by_schema:
+            is_local = not self.is_chosen_host
+            fit = partial(self._plugins_past_the_limit, by_schema, snapshot.cluster)
+            by_schema["native"] += self._plugins.points(
+                view, self.cache, timestamp, self._with_time_to_compute(deadline), is_local, fit
+            )
+        self._note_successes(snapshot)
+        # The health point, which names no section, comes last: it reports on computing the others.
+        for name, schema in self._schemas.items():
+            for metric in schema.metrics:
+                if not metric.sections:
+                    by_schema[name] += points_of(metric, view, self.cache, timestamp)
+        return by_schema
+
+    def _with_time_to_compute(self, deadline: float) -> float:
+        """Return the deadline, or a later one: a command that hung must not cost all sections."""
+        least = max(LEAST_TO_COMPUTE, self.config.timeout / 10)
+        return max(deadline, time.monotonic() + least)
+
+    def _built_in_points(
+        self, snapshot: Snapshot, timestamp: int, deadline: float
+    ) -> tuple[View, dict[str, list[Point]]]:
+        """Return the view, and each schema's points of the built-in sections.
+
+        If the deadline passes, the costliest section fails and the rest are computed again.
+        """
         while True:
-            # A command that hung has used the deadline up, which must not cost the other sections.
-            grace = max(LEAST_TO_COMPUTE, self.config.timeout / 10)
-            until = max(own_deadline, time.monotonic() + grace)
+            until = self._with_time_to_compute(deadline)
             view = View(snapshot, self.config)
             by_schema: dict[str, list[Point]] = {name: [] for name in self._schemas}
             spent: dict[str, float] = defaultdict(float)
             try:
-                for name, metric in named:
-                    if metric.sections:
-                        by_schema[name] += self._points(metric, view, timestamp, until, spent)
-                break
+                for name, schema in self._schemas.items():
+                    for metric in schema.metrics:
+                        if metric.sections:
+                            by_schema[name] += self._timed(metric, view, timestamp, until, spent)
             except DeadlineError:
-                self._withdraw(snapshot, max(spent, key=spent.__getitem__))
-        if self._plugins and "native" in by_schema:
-            until = max(deadline, time.monotonic() + grace)
-            is_local = not self.is_chosen_host
-            fit = partial(self._plugins_past_the_limit, by_schema, snapshot.cluster)
-            by_schema["native"] += self._plugins.points(
-                view, self.cache, timestamp, until, is_local, fit
-            )
-        for section, status in snapshot.health.items():
-            if not status.error:
-                self.cache.put(f"success {section}", snapshot.time)
-            if last := self.cache.get(f"success {section}", int):
-                snapshot.last_success[section] = last
-        # The health point comes last, since it reports on computing the others.
-        for name, metric in named:
-            if not metric.sections:
-                by_schema[name] += points_of(metric, view, self.cache, timestamp)
-        return by_schema
-
-    def _time_lost_to_plugins(self, snapshot: Snapshot) -> float:
-        """Return the seconds by which plugins' sections took longer to read than all others."""
-        built_in = [0.0]
-        of_plugins = [0.0]
-        for name, status in snapshot.health.items():
-            if name in SECTIONS:
-                built_in.append(status.duration)
+                costliest = max(spent, key=lambda section: spent[section])
+                self._withdraw(snapshot, costliest)
             else:
-                of_plugins.append(status.duration)
-        return max(0.0, max(of_plugins) - max(built_in))
+                return view, by_schema
+
+    def _timed(
+        self, metric: Metric, view: View, timestamp: int, deadline: float, spent: dict[str, float]
+    ) -> list[Point]:
+        """Return a metric's points, and charge the time to its section that has the most rows."""
+        started = time.monotonic()
+        health = view.snapshot.health
+        sections = [name for name in metric.sections if view.up(name)]
+        largest = max(sections, key=lambda name: health[name].rows, default=None)
+        try:
+            return points_of(metric, view, self.cache, timestamp, deadline)
+        finally:
+            if largest:
+                seconds = time.monotonic() - started
+                spent[largest] += seconds
+                health[largest].duration += seconds
+
+    def _withdraw(self, snapshot: Snapshot, name: str) -> None:
+        """Fail a section that is too slow to compute, with those that follow it."""
+        unneeded: set[str] = set()
+        for section in self._read:
+            if section.name == name:
+                unneeded.update(section.datasets)
+            if name in (section.name, section.follows) and snapshot.up(section.name):
+                snapshot.fail(section.name, TOO_SLOW)
+        for section in self._read:
+            if snapshot.up(section.name):
+                unneeded.difference_update(section.datasets, section.also_reads)
+        # Other sections' metrics would go through its records again.
+        for dataset in unneeded:
+            del snapshot.results[dataset]
 
     def _plugins_past_the_limit(
         self, by_schema: dict[str, list[Point]], cluster: str, by_plugin: dict[str, list[Point]]
@@ -208,49 +272,65 @@ class Collector:
 
         if self._size_limit is None:
             return {}
-        built_in = [point for points in by_schema.values() for point in points]
+        built_in = []
+        for points in by_schema.values():
+            built_in += points
         return too_large(by_plugin, built_in, cluster, self._size_limit)
 
-    def _withdraw(self, snapshot: Snapshot, name: str) -> None:
-        for section in self._read:
-            if name in (section.name, section.follows) and snapshot.up(section.name):
-                snapshot.fail(section.name, TOO_SLOW)
-        # Other sections' metrics would go through its records again.
-        needed = {d for s in self._read if snapshot.up(s.name) for d in s.datasets + s.also_reads}
-        for dataset in {d for s in self._read if s.name == name for d in s.datasets} - needed:
-            del snapshot.results[dataset]
+    def _note_successes(self, snapshot: Snapshot) -> None:
+        for name, status in snapshot.health.items():
+            key = f"success {name}"
+            if not status.error:
+                self.cache.put(key, snapshot.time)
+            last_success = self.cache.get(key, int)
+            if last_success:
+                snapshot.last_success[name] = last_success
 
-    def _points(
-        self, metric: Metric, view: View, timestamp: int, deadline: float, spent: dict[str, float]
-    ) -> list[Point]:
-        """Charges the time to whichever of the metric's sections has the most rows."""
-        started, health = time.monotonic(), view.snapshot.health
-        owner = max(filter(view.up, metric.sections), key=lambda s: health[s].rows, default=None)
-        try:
-            return points_of(metric, view, self.cache, timestamp, deadline)
-        finally:
-            if owner:
-                spent[owner] += (seconds := time.monotonic() - started)
-                health[owner].duration += seconds
+    def _log_status(self, name: str, status: SectionStatus) -> None:
+        """Log a section's failure every time, and a lasting condition once."""
+        if status.error and not status.unsupported:
+            log.error("%s failed: %s", name, status.error)
+            return
+        notice = _notice(status)
+        key = f"notice {name}"
+        # The example of a rejected row changes from one collection to the next.
+        condition = "rejected" if status.rejected else notice
+        if notice and condition != self.cache.get(key, str):
+            unsupported = name if status.unsupported else None
+            log.warning("%s %s", name, notice, extra={"unsupported": unsupported})
+        self.cache.put(key, condition)
 
-    def _report(self, snapshot: Snapshot) -> None:
-        """Logs each failure, and each lasting condition once."""
-        for section, status in snapshot.health.items():
-            notice = ""
-            if status.unsupported:
-                notice = f"is not supported here: {status.error}"
-            elif status.error:
-                log.error("%s failed: %s", section, status.error)
-                continue
-            elif status.partial:
-                rejected = f" ({status.rejected:,} rejected)" if status.rejected else ""
-                notice = f"is partial{rejected}: {status.partial}"
-            # The example of a rejected row changes from one collection to the next.
-            key, gist = f"notice {section}", "rejected" if status.rejected else notice
-            if notice and gist != self.cache.get(key, str):
-                unsupported = section if status.unsupported else None
-                log.warning("%s %s", section, notice, extra={"unsupported": unsupported})
-            self.cache.put(key, gist)
+    def _log_state_problem(self) -> None:
+        problem = self.cache.problem
+        if problem:
+            # Having no state folder at all is allowed, and `doctor` reports it.
+            is_wanted = os.path.lexists(self.config.state_dir)
+            is_news = problem != self._state_problem
+            level = logging.WARNING if is_news and is_wanted else logging.DEBUG
+            log.log(level, "collecting without the state file: %s", problem)
+        self._state_problem = problem
+
+
+def _notice(status: SectionStatus) -> str:
+    if status.unsupported:
+        return f"is not supported here: {status.error}"
+    if status.partial and status.rejected:
+        return f"is partial ({status.rejected:,} rejected): {status.partial}"
+    if status.partial:
+        return f"is partial: {status.partial}"
+    return ""
+
+
+def _time_lost_to_plugins(snapshot: Snapshot) -> float:
+    """Return the seconds by which plugins' sections took longer to read than all others."""
+    built_in = [0.0]
+    of_plugins = [0.0]
+    for name, status in snapshot.health.items():
+        if name in SECTIONS:
+            built_in.append(status.duration)
+        else:
+            of_plugins.append(status.duration)
+    return max(0.0, max(of_plugins) - max(built_in))
 
 
 def has_plugins(config: Config) -> bool:
@@ -268,41 +348,19 @@ def longest_collection(config: Config, with_plugins: bool) -> float:
     return config.timeout
 
 
-def is_chosen_host(config: Config, io: LiveIO) -> bool:
-    """Whether `run_on` lets this host collect for the whole cluster."""
-    if config.run_on is None or not io.is_live:
-        return True
-    chosen = {name.lower() for name in hostlists.expand(",".join(config.run_on))}
-    # Either side may be the short name of the other.
-    host, short_names = io.host.lower(), {name.partition(".")[0] for name in chosen}
-    return host in chosen | short_names or host.partition(".")[0] in chosen
-
-
-def _with_followers(names: list[str], table: dict[str, Section], config: Config) -> list[Section]:
-    """With the sections that these follow, and those that the config turns on beside them."""
-    chosen = {name: table.get(name) or Section(name, "", datasets=(name,)) for name in names}
-    for each in list(chosen.values()):
-        if each.option and not getattr(config, each.option):
-            raise ConfigError(f"sections: {each.name} needs the key `{each.option}`; add it")
-        if each.follows:
-            chosen.setdefault(each.follows, table[each.follows])
-    for each in table.values():
-        if each.option and each.follows in chosen and getattr(config, each.option):
-            chosen.setdefault(each.name, each)
-    return list(chosen.values())
-
-
-def _scope(config: Config) -> str:
-    """Tells apart the clusters and users that may share a state file."""
-    cli, rest = config.cli, config.rest
-    commands = (cli.bin_dir, cli.slurm_conf or os.environ.get("SLURM_CONF"))
-    scope = ascii((config.source, rest.url if config.source == "rest" else commands, os.geteuid()))
-    more = [os.environ.get("SLURM_CONF_SERVER"), token_user()]
+def _cache_scope(config: Config) -> str:
+    """Return the text that tells apart the clusters and users that may share a state file."""
+    rest = config.rest
+    commands = (config.cli.bin_dir, config.cli.slurm_conf or os.environ.get("SLURM_CONF"))
+    server = rest.url if config.source == "rest" else commands
+    scope = ascii((config.source, server, os.geteuid()))
+    credentials = [os.environ.get("SLURM_CONF_SERVER"), token_user()]
     if config.source == "rest":
-        more += [rest.user, rest.token_file, rest.token_command, *commands]
-    if not any(more):
+        credentials += [rest.user, rest.token_file, rest.token_command, *commands]
+    if not any(credentials):
         return scope
     import hashlib
 
     # A token command's arguments may be secret.
-    return f"{scope} {hashlib.sha256(ascii(more).encode()).hexdigest()[:32]}"
+    digest = hashlib.sha256(ascii(credentials).encode()).hexdigest()
+    return f"{scope} {digest[:32]}"

@@ -12,10 +12,14 @@ from ..sources import open_source
 from ..sources.io import LiveIO, ReplayIO
 from ..state.cache import StateCache
 
+# In seconds.
 SETTINGS_KEPT_FOR = 900
+_CACHE_KEY = "settings of the commands"
 
 
 class CachedSettings(Struct):
+    """A cluster's settings, and when they were read."""
+
     time: int
     settings: Settings
     is_assumed: bool = False
@@ -26,11 +30,16 @@ class CachedSettings(Struct):
 
 
 class Commands:
+    """Slurm's commands on this host, as a second source."""
+
     def __init__(self, config: Config, io: LiveIO, cache: StateCache) -> None:
-        self._config, self._io, self._cache = config, io, cache
+        self._config = config
+        self._io = io
+        self._cache = cache
         self._source = open_source("cli", config, io, cache)
 
     def exist(self) -> bool:
+        """Return whether the commands are installed, or a recording has answers of theirs."""
         from ..sources.commands.commands import find
 
         if isinstance(self._io, ReplayIO):
@@ -39,13 +48,13 @@ class Commands:
         return bool(find(self._config.cli, "scontrol"))
 
     def settings(self, now: int, deadline: float) -> ReadResult[Settings]:
-        """Those of the cluster that the commands serve, as their user sees it."""
-        cached = self._cache.get("settings of the commands", CachedSettings)
+        """Return the settings of the cluster that the commands serve, as their user sees it."""
+        cached = self._cache.get(_CACHE_KEY, CachedSettings)
         if cached and cached.is_fresh(now):
             return ReadResult(SectionStatus(), cached.settings)
         result = self._source([SETTINGS], deadline).of(SETTINGS)
         if result.records:
-            self._cache.put("settings of the commands", CachedSettings(now, result.records))
+            self._cache.put(_CACHE_KEY, CachedSettings(now, result.records))
         elif cached:
             return ReadResult(SectionStatus(), cached.settings)
         return result
@@ -53,18 +62,27 @@ class Commands:
     def fill_in(
         self, results: Results, missing: list[str], cluster: str | None, now: int, deadline: float
     ) -> Settings:
-        """Returns the settings that hold for `missing`. `cluster` is the source's, if known."""
-        theirs = self.settings(now, deadline)
-        name = theirs.records and theirs.records.cluster
+        """Read the `missing` datasets into `results`, and return the settings that hold for them.
+
+        `cluster` is the source's name for its cluster, if it gave one.
+        """
+        answer = self.settings(now, deadline)
+        settings = answer.records or Settings()
+        expected = (cluster or self._config.cluster or "").lower()
         # A recording from a release that did not ask has no such settings.
-        if theirs.status.unsupported or name == (cluster or self._config.cluster or "").lower():
+        if answer.status.unsupported or settings.cluster == expected:
             results.update(self._source(missing, deadline))
-            return theirs.records or Settings()
-        cause = f"the commands on this host serve cluster {name}, " + (
-            f"not {cluster}" if cluster else f"and {self._config.source} has not named its own"
-        )
+            return settings
+        cause = f"the commands on this host serve cluster {settings.cluster}"
+        if cluster:
+            cause += f", not {cluster}"
+        else:
+            cause += f", and {self._config.source} has not named its own"
         for dataset in missing:
-            was = results[dataset].status
-            refused = replace(was, error=f"{was.error}; {cause}", unsupported=bool(cluster))
-            results[dataset] = ReadResult(theirs.status if theirs.status.error else refused)
+            status = answer.status
+            if not status.error:
+                status = results[dataset].status
+                error = f"{status.error}; {cause}"
+                status = replace(status, error=error, unsupported=bool(cluster))
+            results[dataset] = ReadResult(status)
         return Settings()

@@ -6,6 +6,8 @@ import math
 import numbers
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Callable
 
 from msgspec.structs import replace
 
@@ -19,13 +21,14 @@ from ..sections import Section
 
 MAX_ROWS = 100_000
 MAX_TEXT = 1000
+# Such as slurm_node_scratch, or size_bytes.
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,79}")
 # InfluxDB refuses `time`, and the core sets `cluster`.
 _RESERVED = ("time", "cluster")
 
 
 def claim_names(measurement: Measurement, taken: set[str]) -> set[str]:
-    """Adds its names to `taken`, as Prometheus has them too. Returns those that were there."""
+    """Add a measurement's names, Prometheus's too, to `taken`. Return those that were there."""
     names = {measurement.name, *(name_of(measurement.name, key) for key in measurement.fields)}
     clashes = names & taken
     taken |= names
@@ -33,9 +36,16 @@ def claim_names(measurement: Measurement, taken: set[str]) -> set[str]:
 
 
 def checked(metric: Metric, sections: Mapping[str, Section], taken: set[str]) -> Metric:
-    """Raises SourceError now for a bad declaration, and later for a bad row."""
-    declared = metric.measurement
-    ended = metric.ended
+    """Return the metric with its rows checked. A bad declaration raises SourceError at once."""
+    _check_names(metric.measurement, taken)
+    _check_sections(metric, sections)
+    ended = None
+    if metric.ended:
+        ended = partial(_checked_zeros, metric.measurement, metric.ended)
+    return replace(metric, compute=partial(_checked_rows, metric), ended=ended)
+
+
+def _check_names(declared: Measurement, taken: set[str]) -> None:
     helps = (declared.help, *(field.help for field in declared.fields.values()))
     if not all(isinstance(text, str) for text in helps):
         raise SourceError(f"the help of {declared.name}, and of each field, must be text")
@@ -45,33 +55,41 @@ def checked(metric: Metric, sections: Mapping[str, Section], taken: set[str]) ->
             raise SourceError(f"{name!r} is reserved, is given twice, or is not in A-Z, 0-9 and _")
     if declared.native and not re.match("slurm_.", declared.name):
         raise SourceError(f"the name of the metric {declared.name} must start with slurm_")
-    if clashes := claim_names(declared, taken):
+    clashes = claim_names(declared, taken)
+    if clashes:
         raise SourceError(f"there is a metric {min(clashes)} already")
+
+
+def _check_sections(metric: Metric, sections: Mapping[str, Section]) -> None:
+    declared = metric.measurement
     for name in metric.sections:
         if name not in sections:
             raise SourceError(f"{declared.name} needs the section {name}; load its plugin first")
         if sections[name].scope == "node" and "node" not in declared.tags:
             raise SourceError(f"{declared.name} needs the tag node, since every host reports it")
 
-    def compute(view: View) -> Iterator[Row]:
-        seen: set[tuple[str, ...]] = set()
-        for values, fields in metric.compute(view):
-            if isinstance(values, str) or len(values) != len(declared.tags):
-                raise SourceError(f"a row of {declared.name} needs a tuple for {declared.tags}")
-            tags = tuple(plain_text(value) for value in values)
-            if tags in seen:
-                raise SourceError(f"{declared.name} has two rows for {tags}")
-            if len(seen) >= MAX_ROWS:
-                raise SourceError(f"{declared.name} has more than {MAX_ROWS:,} rows")
-            seen.add(tags)
-            yield tags, _fields(declared, fields)
 
-    zeros = (lambda view: _fields(declared, ended(view))) if ended else None
-    return replace(metric, compute=compute, ended=zeros)
+def _checked_rows(metric: Metric, view: View) -> Iterator[Row]:
+    declared = metric.measurement
+    seen: set[tuple[str, ...]] = set()
+    for values, fields in metric.compute(view):
+        if isinstance(values, str) or len(values) != len(declared.tags):
+            raise SourceError(f"a row of {declared.name} needs a tuple for {declared.tags}")
+        tags = tuple(plain_text(value) for value in values)
+        if tags in seen:
+            raise SourceError(f"{declared.name} has two rows for {tags}")
+        if len(seen) >= MAX_ROWS:
+            raise SourceError(f"{declared.name} has more than {MAX_ROWS:,} rows")
+        seen.add(tags)
+        yield tags, _fields(declared, fields)
+
+
+def _checked_zeros(declared: Measurement, ended: Callable[[View], Fields], view: View) -> Fields:
+    return _fields(declared, ended(view))
 
 
 def _fields(declared: Measurement, given: Mapping[str, object]) -> Fields:
-    """None, and a number that is not finite, are absent."""
+    """Return the fields in their declared types. None, NaN and infinity are left out."""
     fields: Fields = {}
     for name, value in given.items():
         if name not in declared.fields:
@@ -113,4 +131,6 @@ def check_paths(points: list[Point]) -> None:
 
 def plain_text(value: object) -> str:
     """Return any value as text that can be encoded, cut at MAX_TEXT characters."""
-    return "" if value is None else str(value)[:MAX_TEXT].encode(errors="backslashreplace").decode()
+    if value is None:
+        return ""
+    return str(value)[:MAX_TEXT].encode(errors="backslashreplace").decode()

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 def find_plugins(config: Config, installed: Mapping[str, str]) -> dict[str, str]:
-    """Each plugin's module or file, by the name of its health point."""
+    """Return each plugin's module or file, by the name of its health point."""
     names: dict[str, str] = {}
     for target in config.plugins:
         if target.endswith(".py") or os.sep in target:
@@ -36,8 +36,10 @@ def find_plugins(config: Config, installed: Mapping[str, str]) -> dict[str, str]
             names.setdefault(path, Path(path).stem)
         else:
             names.setdefault(target, target)
+    for name, module in installed.items():
+        names[module] = name
     targets: dict[str, str] = {}
-    for target, name in {**names, **{module: name for name, module in installed.items()}}.items():
+    for target, name in names.items():
         while name in SECTIONS or name in targets:
             name += "_plugin"
         targets[name] = target
@@ -55,7 +57,8 @@ def import_plugin(name: str, target: str, _: SectionStatus) -> ModuleType:
         source = Path(target).read_bytes()
     except OSError as error:
         raise SourceError(error.strerror) from None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    module = importlib.util.module_from_spec(spec)
+    sys.modules[spec.name] = module
     # Not through the loader, which would write __pycache__ into /etc.
     code = guarded(partial(compile, dont_inherit=True), source, target, "exec")
     guarded(exec, code, vars(module))
@@ -63,7 +66,10 @@ def import_plugin(name: str, target: str, _: SectionStatus) -> ModuleType:
 
 
 def guarded(function: Callable[..., T], *arguments: object) -> T:
-    """Says where a site's code failed, but not the exception's words, which may quote a secret."""
+    """Call a site's code. Whatever that raises becomes a SourceError, or UnsupportedError.
+
+    The error says where the code failed, but not the exception's words, which may quote a secret.
+    """
     try:
         return function(*arguments)
     except UnsupportedError as error:
@@ -73,11 +79,17 @@ def guarded(function: Callable[..., T], *arguments: object) -> T:
         raise SourceError(plain_text(error)) from None
     except BaseException as error:  # sys.exit() too.
         log.debug("a plugin failed", exc_info=True)
-        frames = traceback.extract_tb(error.__traceback__)
-        theirs = [each for each in frames if not each.filename.startswith((_CORE, "<"))]
-        where = f" at {theirs[-1].filename}:{theirs[-1].lineno}" if theirs else ""
-        if isinstance(error, SyntaxError):
-            where = f" at {error.filename}:{error.lineno}"
-        elif isinstance(error, ModuleNotFoundError):
-            where = f": {sys.executable} has no module {error.name}"
-        raise SourceError(f"{type(error).__name__}{where}; --debug shows more") from None
+        raise SourceError(f"{type(error).__name__}{_where(error)}; --debug shows more") from None
+
+
+def _where(error: BaseException) -> str:
+    """Return the place of an error in a site's code, as the end of a message."""
+    if isinstance(error, SyntaxError):
+        return f" at {error.filename}:{error.lineno}"
+    if isinstance(error, ModuleNotFoundError):
+        return f": {sys.executable} has no module {error.name}"
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        # Python's own frames have names such as <frozen importlib._bootstrap>.
+        if not frame.filename.startswith((_CORE, "<")):
+            return f" at {frame.filename}:{frame.lineno}"
+    return ""

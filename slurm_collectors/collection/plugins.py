@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import copy
 import logging
 import time
 from collections.abc import Mapping
 from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Callable
-
-from msgspec.structs import replace
 
 from .. import schemas
 from ..config import Config
@@ -19,13 +16,14 @@ from ..errors import CollectorError, SourceError
 from ..metrics.declare import Metric, declared_in
 from ..metrics.health import OUTPUT
 from ..metrics.view import View
-from ..model.snapshot import Dataset, ReadResult, Results, SectionStatus, Snapshot
+from ..model.snapshot import Dataset, ReadResult, SectionStatus
 from ..plugin import SiteSection
 from ..points import Point
-from ..sections import SECTIONS, Section
+from ..sections import SECTIONS, Section, function_of
 from ..sources.readers import GRACE, Context, Threads
 from ..state.cache import StateCache
 from .plugin_checks import check_paths, check_status, checked, claim_names
+from .plugin_hooks import copy_of, with_guarded_hooks
 from .plugin_loading import find_plugins, guarded, import_plugin
 from .series import points_of
 
@@ -35,14 +33,16 @@ if TYPE_CHECKING:
 # In a replay, the cluster tag of the values that a plugin did not take from the recording.
 LIVE_CLUSTER = "_live"
 NOT_RECORDED = (
-    "a recording has no plugin's section, so what was read on this host just now has the tag"
-    f" cluster={LIVE_CLUSTER}"
+    "a recording does not hold this plugin's section, so what was read on this host just now"
+    f" has the tag cluster={LIVE_CLUSTER}"
 )
 
 log = logging.getLogger(__name__)
 
 
 class _Plugin:
+    """One file, module or entry point."""
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.error = ""
@@ -52,6 +52,8 @@ class _Plugin:
 
 
 class Plugins:
+    """All plugins of one config."""
+
     def __init__(self, config: Config, installed: Mapping[str, str], is_replay: bool) -> None:
         """Import every plugin, side by side, for at most half of `timeout`."""
         if config.plugins and "native" not in config.schemas:
@@ -59,16 +61,14 @@ class Plugins:
         self.sections: dict[str, Section] = {}
         self.metrics: list[Metric] = []
         self._is_replay = is_replay
+        self._timeout = config.timeout
         self._threads = Threads()
         self._plugins: list[_Plugin] = []
         self._declared: list[object] = []
-        self._taken: set[str] = set()
-        built_in = (each for name in schemas.NAMES for each in schemas.load(name).metrics)
-        for measurement in (OUTPUT, *(each.measurement for each in built_in)):
-            claim_names(measurement, self._taken)
+        self._taken = _built_in_names()
         self._load(find_plugins(config, installed), config.timeout / 2)
         self.has_failed = any(plugin.error for plugin in self._plugins)
-        self.default_sections = [each.name for each in self.sections.values() if each.default_for]
+        self.default_sections = [name for name, row in self.sections.items() if row.default_for]
         if self.has_failed:
             # A section that a broken plugin would have declared fails, and does not stop the rest.
             for name in config.sections or ():
@@ -90,32 +90,35 @@ class Plugins:
                 plugin.error = f"the plugin {target} could not be loaded: {error}"
             self._plugins.append(plugin)
 
-    def _adopt(self, plugin: _Plugin, module: ModuleType, others: set[str]) -> None:
+    def _adopt(self, plugin: _Plugin, module: ModuleType, other_plugins: set[str]) -> None:
         """Take on a module's sections and metrics, but none that it imported from another."""
-        found = [each for each in vars(module).values() if isinstance(each, SiteSection)]
-        entries = [each.entry for each in found if each.entry not in self._declared]
-        metrics = [each for each in declared_in(module) if each not in self._declared]
+        declared = [value for value in vars(module).values() if isinstance(value, SiteSection)]
+        entries = [section.entry for section in declared if section.entry not in self._declared]
+        metrics = [metric for metric in declared_in(module) if metric not in self._declared]
         if not entries and not metrics:
             raise SourceError("it declares no metric and no section")
+        # These are copies, so that a plugin which is refused leaves nothing behind.
         sections = dict(self.sections)
         taken = set(self._taken)
         for entry in entries:
-            if entry.name in sections or entry.name in others:
+            if entry.name in sections or entry.name in other_plugins:
                 raise SourceError(f"the name of its section {entry.name} is taken")
-            assert callable(entry.reader)
-            sections[entry.name] = entry._replace(reader=partial(self._read, entry.reader))
-        plugin.metrics = [checked(each, {**SECTIONS, **sections}, taken) for each in metrics]
+            guarded_entry = with_guarded_hooks(entry, self._timeout)
+            sections[entry.name] = guarded_entry._replace(reader=partial(self._read, entry))
+        plugin.metrics = [checked(metric, {**SECTIONS, **sections}, taken) for metric in metrics]
         plugin.sections = [entry.name for entry in entries]
         self.sections = sections
         self._taken = taken
         self.metrics += plugin.metrics
         self._declared += (*entries, *metrics)
 
-    def _read(self, reader: Callable[[Context], object], context: Context) -> object:
+    def _read(self, section: Section, context: Context) -> object:
         """Run a plugin's reader, and check the status that it leaves."""
-        records = guarded(reader, context._replace(snapshot=_copy_of(context.snapshot)))
+        assert section.reader
+        own_context = context._replace(snapshot=copy_of(context.snapshot))
+        records = guarded(function_of(section.reader), own_context)
         guarded(check_status, context.status)
-        if self._is_replay and not context.status.error:
+        if self._is_replay and not section.is_recorded and not context.status.error:
             context.status.partial = context.status.partial or NOT_RECORDED
         return records
 
@@ -163,13 +166,13 @@ class Plugins:
         status: SectionStatus,
     ) -> list[Point]:
         """Return one plugin's points. It has a view of its own, to sort or empty as it likes."""
-        view = View(_copy_of(shared.snapshot), shared.config)
+        view = View(copy_of(shared.snapshot), shared.config)
         view.folded = shared.folded
         points: list[Point] = []
         for metric in metrics:
             computed = guarded(points_of, metric, view, cache, timestamp, deadline)
             guarded(check_paths, computed)
-            if self._is_replay and computed and not _is_of_slurm(metric):
+            if self._is_replay and computed and self._is_read_live(metric):
                 status.partial = NOT_RECORDED
                 for point in computed:
                     if "cluster" in point.tags:
@@ -177,6 +180,23 @@ class Plugins:
             points += computed
         status.rows = len(points)
         return points
+
+    def _is_read_live(self, metric: Metric) -> bool:
+        """Return whether a metric may have values that do not come from the recording."""
+        if not metric.sections:
+            return True
+        of_plugins = [self.sections[name] for name in metric.sections if name not in SECTIONS]
+        return not all(section.is_recorded for section in of_plugins)
+
+
+def _built_in_names() -> set[str]:
+    """Return the names of all schemas' metrics, which no plugin may take."""
+    taken: set[str] = set()
+    claim_names(OUTPUT, taken)
+    for name in schemas.NAMES:
+        for metric in schemas.load(name).metrics:
+            claim_names(metric.measurement, taken)
+    return taken
 
 
 def too_large(
@@ -186,7 +206,9 @@ def too_large(
     kept = {name: points for name, points in by_plugin.items() if points}
     causes = {}
     while kept:
-        together = built_in + [point for points in kept.values() for point in points]
+        together = list(built_in)
+        for points in kept.values():
+            together += points
         if limit.size_of(together, cluster) <= limit.max_bytes:
             break
         largest = max(kept, key=lambda name: _rough_size(kept[name]))
@@ -208,27 +230,10 @@ def _rough_size(points: list[Point]) -> int:
 
 
 def _is_due(metric: Metric, health: dict[str, SectionStatus], is_local: bool) -> bool:
+    """Return whether this host computes the metric. One with no section is the cluster's."""
     if metric.sections:
         return any(name in health for name in metric.sections)
     return not is_local
-
-
-def _is_of_slurm(metric: Metric) -> bool:
-    """Whether the metric is computed from built-in sections, and from nothing else."""
-    return bool(metric.sections) and all(name in SECTIONS for name in metric.sections)
-
-
-def _copy_of(snapshot: Snapshot) -> Snapshot:
-    """Return a snapshot with lists and statuses of its own. The records in the lists are shared."""
-    own = copy.copy(snapshot)
-    own.health = {name: replace(status) for name, status in list(snapshot.health.items())}
-    own.results = Results()
-    for name, result in list(snapshot.results.items()):
-        records = result.records
-        if type(records) in (list, dict):
-            records = copy.copy(records)
-        own.results[name] = ReadResult(replace(result.status), records)
-    return own
 
 
 def _status(
@@ -238,18 +243,20 @@ def _status(
     is_local: bool,
 ) -> SectionStatus:
     """Return a plugin's status. It shares its health point with a section of the same name."""
-    own = {name: health[name] for name in plugin.sections if name in health}
-    status = own.get(plugin.name) or SectionStatus(rows=result.status.rows, is_local=is_local)
+    sections = {name: health[name] for name in plugin.sections if name in health}
+    status = sections.get(plugin.name) or SectionStatus(rows=result.status.rows, is_local=is_local)
     status.duration += result.status.duration
     error = plugin.error or result.status.error
     if error:
         return SectionStatus(error, duration=status.duration, is_local=status.is_local)
-    if not status.error:
-        status.partial = status.partial or result.status.partial
-    for name, each in own.items():
-        if each.error and not (each.unsupported or status.error):
+    if status.error:
+        return status
+    status.partial = status.partial or result.status.partial
+    for name, of_section in sections.items():
+        if of_section.error and not of_section.unsupported:
             status.error = f"its section {name} failed"
             status.partial = "its other values arrive" if result.records else ""
+            break
     return status
 
 

@@ -16,9 +16,10 @@ from ..errors import CollectorError, ConfigError
 from ..metrics.declare import Metric, Row
 from ..metrics.view import View
 from ..model.jobs import OTHER_NAME
-from ..points import MAX_INTEGER, Measurement, Point
+from ..points import MAX_INTEGER, Fields, Measurement, Point
 from ..state.cache import StateCache
 
+# How long an ended series reads 0, in seconds.
 ZEROS_FOR = 600
 HEALTH = ("slurm_collector", "slurm_output")
 
@@ -30,60 +31,76 @@ class DeadlineError(CollectorError):
 def points_of(
     metric: Metric, view: View, cache: StateCache, timestamp: int, deadline: float = math.inf
 ) -> list[Point]:
-    """`deadline` is on the monotonic clock."""
-    measurement, config = metric.measurement, view.config
+    """Return a metric's points. Raises DeadlineError at `deadline`, on the monotonic clock."""
+    measurement = metric.measurement
+    config = view.config
     if not _chosen_fields(measurement, config):
         return []
-    is_up = not metric.sections or any(map(view.up, metric.sections))
+    sections_up = [view.snapshot.health[name] for name in metric.sections if view.up(name)]
     rows = []
-    for row in metric.compute(view) if is_up else ():
-        if time.monotonic() > deadline:
-            raise DeadlineError("its metrics were not computed by the deadline")
-        rows.append(row)
+    if sections_up or not metric.sections:
+        for row in metric.compute(view):
+            if time.monotonic() > deadline:
+                raise DeadlineError("its metrics were not computed by the deadline")
+            rows.append(row)
     if metric.ended:
         rows = _with_ended(rows, metric, view, cache)
     if metric.fold:
         rows, folded = _fold(rows, metric, config.max_series_per_tag)
         view.folded[metric.sections[0]] += folded
     points = list(as_points(measurement, rows, config, view.snapshot.cluster, timestamp))
-    scopes = {view.snapshot.health[each].is_local for each in metric.sections if view.up(each)}
-    for point in points if scopes == {True} or measurement.name in HEALTH else ():
-        point.is_local = bool(scopes) or "node" in point.tags
+    if sections_up and all(status.is_local for status in sections_up):
+        for point in points:
+            point.is_local = True
+    elif measurement.name in HEALTH:
+        for point in points:
+            point.is_local = "node" in point.tags
     return points
 
 
 def as_points(
     measurement: Measurement, rows: Iterable[Row], config: Config, cluster: str, timestamp: int
 ) -> Iterator[Point]:
-    name, first, chosen = measurement.name, {}, _chosen_fields(measurement, config)
+    """Yield a point for each row, under the config's prefix and with the fields that it selects."""
+    name = measurement.name
+    common_tags = {}
     if measurement.native:
-        name, first = config.prefix + name.removeprefix("slurm"), {"cluster": cluster}
-    is_all = len(chosen) == len(measurement.fields)
+        name = config.prefix + name.removeprefix("slurm")
+        common_tags["cluster"] = cluster
+    chosen = _chosen_fields(measurement, config)
+    keeps_all = len(chosen) == len(measurement.fields)
     for values, fields in rows:
-        kept = fields if is_all else {key: fields[key] for key in fields if key in chosen}
+        kept = fields if keeps_all else {key: fields[key] for key in fields if key in chosen}
         if kept:
-            tags = first.copy()
+            tags = common_tags.copy()
             tags.update(zip(measurement.tags, values))
             yield Point(name, tags, kept, timestamp, measurement)
 
 
 def check_patterns(config: Config, measurements: list[Measurement]) -> None:
-    """A pattern that matches nothing is a slip, which would silently keep or drop values."""
+    """Raise ConfigError for a pattern that matches nothing: it would keep or drop wrong values."""
+    where = f"{config.path}: " if config.path else ""
     for key, patterns in (("include", config.include), ("exclude", config.exclude)):
         for pattern in patterns:
-            if not any(_matching([pattern], each, config) for each in measurements):
-                from ..config.advice import nearest
-
-                names = [each.name for each in measurements]
-                if "." in pattern:
-                    names = [f"{m.name}.{field}" for m in measurements for field in m.fields]
-                advice = nearest(pattern, names, "write measurement or measurement.field")
-                where = f"{config.path}: " if config.path else ""
+            if not any(_matching([pattern], measurement, config) for measurement in measurements):
+                advice = _advice_on(pattern, measurements)
                 raise ConfigError(f"{where}{key}: {pattern!r} matches nothing; {advice}")
 
 
+def _advice_on(pattern: str, measurements: list[Measurement]) -> str:
+    from ..config.advice import nearest
+
+    names = []
+    for measurement in measurements:
+        if "." in pattern:
+            names += [f"{measurement.name}.{field}" for field in measurement.fields]
+        else:
+            names.append(measurement.name)
+    return nearest(pattern, names, "write measurement or measurement.field")
+
+
 def _chosen_fields(measurement: Measurement, config: Config) -> set[str]:
-    """`include` never hides the health points, though `exclude` may name them."""
+    """Return the fields to emit. `include` never hides the health points, though `exclude` may."""
     chosen = set(measurement.fields)
     if config.include and measurement.name not in HEALTH:
         chosen = _matching(config.include, measurement, config)
@@ -91,81 +108,126 @@ def _chosen_fields(measurement: Measurement, config: Config) -> set[str]:
 
 
 def _matching(patterns: Iterable[str], measurement: Measurement, config: Config) -> set[str]:
+    """Return the measurement's fields that match a pattern such as `slurm_user.cpus_*`."""
     names = (measurement.name, measurement.name.replace("slurm", config.prefix, 1))
-    matched: set[str] = set()
-    for name_pattern, _, field_pattern in (pattern.partition(".") for pattern in patterns):
-        if any(fnmatchcase(name, name_pattern) for name in names):
-            matched.update(f for f in measurement.fields if fnmatchcase(f, field_pattern or "*"))
+    matched = set()
+    for pattern in patterns:
+        name_pattern, _, field_pattern = pattern.partition(".")
+        if not any(fnmatchcase(name, name_pattern) for name in names):
+            continue
+        for field in measurement.fields:
+            if fnmatchcase(field, field_pattern or "*"):
+                matched.add(field)
     return matched
 
 
 class _Seen(Struct):
+    """A measurement's series at the last collection, each as the values of its tags."""
+
     time: Optional[int] = None
-    """Of the last collection, or None if that failed: an outage does not use up the zeros."""
+    """None if the last collection failed, since an outage does not use up the zeros."""
     live: list[tuple[str, ...]] = []
     ended: list[tuple[tuple[str, ...], int]] = []
     """Each with the seconds for which it has read 0."""
 
 
 def _with_ended(rows: list[Row], metric: Metric, view: View, cache: StateCache) -> list[Row]:
-    """Zeros for series that have just ended, so that a graph falls to 0 instead of holding on."""
-    health = [view.snapshot.health.get(section) for section in metric.sections]
-    if not metric.ended or not any(health):
+    """Add zeros for series that have just ended, so that a graph falls instead of holding on."""
+    health = view.snapshot.health
+    statuses = [health[name] for name in metric.sections if name in health]
+    if not metric.ended or not statuses:
         return rows
-    now = view.snapshot.time
     key = f"seen {metric.measurement.name}"
     seen = cache.get(key, _Seen) or _Seen()
-    if view.config.node_name and all(status and status.is_local for status in health):
+    is_local = len(statuses) == len(metric.sections) and all(
+        status.is_local for status in statuses
+    )
+    if view.config.node_name and is_local:
         # Agents for different slurmds of one host may share a state file. The key without the
         # name, which is all that release 1.1.0 wrote, serves until this one has been written.
         key += f" {view.config.node_name}"
         seen = cache.get(key, _Seen) or seen
     # After a rejected row, a series that is missing may not have ended.
-    if any(status and (status.error or status.rejected) for status in health):
+    if any(status.error or status.rejected for status in statuses):
         cache.put(key, _Seen(None, seen.live, seen.ended))
         return rows
-    elapsed = 0 if seen.time is None else max(0, now - seen.time)
+    seen = _seen_next(seen, rows, metric, view)
+    cache.put(key, seen)
+    zeros = metric.ended(view)
+    return rows + [(tags, dict(zeros)) for tags, _ in seen.ended]
+
+
+def _seen_next(before: _Seen, rows: list[Row], metric: Metric, view: View) -> _Seen:
+    """Return the series that are live in these rows, and those that still get zeros."""
+    now = view.snapshot.time
+    elapsed = 0 if before.time is None else max(0, now - before.time)
     # Users can make names up, so only the series that are sent are kept, and only as many zeros.
     limit = view.config.max_series_per_tag
-    live = [tags for tags, _ in _fold(rows, metric, limit)[0]]
-    present = {*live, *(tags for tags, _ in rows)}
-    ages = [*((tags, age + elapsed) for tags, age in seen.ended), *((t, 0) for t in seen.live)]
-    ended = [(tags, age) for tags, age in ages if age < ZEROS_FOR and tags not in present]
+    sent, _ = _fold(rows, metric, limit)
+    live = [tags for tags, _ in sent]
+    present = {tags for tags, _ in rows}.union(live)
+    ended = []
+    for tags, age in before.ended:
+        if tags not in present and age + elapsed < ZEROS_FOR:
+            ended.append((tags, age + elapsed))
+    ended += [(tags, 0) for tags in before.live if tags not in present]
     if metric.fold:
-        ended = ended[-limit - 1 :]
-    cache.put(key, _Seen(now, live, ended))
-    zeros = metric.ended(view)
-    return rows + [(tags, dict(zeros)) for tags, _ in ended]
+        # The one more is `_other`.
+        ended = ended[-(limit + 1) :]
+    return _Seen(now, live, ended)
 
 
 def _fold(rows: list[Row], metric: Metric, limit: int) -> tuple[list[Row], int]:
-    """Keeps the rows of the `limit` largest values and sums the rest. Also returns their number."""
+    """Keep the rows of the tag's `limit` largest values, and sum the rest as `_other`.
+
+    Return the rows, and how many were folded.
+    """
     if not metric.fold or len(rows) <= limit:
         return rows, 0
     tag, size_field = metric.fold
-    declared, place = metric.measurement.fields, metric.measurement.tags.index(tag)
-    sizes: dict[str, list[float]] = defaultdict(lambda: [0, 0])
-    for tags, fields in rows:
-        size = sizes[tags[place]]
-        size[0] += cast(float, fields.get(size_field, 0))
-        size[1] += cast(float, fields.get("jobs_pending", 0))
-    # A row without the tag is nobody's, and stays.
-    sizes.pop("", None)
-    # A row that has the reserved name already can only be part of the sum.
-    sizes.pop(OTHER_NAME, None)
-    if len(sizes) <= limit:
+    measurement = metric.measurement
+    position = measurement.tags.index(tag)
+    ranked = _ranked_values(rows, position, size_field)
+    if len(ranked) <= limit:
         return rows, 0
-    ranked = sorted(sorted(sizes), key=sizes.__getitem__, reverse=True)
-    largest = {"", *ranked[:limit]}
-    kept: list[Row] = []
-    sums: dict[str, float] = defaultdict(int)
+    # A row without the tag is nobody's, and stays.
+    kept_values = {"", *ranked[:limit]}
+    kept = []
+    folded = []
     for tags, fields in rows:
-        if tags[place] in largest:
+        if tags[position] in kept_values:
             kept.append((tags, fields))
-            continue
+        else:
+            folded.append(fields)
+    sums = _sums(folded, measurement)
+    if sums:
+        other = tuple(OTHER_NAME if name == tag else "" for name in measurement.tags)
+        kept.append((other, sums))
+    return kept, len(folded)
+
+
+def _ranked_values(rows: list[Row], position: int, size_field: str) -> list[str]:
+    """Return one tag's values, the largest first. Pending jobs break a tie, and then the name."""
+    size: dict[str, float] = defaultdict(int)
+    pending: dict[str, float] = defaultdict(int)
+    for tags, fields in rows:
+        value = tags[position]
+        size[value] += cast(float, fields.get(size_field, 0))
+        pending[value] += cast(float, fields.get("jobs_pending", 0))
+    # A row that has the reserved name already can only be part of the sum.
+    values = size.keys() - {"", OTHER_NAME}
+    return sorted(values, key=lambda value: (-size[value], -pending[value], value))
+
+
+def _sums(rows: list[Fields], measurement: Measurement) -> Fields:
+    """Return the sum of each field that may be summed."""
+    declared = measurement.fields
+    sums: dict[str, float] = defaultdict(int)
+    for fields in rows:
         for name, value in fields.items():
             if declared[name].summable:
                 sums[name] += cast(float, value)
-    sums.update({name: min(n, MAX_INTEGER) for name, n in sums.items() if isinstance(n, int)})
-    other = tuple(OTHER_NAME if each == tag else "" for each in metric.measurement.tags)
-    return ([*kept, (other, {**sums})] if sums else kept), len(rows) - len(kept)
+    capped: Fields = {}
+    for name, total in sums.items():
+        capped[name] = min(total, MAX_INTEGER) if isinstance(total, int) else total
+    return capped

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from importlib import import_module
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from ..collection.collector import Collector, is_chosen_host
+from ..collection import Collector
 from ..collection.gathering import UNKNOWN_CLUSTER
+from ..collection.selection import is_chosen_host
 from ..config import Config
+from ..errors import CollectorError
+from ..findings import Examination, Finding, ok, warning
 from ..model.snapshot import Snapshot
-from ..sections import SECTIONS, Section
+from ..sections import SECTIONS, Section, function_of
 from ..sources.io import LiveIO
 from . import cluster, controller, host, unused_keys
-from .finding import Examination, Finding, ok, warning
 
 __all__ = ["Examination", "Finding", "examine"]
 
@@ -32,18 +33,15 @@ def examine(config: Config, io: LiveIO, is_overridden: bool = False) -> Iterator
 
 
 def _findings(config: Config, io: LiveIO, is_overridden: bool) -> Iterator[Finding]:
-    trial = replace(config, run_on=None)
     bad_conf = controller.unreadable_slurm_conf(config) if io.is_live else None
-    if bad_conf and controller.commands_are_stuck(config, TIMEOUT_WITHOUT_SLURM_CONF):
-        trial = replace(trial, timeout=min(config.timeout, TIMEOUT_WITHOUT_SLURM_CONF))
-    collector = Collector(trial, io)
+    collector = Collector(_config_to_try(config, bad_conf), io)
     collection = collector.collect()
     snapshot = collection.snapshot
     examination = Examination(config, snapshot, io.is_live, is_chosen_host(config, io))
     chosen = [SECTIONS[name] for name in collector.sections if name in SECTIONS]
-    asks_slurm = any(each.datasets or each.scope == "cluster" for each in chosen)
+    asks_slurm = any(section.datasets or section.scope == "cluster" for section in chosen)
     is_unreadable = controller.is_unreadable(snapshot)
-    of_sections = _sections_own_checks(examination, is_unreadable)
+    of_sections = _sections_own_checks(collector.known_sections.values(), examination)
 
     yield ok("config", config.path or "no file, so the defaults apply")
     if not examination.is_chosen_host:
@@ -51,38 +49,34 @@ def _findings(config: Config, io: LiveIO, is_overridden: bool) -> Iterator[Findi
     if is_unreadable:
         yield _why_unreadable(examination)
     elif io.is_live and asks_slurm:
-        yield from host.commands(config)
-        if bad_conf:
-            # The commands work all the same, as a wrapper that sets SLURM_CONF itself does.
-            yield bad_conf._replace(level="warning")
+        yield from _command_checks(config, bad_conf)
     if not is_overridden:
         yield from unused_keys.checks(config, snapshot.health)
     if io.is_live:
         yield from host.state_folder(config)
-    judged = {finding.topic for finding in of_sections if finding.level != "ok"}
-    yield from cluster.sections(snapshot, judged)
+    yield from cluster.sections(snapshot, of_sections)
     if not is_unreadable:
         yield from _cluster_checks(examination, asks_slurm)
     yield from of_sections
     if not is_unreadable:
         yield from host.queues(collection.points())
-    if config.source == "rest" and any(each.datasets for each in chosen):
-        from . import rest
+    yield from _slurmrestd_checks(examination, chosen)
+    yield from _output_checks(config)
 
-        # Without an answer, only the config can be judged.
-        answered = Snapshot(snapshot.time, snapshot.cluster) if is_unreadable else snapshot
-        yield from rest.checks(config, answered)
-    if config.outputs:
-        from . import outputs
 
-        yield from outputs.checks(config)
+def _config_to_try(config: Config, bad_conf: Finding | None) -> Config:
+    """Return the config for a collection of all sections, whatever `run_on` says."""
+    timeout = config.timeout
+    if bad_conf and controller.commands_are_stuck(config, TIMEOUT_WITHOUT_SLURM_CONF):
+        timeout = min(timeout, TIMEOUT_WITHOUT_SLURM_CONF)
+    return replace(config, run_on=None, timeout=timeout)
 
 
 def _run_on(name: str, chosen: list[Section]) -> Finding:
     """Return what it means that this host is not in `run_on`."""
-    own = " and ".join(each.name for each in chosen if each.scope == "node")
-    if own:
-        return ok("run_on", f"{name} is not in it, so this host collects only {own}")
+    of_node = " and ".join(section.name for section in chosen if section.scope == "node")
+    if of_node:
+        return ok("run_on", f"{name} is not in it, so this host collects only {of_node}")
     fix = "add this host to run_on, if it should collect for the cluster"
     return warning("run_on", f"{name} is not in it, so this host collects nothing", fix)
 
@@ -90,35 +84,68 @@ def _run_on(name: str, chosen: list[Section]) -> Finding:
 def _why_unreadable(examination: Examination) -> Finding:
     snapshot = examination.snapshot
     cause = controller.cause(examination.config, snapshot, examination.is_live)
-    if not examination.is_chosen_host and _own_sections_work(snapshot):
+    if not examination.is_chosen_host and _node_sections_work(snapshot):
         # A compute node that shares the config never asks for what has failed.
         return cause._replace(level="warning")
     return cause
 
 
-def _own_sections_work(snapshot: Snapshot) -> bool:
-    own = [name for name, status in snapshot.health.items() if status.is_local]
-    return bool(own) and all(map(snapshot.up, own))
+def _node_sections_work(snapshot: Snapshot) -> bool:
+    names = [name for name, status in snapshot.health.items() if status.is_local]
+    return bool(names) and all(snapshot.up(name) for name in names)
 
 
-def _sections_own_checks(examination: Examination, is_unreadable: bool) -> list[Finding]:
-    """Run the modules that the table of sections names. Those of Slurm's would repeat the cause."""
-    paths = []
-    for section in SECTIONS.values():
-        if section.checks and not (is_unreadable and section.datasets):
-            paths.append(section.checks)
+def _command_checks(config: Config, bad_conf: Finding | None) -> Iterator[Finding]:
+    yield from host.commands(config)
+    if bad_conf:
+        # The commands work all the same, as a wrapper that sets SLURM_CONF itself does.
+        yield bad_conf._replace(level="warning")
+
+
+def _sections_own_checks(sections: Iterable[Section], examination: Examination) -> list[Finding]:
+    """Run the checks that the sections' rows name."""
+    snapshot = examination.snapshot
+    is_unreadable = controller.is_unreadable(snapshot)
     findings: list[Finding] = []
-    for path in dict.fromkeys(paths):
-        findings += import_module(f"..{path}", __name__).checks(examination)
+    for section in sections:
+        is_on = section.name in snapshot.health
+        if not section.checks or not (is_on or section.is_checked_when_off):
+            continue
+        if is_unreadable and section.datasets:
+            # They would only repeat the one cause.
+            continue
+        try:
+            findings += function_of(section.checks)(examination)
+        except CollectorError as error:
+            findings.append(warning(section.name, f"its checks failed: {error}"))
     return findings
 
 
 def _cluster_checks(examination: Examination, asks_slurm: bool) -> Iterator[Finding]:
     snapshot = examination.snapshot
-    has_values = any(map(snapshot.up, snapshot.health))
+    has_values = any(snapshot.up(name) for name in snapshot.health)
     if examination.is_live and asks_slurm and has_values:
         yield from cluster.accounting(examination.config, snapshot)
     if asks_slurm:
         yield from cluster.settings(snapshot)
     if snapshot.cluster == UNKNOWN_CLUSTER and has_values:
         yield warning("cluster", "nothing tells its name", "set cluster, or cli.slurm_conf")
+
+
+def _slurmrestd_checks(examination: Examination, chosen: list[Section]) -> Iterator[Finding]:
+    if examination.config.source != "rest" or not any(section.datasets for section in chosen):
+        return
+    from . import rest
+
+    snapshot = examination.snapshot
+    if controller.is_unreadable(snapshot):
+        # Without an answer, only the config can be judged.
+        snapshot = Snapshot(snapshot.time, snapshot.cluster)
+    yield from rest.checks(examination.config, snapshot)
+
+
+def _output_checks(config: Config) -> Iterator[Finding]:
+    if config.outputs:
+        from . import outputs
+
+        yield from outputs.checks(config)

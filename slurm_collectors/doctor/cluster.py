@@ -8,25 +8,24 @@ from collections.abc import Iterator
 
 from ..config import Config
 from ..errors import SourceError
-from ..model.snapshot import Snapshot
+from ..model.snapshot import SectionStatus, Snapshot
 from ..sources.commands import commands
 from ..state.cache import StateCache
 from .controller import is_unreadable, slurm_sections
-from .finding import Finding, ok, warning
+from ..findings import Finding, ok, warning
 
-OLDEST, NEWEST = "20.11", "26.05"
+OLDEST_SLURM = "20.11"
+NEWEST_SLURM = "26.05"
 
 
-def sections(snapshot: Snapshot, judged: set[str]) -> Iterator[Finding]:
-    """`judged` are the topics that the sections' own checks have found fault with."""
-    working = list(filter(snapshot.up, snapshot.health))
+def sections(snapshot: Snapshot, of_sections: list[Finding]) -> Iterator[Finding]:
+    """Yield how reading each section went. `of_sections` is what their own checks have found."""
+    working = [name for name in snapshot.health if snapshot.up(name)]
     from_slurm = slurm_sections(snapshot)
-    explained = set()
+    judged = {finding.topic for finding in of_sections if finding.level != "ok"}
+    explained: set[str] = set()
     if is_unreadable(snapshot):
-        # A section that follows one of Slurm's has its error too.
-        errors = {snapshot.health[name].error for name in from_slurm} - {""}
-        explained = {name for name, status in snapshot.health.items() if status.error in errors}
-        explained.update(from_slurm)
+        explained = _explained_by_the_cause(snapshot)
     elif from_slurm:
         text = f"cluster {snapshot.cluster} answers; these were read: {', '.join(working)}"
         yield ok("controller", text)
@@ -34,25 +33,49 @@ def sections(snapshot: Snapshot, judged: set[str]) -> Iterator[Finding]:
         if name in explained:
             continue
         if status.unsupported:
-            fix = "take it out of sections"
-            if status.is_local:
-                # One config may serve compute nodes and other hosts.
-                fix += ", unless other hosts share this config"
-            yield warning(name, status.error, fix)
-        elif status.error:
-            fix = ""
-            if name in from_slurm and not status.private_data:
-                fix = f"`slurm-collectors collect --debug --only {name}` shows more"
-            if name in from_slurm or name not in judged:
-                yield Finding("warning" if working else "error", name, status.error, fix)
-        elif status.rejected:
-            fix = "report it, with the folder that `slurm-collectors record DIR --anonymize` makes"
-            yield warning(name, f"{status.rejected:,} rejected; {status.partial}", fix)
-        elif status.partial and not status.private_data:
-            yield warning(name, f"is partial: {status.partial}")
+            yield _unsupported(name, status)
+        elif not status.error:
+            yield from _incomplete(name, status)
+        elif name in from_slurm or name not in judged:
+            fix = _how_to_debug(name, status) if name in from_slurm else ""
+            yield Finding("warning" if working else "error", name, status.error, fix)
+
+
+def _explained_by_the_cause(snapshot: Snapshot) -> set[str]:
+    """Return Slurm's sections, and those that follow one of them and so have its error."""
+    names = set(slurm_sections(snapshot))
+    errors = {snapshot.health[name].error for name in names}
+    for name, status in snapshot.health.items():
+        if status.error and status.error in errors:
+            names.add(name)
+    return names
+
+
+def _unsupported(name: str, status: SectionStatus) -> Finding:
+    fix = "take it out of sections"
+    if status.is_local:
+        # One config may serve compute nodes and other hosts.
+        fix += ", unless other hosts share this config"
+    return warning(name, status.error, fix)
+
+
+def _how_to_debug(name: str, status: SectionStatus) -> str:
+    if status.private_data:
+        # The finding on PrivateData has the fix.
+        return ""
+    return f"`slurm-collectors collect --debug --only {name}` shows more"
+
+
+def _incomplete(name: str, status: SectionStatus) -> Iterator[Finding]:
+    if status.rejected:
+        fix = "report it, with the folder that `slurm-collectors record DIR --anonymize` makes"
+        yield warning(name, f"{status.rejected:,} rejected; {status.partial}", fix)
+    elif status.partial and not status.private_data:
+        yield warning(name, f"is partial: {status.partial}")
 
 
 def settings(snapshot: Snapshot) -> Iterator[Finding]:
+    """Yield what Slurm's release and its slurm.conf mean for the numbers."""
     yield from _version(snapshot.settings.version)
     if snapshot.settings.accounting is False:
         yield warning(
@@ -70,20 +93,25 @@ def settings(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _version(version: str | None) -> Iterator[Finding]:
+    # The 24.11 of 24.11.5
     release = re.match(r"\d\d\.\d\d", version or "")
-    if release and OLDEST <= release[0] <= NEWEST:
+    if release and OLDEST_SLURM <= release[0] <= NEWEST_SLURM:
         yield ok("version", f"Slurm {version}")
     elif version:
         yield warning(
             "version",
-            f"Slurm {version} is outside the tested range, {OLDEST} to {NEWEST}",
+            f"Slurm {version} is outside the tested range, {OLDEST_SLURM} to {NEWEST_SLURM}",
             "compare `slurm-collectors show` with sinfo and squeue, and watch rows_rejected",
         )
 
 
 def _private_data(snapshot: Snapshot) -> Iterator[Finding]:
-    hidden = dict.fromkeys(word for each in snapshot.health.values() for word in each.private_data)
-    spoiled = [section for section, status in snapshot.health.items() if status.private_data]
+    hidden: list[str] = []
+    spoiled = []
+    for name, status in snapshot.health.items():
+        if status.private_data:
+            spoiled.append(name)
+            hidden += [word for word in status.private_data if word not in hidden]
     if spoiled:
         yield warning(
             "PrivateData",
@@ -95,7 +123,7 @@ def _private_data(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def accounting(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
-    """No collection shows whether slurmdbd answers, since the controller caches what it needs."""
+    """Ask slurmdbd, since no collection shows whether it answers: slurmctld caches what it needs."""
     if snapshot.settings.accounting is False:
         return
     deadline = time.monotonic() + config.timeout
@@ -115,6 +143,7 @@ def accounting(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _ask_sacctmgr(config: Config, deadline: float) -> bool:
+    """Return whether slurmdbd could be asked. Raises SourceError if it does not answer."""
     if not commands.find(config.cli, "sacctmgr"):
         return False
     list(commands.run(config.cli, ("sacctmgr", "-nP", "show", "tres"), deadline))
@@ -122,6 +151,7 @@ def _ask_sacctmgr(config: Config, deadline: float) -> bool:
 
 
 def _ask_slurmrestd(config: Config, deadline: float) -> bool:
+    """Return whether slurmrestd serves slurmdbd. Raises SourceError if that does not answer."""
     from ..sources.rest.session import NotFoundError, Session
     from ..sources.rest.tokens import Tokens
 

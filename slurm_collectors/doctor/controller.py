@@ -15,14 +15,13 @@ from ..sources.commands import commands
 from ..sources.daemons import CONTROLLER
 from ..sources.io import lines_of
 from ..sources.process import stream
-from .finding import Finding, error
+from ..findings import Finding, error
 
 # A little over Slurm's default MessageTimeout, after which a ping says DOWN.
 PING_SECONDS = 12
-# These have values without slurmctld: one reports that it is down, and one asks slurmdbd.
-_WORK_WITHOUT_IT = ("daemons", "node_trouble")
+_MAX_PING_BYTES = 1 << 20
 # Slurmctld(primary) at head1 is DOWN
-_PING = re.compile(r"Slurmctld\(\w+\) at (.*) is (UP|DOWN)")
+_PING = re.compile(r"Slurmctld\(\w+\) at (?P<host>.*) is (?P<state>UP|DOWN)")
 # Slurm's words, in lower case, for a daemon that took the connection but not the request.
 _REFUSALS = ("authentication error", "zero bytes were transmitted", "protocol version")
 _NO_CONFIG = ("unable to process configuration file", "could not establish a configuration source")
@@ -34,15 +33,20 @@ def slurm_sections(snapshot: Snapshot) -> list[str]:
 
 
 def is_unreadable(snapshot: Snapshot) -> bool:
-    """Whether slurmctld was asked for something, and gave nothing."""
-    asked = [name for name in slurm_sections(snapshot) if not snapshot.health[name].unsupported]
-    needing_it = [name for name in asked if name not in _WORK_WITHOUT_IT]
+    """Return whether slurmctld was asked for something, and gave nothing."""
+    names = slurm_sections(snapshot)
+    supported = [SECTIONS[name] for name in names if not snapshot.health[name].unsupported]
+    needing_it = [section.name for section in supported if section.needs_slurmctld]
     if needing_it:
-        return not any(map(snapshot.up, needing_it))
-    if "daemons" in asked:
-        return not any(each.up for each in snapshot.daemons or () if each.name == CONTROLLER)
-    everything = slurm_sections(snapshot)
-    return bool(everything) and not any(map(snapshot.up, everything))
+        return _all_failed(snapshot, needing_it)
+    if any(Snapshot.daemons in section.datasets for section in supported):
+        controllers = [daemon for daemon in snapshot.daemons or () if daemon.name == CONTROLLER]
+        return not any(daemon.up for daemon in controllers)
+    return _all_failed(snapshot, names)
+
+
+def _all_failed(snapshot: Snapshot, names: list[str]) -> bool:
+    return bool(names) and not any(snapshot.up(name) for name in names)
 
 
 def unreadable_slurm_conf(config: Config) -> Finding | None:
@@ -64,11 +68,11 @@ def unreadable_slurm_conf(config: Config) -> Finding | None:
 
 
 def commands_are_stuck(config: Config, seconds: float) -> bool:
-    """Whether scontrol is there, but says nothing of any slurmctld within this time."""
+    """Return whether scontrol is there, but says nothing of any slurmctld within this time."""
     scontrol = commands.find(config.cli, "scontrol")
     if scontrol is None:
         return False
-    return not any(map(_PING.match, _ping(config, scontrol, seconds)))
+    return not any(_PING.match(line) for line in _ping(config, scontrol, seconds))
 
 
 def cause(config: Config, snapshot: Snapshot, is_live: bool) -> Finding:
@@ -82,11 +86,11 @@ def cause(config: Config, snapshot: Snapshot, is_live: bool) -> Finding:
         where = f"in {config.cli.bin_dir}" if config.cli.bin_dir else "on PATH"
         fix = "install Slurm's client commands, set cli.bin_dir to their folder, or use source rest"
         return error("commands", f"scontrol is not {where}, so nothing can be read", fix)
-    found = unreadable_slurm_conf(config)
-    if not found and scontrol:
-        found = _cause_in_ping(_ping(config, scontrol, PING_SECONDS), snapshot)
-    if found:
-        return found
+    finding = unreadable_slurm_conf(config)
+    if not finding and scontrol:
+        finding = _cause_in_ping(_ping(config, scontrol, PING_SECONDS), snapshot)
+    if finding:
+        return finding
     fix = "run that command as this user, and see slurmctld's log"
     if config.source == "pyslurm":
         fix = "check that slurmctld is up, and that pyslurm was built for this Slurm"
@@ -95,13 +99,13 @@ def cause(config: Config, snapshot: Snapshot, is_live: bool) -> Finding:
 
 def _first_error(snapshot: Snapshot) -> str:
     statuses = [snapshot.health[name] for name in slurm_sections(snapshot)]
-    errors = [each.error for each in statuses if each.error and not each.unsupported]
-    errors += [each.error for each in statuses if each.unsupported]
+    errors = [status.error for status in statuses if status.error and not status.unsupported]
+    errors += [status.error for status in statuses if status.unsupported]
     return errors[0] if errors else "no slurmctld answers a ping"
 
 
 def _cause_behind_slurmrestd(snapshot: Snapshot) -> Finding:
-    """The source's own message tells a slurmrestd that is gone from a token that it refuses."""
+    """Return the source's own error, which tells a slurmrestd that is gone from a refused token."""
     text = f"nothing can be read: {_first_error(snapshot)}"
     if snapshot.daemons:
         fix = "slurmrestd itself answers; check that slurmctld runs, and that it accepts the token"
@@ -116,13 +120,28 @@ def _ping(config: Config, scontrol: str, seconds: float) -> list[str]:
     deadline = time.monotonic() + seconds
     lines = []
     with contextlib.suppress(SourceError):
-        for line in lines_of(stream(argv, commands.environment(config.cli), deadline, 1 << 20)):
+        chunks = stream(argv, commands.environment(config.cli), deadline, _MAX_PING_BYTES)
+        for line in lines_of(chunks):
             lines.append(line.removeprefix("scontrol: ").removeprefix("error: "))
     return lines
 
 
 def _cause_in_ping(lines: list[str], snapshot: Snapshot) -> Finding | None:
-    """A ping says DOWN for any failure, so the errors beside it come first."""
+    """Return what the lines of `scontrol ping` say is wrong, or None if a slurmctld is up."""
+    if not lines:
+        text = f"slurmctld does not answer `scontrol ping` within {PING_SECONDS} s"
+        return error("controller", text, "check that it runs and is not stuck, and the network")
+    # A ping says DOWN for any failure, so the errors beside it come first.
+    on_this_host = _cause_on_this_host(lines)
+    if on_this_host:
+        return on_this_host
+    pings = [match for match in map(_PING.match, lines) if match]
+    if not pings or any(ping["state"] == "UP" for ping in pings):
+        return None
+    return _down_or_refusing(" and ".join(ping["host"] for ping in pings), snapshot)
+
+
+def _cause_on_this_host(lines: list[str]) -> Finding | None:
     # Munge encode failed: Failed to access "/run/munge/munge.socket.2": No such file or directory
     for line in lines:
         if "Munge encode failed" in line:
@@ -130,16 +149,14 @@ def _cause_in_ping(lines: list[str], snapshot: Snapshot) -> Finding | None:
             return error("munge", f"Slurm's commands cannot get a credential: {line}", fix)
     # _parse_next_key: Parsing error at unrecognized key: Foo
     # fatal: Unable to process configuration file
-    if any(words in line.lower() for line in lines for words in _NO_CONFIG):
+    text = "\n".join(lines).lower()
+    if any(words in text for words in _NO_CONFIG):
         fix = "correct slurm.conf, or set cli.slurm_conf to the cluster's"
         return error("slurm.conf", f"Slurm's commands cannot load it: {lines[0]}", fix)
-    pings = [match for match in map(_PING.match, lines) if match]
-    if not lines:
-        text = f"slurmctld does not answer `scontrol ping` within {PING_SECONDS} s"
-        return error("controller", text, "check that it runs and is not stuck, and the network")
-    if not pings or any(ping[2] == "UP" for ping in pings):
-        return None
-    hosts = " and ".join(ping[1] for ping in pings)
+    return None
+
+
+def _down_or_refusing(hosts: str, snapshot: Snapshot) -> Finding:
     # squeue exited with 1 (slurm_load_jobs error: Protocol authentication error)
     for name in slurm_sections(snapshot):
         failure = snapshot.health[name].error

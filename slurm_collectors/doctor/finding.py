@@ -1,30 +1,5 @@
-"""What a check is given, and what it reports."""
+"""The names of findings.py, for doctor/usage.py."""
 
-from __future__ import annotations
+from ..findings import Examination, Finding, ok, warning
 
-from functools import partial
-from typing import Literal, NamedTuple
-
-from ..config import Config
-from ..model.snapshot import Snapshot
-
-
-class Examination(NamedTuple):
-    config: Config
-    snapshot: Snapshot
-    """Of all the config's sections, whatever `run_on` says."""
-    is_live: bool = True
-    is_chosen_host: bool = True
-
-
-class Finding(NamedTuple):
-    level: Literal["ok", "warning", "error"]
-    """An error means that collection or an output cannot work. A warning, spoiled numbers."""
-    topic: str
-    text: str
-    fix: str = ""
-
-
-ok = partial(Finding, "ok")
-warning = partial(Finding, "warning")
-error = partial(Finding, "error")
+__all__ = ["Examination", "Finding", "ok", "warning"]

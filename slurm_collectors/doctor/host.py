@@ -6,27 +6,39 @@ import contextlib
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from .. import state
 from ..config import Config
 from ..errors import StateError
 from ..points import Point
 from ..sources.commands.commands import find
-from .finding import Finding, ok, warning
+from ..findings import Finding, ok, warning
 
 COMMANDS = ("scontrol", "squeue", "sshare", "sdiag", "sinfo", "sacct")
-# Whose queue, what it counts, its default size, and the setting that raises it.
+
+
+class _Queue(NamedTuple):
+    """The queue in which an agent keeps what it has not sent yet."""
+
+    agent: str
+    unit: str
+    default_size: int
+    setting: str
+
+
 _QUEUES = (
-    ("Telegraf", "lines", 10_000, "metric_buffer_limit"),
-    ("Diamond", "values", 16_384, "metric_queue_size"),
+    _Queue("Telegraf", "lines", 10_000, "metric_buffer_limit"),
+    _Queue("Diamond", "values", 16_384, "metric_queue_size"),
 )
 
 
 def commands(config: Config) -> Iterator[Finding]:
-    found = {name: find(config.cli, name) for name in COMMANDS}
-    missing = [name for name, path in found.items() if not path]
+    """Yield where Slurm's commands are, or which are missing."""
+    paths = {name: find(config.cli, name) or "" for name in COMMANDS}
+    missing = [name for name, path in paths.items() if not path]
     if not missing:
-        yield ok("commands", f"in {os.path.dirname(found['squeue'] or '')}")
+        yield ok("commands", f"in {os.path.dirname(paths['squeue'])}")
     elif config.source == "cli":
         yield warning(
             "commands",
@@ -36,7 +48,7 @@ def commands(config: Config) -> Iterator[Finding]:
 
 
 def state_folder(config: Config) -> Iterator[Finding]:
-    """Creates nothing, since what root made here would lock the agent's user out."""
+    """Try the state file. Nothing is created, since what root made would lock the agent out."""
     path = state.path_in(config.state_dir)
     try:
         if os.path.exists(path):
@@ -46,7 +58,8 @@ def state_folder(config: Config) -> Iterator[Finding]:
     except StateError as error:
         yield warning(
             "state",
-            "live metrics work, but ended series get no zeros and nothing is cached",
+            "live metrics work, but without a state file nothing is cached, and a user's series"
+            " stops instead of dropping to 0",
             str(error),
         )
     else:
@@ -68,15 +81,16 @@ def _can_create(folder: str) -> bool:
 
 
 def queues(points: Sequence[Point]) -> Iterator[Finding]:
+    """Yield a collection's size, with a warning for each agent whose queue is too small for it."""
     size = {"lines": len(points), "values": sum(len(point.fields) for point in points)}
     text = f"a collection has {size['values']:,} values in {size['lines']:,} lines"
-    overfull = [queue for queue in _QUEUES if size[queue[1]] > queue[2]]
+    overfull = [queue for queue in _QUEUES if size[queue.unit] > queue.default_size]
     if not overfull:
         yield ok("series", text)
-    for agent, unit, default, setting in overfull:
+    for queue in overfull:
         yield warning(
             "series",
-            f"{text}, and {agent}'s default queue holds {default:,} {unit}",
-            f"with {agent}, set {setting} to {2 * size[unit]} or more to ride out a slow database;"
-            " or send less with exclude or max_series_per_tag",
+            f"{text}, and {queue.agent}'s default queue holds {queue.default_size:,} {queue.unit}",
+            f"with {queue.agent}, set {queue.setting} to {2 * size[queue.unit]} or more to ride out"
+            " a slow database; or send less with exclude or max_series_per_tag",
         )

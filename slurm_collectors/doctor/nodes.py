@@ -10,24 +10,51 @@ from ..metrics.preemption import why_unknown
 from ..metrics.view import View
 from ..model.nodes import UNTYPED
 from ..model.snapshot import Snapshot
-from .finding import Examination, Finding, ok, warning
+from ..findings import Examination, Finding, ok, warning
 
 
 def checks(examination: Examination) -> Iterator[Finding]:
     snapshot = examination.snapshot
     yield from _gpu_tracking(View(snapshot, examination.config))
-    tracked = snapshot.settings.tres
-    if tracked is not None and (missing := [n for n in shared_gres(snapshot) if n not in tracked]):
-        yield _untracked(missing, "nothing records which jobs hold a part of a GPU")
+    yield from _shared_gres_tracking(snapshot)
     yield from _hidden(snapshot)
-    features = {name for node in snapshot.nodes or () for name in node.features or ()}
-    for name in sorted(set(examination.config.features) - features) if snapshot.nodes else ():
+    yield from _unknown_features(examination)
+    yield from _preemption(snapshot)
+    yield from _stale_local_node(examination)
+
+
+def _shared_gres_tracking(snapshot: Snapshot) -> Iterator[Finding]:
+    tracked = snapshot.settings.tres
+    if tracked is None:
+        return
+    missing = [name for name in shared_gres(snapshot) if name not in tracked]
+    if missing:
+        yield _untracked(missing, "nothing records which jobs hold a part of a GPU")
+
+
+def _unknown_features(examination: Examination) -> Iterator[Finding]:
+    if not examination.snapshot.nodes:
+        return
+    features: set[str] = set()
+    for node in examination.snapshot.nodes:
+        features.update(node.features or ())
+    for name in sorted(set(examination.config.features) - features):
         fix = nearest(name, features, "compare `sinfo -o %f`")
         yield warning("features", f"no node has {name}, so its capacity reads 0", fix)
-    if snapshot.settings.preempt_type and snapshot.nodes and (why := why_unknown(snapshot)):
-        yield warning("preemption", f"the preemptible capacity is absent: {why}")
-    is_refreshed = examination.is_chosen_host and Snapshot.nodes in snapshot.results
-    if Snapshot.local_node in snapshot.results and not is_refreshed:
+
+
+def _preemption(snapshot: Snapshot) -> Iterator[Finding]:
+    if not snapshot.settings.preempt_type or not snapshot.nodes:
+        return
+    cause = why_unknown(snapshot)
+    if cause:
+        yield warning("preemption", f"the preemptible capacity is absent: {cause}")
+
+
+def _stale_local_node(examination: Examination) -> Iterator[Finding]:
+    datasets = examination.snapshot.results
+    is_refreshed = examination.is_chosen_host and Snapshot.nodes in datasets
+    if Snapshot.local_node in datasets and not is_refreshed:
         yield warning(
             "local_node",
             "its allocated CPUs and memory date from the last time that anybody asked for all"
@@ -71,10 +98,15 @@ def _untracked(missing: list[str], effect: str) -> Finding:
 
 
 def shared_gres(snapshot: Snapshot) -> list[str]:
-    """Those that some node has, or if the nodes were not read, those in GresTypes."""
-    if not snapshot.nodes:
-        named = snapshot.settings.gres_types or ()
-        return [f"gres/{kind}" for kind in ("shard", "mps") if kind in named]
-    cards = [gpus for node in snapshot.nodes for gpus in node.gpus]
-    shards = ["gres/shard"] * any(gpus.shards_configured for gpus in cards)
-    return shards + ["gres/mps"] * any(gpus.mps_configured for gpus in cards)
+    """Return the GRES that share a GPU: those of the nodes, or without nodes, of GresTypes."""
+    if snapshot.nodes:
+        kinds = set()
+        for node in snapshot.nodes:
+            for gpus in node.gpus:
+                if gpus.shards_configured:
+                    kinds.add("shard")
+                if gpus.mps_configured:
+                    kinds.add("mps")
+    else:
+        kinds = set(snapshot.settings.gres_types or ())
+    return [f"gres/{kind}" for kind in ("shard", "mps") if kind in kinds]

@@ -16,7 +16,7 @@ from ..outputs.carbon import Carbon
 from ..outputs.influxdb import InfluxDB, UnconfirmedError
 from ..outputs.prometheus import SERVER_NAME, tls_of
 from ..watchdog import Watchdog
-from .finding import Finding, error, ok, warning
+from ..findings import Finding, error, ok, warning
 
 # An output's own timeout is meant for a whole batch, and may be an hour.
 LONGEST_WAIT = 10
@@ -54,7 +54,7 @@ def _try(output: OutputConfig, config: Config) -> str:
 
 
 def _try_listening(output: PrometheusOutput) -> str:
-    """Binds the address but does not listen, so a service that starts meanwhile is not hindered."""
+    """Bind the address but do not listen, so a service that starts meanwhile is not hindered."""
     tls_of(output)
     host, _port = output.address
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -67,14 +67,16 @@ def _try_listening(output: PrometheusOutput) -> str:
         if is_taken and _is_our_service(output):
             return f"a running slurm-collectors serves {output.listen}"
         cause = getattr(failure, "strerror", None) or failure
-        fix = "stop what is there, or change listen"
-        if not is_taken:
+        if is_taken:
+            fix = "stop what is there, or change listen"
+        else:
             fix = "set listen to an address of this host, and a port above 1023"
         raise CollectorError(f"cannot listen on {output.listen} ({cause}); {fix}") from None
     return f"{output.listen} is free to listen on"
 
 
 def _is_our_service(output: PrometheusOutput) -> bool:
+    """Return whether what listens at this address is a running slurm-collectors."""
     host, port = output.address
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     url = httpx.URL(scheme="https" if output.cert_file else "http", host=host, port=port)

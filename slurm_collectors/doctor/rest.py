@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 import os
+import stat
 import time
 from collections.abc import Iterator
 from urllib.parse import urlsplit
@@ -13,12 +14,13 @@ from ..config import Config
 from ..config.rest import NEWEST_API
 from ..errors import SourceError
 from ..model.snapshot import Snapshot
+from ..sections import section_of
 from ..sources.rest.tokens import standing_token
-from .finding import Finding, ok, warning
+from ..findings import Finding, ok, warning
 
 # docs/sources.md has the measurements behind this.
 SENSIBLE_JOBS = 5000
-_SOON = 30 * 86400
+_EXPIRES_SOON_SECONDS = 30 * 86400
 
 
 def checks(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
@@ -31,7 +33,7 @@ def checks(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
             f"{config.rest.api_version} is newer than v0.0.{NEWEST_API}, the last one tested",
             "remove rest.api_version, or upgrade slurm-collectors",
         )
-    if not any(map(snapshot.up, snapshot.health)):
+    if not any(snapshot.up(name) for name in snapshot.health):
         return
     if snapshot.cluster == UNKNOWN_CLUSTER:
         text = "this slurmrestd does not name its cluster"
@@ -45,9 +47,11 @@ def checks(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _queue(snapshot: Snapshot) -> Iterator[Finding]:
-    if snapshot.up("jobs"):
-        jobs = snapshot.health["jobs"].rows + snapshot.health["jobs"].ended
-    elif "jobs" in snapshot.health and snapshot.scheduler:
+    """Yield whether the queue is too long for slurmrestd."""
+    section = section_of(Snapshot.jobs)
+    if snapshot.up(section):
+        jobs = snapshot.health[section].rows + snapshot.health[section].ended
+    elif section in snapshot.health and snapshot.scheduler:
         # The queue may be the very reason why jobs failed.
         figures = snapshot.scheduler.figures
         jobs = int(figures.get("jobs_pending", 0) + figures.get("jobs_running", 0))
@@ -58,9 +62,9 @@ def _queue(snapshot: Snapshot) -> Iterator[Finding]:
             "slurmrestd",
             f"the queue has {jobs:,} jobs, and past {SENSIBLE_JOBS:,} every collection costs"
             " slurmrestd much memory and time",
-            "use source cli, or leave jobs out of sections",
+            f"use source cli, or leave {section} out of sections",
         )
-    elif snapshot.up("jobs"):
+    elif snapshot.up(section):
         yield ok("slurmrestd", f"{jobs:,} jobs; it copes with about {SENSIBLE_JOBS:,}")
 
 
@@ -87,14 +91,16 @@ def _token(config: Config) -> Iterator[Finding]:
     path = config.rest.token_file
     try:
         token = None if config.rest.token_command else standing_token(config)
-        is_public = path and os.stat(path).st_mode & 0o004
+        mode = os.stat(path).st_mode if path else 0
     except (SourceError, OSError):
         # The collection has failed on it, and says why.
         return
-    if is_public:
+    if mode & stat.S_IROTH:
         yield warning("token", f"every user can read {path}", f"chmod o-r {path}")
-    left = token.expires - time.time() if token and token.expires else _SOON
-    if not path and 0 < left < _SOON:
+    if path or not token or not token.expires:
+        return
+    left = token.expires - time.time()
+    if 0 < left < _EXPIRES_SOON_SECONDS:
         yield warning(
             "token",
             f"$SLURM_JWT expires in {left / 60:,.0f} minutes, and nothing can renew it",

@@ -7,28 +7,30 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from .. import schemas
 from ..collection import Collection, Collector
+from ..collection.selection import sections_of_schemas
 from ..collection.series import as_points
 from ..config import Config
 from ..config.keys import DEFAULT_SECTIONS
-from ..config.outputs import MonsterOutput, PrometheusOutput
+from ..config.outputs import PrometheusOutput
 from ..errors import ConfigError
 from ..metrics.health import OUTPUT
-from ..model.snapshot import Snapshot
 from ..outputs.running import schemas_of
 from ..points import Fields
-from ..sections import SECTIONS
+from ..sections import SECTIONS, Section
 from ..sources.io import LiveIO
 
 log = logging.getLogger(__name__)
 
 
 def with_outputs(config: Config, once: bool) -> Config:
-    """The service serves Prometheus unless told otherwise. A single run has nobody to serve."""
+    """Return the config with the outputs that this run feeds.
+
+    The service serves Prometheus unless told otherwise. A single run has nobody to serve.
+    """
     if not once:
         return replace(config, outputs=config.outputs or (PrometheusOutput(),))
-    pushed = tuple(each for each in config.outputs if not isinstance(each, PrometheusOutput))
+    pushed = tuple(output for output in config.outputs if not isinstance(output, PrometheusOutput))
     if not pushed:
         raise ConfigError(
             "run --once needs a carbon, influxdb or monster entry in outputs;"
@@ -40,23 +42,46 @@ def with_outputs(config: Config, once: bool) -> Config:
 
 
 def collector_for(config: Config, io: LiveIO) -> Collector:
-    names = dict.fromkeys(name for each in config.outputs for name in schemas_of(each, config))
-    needed = [section for name in names for section in schemas.load(name, ()).sections]
-    has_monster = any(isinstance(each, MonsterOutput) for each in config.outputs)
-    chosen = config.chosen_sections(needed)
-    reads = (SECTIONS[name].datasets for name in chosen if name in SECTIONS)
-    if has_monster and not any(Snapshot.nodes in datasets for datasets in reads):
-        if config.sections and DEFAULT_SECTIONS not in config.sections:
-            raise ConfigError("the monster output needs the section nodes; add it to sections")
-        needed.append("nodes")
-    union = replace(config, schemas=tuple(names) or config.schemas)
-    return Collector(union, io, ("job_details",) if has_monster else (), needed)
+    """Return a Collector of every schema and section that some output needs."""
+    schema_names: list[str] = []
+    for output in config.outputs:
+        schema_names += [name for name in schemas_of(output, config) if name not in schema_names]
+    default_sections = sections_of_schemas(schema_names)
+    chosen = config.chosen_sections(default_sections)
+    read_anyway = []
+    for section in SECTIONS.values():
+        fed = [output.type for output in config.outputs if output.type in section.feeds_outputs]
+        if not fed or _is_read_by(section, chosen):
+            continue
+        if not section.metrics:
+            # It adds nothing to the other outputs, so the config need not name it.
+            read_anyway.append(section.name)
+        elif config.sections and DEFAULT_SECTIONS not in config.sections:
+            raise ConfigError(
+                f"the {fed[0]} output needs the section {section.name}; add it to sections"
+            )
+        else:
+            default_sections.append(section.name)
+    config = replace(config, schemas=tuple(schema_names) or config.schemas)
+    return Collector(config, io, read_anyway, default_sections)
+
+
+def _is_read_by(section: Section, chosen: list[str]) -> bool:
+    """Return whether one of the chosen sections reads all that this section would."""
+    if not section.datasets:
+        return section.name in chosen
+    built_in = [SECTIONS[name] for name in chosen if name in SECTIONS]
+    return any(set(section.datasets) <= set(other.datasets) for other in built_in)
 
 
 def add_health(collection: Collection, health: Mapping[str, Fields], collector: Collector) -> None:
-    """Adds the outputs' own points to the native ones."""
-    node = () if collector.is_chosen_host else (collection.snapshot.host,)
-    rows = (((output, *node), fields) for output, fields in health.items())
-    cluster, timestamp = collection.snapshot.cluster, collection.timestamp
-    points = as_points(OUTPUT, rows, collector.config, cluster, timestamp)
-    collection.by_schema.get("native", []).extend(points)
+    """Add the outputs' own points to the native ones. `health` is by output."""
+    if "native" not in collection.by_schema:
+        return
+    snapshot = collection.snapshot
+    rows = []
+    for output, fields in health.items():
+        tags = (output,) if collector.is_chosen_host else (output, snapshot.host)
+        rows.append((tags, fields))
+    points = as_points(OUTPUT, rows, collector.config, snapshot.cluster, collection.timestamp)
+    collection.by_schema["native"].extend(points)

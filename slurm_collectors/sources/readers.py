@@ -12,6 +12,7 @@ from typing import Callable, Generic, NamedTuple, TypeVar, cast
 from ..config import Config
 from ..errors import CollectorError, SourceError, UnsupportedError, unexpected
 from ..model.snapshot import Dataset, ReadResult, Results, SectionStatus, Snapshot
+from ..sections import Section
 from ..state.cache import StateCache
 from .io import LiveIO
 
@@ -22,7 +23,11 @@ Bound = tuple[str, Reader[object]]
 
 # A reader keeps the deadline itself. This is the time that it gets to clean up and say why.
 GRACE = 0.5
+# The least that a daemon gets to answer a probe, in seconds.
 PATIENCE = 3.0
+# At the deadline a probe would end in an error of its own, so it is given up this much earlier.
+_BEFORE_DEADLINE = 0.1
+_POLL_SECONDS = 0.02
 
 log = logging.getLogger(__name__)
 
@@ -38,15 +43,17 @@ class Context(NamedTuple):
     snapshot: Snapshot
     """It has the time and the host. Slurm's records are there only for a section that follows."""
     status: SectionStatus
+    section: Section | None = None
+    """The row of the section that is being read."""
 
 
 def bind(dataset: Dataset[T], reader: Reader[T]) -> Bound:
-    """Pairs the two, so that mypy checks that the reader gives the dataset's records."""
+    """Pair a dataset with its reader, so that mypy checks that the reader gives its records."""
     return dataset, reader
 
 
 class Threads:
-    """A reader that is late is abandoned, and is not started again while it hangs."""
+    """Runs each reader in a thread. A late one is abandoned, and not started again while it hangs."""
 
     def __init__(self) -> None:
         self._threads: dict[str, threading.Thread] = {}
@@ -54,27 +61,30 @@ class Threads:
     def start(
         self, readers: Mapping[str, Reader[object]], deadline: float
     ) -> Callable[[], Results]:
-        """Returns the function that waits for their results."""
-        started, done = time.monotonic(), Results()
-
-        def work(name: str) -> None:
-            done[name] = _read(readers[name])
+        """Start the readers, and return the function that waits for their results."""
+        start_time = time.monotonic()
+        finished = Results()
+        started = []
+        for name, reader in readers.items():
+            if name in self._threads and self._threads[name].is_alive():
+                status = SectionStatus("it still hangs from an earlier collection")
+                finished[name] = ReadResult(status)
+                continue
+            thread = threading.Thread(target=_read_into, args=(finished, name, reader), daemon=True)
+            self._threads[name] = thread
+            started.append(thread)
+            thread.start()
 
         def wait() -> Results:
-            for thread in own:
+            for thread in started:
                 thread.join(max(0, deadline + GRACE - time.monotonic()))
-            late = partial(SectionStatus, "no answer by the deadline")
-            spent = time.monotonic() - started
-            return Results({n: done.get(n) or ReadResult(late(duration=spent)) for n in readers})
+            waited = time.monotonic() - start_time
+            results = Results()
+            for name in readers:
+                late = SectionStatus("no answer by the deadline", duration=waited)
+                results[name] = finished.get(name) or ReadResult(late)
+            return results
 
-        own = []
-        for name in readers:
-            if name in self._threads and self._threads[name].is_alive():
-                done[name] = ReadResult(SectionStatus("it still hangs from an earlier collection"))
-                continue
-            own.append(threading.Thread(target=work, args=(name,), daemon=True))
-            self._threads[name] = own[-1]
-            own[-1].start()
         return wait
 
 
@@ -82,7 +92,8 @@ class Probe(Generic[T]):
     """A question to a daemon that may be frozen. Its thread may be abandoned."""
 
     def __init__(self, ask: Callable[[], T]) -> None:
-        self.started, self.is_done = time.monotonic(), threading.Event()
+        self.started = time.monotonic()
+        self.is_done = threading.Event()
         self.answer: T | None = None
         self.error: Exception | None = None
         threading.Thread(target=self._run, args=(ask,), daemon=True).start()
@@ -100,21 +111,26 @@ class Patience:
 
     def __init__(self, deadline: float, *datasets: str) -> None:
         """`datasets` are those whose readers wait in this way."""
-        self.deadline, self.datasets, self.others_are_read = deadline, datasets, threading.Event()
+        self.deadline = deadline
+        self.datasets = datasets
+        self.others_are_read = threading.Event()
 
     def left(self) -> float:
-        """Until just before the deadline, at which a probe would end in an error of its own."""
-        return max(0.0, self.deadline - 0.1 - time.monotonic())
+        """Return the seconds that a probe may still take."""
+        return max(0.0, self.deadline - _BEFORE_DEADLINE - time.monotonic())
 
     def wait(self, probe: Probe[T], in_full: bool = False) -> bool:
-        """Whether it is done."""
-        while not probe.is_done.wait(0.02):
-            is_over = self.others_are_read.is_set() and time.monotonic() > probe.started + PATIENCE
-            if not self.left() or (is_over and not in_full):
+        """Wait for a probe, and return whether it is done. `in_full` waits until the deadline."""
+        while not probe.is_done.wait(_POLL_SECONDS):
+            if not self.left():
+                return False
+            has_had_its_time = time.monotonic() > probe.started + PATIENCE
+            if has_had_its_time and self.others_are_read.is_set() and not in_full:
                 return False
         return True
 
     def answer(self, ask: Callable[[], T], daemon: str) -> T:
+        """Return what `ask` gives. Raises NoAnswerError if the daemon takes too long."""
         probe = Probe(ask)
         if not self.wait(probe):
             raise NoAnswerError(f"{daemon} did not answer in time")
@@ -134,31 +150,43 @@ def read_all(
     source: str = "",
     patience: Patience | None = None,
 ) -> Results:
-    def lacking(name: str, _: SectionStatus) -> None:
-        raise UnsupportedError(f"{source} does not give {name}, which needs Slurm's commands")
-
-    chosen = {name: readers.get(name) or partial(lacking, name) for name in datasets}
+    """Read the datasets side by side. One for which `source` has no reader is unsupported."""
     patience = patience or Patience(deadline)
-    waiting = {name: chosen.pop(name) for name in patience.datasets if name in chosen}
-    others = Threads().start(chosen, deadline)
-    patient = Threads().start(waiting, deadline)
-    results = others()
+    ordinary = {}
+    probing = {}
+    for name in datasets:
+        reader = readers.get(name) or partial(_refuse, source, name)
+        if name in patience.datasets:
+            probing[name] = reader
+        else:
+            ordinary[name] = reader
+    wait_for_ordinary = Threads().start(ordinary, deadline)
+    wait_for_probing = Threads().start(probing, deadline)
+    results = wait_for_ordinary()
     patience.others_are_read.set()
-    return Results({**results, **patient()})
+    results.update(wait_for_probing())
+    return results
 
 
-def _read(reader: Reader[object]) -> ReadResult[object]:
-    started, status, records = time.monotonic(), SectionStatus(), None
+def _refuse(source: str, dataset: str, _: SectionStatus) -> None:
+    raise UnsupportedError(f"{source} does not give {dataset}, which needs Slurm's commands")
+
+
+def _read_into(results: Results, name: str, reader: Reader[object]) -> None:
+    started = time.monotonic()
+    status = SectionStatus()
+    records = None
     try:
         records = reader(status)
         if status.rejected and not status.rows:
             # With nothing readable, zeros would show an idle cluster.
-            cause, records = f"nothing usable: {status.partial}", None
-            status = SectionStatus(cause, rejected=status.rejected)
+            records = None
+            status = SectionStatus(f"nothing usable: {status.partial}", rejected=status.rejected)
     except CollectorError as error:
-        status = SectionStatus(str(error) or "failed", isinstance(error, UnsupportedError))
+        is_unsupported = isinstance(error, UnsupportedError)
+        status = SectionStatus(str(error) or "failed", unsupported=is_unsupported)
     except Exception as error:
         log.debug("a reader failed", exc_info=True)
         status = SectionStatus(unexpected(error))
     status.duration = time.monotonic() - started
-    return ReadResult(status, records)
+    results[name] = ReadResult(status, records)

@@ -11,7 +11,7 @@ import slurm_collectors
 from slurm_collectors import Config, ConfigError, Point, Snapshot
 from slurm_collectors.config.keys import Cli
 from slurm_collectors.config.rest import Rest
-from slurm_collectors.sections import SECTIONS
+from slurm_collectors.sections import SECTIONS, function_of
 from slurm_collectors.state.cache import StateCache
 
 from ..staging import fake_commands
@@ -90,11 +90,12 @@ def test_what_is_built_in_code_is_checked_like_a_file(build, cause):
 
 def test_every_module_in_the_table_of_sections_has_what_the_table_says():
     for each in SECTIONS.values():
-        wanted = [(each.reader, "read"), (each.checks, "checks")]
-        for module, name in wanted + [(module, "metric") for module in each.metrics]:
-            assert not module or hasattr(
-                importlib.import_module(f"slurm_collectors.{module}"), name
-            )
+        hooks = [each.reader, each.alerts, each.problems, each.overview, each.tables, each.checks]
+        for hook in filter(None, [*hooks, *each.answers.values()]):
+            assert callable(function_of(hook))
+        for module in each.metrics:
+            assert hasattr(importlib.import_module(f"slurm_collectors.{module}"), "metric")
+        assert set(each.config_keys) <= set(Config.__struct_fields__)
         assert all(getattr(Snapshot, name) == name for name in each.datasets + each.also_reads)
 
 

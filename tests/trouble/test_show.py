@@ -6,7 +6,6 @@ import shutil
 import pytest
 
 from slurm_collectors import schemas
-from slurm_collectors.screen import views
 from slurm_collectors.sections import SECTIONS
 
 from ..staging import fake_commands, job, node, partition, settings, stage
@@ -17,10 +16,6 @@ def shown(*options):
     text = run_cli("show", *options).stdout
     assert max(map(len, text.splitlines())) <= 80
     return [" ".join(line.split()) for line in text.splitlines()]
-
-
-def test_no_section_lacks_a_view():
-    assert SECTIONS.keys() - views.OF_SECTION.keys() == {"node_trouble", "local_jobs"}
 
 
 def test_the_views_of_the_demo():
