@@ -11,6 +11,7 @@ from msgspec import inspect as types
 from rich.console import Console, Group
 
 from slurm_collectors import schemas
+from slurm_collectors.cli.show.layout import Layout
 from slurm_collectors.collection import Collector
 from slurm_collectors.config import Config
 from slurm_collectors.metrics import buckets
@@ -20,7 +21,6 @@ from slurm_collectors.metrics.local_jobs import USE_FIELDS
 from slurm_collectors.metrics.workload import JOB_FIELDS, WAIT_FIELDS
 from slurm_collectors.model.reasons import NAMED_REASONS
 from slurm_collectors.points import Field, Measurement
-from slurm_collectors.cli.show.layout import Layout
 from slurm_collectors.sections import SECTIONS, Section, defaults
 from slurm_collectors.sources.io import DEMO, ReplayIO
 
@@ -74,7 +74,9 @@ def _code(words: Iterable[object]) -> str:
 
 
 def _fields(fields: Iterable[Field]) -> str:
-    rows = [(f"`{field.name}`", _TYPE_NAMES[field.type], field.unit, field.help) for field in fields]
+    rows = [
+        (f"`{field.name}`", _TYPE_NAMES[field.type], field.unit, field.help) for field in fields
+    ]
     return _table(("field", "type", "unit", "meaning"), rows)
 
 

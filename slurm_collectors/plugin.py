@@ -132,7 +132,7 @@ def ask_slurm(context: Context, answer: str, *argv: str) -> list[str]:
 
 
 def run(context: Context, *argv: str) -> list[str]:
-    """Return the lines that a command prints. Raises SourceError if it fails, or at the deadline."""
+    """Return the lines that a command prints. Raises SourceError if it fails or is too late."""
     from .sources.commands.commands import environment
     from .sources.process import stream
 

@@ -45,7 +45,7 @@ class Screen:
         return [{**point.tags, **point.fields} for point in points]
 
     def only_values(self, measurement: str) -> Values:
-        """Return the tags and fields of a measurement that has one point, or none if it is absent."""
+        """Return the tags and fields of a measurement's one point, or none if it is absent."""
         points = self.values(measurement)
         return points[0] if points else {}
 

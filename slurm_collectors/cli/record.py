@@ -46,7 +46,7 @@ def command(options: Options, folder: Path, anonymize: bool) -> None:
 def _record_anonymized(
     config: Config, plugins: Plugins | None, replay: Path | None, folder: Path
 ) -> bool:
-    """Anonymize the recording `replay`, or else a new one. Return whether every section was read."""
+    """Anonymize the recording `replay`, or else a new one. Return whether all could be read."""
     from ..sources.commands.anonymize import anonymize_recording, check_source
 
     sections = known_sections(plugins)

@@ -45,7 +45,10 @@ def correct_cycle_mean(snapshot: Snapshot, cache: StateCache) -> None:
     figures = scheduler.figures
     if not all(name in figures for name in _FIGURES):
         return
-    reset, cycles, mean, longest = (figures[name] for name in _FIGURES)
+    reset = figures["reset_timestamp_seconds"]
+    cycles = figures["main_cycles_total"]
+    mean = figures["main_cycle_mean_seconds"]
+    longest = figures["main_cycle_max_seconds"]
     if not cycles:
         return
     if cycles * longest < OVERFLOW:
@@ -75,5 +78,6 @@ def correct_cycle_mean(snapshot: Snapshot, cache: StateCache) -> None:
 
 def _has_64_bit_sum(version: str | None) -> bool:
     """Return whether this is Slurm 25.11 or later. slurm.conf does not tell the version."""
+    # The 24 and the 11 of 24.11.5
     release = re.match(r"([0-9]+)\.([0-9]+)", version or "")
     return release is not None and (int(release[1]), int(release[2])) >= (25, 11)

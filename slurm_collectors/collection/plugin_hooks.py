@@ -1,4 +1,4 @@
-"""Calls a plugin's tables, checks and anonymizers, so that a fault costs only that plugin's part."""
+"""Calls a plugin's tables, checks and anonymizers, so that a fault costs only its own part."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ Function = Callable[..., Iterable[Any]]
 
 
 def with_guarded_hooks(section: Section, timeout: float) -> Section:
-    """Return a plugin's section with hooks that raise only SourceError, and end within `timeout`."""
+    """Return a plugin's section with hooks that raise only SourceError, and end by `timeout`."""
     if section.tables:
         section = section._replace(tables=partial(_tables, function_of(section.tables), timeout))
     if section.checks:

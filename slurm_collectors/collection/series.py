@@ -139,9 +139,7 @@ def _with_ended(rows: list[Row], metric: Metric, view: View, cache: StateCache) 
         return rows
     key = f"seen {metric.measurement.name}"
     seen = cache.get(key, _Seen) or _Seen()
-    is_local = len(statuses) == len(metric.sections) and all(
-        status.is_local for status in statuses
-    )
+    is_local = len(statuses) == len(metric.sections) and all(status.is_local for status in statuses)
     if view.config.node_name and is_local:
         # Agents for different slurmds of one host may share a state file. The key without the
         # name, which is all that release 1.1.0 wrote, serves until this one has been written.

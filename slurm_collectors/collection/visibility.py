@@ -22,10 +22,14 @@ STALE = (
 def apply_private_data(
     section: Section, status: SectionStatus, settings: Settings, doubt: str = ""
 ) -> SectionStatus:
-    """`doubt` is why the settings are not known, for a user to whom PrivateData could apply."""
+    """Return the status with what PrivateData hides of the section.
+
+    `doubt` is why the settings are not known, for a user to whom PrivateData could apply.
+    """
     words = tuple(word for word in section.private_data if word in settings.hidden)
     if words:
-        status, setting = replace(status, private_data=words), f"PrivateData={','.join(words)}"
+        status = replace(status, private_data=words)
+        setting = f"PrivateData={','.join(words)}"
         if status.error:
             return replace(status, error=f"{status.error}; {setting} hides data from this user")
         return replace(status, partial=f"{setting} hides part of this from this user")
@@ -35,6 +39,7 @@ def apply_private_data(
 
 
 def flag_stale(results: Results) -> None:
+    """Mark this host's node as partial if Slurm's figures for it are out of date."""
     local = results.of(Snapshot.local_node)
     if local.records and local.records.is_stale:
         local.status.partial = STALE
@@ -81,22 +86,29 @@ def _repeats_in(hostlist: str) -> int:
 
 
 def flag_own_view(results: Results, viewer: str) -> None:
-    """Where PrivateData cannot be read, only another user's row shows that it hides nothing."""
+    """Mark as partial what shows no user but `viewer`, for a source that cannot read PrivateData.
+
+    Only another user's row, or as many jobs as sdiag counts, shows that nothing is hidden.
+    """
+    all_jobs = None
     scheduler = results.of(Snapshot.scheduler).records
-    # sdiag counts everyone's jobs, whoever asks.
-    names = ("jobs_pending", "jobs_running")
-    jobs = sum(scheduler.figures.get(name, 0) for name in names) if scheduler else None
-    for result, expected in (
-        (results.of(Snapshot.jobs), jobs),
-        (results.of(Snapshot.job_details), jobs),
+    if scheduler:
+        # sdiag counts everyone's jobs, whoever asks.
+        figures = scheduler.figures
+        all_jobs = figures.get("jobs_pending", 0) + figures.get("jobs_running", 0)
+    for result, expected_rows in (
+        (results.of(Snapshot.jobs), all_jobs),
+        (results.of(Snapshot.job_details), all_jobs),
         (results.of(Snapshot.shares), None),
     ):
         status = result.status
-        has_all = expected is not None and expected <= status.rows
+        if status.error or status.partial:
+            continue
+        if expected_rows is not None and status.rows >= expected_rows:
+            continue
         # sshare spells the viewer in lower case.
         users = {canonical_user(row.user) for row in result.records or ()}
-        has_others = bool(users - {"", canonical_user(viewer)})
-        if not (status.error or status.partial or has_all or has_others):
+        if users <= {"", canonical_user(viewer)}:
             status.partial = (
                 f"it shows no user but {viewer}, and this slurmrestd cannot tell whether"
                 " PrivateData hides the others; use the token of root or of an operator"

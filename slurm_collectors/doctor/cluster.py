@@ -8,11 +8,11 @@ from collections.abc import Iterator
 
 from ..config import Config
 from ..errors import SourceError
+from ..findings import Finding, ok, warning
 from ..model.snapshot import SectionStatus, Snapshot
 from ..sources.commands import commands
 from ..state.cache import StateCache
 from .controller import is_unreadable, slurm_sections
-from ..findings import Finding, ok, warning
 
 OLDEST_SLURM = "20.11"
 NEWEST_SLURM = "26.05"
@@ -123,7 +123,7 @@ def _private_data(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def accounting(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
-    """Ask slurmdbd, since no collection shows whether it answers: slurmctld caches what it needs."""
+    """Ask slurmdbd. No collection shows whether it answers: slurmctld caches what it needs."""
     if snapshot.settings.accounting is False:
         return
     deadline = time.monotonic() + config.timeout

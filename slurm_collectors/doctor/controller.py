@@ -9,13 +9,13 @@ import time
 
 from ..config import Config
 from ..errors import SourceError
+from ..findings import Finding, error
 from ..model.snapshot import Snapshot
 from ..sections import SECTIONS
 from ..sources.commands import commands
 from ..sources.daemons import CONTROLLER
 from ..sources.io import lines_of
 from ..sources.process import stream
-from ..findings import Finding, error
 
 # A little over Slurm's default MessageTimeout, after which a ping says DOWN.
 PING_SECONDS = 12

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from .. import state
 from ..config import Config
 from ..errors import StateError
+from ..findings import Finding, ok, warning
 from ..points import Point
 from ..sources.commands.commands import find
-from ..findings import Finding, ok, warning
 
 COMMANDS = ("scontrol", "squeue", "sshare", "sdiag", "sinfo", "sacct")
 

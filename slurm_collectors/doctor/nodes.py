@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from ..collection.visibility import unlisted_nodes
 from ..config.advice import nearest
+from ..findings import Examination, Finding, ok, warning
 from ..metrics.preemption import why_unknown
 from ..metrics.view import View
 from ..model.nodes import UNTYPED
 from ..model.snapshot import Snapshot
-from ..findings import Examination, Finding, ok, warning
 
 
 def checks(examination: Examination) -> Iterator[Finding]:

@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from ..config import Config
 from ..config.outputs import CarbonOutput, InfluxOutput, OutputConfig, PrometheusOutput
 from ..errors import CollectorError
+from ..findings import Finding, error, ok, warning
 from ..outputs.carbon import Carbon
 from ..outputs.influxdb import InfluxDB, UnconfirmedError
 from ..outputs.prometheus import SERVER_NAME, tls_of
 from ..watchdog import Watchdog
-from ..findings import Finding, error, ok, warning
 
 # An output's own timeout is meant for a whole batch, and may be an hour.
 LONGEST_WAIT = 10

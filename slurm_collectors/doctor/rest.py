@@ -13,10 +13,10 @@ from ..collection.gathering import UNKNOWN_CLUSTER
 from ..config import Config
 from ..config.rest import NEWEST_API
 from ..errors import SourceError
+from ..findings import Finding, ok, warning
 from ..model.snapshot import Snapshot
 from ..sections import section_of
 from ..sources.rest.tokens import standing_token
-from ..findings import Finding, ok, warning
 
 # docs/sources.md has the measurements behind this.
 SENSIBLE_JOBS = 5000

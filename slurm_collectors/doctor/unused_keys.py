@@ -10,7 +10,7 @@ from ..sections import SECTIONS
 
 
 def checks(config: Config, collected: Collection[str]) -> Iterator[Finding]:
-    """Yield a warning for each such key. `collected` are the names of the sections that are read."""
+    """Yield a warning for each such key. `collected` names the sections that are read."""
     unset = Config()
     for name, section in SECTIONS.items():
         for key in section.config_keys:

@@ -36,16 +36,19 @@ def collector(view: View) -> Iterator[Row]:
     snapshot = view.snapshot
     for section, status in snapshot.health.items():
         tags = (section, snapshot.host) if status.is_local else (section,)
+        if status.unsupported:
+            yield tags, {"unsupported": 1}
+            continue
         fields = present(
-            up=int(not status.error),
+            up=0 if status.error else 1,
             last_success_timestamp_seconds=snapshot.last_success.get(section),
             duration_seconds=round(status.duration, 4),
             rows=status.rows,
             rows_rejected=status.rejected,
-            partial=int(bool(status.partial)),
+            partial=1 if status.partial else 0,
             series_folded=view.folded[section],
         )
-        yield tags, {"unsupported": 1} if status.unsupported else fields
+        yield tags, fields
 
 
 # No Snapshot holds these, so `run` fills them in.

@@ -33,7 +33,7 @@ class SectionStatus(Struct):
     ended: int = 0
     """Ended jobs that were in the answer, and are not among the rows."""
     ended_by_state: dict[str, int] = {}
-    """The same by Slurm's word, with each task of an array."""
+    """Ended jobs by Slurm's name of their state, with each task of an array."""
     private_data: tuple[str, ...] = ()
     """The words of PrivateData that hide some of the records from this user."""
     cluster: str | None = None
@@ -42,13 +42,15 @@ class SectionStatus(Struct):
     """The records are of this host, so every host reports its own."""
 
     def reject(self, row: str, why: object) -> None:
-        """Counts a row that cannot be read, and keeps the first as an example."""
+        """Count a row that cannot be read, and keep the first as an example."""
         if not self.rejected:
             self.partial = f"a row could not be read ({str(why)[:100]}): {row[:120]!r}"
         self.rejected += 1
 
 
 class ReadResult(Struct, Generic[T]):
+    """What one reader gave. The records are None if it failed."""
+
     status: SectionStatus
     records: T | None = None
 
@@ -71,14 +73,15 @@ SETTINGS: Dataset[Settings] = Dataset("settings")
 
 
 class Results(dict[str, ReadResult[object]]):
-    """By dataset."""
+    """Each dataset's result, by its name."""
 
     def of(self, dataset: Dataset[T]) -> ReadResult[T]:
+        """Return a dataset's result, or an empty one if it was not asked for."""
         return cast("ReadResult[T]", self.get(dataset) or ReadResult(SectionStatus()))
 
 
 class Snapshot:
-    """A dataset's attribute is None when it was not asked for or could not be read."""
+    """All records of one collection. A dataset that was not asked for or failed is None."""
 
     nodes: Dataset[list[Node]] = Dataset("nodes")
     partitions: Dataset[list[Partition]] = Dataset("partitions")
@@ -88,7 +91,7 @@ class Snapshot:
     job_nodes: Dataset[bool] = Dataset("job_nodes")
     """It has no records of its own. Asking for it gives `jobs` their `places`."""
     ended_jobs: Dataset[bool] = Dataset("ended_jobs")
-    """Likewise, asking for it makes the `ended_by_state` of `jobs` complete."""
+    """It has no records of its own. Asking for it makes the `ended_by_state` of `jobs` complete."""
     preemptible_qos: Dataset[dict[str, str]] = Dataset("preemptible_qos")
     """The QOS that another may preempt, each with its PreemptMode, or empty for the cluster's."""
     daemons: Dataset[list[Daemon]] = Dataset("daemons")
@@ -110,21 +113,24 @@ class Snapshot:
     ) -> None:
         self.time = time
         """When Slurm was read, which for a replay is when it was recorded."""
-        self.cluster, self.host, self.settings = cluster, host, settings or Settings()
+        self.cluster = cluster
+        self.host = host
+        self.settings = settings or Settings()
         self.health: dict[str, SectionStatus] = {}
-        """By section."""
+        """How reading each section went, by its name."""
         self.last_success: dict[str, int] = {}
         self.results = Results()
 
     def records(self, dataset: Dataset[T]) -> T | None:
+        """Return the records of a dataset, or of a section that has its own reader."""
         return self.results.of(dataset).records
 
     def up(self, section: str) -> bool:
-        """Whether the section has values. After an error, a cache may still give some of them."""
+        """Return whether the section has values. After an error, a cache may still give some."""
         status = self.health.get(section)
         return status is not None and (not status.error or bool(status.partial))
 
     def fail(self, section: str, error: str) -> None:
-        """Withdraws a section that was read."""
-        was = self.health[section]
-        self.health[section] = SectionStatus(error, duration=was.duration, is_local=was.is_local)
+        """Withdraw a section that was read."""
+        old = self.health[section]
+        self.health[section] = SectionStatus(error, duration=old.duration, is_local=old.is_local)

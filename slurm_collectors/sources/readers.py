@@ -53,7 +53,7 @@ def bind(dataset: Dataset[T], reader: Reader[T]) -> Bound:
 
 
 class Threads:
-    """Runs each reader in a thread. A late one is abandoned, and not started again while it hangs."""
+    """Runs each reader in a thread. A late one is abandoned, and not restarted while it hangs."""
 
     def __init__(self) -> None:
         self._threads: dict[str, threading.Thread] = {}

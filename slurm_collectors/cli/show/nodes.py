@@ -4,7 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...tables import GIB, Column, Screen, Table, Values, duration, formatted, largest_first, table_of
+from ...tables import (
+    GIB,
+    Column,
+    Screen,
+    Table,
+    Values,
+    duration,
+    formatted,
+    largest_first,
+    table_of,
+)
 
 MAX_REASON = 32
 
