@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from slurm_collectors import schemas
 from slurm_collectors.collection import Collector
 from slurm_collectors.collection.collector import TOO_SLOW
 from slurm_collectors.collection.visibility import flag_own_view
@@ -134,6 +135,8 @@ def test_a_name_taken_from_the_commands_is_flagged_until_confirmed(tmp_path, key
 @pytest.fixture
 def slow_job_fields(monkeypatch):
     """Makes each call cost 4 s of a clock that the test steps."""
+    # A module that was first imported during the test would keep the slow function for ever.
+    schemas.load("native")
     real_clock, real_fields, lost = time.monotonic, workload.job_fields, [0]
 
     def job_fields(*arguments):

@@ -24,7 +24,13 @@ from .program import claim_stdout, log
 )
 @reads_slurm
 def collect(options: Options, format_name: str) -> None:
-    """Collect once, and print the points."""
+    """Collect once, and print the points.
+
+    \b
+    Examples:
+      slurm-collectors collect --demo
+      slurm-collectors collect --only nodes,jobs --format prometheus
+    """
     with claim_stdout() as output:
         collector = options.collector()
         collection = collector.collect()
@@ -35,7 +41,15 @@ def collect(options: Options, format_name: str) -> None:
 @click.command("show")
 @reads_slurm
 def show(options: Options) -> None:
-    """Collect once, and show the cluster, and on a compute node its jobs, on one screen."""
+    """Show the cluster, or a compute node's jobs, on one screen.
+
+    With --only, it shows those sections in full.
+
+    \b
+    Examples:
+      slurm-collectors show
+      slurm-collectors show --only fairshare,limits
+    """
     from .show import print_screen
 
     with claim_stdout() as output:
@@ -46,7 +60,15 @@ def show(options: Options) -> None:
 @click.command("doctor")
 @reads_slurm
 def doctor(options: Options) -> None:
-    """Check the set-up, as the user who will collect. Exits 1 if that or an output cannot work."""
+    """Check the set-up, and say what to mend.
+
+    Run it as the user who will collect. It exits 1 if collection or an output cannot work.
+
+    \b
+    Examples:
+      slurm-collectors doctor
+      sudo -u telegraf slurm-collectors doctor --cluster alpha
+    """
     from ..doctor import examine
 
     if not log.isEnabledFor(logging.DEBUG):
@@ -81,6 +103,11 @@ def run(options: Options, once: bool) -> None:
     """Collect on the clock, and feed the config's `outputs`.
 
     SIGHUP reloads the config. SIGTERM sends what is waiting, and stops.
+
+    \b
+    Examples:
+      slurm-collectors run
+      slurm-collectors run --once --config /etc/slurm-collectors/cron.yaml
     """
     from ..service.loop import Service
 

@@ -28,7 +28,15 @@ if TYPE_CHECKING:
 @click.option("--anonymize", is_flag=True, help="Put stand-ins for names and free text.")
 @reads_slurm
 def command(options: Options, folder: Path, anonymize: bool) -> None:
-    """Save Slurm's raw answers in DIR, for --replay and bug reports."""
+    """Save Slurm's raw answers in DIR, for --replay and bug reports.
+
+    It names each section and answer that it leaves out.
+
+    \b
+    Examples:
+      slurm-collectors record before-upgrade
+      slurm-collectors record for-a-report --anonymize
+    """
     if folder.exists() and any(folder.iterdir()):
         raise ConfigError(f"{folder} is not empty; give a new folder, so that nothing is lost")
     if options.replay and not anonymize:

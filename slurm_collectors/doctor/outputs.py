@@ -48,9 +48,9 @@ def _try(output: OutputConfig, config: Config) -> str:
         return Carbon(output, config).check()
     if isinstance(output, InfluxOutput):
         return InfluxDB(output, config).check()
-    from ..outputs.monster.check import CheckedMonster
+    from ..outputs.monster import Monster
 
-    return CheckedMonster(output).check()
+    return Monster(output).check()
 
 
 def _try_listening(output: PrometheusOutput) -> str:
