@@ -12,10 +12,11 @@ from ..state.cache import StateCache
 from .io import LiveIO
 
 Source = Callable[[Sequence[str], float], Results]
-"""Gives a result for each dataset, by a deadline on the monotonic clock. Raises nothing."""
+"""Returns a result for each dataset, by a deadline on the monotonic clock. Raises nothing."""
 
 
 def open_source(name: str, config: Config, io: LiveIO, cache: StateCache) -> Source:
+    """Return the source `rest`, `pyslurm` or `cli`. Only the one that is used is imported."""
     if name == "rest":
         from .rest import RestSource
 

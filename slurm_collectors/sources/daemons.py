@@ -1,4 +1,4 @@
-"""Which daemons are up, and which controller is in charge, from any source's pings.
+"""Which daemons are up, and which slurmctld is in control, from any source's pings.
 
 Slurm pings a primary and its backups in turn and tells nothing until all have answered, so one that
 hangs hides the others. Then an ordinary request shows whether any of them works.
@@ -7,7 +7,8 @@ hangs hides the others. Then an ordinary request shows whether any of them works
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import partial
 from typing import Callable, NamedTuple
 
 import msgspec
@@ -19,108 +20,205 @@ from ..state.cache import StateCache
 from .io import Chunks
 from .readers import Patience, Probe
 
-CONTROLLER, DATABASE = "slurmctld", "slurmdbd"
-# A ping that takes longer gets a request beside it.
+CONTROLLER = "slurmctld"
+DATABASE = "slurmdbd"
+
+# Seconds after which a ping that has no answer gets an ordinary request beside it.
 HEAD_START = 1.0
-# So long a frozen slurmdbd is taken to stay so, where each ping would cost slurmrestd a thread.
-REST = 300
+# Seconds that a ping still gets once that request has been answered.
+_LAST_CHANCE = 0.2
+# Seconds for which a hung slurmdbd is not pinged again, if each ping costs slurmrestd a thread.
+_HUNG_SLURMDBD_PAUSE = 300
+
+# Keys in the state file's cache.
+_CONTROLLER_COUNT = "controllers"
+_DATABASE_COUNT = "databases"
+_SLURMDBD_HUNG_AT = "slurmdbd hung"
 
 
 class Questions(NamedTuple):
+    """A source's ways to find out whether a daemon and its backups are up."""
+
     ping: Callable[[], list[bool]]
-    """Whether each answers, from the primary on. Empty if the cluster has no such daemon."""
+    """Returns whether each answers, from the primary on. Empty if there is no such daemon."""
     request: Callable[[], object] | None
-    """Raises SourceError unless one that is in charge answers."""
+    """An ordinary request. Raises SourceError unless a daemon that is in control answers."""
     is_relayed: bool = False
-    """They go through slurmrestd, which may hang itself, and keeps a thread for each that hangs."""
+    """Both go through slurmrestd, which may hang itself, and keeps a thread for each that hangs."""
 
 
 def survey(
     controllers: Questions,
     database: Questions,
-    count: Callable[[], int | None],
+    count_controllers: Callable[[], int | None],
     patience: Patience,
     cache: StateCache,
 ) -> Chunks:
-    """The findings as lines, for `parse_daemons`. `count` tells how many controllers there are."""
-    databases = Probe(lambda: list(_databases(database, patience, cache)))
+    """Ping slurmctld and slurmdbd side by side, and yield a line for each, for `parse_daemons`.
+
+    `count_controllers` returns how many are configured, or None if the source cannot tell.
+    """
+
+    def known_controller_count() -> int | None:
+        return count_controllers() or cache.get(_CONTROLLER_COUNT, int)
+
+    databases = Probe(partial(_check_databases, database, patience, cache))
     try:
-        found = list(
-            _controllers(controllers, lambda: count() or cache.get("controllers", int), patience)
-        )
+        daemons = _check_controllers(controllers, known_controller_count, patience)
     except SourceError:
-        # Then it was not slurmdbd that hung.
+        # The source itself has failed, so it was not slurmdbd that hung.
         databases.is_done.wait()
-        cache.put("slurmdbd hung", 0)
+        cache.put(_SLURMDBD_HUNG_AT, 0)
         raise
-    if all(each.up is not None for each in found):
-        cache.put("controllers", len(found))
+    if all(daemon.up is not None for daemon in daemons):
+        cache.put(_CONTROLLER_COUNT, len(daemons))
+
     databases.is_done.wait()
-    found += [Daemon(DATABASE, _role(0), None)] if databases.error else databases.answer or []
-    yield from (msgspec.json.encode(each) + b"\n" for each in found)
+    if databases.error:
+        daemons.append(Daemon(DATABASE, "primary", up=None))
+    elif databases.answer:
+        daemons.extend(databases.answer)
+    for daemon in daemons:
+        yield msgspec.json.encode(daemon) + b"\n"
 
 
+# ["slurmctld","primary",true,true]
+# ["slurmdbd","primary",true,null]
 def parse_daemons(lines: Iterable[str], status: SectionStatus) -> list[Daemon]:
+    """Return the daemons that are known to be up or down. Any other makes the section partial."""
     try:
-        found = [msgspec.json.decode(line, type=Daemon) for line in lines]
+        daemons = [msgspec.json.decode(line, type=Daemon) for line in lines]
     except msgspec.DecodeError as error:
         raise SourceError(f"the recorded daemons cannot be read: {error}") from None
-    if unknown := [f"{each.name} ({each.role})" for each in found if each.up is None]:
+    known = [daemon for daemon in daemons if daemon.up is not None]
+    unknown = [f"{daemon.name} ({daemon.role})" for daemon in daemons if daemon.up is None]
+    if unknown:
         status.partial = f"cannot tell whether these are up: {', '.join(unknown)}"
-    status.rows = len(found) - len(unknown)
-    return [each for each in found if each.up is not None]
+    status.rows = len(known)
+    return known
 
 
-def _controllers(
-    ask: Questions, count: Callable[[], int | None], patience: Patience
-) -> Iterator[Daemon]:
-    assert ask.request
-    ping, request, known = Probe(ask.ping), None, None
-    if not ping.is_done.wait(min(HEAD_START, patience.left())) and (known := count()) != 1:
-        request = Probe(ask.request)
-    # The request came later than the ping, so if it is answered first, it is the backup that hangs.
-    if not patience.wait(ping) and known == 2 and _works(request) and not ping.is_done.wait(0.2):
-        yield from (Daemon(CONTROLLER, _role(at), not at, not at) for at in range(2))
-        return
+def _check_controllers(
+    questions: Questions, count_controllers: Callable[[], int | None], patience: Patience
+) -> list[Daemon]:
+    """Return the state of each slurmctld, from the primary on."""
+    assert questions.request
+    ping = Probe(questions.ping)
+    request = None
+    configured = None
+    if _is_slow(ping, patience):
+        configured = count_controllers()
+        if configured != 1:
+            request = Probe(questions.request)
+
+    is_overtaken = not patience.wait(ping) and _has_succeeded(request)
+    if is_overtaken and configured == 2 and not ping.is_done.wait(_LAST_CHANCE):
+        # The request was sent after the ping and answered before it, so the backup hangs.
+        return [
+            Daemon(CONTROLLER, "primary", up=True, active=True),
+            Daemon(CONTROLLER, "backup", up=False, active=False),
+        ]
+
     patience.wait(ping, in_full=True)
     if ping.error and patience.left():
         raise ping.error
     if ping.answer is None:
-        if ask.is_relayed and not _works(request):
-            raise SourceError("slurmrestd did not answer by the deadline; check it and slurmctld")
+        return _controllers_without_ping(questions, _has_succeeded(request), configured or 1)
+
+    in_control = _in_control(ping.answer, questions.request, request, patience)
+    controllers = []
+    for index, is_up in enumerate(ping.answer):
+        controllers.append(Daemon(CONTROLLER, _role(index), up=is_up, active=index == in_control))
+    return controllers
+
+
+def _controllers_without_ping(
+    questions: Questions, request_succeeded: bool, configured: int
+) -> list[Daemon]:
+    """Return what is known of each slurmctld when the ping hung until the deadline."""
+    if request_succeeded:
+        primary = Daemon(CONTROLLER, "primary", up=None, active=False)
+    elif questions.is_relayed:
+        raise SourceError("slurmrestd did not answer by the deadline; check it and slurmctld")
+    else:
         # A primary that works would have answered the request.
-        yield Daemon(CONTROLLER, _role(0), None if _works(request) else False, False)
-        yield from (Daemon(CONTROLLER, _role(at), None) for at in range(1, known or 1))
-        return
-    # The first that is up takes control, but a backup only after SlurmctldTimeout.
-    first = ping.answer.index(True) if True in ping.answer else None
-    if first and not (patience.wait(request := request or Probe(ask.request)) and _works(request)):
-        first = None
-    for at, is_up in enumerate(ping.answer):
-        yield Daemon(CONTROLLER, _role(at), is_up, at == first)
+        primary = Daemon(CONTROLLER, "primary", up=False, active=False)
+    backups = [Daemon(CONTROLLER, _role(index), up=None) for index in range(1, configured)]
+    return [primary, *backups]
 
 
-def _databases(ask: Questions, patience: Patience, cache: StateCache) -> Iterator[Daemon]:
-    answers, now = [False], int(time.time())
-    if not 0 <= now - (cache.get("slurmdbd hung", int) or 0) < REST:
-        ping, request = Probe(ask.ping), None
-        if ask.request and not ping.is_done.wait(min(HEAD_START, patience.left())):
-            request = Probe(ask.request)
-        if patience.wait(ping) or (_works(request) and ping.is_done.wait(0.2)):
-            if ping.error:
-                raise ping.error
-            answers = ping.answer or []
-            cache.put("databases", len(answers))
-        elif _works(request):
-            answers = [True, False][: cache.get("databases", int) or 1]
-        elif ask.is_relayed:
-            cache.put("slurmdbd hung", now)
-    return (Daemon(DATABASE, _role(at), is_up) for at, is_up in enumerate(answers))
+def _in_control(
+    are_up: list[bool],
+    send_request: Callable[[], object],
+    request: Probe[object] | None,
+    patience: Patience,
+) -> int | None:
+    """Return the index of the slurmctld that is in control, or None if none is.
+
+    `request` is the one that was sent beside a slow ping, if any.
+    """
+    if not any(are_up):
+        return None
+    first_up = are_up.index(True)
+    if first_up == 0:
+        return first_up
+    # A backup takes control only after SlurmctldTimeout, and answers no request until then.
+    if request is None:
+        request = Probe(send_request)
+    if patience.wait(request) and _has_succeeded(request):
+        return first_up
+    return None
 
 
-def _works(request: Probe[object] | None) -> bool:
-    return bool(request and request.is_done.is_set() and not request.error)
+def _check_databases(questions: Questions, patience: Patience, cache: StateCache) -> list[Daemon]:
+    """Return the state of each slurmdbd, from the primary on."""
+    are_up = _ping_databases(questions, patience, cache)
+    return [Daemon(DATABASE, _role(index), up=is_up) for index, is_up in enumerate(are_up)]
 
 
-def _role(place: int) -> str:
-    return ("primary", "backup", f"backup{place}")[min(place, 2)]
+def _ping_databases(questions: Questions, patience: Patience, cache: StateCache) -> list[bool]:
+    """Return whether each slurmdbd is up. If all hang, only the primary is listed."""
+    now = int(time.time())
+    hung_at = cache.get(_SLURMDBD_HUNG_AT, int) or 0
+    if 0 <= now - hung_at < _HUNG_SLURMDBD_PAUSE:
+        return [False]
+
+    ping = Probe(questions.ping)
+    request = None
+    if questions.request and _is_slow(ping, patience):
+        request = Probe(questions.request)
+    ping_has_ended = patience.wait(ping)
+    if not ping_has_ended and _has_succeeded(request):
+        ping_has_ended = ping.is_done.wait(_LAST_CHANCE)
+
+    if ping_has_ended:
+        if ping.error:
+            raise ping.error
+        are_up = ping.answer or []
+        cache.put(_DATABASE_COUNT, len(are_up))
+        return are_up
+    if _has_succeeded(request):
+        # The primary has answered the request, so it is the backup that hangs, if there is one.
+        known_count = cache.get(_DATABASE_COUNT, int) or 1
+        return [True, False] if known_count > 1 else [True]
+    if questions.is_relayed:
+        cache.put(_SLURMDBD_HUNG_AT, now)
+    return [False]
+
+
+def _is_slow(ping: Probe[list[bool]], patience: Patience) -> bool:
+    """Wait for up to HEAD_START, and return whether the ping still has no answer."""
+    return not ping.is_done.wait(min(HEAD_START, patience.left()))
+
+
+def _has_succeeded(request: Probe[object] | None) -> bool:
+    return request is not None and request.is_done.is_set() and not request.error
+
+
+def _role(index: int) -> str:
+    """Return `primary`, `backup`, `backup2` and so on, for a daemon's place in slurm.conf."""
+    if index == 0:
+        return "primary"
+    if index == 1:
+        return "backup"
+    return f"backup{index}"

@@ -1,113 +1,180 @@
-"""A node's `Gres` and `GresUsed`, such as `gpu:a100:4(S:0-1),shard:a100:16(S:0-1)`."""
+"""A node's GPUs, from its `Gres` and `GresUsed`.
+
+Shards and MPS are Slurm's two ways to share a GPU. Here, a unit is one shard, or one count of MPS.
+"""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable
 from functools import lru_cache
+from typing import NamedTuple
 
 from ..model.nodes import UNTYPED, Gpus
 from .tres import amount
 
-# Commas inside the parentheses do not separate entries.
-_ENTRY = re.compile(r"([^,()]+)(?:\(([^()]*)\))?(?:,|$)")
+# gpu:a100:4(S:0-1), or gpu:a100:2(IDX:0,3). Commas inside the parentheses do not separate entries.
+_ENTRY = re.compile(r"(?P<fields>[^,()]+)(?:\((?P<detail>[^()]*)\))?(?:,|$)")
+# 4, or 1K
 _COUNT = re.compile(r"[0-9]+[KMGTP]?")
+# Each item of 0/4,3/4,-/4: a card's units in use, and how many it has.
+_UNITS_ON_CARD = re.compile(r"(?:^|,)([0-9]+|-)/[0-9]+")
+_SHARING_GRES = ("shard", "mps")
 
 
+class _Entry(NamedTuple):
+    """One entry of a GRES list, such as `gpu:a100:4(S:0-1)`."""
+
+    name: str
+    type: str
+    amount: int
+    detail: str
+    """The text in its parentheses."""
+
+
+class _Sharing:
+    """A node's shards, or its MPS, by GPU type."""
+
+    def __init__(self) -> None:
+        self.configured: Counter[str] = Counter()
+        self.used: Counter[str] = Counter()
+        self.is_use_known = True
+
+    def allocated(self, gpu_type: str) -> int | None:
+        return self.used[gpu_type] if self.is_use_known else None
+
+
+# Gres=gpu:a100:4(S:0-1),shard:a100:16(S:0-1)
+# GresUsed=gpu:a100:1(IDX:0),shard:a100:3(0/4,3/4,0/4,0/4)
 @lru_cache(maxsize=8192)
 def gpus(gres: str, gres_used: str) -> tuple[Gpus, ...]:
-    """The node's GPUs by type. Raises ValueError for text that is not GRES."""
+    """Return the node's GPUs by type. Raises ValueError for text that is not GRES."""
+    entries = _parse_entries(gres)
     cards: Counter[str] = Counter()
-    for name, kind, count, _ in _entries(gres):
-        if name == "gpu" and count:
-            cards[kind] += count
+    for entry in entries:
+        if entry.name == "gpu" and entry.amount:
+            cards[entry.type] += entry.amount
     if not cards:
         return ()
-    totals = {name: Counter[str]() for name in ("shard", "mps")}
-    for name, kind, count, _ in _entries(gres):
-        if name in totals:
-            totals[name] += _spread(count, kind, cards)
-    busy: Counter[str] = Counter()
-    shared = {name: Counter[str]() for name in totals}
-    uncounted = set()
-    for name, kind, count, detail in _entries(gres_used):
-        if name == "gpu":
-            busy += _fill(count, kind, cards - busy)
-        elif name in shared and count and detail.startswith("IDX:"):
-            # Before 23.11 this is the number of cards that are shared, not of units in use.
-            busy += _fill(count, kind, cards - busy)
-            uncounted.add(name)
-        elif name in shared and count:
-            units, in_use = _shared_use(count, kind, detail, cards, totals[name])
-            shared[name] += units
-            busy += in_use
+
+    sharing = {name: _Sharing() for name in _SHARING_GRES}
+    for entry in entries:
+        if entry.name in sharing:
+            sharing[entry.name].configured += _spread_evenly(entry, cards)
+    busy_cards = _count_use(_parse_entries(gres_used), cards, sharing)
+
     return tuple(
         Gpus(
-            kind,
-            count,
-            min(count, busy[kind]),
-            totals["shard"][kind],
-            None if "shard" in uncounted else shared["shard"][kind],
-            totals["mps"][kind],
-            None if "mps" in uncounted else shared["mps"][kind],
+            type=gpu_type,
+            configured=count,
+            allocated=min(count, busy_cards[gpu_type]),
+            shards_configured=sharing["shard"].configured[gpu_type],
+            shards_allocated=sharing["shard"].allocated(gpu_type),
+            mps_configured=sharing["mps"].configured[gpu_type],
+            mps_allocated=sharing["mps"].allocated(gpu_type),
         )
-        for kind, count in cards.items()
+        for gpu_type, count in cards.items()
     )
 
 
-def _entries(text: str) -> Iterator[tuple[str, str, int, str]]:
-    """Each entry's name, type, count and the text in its parentheses."""
-    text = "" if text in ("(null)", "N/A") else text.replace(":(null)", "")
+def _parse_entries(text: str) -> list[_Entry]:
+    if text in ("(null)", "N/A"):
+        return []
+    text = text.replace(":(null)", "")
+    entries = []
     position = 0
     while position < len(text):
-        entry = _ENTRY.match(text, position)
-        if not entry:
+        match = _ENTRY.match(text, position)
+        if not match:
             raise ValueError(f"{text[:60]!r} is not GRES")
-        position = entry.end()
-        name, *parts = (part for part in entry[1].split(":") if part != "no_consume")
-        count = amount(parts.pop()) if parts and _COUNT.fullmatch(parts[-1]) else 1
+        position = match.end()
+        name, *fields = [field for field in match["fields"].split(":") if field != "no_consume"]
+        count = 1
+        if fields and _COUNT.fullmatch(fields[-1]):
+            count = amount(fields.pop())
         # Slurm keeps a type's case here, but lowers it in TRES.
-        yield name, ":".join(parts).lower() or UNTYPED, count, entry[2] or ""
+        gpu_type = ":".join(fields).lower() or UNTYPED
+        entries.append(_Entry(name, gpu_type, count, match["detail"] or ""))
+    return entries
 
 
-def _fill(count: int, kind: str, room: Counter[str]) -> Counter[str]:
-    """Use under a type that the node does not list goes to its types, in order."""
-    if kind != UNTYPED or kind in room:
-        return Counter({kind: count})
+def _count_use(
+    used: list[_Entry], cards: Counter[str], sharing: dict[str, _Sharing]
+) -> Counter[str]:
+    """Return the cards in use by type, and add the units in use to `sharing`."""
+    busy_cards: Counter[str] = Counter()
+    for entry in used:
+        if entry.name == "gpu":
+            busy_cards += _fill_in_order(entry, cards - busy_cards)
+        elif entry.name in sharing and entry.amount:
+            shared = sharing[entry.name]
+            if entry.detail.startswith("IDX:"):
+                # Before 23.11 this is the number of cards that are shared, not of units in use.
+                busy_cards += _fill_in_order(entry, cards - busy_cards)
+                shared.is_use_known = False
+            else:
+                units, occupied_cards = _shared_use(entry, cards, shared.configured)
+                shared.used += units
+                busy_cards += occupied_cards
+    return busy_cards
+
+
+def _fill_in_order(entry: _Entry, room: Counter[str]) -> Counter[str]:
+    """Return an entry's amount by type. With no type, it fills the node's types one by one."""
+    if entry.type != UNTYPED or entry.type in room:
+        return Counter({entry.type: entry.amount})
     placed: Counter[str] = Counter()
-    for each, free in room.items():
-        placed[each] = min(count, free)
-        count -= placed[each]
+    left = entry.amount
+    for gpu_type, free in room.items():
+        placed[gpu_type] = min(left, free)
+        left -= placed[gpu_type]
     return placed
 
 
-def _spread(count: int, kind: str, cards: Counter[str]) -> Counter[str]:
-    """Slurm divides shards and MPS that name no type evenly among the cards."""
-    if kind in cards:
-        return Counter({kind: count})
-    total = sum(cards.values())
-    shares = Counter({each: count * number // total for each, number in cards.items()})
-    shares[next(iter(cards))] += count - sum(shares.values())
-    return shares
+def _spread_evenly(entry: _Entry, cards: Counter[str]) -> Counter[str]:
+    """Return an entry's units by type. Slurm divides those with no type evenly among the cards."""
+    if entry.type in cards:
+        return Counter({entry.type: entry.amount})
+    all_cards = sum(cards.values())
+    units: Counter[str] = Counter()
+    for gpu_type, count in cards.items():
+        units[gpu_type] = entry.amount * count // all_cards
+    first_type = next(iter(cards))
+    units[first_type] += entry.amount - sum(units.values())
+    return units
 
 
 def _shared_use(
-    count: int, kind: str, detail: str, cards: Counter[str], configured: Counter[str]
+    entry: _Entry, cards: Counter[str], configured: Counter[str]
 ) -> tuple[Counter[str], Counter[str]]:
-    """The shards or MPS units in use, and the cards that they occupy, by type."""
-    units: Counter[str] = Counter()
-    in_use: Counter[str] = Counter()
-    per_card = re.findall(r"(?:^|,)([0-9]+|-)/[0-9]+", detail)
-    if per_card:
-        in_order = [kind] * len(per_card) if kind in cards else cards.elements()
-        for each, used in zip(in_order, per_card):
-            if used != "-" and int(used):
-                units[each] += int(used)
-                in_use[each] += 1
-        return units, in_use
-    # With no figure for each card, count the fewest cards that could hold the units.
-    units = _fill(count, kind, configured) or _spread(count, kind, cards)
-    for each, used in units.items():
-        in_use[each] = -(-used * cards[each] // configured[each]) if configured[each] else 1
-    return units, in_use
+    """Return the units in use, and the cards that they occupy, both by type."""
+    used_by_card = _UNITS_ON_CARD.findall(entry.detail)
+    if not used_by_card:
+        units = _fill_in_order(entry, configured) or _spread_evenly(entry, cards)
+        return units, _fewest_cards(units, cards, configured)
+
+    card_types: Iterable[str] = cards.elements()
+    if entry.type in cards:
+        card_types = [entry.type] * len(used_by_card)
+    units = Counter()
+    occupied_cards: Counter[str] = Counter()
+    for gpu_type, used in zip(card_types, used_by_card):
+        if used != "-" and int(used) > 0:
+            units[gpu_type] += int(used)
+            occupied_cards[gpu_type] += 1
+    return units, occupied_cards
+
+
+def _fewest_cards(
+    units: Counter[str], cards: Counter[str], configured: Counter[str]
+) -> Counter[str]:
+    """Return the fewest cards of each type that could hold the units in use."""
+    fewest: Counter[str] = Counter()
+    for gpu_type, used in units.items():
+        if not configured[gpu_type]:
+            fewest[gpu_type] = 1
+            continue
+        full_cards, remainder = divmod(used * cards[gpu_type], configured[gpu_type])
+        fewest[gpu_type] = full_cards + 1 if remainder else full_cards
+    return fewest

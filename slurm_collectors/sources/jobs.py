@@ -1,4 +1,4 @@
-"""From Slurm's words for a job's state, reason, array and owner to groups, for every source."""
+"""Turns Slurm's words for jobs' states, reasons, arrays and owners into groups, for any source."""
 
 from __future__ import annotations
 
@@ -19,22 +19,44 @@ MAX_ARRAY_TASKS = 4_000_001
 MAX_NAME = 128
 MAX_QOS_PER_JOB = 8
 
-# squeue prints a flag, where one is set, in place of the base state.
-_STATES = {
-    "running": "RUNNING CONFIGURING SIGNALING RESIZING STOPPED",
-    "pending": "PENDING REQUEUED REQUEUE_FED REQUEUE_HOLD SPECIAL_EXIT RESV_DEL_HOLD EXPEDITING"
-    " REQUEUED_CRON",
-    "suspended": "SUSPENDED",
-    "completing": "COMPLETING STAGE_OUT",
+# Our state for each of Slurm's. squeue prints a flag, where one is set, in place of the base state.
+STATE_OF = {
+    "RUNNING": "running",
+    "CONFIGURING": "running",
+    "SIGNALING": "running",
+    "RESIZING": "running",
+    "STOPPED": "running",
+    "PENDING": "pending",
+    "REQUEUED": "pending",
+    "REQUEUE_FED": "pending",
+    "REQUEUE_HOLD": "pending",
+    "SPECIAL_EXIT": "pending",
+    "RESV_DEL_HOLD": "pending",
+    "EXPEDITING": "pending",
+    "REQUEUED_CRON": "pending",
+    "SUSPENDED": "suspended",
+    "COMPLETING": "completing",
+    "STAGE_OUT": "completing",
 }
-STATE_OF = {word: state for state, words in _STATES.items() for word in words.split()}
 # REVOKED is a federation's job that a sibling cluster has started.
 ENDED = frozenset(
-    {"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL"}
-    | {"DEADLINE", "OUT_OF_MEMORY", "REVOKED"}
+    (
+        "COMPLETED",
+        "CANCELLED",
+        "FAILED",
+        "TIMEOUT",
+        "NODE_FAIL",
+        "PREEMPTED",
+        "BOOT_FAIL",
+        "DEADLINE",
+        "OUT_OF_MEMORY",
+        "REVOKED",
+    )
 )
 
-# Where the controller has a description, squeue prints that in place of the reason's name.
+# Where the controller has a description, squeue prints that in place of the reason's name, such as
+# `Nodes required for job are DOWN, DRAINED or reserved for jobs in higher priority partitions`.
+# A dot stands between words, since Slurm may print an underscore for a space.
 _SENTENCES = [
     (re.compile(pattern, re.IGNORECASE), reason)
     for pattern, reason in (
@@ -50,34 +72,48 @@ _SENTENCES = [
         (r".{0,100}burst.buffer", "BurstBufferOperation"),
     )
 ]
+# What ends the name in `ReqNodeNotAvail, UnavailableNodes:c06`.
+_END_OF_REASON = r"[,:(\s]"
+# 7, 1-99, or 1-99:2 with a step of 2
 _TASK_RANGE = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10})(?::([1-9][0-9]{0,9}))?)?")
 _NOBODY_UIDS = (99, 65534)
 
 
 @lru_cache(maxsize=1024)
 def reason_of(text: str) -> str:
-    """The short name, a key of CAUSES, for what Slurm gives as a job's reason."""
+    """Return the short name, a key of CAUSES, for what Slurm gives as a job's reason."""
     for sentence, reason in _SENTENCES:
         if sentence.match(text):
             return reason
-    word = re.split(r"[,:(\s]", text.strip(), maxsplit=1)[0] or "None"
-    return word if word in CAUSES else OTHER
+    first_word = re.split(_END_OF_REASON, text.strip(), maxsplit=1)[0] or "None"
+    return first_word if first_word in CAUSES else OTHER
 
 
+# 1-99:2%5, where 5 is how many may run at once; or 1,3,5,7...
 def array_tasks(text: str) -> tuple[int, bool]:
-    """The number of tasks in `1-99:2%5`, and whether that is all: Slurm cuts a long list short."""
-    ranges, is_complete = text.partition("%")[0].split(","), "..." not in text
+    """Return the number of tasks listed, and whether that is all: Slurm cuts a long list short."""
+    task_list, _, _ = text.partition("%")
+    ranges = task_list.split(",")
+    is_complete = "..." not in text
     if not is_complete:
         ranges.pop()
     count = 0
     for item in ranges:
-        parts = _TASK_RANGE.fullmatch(item)
-        if not parts or int(parts[2] or parts[1]) < int(parts[1]):
-            raise ValueError(f"{item[:30]!r} is not a range of array tasks")
-        count += (int(parts[2] or parts[1]) - int(parts[1])) // int(parts[3] or 1) + 1
+        match = _TASK_RANGE.fullmatch(item)
+        if not match:
+            raise _bad_range(item)
+        first, last, step = match.groups()
+        span = int(last) - int(first) if last else 0
+        if span < 0:
+            raise _bad_range(item)
+        count += span // int(step or 1) + 1
     if count > MAX_ARRAY_TASKS:
         raise ValueError(f"an array has at most {MAX_ARRAY_TASKS:,} tasks")
     return max(count, 1), is_complete
+
+
+def _bad_range(item: str) -> ValueError:
+    return ValueError(f"{item[:30]!r} is not a range of array tasks")
 
 
 def user_of(name: str, uid: int) -> str:
@@ -99,7 +135,7 @@ def unsigned_id(printed: int) -> int:
 
 @lru_cache(maxsize=8192)
 def name_of(text: str) -> str:
-    """A name that a user typed. A long one keeps its start and ends in a hash."""
+    """Return a name that a user typed, within MAX_NAME. A longer one is cut, and ends in a hash."""
     if len(text) > MAX_NAME:
         from hashlib import sha256
 
@@ -110,20 +146,29 @@ def name_of(text: str) -> str:
 
 @lru_cache(maxsize=1024)
 def names_of(text: str) -> tuple[str, ...]:
-    """A list with commas, which Slurm gives as it was typed: `a,,b,a`."""
-    return tuple(dict.fromkeys(map(intern, filter(None, text.split(",")))))
+    """Return each name once, from a list that Slurm gives as it was typed, such as `a,,b,a`."""
+    names = [intern(name) for name in text.split(",") if name]
+    return tuple(dict.fromkeys(names))
 
 
 @lru_cache(maxsize=1024)
 def qos_of(text: str) -> str:
-    """From 24.11, a pending job's QOS is as it was typed. Slurm's own names are in lower case."""
-    names = names_of(text.lower())
-    more = [OTHER_NAME] if len(names) > MAX_QOS_PER_JOB else []
-    return intern(",".join(dict.fromkeys([*map(name_of, names[:MAX_QOS_PER_JOB]), *more])))
+    """Return a job's QOS in lower case, as Slurm's own names are. Several are joined by commas.
+
+    From 24.11, a pending job's QOS is as it was typed.
+    """
+    typed = names_of(text.lower())
+    names = [name_of(name) for name in typed[:MAX_QOS_PER_JOB]]
+    if len(typed) > MAX_QOS_PER_JOB:
+        names.append(OTHER_NAME)
+    unique_names = dict.fromkeys(names)
+    return intern(",".join(unique_names))
 
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
+
+# These two are plain tuples, since a large queue builds or unpacks one for nearly every job.
 JobWords = tuple[str, str, int, str, str, str, str, str, str]
 """A job's state, partitions, uid, user, account, QOS, reservation, TRES and reason."""
 Labels = tuple[str, str, tuple[str, ...], str, str, str, str]
@@ -134,7 +179,7 @@ Labels = tuple[str, str, tuple[str, ...], str, str, str, str]
 def labels_of(
     word: str, partitions: str, account: str, qos: str, reservation: str, reason: str
 ) -> Labels:
-    """Each as JobGroup has it. Many groups share all of these."""
+    """Return a job's labels as JobGroup has them. `word` is Slurm's name for its state."""
     state = STATE_OF.get(word, "other")
     return (
         state,
@@ -148,16 +193,22 @@ def labels_of(
 
 
 def empty_group(labels: Labels, user: str, tres: str) -> JobGroup:
-    """Raises ValueError for TRES that are unreadable."""
+    """Return a group with no jobs yet. Raises ValueError for TRES that are unreadable."""
     state, word, partitions, account, qos, reservation, reason = labels
-    # An ended job is only counted.
-    each = requested(tres) if state == "pending" else resources("" if word in ENDED else tres)
-    group = JobGroup(state, partitions, user, account, qos, reservation, each, reason)
+    if state == "pending":
+        per_job = requested(tres)
+    elif word in ENDED:
+        # An ended job is only counted.
+        per_job = resources("")
+    else:
+        per_job = resources(tres)
+    group = JobGroup(state, partitions, user, account, qos, reservation, per_job, reason)
     group.word = word
     return group
 
 
 def group_of(words: JobWords) -> JobGroup:
+    """Return the group, with no jobs yet, that a job with these words belongs in."""
     word, partitions, uid, user, account, qos, reservation, tres, reason = words
     labels = labels_of(word, partitions, account, qos, reservation, reason)
     return empty_group(labels, intern(user_of(user, uid)), tres)
@@ -182,7 +233,10 @@ def _running_job(nodes: str, standing: Standing) -> RunningJob:
 
 
 class JobAggregator(Generic[K, T]):
-    """Keys and times come as the source has them, and are parsed only where they matter."""
+    """Adds jobs to their groups, one by one.
+
+    A group's key (K) and a time (T) come as the source has them, and are parsed only if needed.
+    """
 
     def __init__(
         self,
@@ -191,11 +245,13 @@ class JobAggregator(Generic[K, T]):
         time_of: Callable[[T], int | None],
         advice: str = "",
     ) -> None:
-        """`advice` is for a list of array tasks that Slurm has cut short."""
-        self._status, self._group_of, self._time_of = status, group_of, time_of
+        """`advice` ends the message about a list of array tasks that Slurm has cut short."""
+        self._status = status
+        self._group_of = group_of
+        self._time_of = time_of
         self._advice = advice
         self.by_key: dict[K, JobGroup] = {}
-        """A parser may add single pending or running jobs to these itself."""
+        """For speed, a parser may add single pending or running jobs to these groups itself."""
 
     def add(
         self,
@@ -207,40 +263,68 @@ class JobAggregator(Generic[K, T]):
         place: tuple[str, T] | None = None,
         standing: Standing | None = None,
     ) -> None:
-        """Raises ValueError for a job that is unreadable.
+        """Add a job to its group. Raises ValueError for a job that is unreadable.
 
-        `tasks` are those of a pending array, and `place` is the job's hostlist and its end.
+        `tasks` are those of a pending array, and `place` is the job's hostlist and its end time.
         """
-        status, time_of, group = self._status, self._time_of, self.by_key.get(key)
+        status = self._status
+        time_of = self._time_of
+        group = self.by_key.get(key)
         if group is None:
-            group = self.by_key[key] = self._group_of(key)
-        count, is_complete = array_tasks(tasks) if tasks else (1, True)
+            group = self._group_of(key)
+            self.by_key[key] = group
+
+        count = 1
+        is_complete = True
+        if tasks:
+            count, is_complete = array_tasks(tasks)
+
         # The controller keeps ended jobs for MinJobAge.
         if group.word in ENDED:
             status.ended += 1
             status.ended_by_state[group.word] = status.ended_by_state.get(group.word, 0) + count
             return
-        if group.state == "other" and not status.partial:
-            status.partial = (
-                f"jobs in the state {group.word[:30]!r} count only as `other`, though they may be"
-                " running or pending; a later slurm-collectors may know that state"
-            )
-        if not is_complete and not status.partial:
-            status.partial = (
-                f"an array's list of tasks is cut short, so its count is low{self._advice}"
-            )
+        if group.state == "other" or not is_complete:
+            self._flag_as_partial(group)
+
         if group.state == "running":
             group.add(count, time_of(submit), time_of(eligible), time_of(start))
         else:
             group.add(count, None, time_of(eligible), None)
-        if place and group.state in ("running", "completing"):
-            group.places = group.places or []
-            end = time_of(place[1]) if group.state == "completing" else None
-            group.places.append((intern(place[0]), end))
-        if place and group.state == "running":
-            group.running_jobs = group.running_jobs or []
-            group.running_jobs.append(_running_job(intern(place[0]), standing or Standing()))
+        if place:
+            self._add_place(group, place, standing)
         status.rows += 1
 
     def groups(self) -> list[JobGroup]:
+        """Return the groups that have jobs."""
         return [group for group in self.by_key.values() if group.count]
+
+    def _flag_as_partial(self, group: JobGroup) -> None:
+        """Say that a job has an unknown state or a cut list of tasks, unless there is a cause."""
+        if self._status.partial:
+            return
+        if group.state == "other":
+            self._status.partial = (
+                f"jobs in the state {group.word[:30]!r} count only as `other`, though they may be"
+                " running or pending; a later slurm-collectors may know that state"
+            )
+        else:
+            self._status.partial = (
+                f"an array's list of tasks is cut short, so its count is low{self._advice}"
+            )
+
+    def _add_place(self, group: JobGroup, place: tuple[str, T], standing: Standing | None) -> None:
+        """Keep the nodes of a running or a completing job."""
+        if group.state not in ("running", "completing"):
+            return
+        hostlist, end = place
+        hostlist = intern(hostlist)
+        if group.places is None:
+            group.places = []
+        if group.state == "completing":
+            group.places.append((hostlist, self._time_of(end)))
+            return
+        group.places.append((hostlist, None))
+        if group.running_jobs is None:
+            group.running_jobs = []
+        group.running_jobs.append(_running_job(hostlist, standing or Standing()))

@@ -1,4 +1,4 @@
-"""Slurm's words for a node's state, such as `MIXED+DRAIN`, and for a partition's policies."""
+"""Slurm's words for a node's state, a partition's policies and preemption, for every source."""
 
 from __future__ import annotations
 
@@ -35,17 +35,25 @@ _FOLDED = {
 _RENAMED = {"POWER": "POWERED_DOWN", "": "COMPLETING"}
 
 
+# MIXED+DRAIN, idle~ or DRAINING*
 @lru_cache(maxsize=1024)
 def split_state(text: str) -> tuple[str, frozenset[str]]:
-    """The base state and the flags, as scontrol spells them from 21.08."""
-    first, *flags = text.upper().split("+")
+    """Return a node's base state and its flags, as scontrol spells them from 21.08."""
+    first, *spelled_flags = text.upper().split("+")
     word = first.rstrip("".join(_SIGNS))
-    base, *folded = _FOLDED.get(word, (word,))
-    signs = (_SIGNS[sign] for sign in first[len(word) :])
-    return base, frozenset((*folded, *signs, *(_RENAMED.get(flag, flag) for flag in flags)))
+    signs = first.removeprefix(word)
+
+    base = word
+    flags = []
+    if word in _FOLDED:
+        base, folded_flag = _FOLDED[word]
+        flags.append(folded_flag)
+    flags += [_SIGNS[sign] for sign in signs]
+    flags += [_RENAMED.get(flag, flag) for flag in spelled_flags]
+    return base, frozenset(flags)
 
 
-# Every key that `partition_from` reads. None holds a name.
+# Every key that `partition_from` reads. No value holds a name, so anonymizing keeps them all.
 POLICY_KEYS = (
     "ExclusiveUser",
     "Exclusive",
@@ -59,29 +67,40 @@ POLICY_KEYS = (
     "PriorityTier",
     "PreemptMode",
 )
+_YES = ("YES", "TRUE")
 
 
+# {"OverSubscribe": "FORCE:2", "RootOnly": "NO", "MaxCPUsPerNode": "UNLIMITED", "TotalNodes": "7"}
 def partition_from(name: str, state: str, policies: Mapping[str, object]) -> Partition:
-    """A policy that is missing or None has Slurm's default. True stands for YES."""
+    """Return a partition, from its policies under scontrol's names.
+
+    A policy that is missing or None has Slurm's default. True stands for YES.
+    """
     words = {key: str(policies.get(key, "")).upper() for key in POLICY_KEYS}
-    chosen = {key for key, word in words.items() if word in ("YES", "TRUE")}
-    numbers = {key: int(word) for key, word in words.items() if word.isdecimal() and len(word) < 10}
-    sharing, _, jobs = words["OverSubscribe"].partition(":")
+    oversubscribe, _, jobs_per_cpu = words["OverSubscribe"].partition(":")
+    # 26.05 says with Exclusive what OverSubscribe and ExclusiveUser said before.
+    exclusive = words["Exclusive"]
     return Partition(
         name,
-        state.upper() == "UP",
-        restricted=bool(chosen & {"RootOnly", "ReqResv"}),
-        # 26.05 says with Exclusive what OverSubscribe and ExclusiveUser said before.
-        whole_nodes=sharing == "EXCLUSIVE" or words["Exclusive"] in ("NODE", "TOPO"),
-        one_user="ExclusiveUser" in chosen or words["Exclusive"] == "USER",
-        oversubscribed=sharing == "FORCE" and jobs != "1",
-        max_cpus_per_node=numbers.get("MaxCPUsPerNode"),
-        max_cpus_per_socket=numbers.get("MaxCPUsPerSocket"),
+        up=state.upper() == "UP",
+        restricted=words["RootOnly"] in _YES or words["ReqResv"] in _YES,
+        whole_nodes=oversubscribe == "EXCLUSIVE" or exclusive in ("NODE", "TOPO"),
+        one_user=words["ExclusiveUser"] in _YES or exclusive == "USER",
+        oversubscribed=oversubscribe == "FORCE" and jobs_per_cpu != "1",
+        max_cpus_per_node=_number_or_none(words["MaxCPUsPerNode"]),
+        max_cpus_per_socket=_number_or_none(words["MaxCPUsPerSocket"]),
         schedules_memory="MEMORY" in words["SelectTypeParameters"],
-        nodes=numbers.get("TotalNodes"),
-        priority_tier=numbers.get("PriorityTier"),
+        nodes=_number_or_none(words["TotalNodes"]),
+        priority_tier=_number_or_none(words["PriorityTier"]),
         preempt_mode=str(policies.get("PreemptMode") or "").lower(),
     )
+
+
+def _number_or_none(word: str) -> int | None:
+    """Return None for a word such as UNLIMITED, and for Slurm's ten-digit INFINITE and NO_VAL."""
+    if word.isdecimal() and len(word) < 10:
+        return int(word)
+    return None
 
 
 _ACTIONS = frozenset(("cancel", "requeue", "suspend"))
@@ -89,6 +108,7 @@ _ACTIONS = frozenset(("cancel", "requeue", "suspend"))
 _CLUSTERS_MODE = frozenset(("cluster", "disabled"))
 
 
+# ("high", ["low", "scavenge"], "cluster")
 def preemptible_qos(
     rows: Iterable[tuple[str, Iterable[str], str]], shows_within: bool = True
 ) -> dict[str, str]:
@@ -98,12 +118,12 @@ def preemptible_qos(
     is whether the source would have WITHIN in that mode.
     """
     actions: dict[str, str] = {}
-    victims: set[str] = set()
+    preemptible: set[str] = set()
     for name, preempts, mode in rows:
         words = set(mode.lower().split(","))
-        victims.update(preempts)
+        preemptible.update(preempts)
         if "within" in words:
-            victims.add(name)
+            preemptible.add(name)
         if words & _ACTIONS:
             actions[name] = ",".join(sorted(words & _ACTIONS))
         elif words & _CLUSTERS_MODE:
@@ -113,7 +133,7 @@ def preemptible_qos(
             actions[name] = PREEMPT_OFF
     by_qos = {}
     for name, action in actions.items():
-        if name in victims or action == PREEMPT_OFF:
+        if name in preemptible or action == PREEMPT_OFF:
             by_qos[name.lower()] = action
         elif action and not shows_within:
             by_qos[name.lower()] = PREEMPT_UNKNOWN

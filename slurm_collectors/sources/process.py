@@ -16,15 +16,22 @@ from ..errors import SourceError
 
 MAX_ANSWER = 1 << 30
 MAX_STDERR = 4096
-# The most that Linux gives an ordinary user, and what it gives unasked.
-PIPE_SIZE, _USUAL_PIPE_SIZE = 1 << 20, 1 << 16
-_LET_PIPE_FILL = 0.003
+_MAX_STDERR_IN_MESSAGE = 300
+# The largest pipe that Linux gives an ordinary user, and the size that a pipe has by default.
+PIPE_SIZE = 1 << 20
+_DEFAULT_PIPE_SIZE = 1 << 16
+_PIPE_FILL_SECONDS = 0.003
+# Milliseconds between two checks of whether the command has exited.
+_POLL_MS = 50
+_POLL_MS_WITH_PIPES_CLOSED = 1
 # fcntl names it only from Python 3.10.
 _SET_PIPE_SIZE = 1031
 
 # Leads the command's process group, and kills the group when its input closes. So the command and
 # its descendants end even when this process is killed outright.
 _GUARD = ["/bin/sh", "-c", "read _; kill -s KILL 0"]
+_NEW_GROUP = 0
+# This process may ignore these, and a command would inherit that.
 _DEFAULT_SIGNALS = (signal.SIGCHLD, signal.SIGPIPE, signal.SIGXFSZ)
 # Before Slurm 23.11.4, sacct exits with errno, which a failed query may leave at 0. Other errors,
 # such as about slurm.conf or a slurmdbd whose backup answers, also come with a true empty answer.
@@ -36,11 +43,12 @@ class CommandError(SourceError):
 
     def __init__(self, message: str, status: int = 0, stderr: str = "") -> None:
         super().__init__(message)
-        self.status, self.stderr = status, stderr
+        self.status = status
+        self.stderr = stderr
 
 
 def python_command(module: str, *argv: str) -> list[str]:
-    """Calls a module's `main` in a new Python. Unlike `-m`, it imports nothing from the cwd."""
+    """Return a command that calls a module's `main`. Unlike `-m`, it ignores the current folder."""
     start = f"import sys; sys.path[:] = filter(None, sys.path); from {module} import main; main()"
     return [sys.executable, "-c", start, *argv]
 
@@ -53,7 +61,7 @@ def stream(
     name: str = "",
     option: str = "timeout",
 ) -> Generator[bytes, None, None]:
-    """Yields stdout in pieces. Raises SourceError unless the command exits 0 by the deadline.
+    """Yield stdout in pieces. Raises SourceError unless the command exits 0 by the deadline.
 
     `deadline` is on the monotonic clock. Closing the generator early kills the command. Messages
     call it `name`, if that is given, and say that the config key `option` sets the deadline.
@@ -62,9 +70,9 @@ def stream(
     program = shutil.which(argv[0], path=env.get("PATH"))
     if program is None:
         raise CommandError(f"{argv[0]} was not found, or is not executable")
-    with contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as cleanup:
         try:
-            child = _Child([program, *argv[1:]], env, stack)
+            child = _Child([program, *argv[1:]], env, cleanup)
         except OSError as error:
             raise CommandError(f"cannot run {program}: {error.strerror}") from None
         size = 0
@@ -74,98 +82,122 @@ def stream(
                 raise SourceError(f"{name} printed more than {limit >> 20:,} MiB and was stopped")
             yield chunk
             # Slurm's commands write 4 KiB at a time, and waking for each costs both sides dearly.
-            if child.has_large_pipe and len(chunk) < _USUAL_PIPE_SIZE < size:
-                time.sleep(_LET_PIPE_FILL)
-        if child.status:
-            ending = "exited with" if child.status > 0 else "was killed by signal"
-            words = child.last_words()
-            raise CommandError(f"{name} {ending} {abs(child.status)}{words}", child.status, words)
-        if name == "sacct" and not size:
-            words = child.last_words()
-            if any(failure in words for failure in _SACCT_FAILURES):
-                raise CommandError(f"sacct got no answer from slurmdbd{words}", 0, words)
+            is_long_answer = size > _DEFAULT_PIPE_SIZE
+            if child.has_large_pipe and is_long_answer and len(chunk) < _DEFAULT_PIPE_SIZE:
+                time.sleep(_PIPE_FILL_SECONDS)
+        _raise_if_failed(child, name, has_output=size > 0)
+
+
+def _raise_if_failed(child: _Child, name: str, has_output: bool) -> None:
+    """Raise CommandError if a command that has ended did not succeed."""
+    stderr = child.stderr_note()
+    if child.status:
+        ending = "exited with" if child.status > 0 else "was killed by signal"
+        raise CommandError(f"{name} {ending} {abs(child.status)}{stderr}", child.status, stderr)
+    is_silent_sacct = name == "sacct" and not has_output
+    if is_silent_sacct and any(failure in stderr for failure in _SACCT_FAILURES):
+        raise CommandError(f"sacct got no answer from slurmdbd{stderr}", 0, stderr)
 
 
 class _Child:
-    def __init__(self, argv: list[str], env: Mapping[str, str], stack: contextlib.ExitStack):
+    """A running command, in the process group of its guard. Closing `cleanup` kills both."""
+
+    def __init__(self, argv: list[str], env: Mapping[str, str], cleanup: contextlib.ExitStack):
         self.status: int | None = None
+        """Its exit status, or minus the signal that killed it. None while it runs."""
         self.has_large_pipe = False
         self._stderr_tail = b""
-        with contextlib.ExitStack() as theirs:
-            guard_input, _ = _pipe(theirs, stack)
-            self._stdout, stdout = _pipe(stack, theirs)
+        # The children's ends of the pipes are closed here as soon as both have started.
+        with contextlib.ExitStack() as child_ends:
+            guard_input, _ = _pipe(child_ends, cleanup)
+            self._stdout, stdout = _pipe(cleanup, child_ends)
             # A larger pipe lets the command print on while its rows are being parsed.
             with contextlib.suppress(OSError):
                 fcntl.fcntl(stdout, _SET_PIPE_SIZE, PIPE_SIZE)
                 self.has_large_pipe = True
-            self._stderr, stderr = _pipe(stack, theirs)
+            self._stderr, stderr = _pipe(cleanup, child_ends)
             null = os.open(os.devnull, os.O_RDWR)
-            theirs.callback(os.close, null)
-            self._unreaped = [_spawn(_GUARD, {}, 0, (guard_input, null, null))]
-            stack.callback(self._kill)
-            self._pid = _spawn(argv, env, self._unreaped[0], (null, stdout, stderr))
+            child_ends.callback(os.close, null)
+
+            self._group = _spawn(_GUARD, {}, _NEW_GROUP, (guard_input, null, null))
+            self._unreaped = [self._group]
+            cleanup.callback(self._kill)
+            self._pid = _spawn(argv, env, self._group, (null, stdout, stderr))
             self._unreaped.append(self._pid)
 
     def output(self, name: str, deadline: float, option: str) -> Generator[bytes, None, None]:
-        poller, pipes = select.poll(), {self._stdout, self._stderr}
-        for pipe in pipes:
+        """Yield stdout until the command exits, and keep the end of stderr."""
+        open_pipes = {self._stdout, self._stderr}
+        poller = select.poll()
+        for pipe in open_pipes:
             poller.register(pipe, select.POLLIN)
         while True:
             if time.monotonic() > deadline:
                 raise SourceError(
-                    f"{name} did not finish by the deadline{self.last_words()};"
+                    f"{name} did not finish by the deadline{self.stderr_note()};"
                     f" check the daemon that it asks, or raise {option}"
                 )
             # A grandchild may hold the pipes open, so it is the exit that ends the answer.
-            ended = self._has_ended(name)
-            ready = poller.poll(0 if ended else 50 if pipes else 1)
-            if ended and not ready:
-                return
+            if self._has_ended(name):
+                ready = poller.poll(0)
+                if not ready:
+                    return
+            else:
+                ready = poller.poll(_POLL_MS if open_pipes else _POLL_MS_WITH_PIPES_CLOSED)
             for pipe, _ in ready:
-                chunk = os.read(pipe, _USUAL_PIPE_SIZE)
+                chunk = os.read(pipe, _DEFAULT_PIPE_SIZE)
                 if not chunk:
                     poller.unregister(pipe)
-                    pipes.remove(pipe)
+                    open_pipes.remove(pipe)
                 elif pipe == self._stdout:
                     yield chunk
                 else:
                     self._stderr_tail = (self._stderr_tail + chunk)[-MAX_STDERR:]
 
-    def last_words(self) -> str:
+    def stderr_note(self) -> str:
+        """Return the last two lines of stderr in parentheses, to follow a message, or nothing."""
         lines = self._stderr_tail.decode(errors="replace").strip().splitlines()
-        words = " ".join(" ".join(lines[-2:]).split())[-300:]
-        return f" ({words})" if words else ""
+        words = " ".join(lines[-2:]).split()
+        if not words:
+            return ""
+        text = " ".join(words)
+        return f" ({text[-_MAX_STDERR_IN_MESSAGE:]})"
 
     def _has_ended(self, name: str) -> bool:
-        if self.status is None:
-            try:
-                pid, status = os.waitpid(self._pid, os.WNOHANG)
-            except ChildProcessError:
-                raise SourceError(
-                    f"cannot tell whether {name} succeeded, since this process ignores SIGCHLD;"
-                    " reset that signal, or run slurm-collectors as a child process"
-                ) from None
-            if pid:
-                self.status = os.waitstatus_to_exitcode(status)
-                self._unreaped.remove(pid)
-                os.killpg(self._unreaped[0], signal.SIGKILL)
-        return self.status is not None
+        """Return whether the command has exited, and if so kill whatever it left running."""
+        if self.status is not None:
+            return True
+        try:
+            pid, wait_status = os.waitpid(self._pid, os.WNOHANG)
+        except ChildProcessError:
+            raise SourceError(
+                f"cannot tell whether {name} succeeded, since this process ignores SIGCHLD;"
+                " reset that signal, or run slurm-collectors as a child process"
+            ) from None
+        if not pid:
+            return False
+        self.status = os.waitstatus_to_exitcode(wait_status)
+        self._unreaped.remove(pid)
+        os.killpg(self._group, signal.SIGKILL)
+        return True
 
     def _kill(self) -> None:
         with contextlib.suppress(OSError):
-            os.killpg(self._unreaped[0], signal.SIGKILL)
+            os.killpg(self._group, signal.SIGKILL)
         for pid in self._unreaped:
             _reap(pid)
 
 
 def _pipe(reader: contextlib.ExitStack, writer: contextlib.ExitStack) -> tuple[int, int]:
-    ends = os.pipe()
-    reader.callback(os.close, ends[0])
-    writer.callback(os.close, ends[1])
-    return ends
+    """Return a new pipe's ends for reading and writing, which `reader` and `writer` will close."""
+    read_end, write_end = os.pipe()
+    reader.callback(os.close, read_end)
+    writer.callback(os.close, write_end)
+    return read_end, write_end
 
 
 def _spawn(argv: list[str], env: Mapping[str, str], group: int, files: Sequence[int]) -> int:
+    """Start a process in a process group, and return its pid. `files` are stdin, stdout, stderr."""
     return os.posix_spawn(
         argv[0],
         argv,
@@ -178,8 +210,12 @@ def _spawn(argv: list[str], env: Mapping[str, str], group: int, files: Sequence[
 
 
 def _reap(pid: int) -> None:
-    """A process stuck in the kernel outlives SIGKILL, so this may block: run it in a reader."""
+    """Kill a process and wait for it.
+
+    A process stuck in the kernel outlives SIGKILL, so this may block: run it in a reader's thread.
+    """
     with contextlib.suppress(ChildProcessError, ProcessLookupError):
-        if not os.waitpid(pid, os.WNOHANG)[0]:
+        ended_pid, _ = os.waitpid(pid, os.WNOHANG)
+        if not ended_pid:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)

@@ -1,4 +1,4 @@
-"""Answers from slurmdbd, which is asked only now and then."""
+"""Keeps slurmdbd's answers in the state file's cache, so that it is asked only now and then."""
 
 from __future__ import annotations
 
@@ -11,33 +11,54 @@ from ..state.cache import StateCache
 
 T = TypeVar("T")
 
-KEPT_FOR = 300
+MAX_AGE_SECONDS = 300
 
 
-class _Kept(Struct, Generic[T]):
+class _CacheEntry(Struct, Generic[T]):
+    """The outcome of one query. The names of these fields are stored in the state file."""
+
     time: int
     answer: Optional[T]
     error: str = ""
 
 
 def remembered(
-    cache: StateCache, key: str, kind: type[T], now: int, ask: Callable[[], T], lasts: bool = False
+    cache: StateCache,
+    key: str,
+    answer_type: type[T],
+    now: int,
+    query: Callable[[], T],
+    lasts: bool = False,
 ) -> T:
-    """A failure is remembered too. With `lasts`, the answer before it stands in."""
-    kept = cache.get(key, _Kept[kind])  # type: ignore[valid-type]
-    if not (kept and 0 <= now - kept.time < KEPT_FOR):
-        before = kept.answer if kept and lasts else None
-        # First, since a reader that runs into the deadline can store nothing afterwards.
-        cache.put(key, _Kept(now, before, "slurmdbd did not answer in time"))
-        try:
-            kept = _Kept(now, ask())
-        except UnsupportedError:
-            cache.put(key, None)
-            raise
-        except SourceError as error:
-            kept = _Kept(now, before, str(error))
-        cache.put(key, kept)
-    answer: T | None = kept.answer
+    """Return the cached answer, or that of `query` if the cached one is too old.
+
+    A failure is cached too, and raised again. If the answer `lasts`, the previous one stands in.
+    """
+    entry = cache.get(key, _CacheEntry[answer_type])  # type: ignore[valid-type]
+    is_fresh = entry is not None and 0 <= now - entry.time < MAX_AGE_SECONDS
+    if entry is None or not is_fresh:
+        fallback = None
+        if entry is not None and lasts:
+            fallback = entry.answer
+        entry = _refresh(cache, key, now, query, fallback)
+    answer: T | None = entry.answer
     if answer is None:
-        raise SourceError(kept.error)
+        raise SourceError(entry.error)
     return answer
+
+
+def _refresh(
+    cache: StateCache, key: str, now: int, query: Callable[[], T], fallback: T | None
+) -> _CacheEntry[T]:
+    """Run the query, and cache and return its answer, or its error with `fallback`."""
+    # This is stored first, since a reader that runs into the deadline can store nothing afterwards.
+    cache.put(key, _CacheEntry(now, fallback, "slurmdbd did not answer in time"))
+    try:
+        entry = _CacheEntry(now, query())
+    except UnsupportedError:
+        cache.put(key, None)
+        raise
+    except SourceError as error:
+        entry = _CacheEntry(now, fallback, str(error))
+    cache.put(key, entry)
+    return entry

@@ -53,6 +53,7 @@ def rpc_tables(
 
 
 def _total(rows: list[Calls]) -> Calls:
+    """Return the sum of a table, as one row."""
     count = sum(row.count for row in rows)
     microseconds = sum(row.microseconds for row in rows)
     return Calls(OTHER_NAME, count, microseconds)
@@ -84,9 +85,11 @@ def _add_missing_calls(types: list[Calls], users: list[Calls], status: SectionSt
         )
         return
     if users_are_full:
-        full, complete = users, types
+        full = users
+        complete = types
     elif types_are_full:
-        full, complete = types, users
+        full = types
+        complete = users
     else:
         return
     all_calls = _total(complete)
@@ -101,6 +104,7 @@ def _add_missing_calls(types: list[Calls], users: list[Calls], status: SectionSt
 
 
 def _by_type(rows: list[Calls], pending: Sequence[Calls] | None) -> list[Rpc]:
+    """Return one Rpc for each type that was received, or that waits to be sent."""
     none_pending = None if pending is None else 0
     by_name: dict[str, Rpc] = {}
     for row in rows:
@@ -117,6 +121,7 @@ def _by_type(rows: list[Calls], pending: Sequence[Calls] | None) -> list[Rpc]:
 
 
 def _by_user(rows: list[Calls]) -> list[Rpc]:
+    """Return one Rpc for each user. Rows with the same canonical name are added up."""
     by_name: dict[str, Rpc] = {}
     for row in rows:
         name = row.name

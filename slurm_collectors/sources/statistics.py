@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ..errors import SourceError
 from ..model.controller import Scheduler
 from ..model.snapshot import SectionStatus
 from .rpc_tables import Calls, rpc_tables
 
-# Our name, slurmrestd's and pyslurm's. Why cycles ended is in a table for each scheduler.
+# Each figure's name here, in slurmrestd and in pyslurm. A dash means that the source lacks it.
 _NAMES = """\
 reset_timestamp_seconds               req_time_start             data_since
 server_threads                        server_thread_count        server_thread_count
@@ -64,19 +64,37 @@ backfill_exit_state_changed_total     state_changed              state_changed
 backfill_exit_table_size_total        bf_node_space_size         node_space_size
 backfill_exit_timeout_total           bf_max_time                max_time
 """
-_EXITS = {
-    "main": {"rest": "schedule_exit", "pyslurm": "schedule_exit"},
-    "backfill": {"rest": "bf_exit", "pyslurm": "backfill_exit"},
-}
+# The counts of why a scheduler's cycles ended are in a nested table. This is its name by source.
+_MAIN_EXIT_TABLE = {"rest": "schedule_exit", "pyslurm": "schedule_exit"}
+_BACKFILL_EXIT_TABLE = {"rest": "bf_exit", "pyslurm": "backfill_exit"}
 
 
-def names_in(source: Literal["rest", "pyslurm"]) -> Iterator[tuple[str, str | None, str]]:
-    """Our name of each figure that a source has, the table that it is in there, and its name."""
-    for ours, *theirs in map(str.split, _NAMES.splitlines()):
-        if (name := theirs[source == "pyslurm"]) != "-":
-            yield ours, _EXITS[ours.split("_")[0]][source] if "_exit_" in ours else None, name
+class FigureName(NamedTuple):
+    """Where a source keeps one of the scheduler's figures."""
+
+    name: str
+    """Our name for it."""
+    table: str | None
+    """The nested table that it is in, or None if it is at the top level."""
+    source_name: str
 
 
+def names_in(source: Literal["rest", "pyslurm"]) -> Iterator[FigureName]:
+    """Yield the names of each figure that a source has."""
+    for line in _NAMES.splitlines():
+        name, rest_name, pyslurm_name = line.split()
+        source_name = pyslurm_name if source == "pyslurm" else rest_name
+        if source_name == "-":
+            continue
+        table = None
+        if name.startswith("main_exit_"):
+            table = _MAIN_EXIT_TABLE[source]
+        elif name.startswith("backfill_exit_"):
+            table = _BACKFILL_EXIT_TABLE[source]
+        yield FigureName(name, table, source_name)
+
+
+# {"server_threads": 2, "reset_timestamp_seconds": 1798177453, "main_cycle_last_seconds": 130, ...}
 def scheduler_of(
     raw: Mapping[str, int | None],
     now: int | None,
@@ -84,26 +102,44 @@ def scheduler_of(
     pending: Sequence[Calls] | None,
     status: SectionStatus,
 ) -> Scheduler:
-    """`raw` has our names, but its durations are in microseconds."""
+    """Return the statistics as sdiag would give them.
+
+    `raw` has our names, but its durations are in microseconds. `now` is slurmctld's time.
+    """
     given = {name: value for name, value in raw.items() if value is not None}
     if "server_threads" not in given:
         raise SourceError("the answer holds no statistics")
+    figures = _figures(given)
+
+    seconds_since_reset = (now or 0) - given.get("reset_timestamp_seconds", 0)
+    if seconds_since_reset > 60 and "main_cycles_total" in given:
+        # Whole cycles in each whole minute, as sdiag has it. pyslurm rounds otherwise.
+        cycles_per_minute = given["main_cycles_total"] // (seconds_since_reset // 60)
+        figures["main_cycle_rate"] = cycles_per_minute / 60
+
+    types, users = rpc_tables(_without_unused_queue(calls), pending, status)
+    return Scheduler(figures, types, users)
+
+
+def _figures(given: dict[str, int]) -> dict[str, float]:
+    """Return the figures in our units, without the zeros that stand for nothing measured yet."""
     figures: dict[str, float] = {}
-    # What sdiag leaves out for want of anything to measure is 0 in the raw figures.
     for name, value in given.items():
-        if "_mean" in name and not given.get(f"{name.partition('_')[0]}_cycles_total"):
+        scheduler, _, _ = name.partition("_")
+        if "_mean" in name and not given.get(f"{scheduler}_cycles_total"):
             continue
         if name.endswith("_timestamp_seconds"):
             if value:
                 figures[name] = value
+        elif name.endswith("_seconds"):
+            figures[name] = value / 1e6
         else:
-            figures[name] = value / 1e6 if name.endswith("_seconds") else value
-    age = (now or 0) - given.get("reset_timestamp_seconds", 0)
-    if age > 60 and "main_cycles_total" in given:
-        # Whole cycles in each whole minute, as sdiag has it. pyslurm rounds otherwise.
-        figures["main_cycle_rate"] = given["main_cycles_total"] // (age // 60) / 60
-    # With the RPC queue off, sdiag leaves its figures out, and here they are all 0.
-    if not any(row.queued or row.dropped or row.cycle_max for row in calls):
-        calls = [Calls(row.name, row.count, row.microseconds, row.uid) for row in calls]
-    types, users = rpc_tables(calls, pending, status)
-    return Scheduler(figures, types, users)
+            figures[name] = value
+    return figures
+
+
+def _without_unused_queue(calls: Sequence[Calls]) -> Sequence[Calls]:
+    """Drop the RPC queue's figures if all are 0. With the queue off, sdiag leaves them out."""
+    if any(row.queued or row.dropped or row.cycle_max for row in calls):
+        return calls
+    return [Calls(row.name, row.count, row.microseconds, row.uid) for row in calls]

@@ -23,7 +23,7 @@ def spread(user, state, **more):
 
 
 @pytest.mark.parametrize(
-    ("rows", "blamed"),
+    ("rows", "expected"),
     [
         (jobs(60, "1", "a"), {"a": 60}),
         (jobs(60, "1", "a") + spread("1", "RUNNING"), {"a": 60}),
@@ -55,8 +55,8 @@ def spread(user, state, **more):
         (jobs(9, "1", "a", "CANCELLED") + jobs(9, "1", "n[1-2]"), {}),
     ],
 )
-def test_whose_fault(rows, blamed):
-    assert failures(rows, 1000, 60)[0] == blamed
+def test_whose_fault(rows, expected):
+    assert failures(rows, 1000, 60)[0] == expected
 
 
 def test_every_job_that_ended_counts_on_each_of_its_nodes():

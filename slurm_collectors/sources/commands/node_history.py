@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -13,43 +14,51 @@ from ...config import Config
 from ...errors import SourceError
 from ...model.trouble import NodeHistory
 from ...model.usage import Event
-from ..blame import Start, blame
+from ..node_failures import JobStart, failures_by_node
 from ..readers import NoAnswerError, Patience
 from .accounting import Accounting
 from .cells import parse_int
+from .daemons import means_no_slurmdbd
 
 _FIELDS = ("JobIDRaw", "UID", "State", "Start", "End", "NodeList", "JobName")
-_FAILED = ("FAILED", "NODE_FAIL", "BOOT_FAIL")
+_FAILED_STATES = ("FAILED", "NODE_FAIL", "BOOT_FAIL")
+_SECONDS_PER_DAY = 86400
 
 
 def read(config: Config, now: int, patience: Patience) -> NodeHistory:
-    left = max(0.01, patience.deadline - time.monotonic())
-    accounting = Accounting(
-        replace(config, usage=replace(config.usage, timeout=left)), "", "timeout"
-    )
-    since, history = now - int(config.node_trouble.window), NodeHistory()
+    """Return each node's outages and jobs within `node_trouble.window`."""
+    accounting = _accounting_until(config, patience.deadline)
+    since = now - int(config.node_trouble.window)
+    history = NodeHistory()
     try:
-        # The cheap question comes first, so that a frozen slurmdbd holds nothing up for long.
-        events = patience.answer(lambda: accounting.events(since, now + 1), "slurmdbd")
+        # The cheap query comes first, so that a frozen slurmdbd holds nothing up for long.
+        events = patience.answer(partial(accounting.events, since, now + 1), "slurmdbd")
         history.down_events = down_events(events, since)
     except NoAnswerError:
         raise
     except SourceError as error:
-        if "is supported" in str(error):
-            # There is no slurmdbd.
+        if means_no_slurmdbd(error):
             return history
         history.partial = f"cannot read the nodes' events: {error}"
-    if accounting.hides_jobs(config.node_trouble.window / 86400):
+
+    if accounting.hides_jobs(config.node_trouble.window / _SECONDS_PER_DAY):
         history.partial = "PrivateData in slurmdbd.conf may hide other users' jobs from this user"
         return history
     rows = accounting.running_between(_FIELDS, since, now + 1)
     try:
-        history.jobs_failed_quickly, history.jobs_ended = failures(
-            rows, now, config.node_trouble.quick
-        )
+        failed_quickly, ended = failures(rows, now, config.node_trouble.quick)
     except ValueError as error:
         raise SourceError(f"sacct printed a job that cannot be read: {error}") from None
+    history.jobs_failed_quickly = failed_quickly
+    history.jobs_ended = ended
     return history
+
+
+def _accounting_until(config: Config, deadline: float) -> Accounting:
+    """Return the local cluster's accounting, with the collection's time in place of a sync's."""
+    seconds_left = max(0.01, deadline - time.monotonic())
+    usage = replace(config.usage, timeout=seconds_left)
+    return Accounting(replace(config, usage=usage), "", "timeout")
 
 
 def down_events(events: Iterable[Event], since: int) -> dict[str, int]:
@@ -72,23 +81,27 @@ def _is_outage(event: Event) -> bool:
     return not event.is_planned or event.is_maintenance or event.is_down_while_off
 
 
+# ["17", "3001", "FAILED", "1798177454", "1798177456", "c01", "train", ""]
 def failures(
-    rows: Iterable[list[str]], now: int, quick: float
+    rows: Iterable[list[str]], now: int, quick_seconds: float
 ) -> tuple[dict[str, int], dict[str, int]]:
-    """By node, the quick failures that their owners do not account for, and the jobs that ended."""
+    """Return two counts by node: quick failures that are the node's fault, and jobs that ended."""
     ended: Counter[str] = Counter()
-    bad: list[Start] = []
-    good: list[Start] = []
-    for _, uid, state, started, finished, where, name, _ in rows:
-        start, end = parse_int(started), parse_int(finished)
-        if not start or where == "None assigned":
+    failed: list[JobStart] = []
+    ran: list[JobStart] = []
+    for _, uid, state, start_text, end_text, hostlist, name, _ in rows:
+        start = parse_int(start_text)
+        end = parse_int(end_text)
+        if not start or hostlist == "None assigned":
             continue
-        nodes = hostlists.of_job(where)
-        ended.update(nodes if end else ())
-        is_quick = (end or now) - start <= quick
-        if is_quick and state in _FAILED:
-            # Slurm does not say on which of its nodes a job failed.
-            bad += (Start(node, uid, name, start) for node in nodes if len(nodes) == 1)
+        nodes = hostlists.of_job(hostlist)
+        if end:
+            ended.update(nodes)
+        is_quick = (end or now) - start <= quick_seconds
+        if is_quick and state in _FAILED_STATES:
+            # Slurm does not say on which of several nodes a job failed.
+            if len(nodes) == 1:
+                failed.append(JobStart(nodes[0], uid, name, start))
         elif state == "COMPLETED" or not is_quick:
-            good += (Start(node, uid, name, start) for node in nodes)
-    return blame(bad, good), ended
+            ran += [JobStart(node, uid, name, start) for node in nodes]
+    return failures_by_node(failed, ran), ended
