@@ -19,6 +19,7 @@ from slurm_collectors.sources.commands import (
     controller,
     jobs,
     limits,
+    local_node,
     nodes,
     scheduler,
     shares,
@@ -41,7 +42,7 @@ PARSERS = {
     "licenses": controller.parse_licenses,
     "reservations": controller.parse_reservations,
     "limits": limits.parse_limits,
-    "local_node": nodes.parse_local_node,
+    "local_node": local_node.parse_local_node,
 }
 CONFIG = Config()
 METRICS = schemas.load("native").metrics

@@ -7,7 +7,7 @@ import pytest
 
 from slurm_collectors.errors import SourceError
 from slurm_collectors.model.snapshot import SectionStatus
-from slurm_collectors.sources.commands import daemons, events, nodes
+from slurm_collectors.sources.commands import daemons, events, local_node, nodes
 from slurm_collectors.sources.io import lines_of
 
 from ..staging import node
@@ -48,7 +48,7 @@ ANSWERS = {
     "nodes with comments": (with_status(nodes.parse_nodes), recorded("20.11", "nodes")[:4]),
     "partitions": (with_status(nodes.parse_partitions), recorded("26.05", "partitions")),
     "local node": (
-        with_status(partial(nodes.parse_local_node, asked="a3")),
+        with_status(partial(local_node.parse_local_node, expected_name="a3")),
         recorded("26.05", "local_node"),
     ),
     "reserved nodes": (reserved, ["c1", "c3"]),

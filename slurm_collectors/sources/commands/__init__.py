@@ -1,6 +1,7 @@
 """The `cli` source: one Slurm command for each dataset, read as text while it arrives.
 
-Text, because on a large cluster `--json` and `sinfo -N` cost many times as much.
+Text, because on a large cluster `--json` and `sinfo -N` cost many times as much. The modules that
+a default collection does not need are imported by the reader that uses them.
 """
 
 from __future__ import annotations
@@ -32,123 +33,170 @@ Parser = Callable[[Iterable[str], SectionStatus], T]
 def read(
     config: Config, io: LiveIO, cache: StateCache, datasets: Sequence[str], deadline: float
 ) -> Results:
-    cache = cache.until(deadline)
+    """Return a result for each dataset, from commands that run side by side."""
     patience = Patience(deadline, Snapshot.daemons, Snapshot.node_history, Snapshot.preemptible_qos)
+    source = _Readers(config, io, cache.until(deadline), deadline, patience)
+    squeue = jobs.command(
+        with_places=Snapshot.job_nodes in datasets, with_ended=Snapshot.ended_jobs in datasets
+    )
+    readers = (
+        source.command(Snapshot.jobs, squeue, jobs.parse_jobs),
+        source.command(Snapshot.partitions, nodes.PARTITIONS, nodes.parse_partitions),
+        source.command(Snapshot.shares, shares.SHARES, shares.parse_shares),
+        source.command(Snapshot.scheduler, scheduler.SCHEDULER, scheduler.parse_scheduler),
+        source.command(Snapshot.licenses, controller.LICENSES, controller.parse_licenses),
+        source.command(
+            Snapshot.reservations, controller.RESERVATIONS, controller.parse_reservations
+        ),
+        bind(Snapshot.nodes, source.read_nodes),
+        bind(Snapshot.local_node, source.read_local_node),
+        bind(Snapshot.node_history, source.read_node_history),
+        bind(Snapshot.job_details, source.read_job_details),
+        bind(Snapshot.job_nodes, source.has_job_nodes),
+        bind(Snapshot.ended_jobs, source.has_ended_jobs),
+        bind(Snapshot.limits, source.read_limits),
+        bind(Snapshot.daemons, source.read_daemons),
+        bind(Snapshot.preemptible_qos, source.read_preemptible_qos),
+        bind(SETTINGS, source.read_settings),
+    )
+    # squeue takes longest by far, so it starts first.
+    in_order = [name for name in datasets if name == Snapshot.jobs]
+    in_order += [name for name in datasets if name != Snapshot.jobs]
+    return read_all(in_order, dict(readers), deadline, patience=patience)
 
-    def answer(name: str, argv: Sequence[str]) -> contextlib.closing[Chunks]:
-        return io.open(f"{name}.txt", partial(commands.run, config.cli, argv, deadline))
 
-    def parsed(name: str, argv: Sequence[str], parse: Parser[T], status: SectionStatus) -> T:
-        with answer(name, argv) as chunks:
+class _Readers:
+    """The reader of each dataset, for one collection."""
+
+    def __init__(
+        self, config: Config, io: LiveIO, cache: StateCache, deadline: float, patience: Patience
+    ) -> None:
+        self._config = config
+        self._io = io
+        self._cache = cache
+        self._deadline = deadline
+        self._patience = patience
+
+    def command(self, dataset: Dataset[T], argv: Sequence[str], parse: Parser[T]) -> Bound:
+        """Return the reader of a dataset that needs only one command and its parser."""
+        return bind(dataset, partial(self._parse, dataset, argv, parse))
+
+    def read_nodes(self, status: SectionStatus) -> list[Node]:
+        all_nodes = self._parse("nodes", nodes.NODES, nodes.parse_nodes, status)
+        self._mark_reserved(all_nodes, "reserved_nodes", nodes.RESERVED_NODES, status)
+        return all_nodes
+
+    def read_local_node(self, status: SectionStatus) -> LocalNode:
+        from .local_node import local_node_command, parse_local_node
+
+        name = self._io.node_name(self._config.node_name)
+        parse = partial(parse_local_node, expected_name=name)
+        local = self._parse("local_node", local_node_command(name), parse, status)
+        argv = (*nodes.RESERVED_NODES, f"--nodes={name}")
+        self._mark_reserved([local.node], "local_reserved", argv, status)
+        return local
+
+    def read_node_history(self, status: SectionStatus) -> NodeHistory:
+        from . import node_history
+
+        if not self._io.is_live:
+            raise UnsupportedError("a recording has no history of the nodes")
+        now = self._io.now()
+        options = self._config.node_trouble
+        key = f"node history {options.window} {options.quick}"
+        query = partial(node_history.read, self._config, now, self._patience)
+        history = remembered(self._cache, key, NodeHistory, now, query)
+        status.partial = history.partial
+        if history.jobs_ended:
+            status.rows = sum(history.jobs_ended.values())
+        return history
+
+    def read_job_details(self, status: SectionStatus) -> list[JobDetail]:
+        from .job_details import read_job_details
+
+        return read_job_details(self._open, status)
+
+    def has_job_nodes(self, status: SectionStatus) -> bool:
+        """Return True, since the jobs' own squeue gives their nodes when they are asked for."""
+        return True
+
+    def has_ended_jobs(self, status: SectionStatus) -> bool:
+        """Return True if the jobs' own squeue was asked for ended jobs too.
+
+        A recording shows that by an empty answer, and raises UnsupportedError if it has none.
+        """
+        with self._io.open("ended_jobs.txt", _empty_answer) as chunks:
+            return not any(chunks)
+
+    def read_limits(self, status: SectionStatus) -> list[Limit]:
+        from .limits import LIMITS, parse_limits
+
+        return self._parse("limits", LIMITS, parse_limits, status)
+
+    def read_daemons(self, status: SectionStatus) -> list[Daemon]:
+        controllers, database = daemons.questions(self._config, self._deadline)
+        count = partial(controller_count, self._config)
+        ping_all = partial(survey, controllers, database, count, self._patience, self._cache)
+        with self._io.open("daemons.txt", ping_all) as chunks:
+            return parse_daemons(lines_of(chunks), status)
+
+    def read_preemptible_qos(self, status: SectionStatus) -> dict[str, str]:
+        show_qos = partial(self._parse, "qos", daemons.QOS, daemons.parse_qos, status)
+        query = partial(self._patience.answer, show_qos, "slurmdbd")
+        now = self._io.now()
+        return remembered(self._cache, "preemptible QOS", dict[str, str], now, query, lasts=True)
+
+    def read_settings(self, status: SectionStatus) -> Settings:
+        # `scontrol show config` costs two RPCs, so slurm.conf answers where it can. A recording
+        # and `doctor` want the controller's own word.
+        values = local_values(self._config) if self._io.uses_cache else {}
+        if not says_all(values):
+            with self._io.open("settings.txt", self._show_config) as chunks:
+                values = controller.parse_config(lines_of(chunks), status)
+        settings = settings_from(values)
+        settings.hidden = hidden_from(str(self._io.uid), values, self._is_operator)
+        return settings
+
+    def _open(self, name: str, argv: Sequence[str]) -> contextlib.closing[Chunks]:
+        """Run a command, or replay its answer. `name` is that answer's in a recording."""
+        run = partial(commands.run, self._config.cli, argv, self._deadline)
+        return self._io.open(f"{name}.txt", run)
+
+    def _parse(self, name: str, argv: Sequence[str], parse: Parser[T], status: SectionStatus) -> T:
+        """Return the records in a command's answer, which is `name` in a recording."""
+        with self._open(name, argv) as chunks:
             return parse(lines_of(chunks), status)
 
-    def text(dataset: Dataset[T], argv: Sequence[str], parse: Parser[T]) -> Bound:
-        return bind(dataset, partial(parsed, dataset, argv, parse))
-
-    def mark_reserved(
-        found: list[Node], name: str, argv: Sequence[str], status: SectionStatus
+    def _mark_reserved(
+        self, candidates: list[Node], name: str, argv: Sequence[str], status: SectionStatus
     ) -> None:
+        """Ask sinfo which nodes are reserved, if their states cannot say so, as in Slurm 20.11."""
+        if not any(node.may_be_reserved for node in candidates):
+            return
         try:
-            if any(node.may_be_reserved for node in found):
-                with answer(name, argv) as chunks:
-                    nodes.mark_reserved(found, lines_of(chunks))
+            with self._open(name, argv) as chunks:
+                nodes.mark_reserved(candidates, lines_of(chunks))
         except UnsupportedError:
             # A recording that lacks this answer.
             pass
         except SourceError as error:
             status.partial = f"cannot tell which busy nodes are reserved: {error}"
 
-    def all_nodes(status: SectionStatus) -> list[Node]:
-        found = parsed("nodes", nodes.NODES, nodes.parse_nodes, status)
-        mark_reserved(found, "reserved_nodes", nodes.RESERVED_NODES, status)
-        return found
+    def _show_config(self) -> Chunks:
+        """Yield only the lines of `scontrol show config` that we read: others may hold secrets."""
+        chunks = commands.run(self._config.cli, controller.CONFIG, self._deadline)
+        with contextlib.closing(chunks):
+            for line in controller.config_lines(lines_of(chunks)):
+                yield f"{line}\n".encode()
 
-    def local_node(status: SectionStatus) -> LocalNode:
-        name = io.node_name(config.node_name)
-        parse = partial(nodes.parse_local_node, asked=name)
-        local = parsed("local_node", nodes.local_node_command(name), parse, status)
-        argv = (*nodes.RESERVED_NODES, f"--nodes={name}")
-        mark_reserved([local.node], "local_reserved", argv, status)
-        return local
+    def _is_operator(self) -> bool:
+        """Return whether slurmctld lists this user as an operator or an administrator."""
+        try:
+            with self._open("users", controller.USERS) as chunks:
+                return controller.is_operator(lines_of(chunks), self._io.uid)
+        except SourceError:
+            return False
 
-    def show_config() -> Chunks:
-        with contextlib.closing(commands.run(config.cli, controller.CONFIG, deadline)) as run:
-            yield from (f"{line}\n".encode() for line in controller.config_lines(lines_of(run)))
 
-    def is_operator() -> bool:
-        with contextlib.suppress(SourceError), answer("users", controller.USERS) as rows:
-            return controller.is_operator(lines_of(rows), io.uid)
-        return False
-
-    def settings(status: SectionStatus) -> Settings:
-        # `scontrol show config` costs two RPCs, so slurm.conf answers where it can. A recording
-        # and `doctor` want the controller's own word.
-        values = local_values(config) if io.uses_cache else {}
-        if not says_all(values):
-            with io.open("settings.txt", show_config) as chunks:
-                values = controller.parse_config(lines_of(chunks), status)
-        found = settings_from(values)
-        found.hidden = hidden_from(str(io.uid), values, is_operator)
-        return found
-
-    def pings(status: SectionStatus) -> list[Daemon]:
-        def count() -> int | None:
-            return controller_count(config)
-
-        ask = partial(survey, *daemons.questions(config, deadline), count, patience, cache)
-        with io.open("daemons.txt", ask) as chunks:
-            return parse_daemons(lines_of(chunks), status)
-
-    def preemptible_qos(status: SectionStatus) -> dict[str, str]:
-        ask = partial(parsed, "qos", daemons.QOS, daemons.parse_qos, status)
-        patiently = partial(patience.answer, ask, "slurmdbd")
-        return remembered(cache, "preemptible QOS", dict[str, str], io.now(), patiently, lasts=True)
-
-    def history(status: SectionStatus) -> NodeHistory:
-        from . import node_history
-
-        if not io.is_live:
-            raise UnsupportedError("a recording has no history of the nodes")
-        ask = partial(node_history.read, config, io.now(), patience)
-        key = f"node history {config.node_trouble.window} {config.node_trouble.quick}"
-        found = remembered(cache, key, NodeHistory, io.now(), ask)
-        status.partial, status.rows = found.partial, sum((found.jobs_ended or {}).values())
-        return found
-
-    def group_limits(status: SectionStatus) -> list[Limit]:
-        from .limits import LIMITS, parse_limits
-
-        return parsed("limits", LIMITS, parse_limits, status)
-
-    def details(status: SectionStatus) -> list[JobDetail]:
-        from .job_details import read_job_details
-
-        return read_job_details(answer, status)
-
-    def has_ended_jobs(status: SectionStatus) -> bool:
-        # An empty answer, by which a recording shows that squeue was asked for them.
-        with io.open("ended_jobs.txt", lambda: (chunk for chunk in [b""])) as chunks:
-            return not any(chunks)
-
-    squeue = jobs.command(Snapshot.job_nodes in datasets, Snapshot.ended_jobs in datasets)
-    readers = (
-        text(Snapshot.jobs, squeue, jobs.parse_jobs),
-        bind(Snapshot.ended_jobs, has_ended_jobs),
-        bind(Snapshot.job_nodes, lambda _: True),
-        bind(Snapshot.daemons, pings),
-        bind(Snapshot.preemptible_qos, preemptible_qos),
-        bind(Snapshot.node_history, history),
-        text(Snapshot.partitions, nodes.PARTITIONS, nodes.parse_partitions),
-        text(Snapshot.shares, shares.SHARES, shares.parse_shares),
-        text(Snapshot.scheduler, scheduler.SCHEDULER, scheduler.parse_scheduler),
-        text(Snapshot.licenses, controller.LICENSES, controller.parse_licenses),
-        text(Snapshot.reservations, controller.RESERVATIONS, controller.parse_reservations),
-        bind(Snapshot.limits, group_limits),
-        bind(Snapshot.nodes, all_nodes),
-        bind(Snapshot.local_node, local_node),
-        bind(Snapshot.job_details, details),
-        bind(SETTINGS, settings),
-    )
-    # squeue takes longest by far, so it starts first.
-    datasets = sorted(datasets, key=lambda name: name != Snapshot.jobs)
-    return read_all(datasets, dict(readers), deadline, patience=patience)
+def _empty_answer() -> Chunks:
+    yield b""

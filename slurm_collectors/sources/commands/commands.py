@@ -11,8 +11,8 @@ from ...errors import SourceError
 from ..io import Chunks
 from ..process import MAX_ANSWER, stream
 
-# Everything else is dropped: SQUEUE_USERS, SACCT_FORMAT, SLURM_CLUSTERS and their kin change what
-# a command answers.
+# Every other variable is dropped: SQUEUE_USERS, SACCT_FORMAT, SLURM_CLUSTERS and the like change
+# what a command answers.
 _KEPT = (
     "HOME",
     "KRB5CCNAME",
@@ -25,25 +25,39 @@ _KEPT = (
     "SLURM_SACK_SOCKET",
     "TZ",
 )
+# Times in seconds since the epoch, and an array's whole list of tasks.
 _FIXED = {"LC_ALL": "C", "SLURM_TIME_FORMAT": "%s", "SLURM_BITSTR_LEN": "0"}
 # With no TZ, glibc checks /etc/localtime again for each time that squeue prints.
 _DEFAULTS = {"PATH": "/usr/local/bin:/usr/bin:/bin", "TZ": ":/etc/localtime"}
 
 
 def environment(cli: Cli) -> dict[str, str]:
-    kept = {name: os.environ[name] for name in _KEPT if name in os.environ}
-    conf = {"SLURM_CONF": cli.slurm_conf} if cli.slurm_conf else {}
-    return {**_DEFAULTS, **kept, **conf, **_FIXED}
+    """Return the environment in which Slurm's commands run."""
+    variables = dict(_DEFAULTS)
+    for name in _KEPT:
+        if name in os.environ:
+            variables[name] = os.environ[name]
+    if cli.slurm_conf:
+        variables["SLURM_CONF"] = cli.slurm_conf
+    variables.update(_FIXED)
+    return variables
 
 
 def find(cli: Cli, name: str) -> str | None:
-    found = shutil.which(name, path=cli.bin_dir or environment(cli)["PATH"])
-    return found and os.path.abspath(found)
+    """Return a command's absolute path, in `cli.bin_dir` if that is set and else on PATH."""
+    path = shutil.which(name, path=cli.bin_dir or environment(cli)["PATH"])
+    if path is None:
+        return None
+    return os.path.abspath(path)
 
 
 def run(
     cli: Cli, argv: Sequence[str], deadline: float, limit: int = MAX_ANSWER, option: str = "timeout"
 ) -> Chunks:
+    """Yield a Slurm command's output. Raises SourceError unless it succeeds by the deadline.
+
+    `limit` is the most bytes to accept, and `option` is the config key that sets the deadline.
+    """
     program = find(cli, argv[0])
     if program is None:
         where = f"in {cli.bin_dir}" if cli.bin_dir else "on PATH"

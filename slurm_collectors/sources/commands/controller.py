@@ -42,32 +42,36 @@ _CONFIG_LINE = re.compile(
 _PADDED_KEY = re.compile("|".join(f"{key:<23} = " for key in _CONFIG_KEYS))
 # UserName=ann(1001) DefAccount=lab DefWckey=(null) AdminLevel=Operator
 OPERATOR_ROW = re.compile(
-    r"UserName=.*?\((\d{1,20})\) DefAccount=.* AdminLevel=(Operator|Administrator)"
+    r"UserName=.*?\((?P<uid>\d{1,20})\) DefAccount=.* AdminLevel=(?P<level>Operator|Administrator)"
 )
-# LicenseName=matlab Total=10 Used=3 Free=7 Reserved=0 Remote=no
+# LicenseName=matlab Total=10 Used=3 Free=7 Reserved=0, and then nothing but further fields
 LICENSE_ROW = re.compile(
-    r"LicenseName=(.+?) Total=(\d{1,20}) Used=(\d{1,20}) Free=(\d{1,20})\b"
-    r"(?: Reserved=(\d{1,20})\b)?(?=(?: +\w+=\S*)* *$)"
+    r"LicenseName=(?P<name>.+?) Total=(?P<total>\d{1,20}) Used=(?P<used>\d{1,20})"
+    r" Free=(?P<free>\d{1,20})\b(?: Reserved=(?P<reserved>\d{1,20})\b)?(?=(?: +\w+=\S*)* *$)"
 )
 # ReservationName=course StartTime=1798177454 EndTime=1829713454 Duration=365-00:00:00 Nodes=c07
-# NodeCnt=1 CoreCnt=32 Features=(null) PartitionName=(null) Flags=SPEC_NODES TRES=cpu=32 ...
+#   NodeCnt=1
 RESERVATION_ROW = re.compile(
-    r"ReservationName=(.+?) StartTime=(\S+) EndTime=(\S+) Duration=\S+"
-    r" +Nodes=\S* NodeCnt=(\d{1,20}) "
+    r"ReservationName=(?P<name>.+?) StartTime=(?P<start>\S+) EndTime=(?P<end>\S+) Duration=\S+"
+    r" +Nodes=\S* NodeCnt=(?P<node_count>\d{1,20}) "
 )
-_TRES = re.compile(r" TRES=(\S*)")
+# TRES=cpu=32
+_TRES = re.compile(r" TRES=(?P<tres>\S*)")
 
 
 def config_lines(lines: Iterable[str]) -> Iterator[str]:
     """Yield the lines of `scontrol show config` that have a setting which we read."""
     for line in lines:
-        if joined := _PADDED_KEY.search(line, 1):
-            # The rest of the line may be a secret.
+        joined = _PADDED_KEY.search(line, 1)
+        if joined:
+            # Text stands before the key. It is not quoted, since it may be a secret.
             raise ForeignTextError("scontrol", f"...{joined[0]}...")
         if _CONFIG_LINE.fullmatch(line):
             yield line
 
 
+# ClusterName             = lab
+# PrivateData             = none
 def parse_config(lines: Iterable[str], status: SectionStatus) -> dict[str, str]:
     """Return the settings that we read, by their names in lower case."""
     values: dict[str, str] = {}
@@ -75,7 +79,7 @@ def parse_config(lines: Iterable[str], status: SectionStatus) -> dict[str, str]:
         key, _, value = line.partition("=")
         key = key.strip().lower()
         value = value.strip()
-        if values.get(key, value) != value:
+        if key in values and values[key] != value:
             # scontrol gives each setting once, and nothing tells which of the two is its own.
             raise ForeignTextError("scontrol", line)
         values[key] = value
@@ -85,17 +89,30 @@ def parse_config(lines: Iterable[str], status: SectionStatus) -> dict[str, str]:
     return {"selecttypeparameters": "", "preemptparameters": "", **values}
 
 
+# UserName=ann(1001) DefAccount=lab DefWckey=(null) AdminLevel=Operator
 def is_operator(lines: Iterable[str], uid: int) -> bool:
-    return uid in [int(row[1]) for row in map(OPERATOR_ROW.match, lines) if row]
+    """Return whether the answer to USERS lists the uid as an operator or an administrator."""
+    operators = set()
+    for line in lines:
+        row = OPERATOR_ROW.match(line)
+        if row:
+            operators.add(int(row["uid"]))
+    return uid in operators
 
 
+# LicenseName=matlab Total=10 Used=3 Free=7 Reserved=0 Remote=no
 def parse_licenses(lines: Iterable[str], status: SectionStatus) -> list[License]:
+    """Return the licenses, with rows of the same name added up."""
     licenses = []
     for line in lines:
         refuse_joined_row(line, "LicenseName=", " Total=")
-        if row := LICENSE_ROW.match(line):
-            total, used, free = int(row[2]), int(row[3]), int(row[4])
-            licenses.append(License(row[1], total, used, free, parse_int(row[5] or "")))
+        row = LICENSE_ROW.match(line)
+        if row:
+            total = int(row["total"])
+            used = int(row["used"])
+            free = int(row["free"])
+            reserved = parse_int(row["reserved"] or "")
+            licenses.append(License(row["name"], total, used, free, reserved))
         elif line.strip() and not line.startswith("No licenses configured"):
             status.reject(line, "not a whole license")
     status.rows = len(licenses)
@@ -116,17 +133,30 @@ def reservation_rows(lines: Iterable[str]) -> Iterator[str]:
             yield line
 
 
+# ReservationName=course StartTime=1798177454 EndTime=1829713454 Duration=365-00:00:00 Nodes=c07
+#   NodeCnt=1 CoreCnt=32 Features=(null) PartitionName=(null) Flags=SPEC_NODES TRES=cpu=32 ...
 def parse_reservations(lines: Iterable[str], status: SectionStatus) -> list[Reservation]:
+    """Return each reservation, whether or not it has started."""
     reservations = []
     for line in reservation_rows(lines):
-        row = RESERVATION_ROW.match(line)
-        tres = row and _TRES.search(line, row.end() - 1)
         try:
-            if not (row and tres):
-                raise ValueError("not a whole reservation")
-            start, end, cpus = parse_int(row[2]), parse_int(row[3]), resources(tres[1]).cpus
-            reservations.append(Reservation(row[1], start, end, int(row[4]), cpus))
+            reservations.append(_reservation(line))
         except ValueError as error:
             status.reject(line, error)
     status.rows = len(reservations)
     return reservations
+
+
+def _reservation(line: str) -> Reservation:
+    """Return the reservation in one row. Raises ValueError if it is unreadable."""
+    row = RESERVATION_ROW.match(line)
+    reserved = _TRES.search(line, row.end() - 1) if row else None
+    if not row or not reserved:
+        raise ValueError("not a whole reservation")
+    return Reservation(
+        name=row["name"],
+        start=parse_int(row["start"]),
+        end=parse_int(row["end"]),
+        nodes=int(row["node_count"]),
+        cpus=resources(reserved["tres"]).cpus,
+    )

@@ -11,7 +11,7 @@ from ..tres import resources
 from .cells import number, parse_int
 
 # Parts of a node's state as a number, which are the same from Slurm 20.11 to 26.05.
-_BASE = 0xF
+_BASE_STATE_MASK = 0xF
 _DOWN = 1
 _ERROR = 4
 _FUTURE = 6
@@ -37,6 +37,7 @@ _LEAST_DELIMITERS = 5
 
 
 def events_command(cluster: str, start: int, end: int) -> tuple[str, ...]:
+    """Return the command for the events between two times. With no `cluster`, the local one's."""
     command = ["sacctmgr", "-nP", "show", "event"]
     if cluster:
         command.append(f"cluster={cluster}")
@@ -45,9 +46,13 @@ def events_command(cluster: str, start: int, end: int) -> tuple[str, ...]:
 
 # c1|1798364028|Unknown|514|cpu=8,mem=16000M||c1|disk is full
 def parse_events(lines: Iterable[str]) -> list[Event]:
-    """Leaves out the times when slurmctld was down, which are cluster events with a state."""
+    """Return the events of the nodes and of the cluster. Raises SourceError for an unreadable one.
+
+    Leaves out the times when slurmctld was down, which are cluster events with a state.
+    """
     events = []
-    shapes = set()
+    # Either all rows have the field Reason or none has, so this should hold one value.
+    reason_is_missing = set()
     for line in lines:
         if line.count("|") < _LEAST_DELIMITERS:
             continue
@@ -56,8 +61,8 @@ def parse_events(lines: Iterable[str]) -> list[Event]:
             # Only the cluster's own event lists nodes, and it has no name.
             if not row or (row["node"] and row["cluster_nodes"]):
                 raise ValueError("not the fields that it was asked for")
-            shapes.add(row["reason"] is None)
-            if len(shapes) > 1:
+            reason_is_missing.add(row["reason"] is None)
+            if len(reason_is_missing) > 1:
                 raise ValueError("its rows differ in their fields")
             state = number(row["state"] or "0")
             if row["node"] or not state:
@@ -72,17 +77,25 @@ def parse_events(lines: Iterable[str]) -> list[Event]:
 
 def _event(row: re.Match[str], state: int) -> Event:
     event = Event(row["node"], number(row["start"]), parse_int(row["end"]), resources(row["tres"]))
-    if not event.node:
+    if event.node:
+        _classify(event, state, row["reason"])
+    else:
         event.cluster_nodes = row["cluster_nodes"]
-        return event
-    is_down = state & _BASE in (_DOWN, _ERROR)
-    is_out_of_service = is_down or bool(state & (_DRAIN | _FAIL))
-    # `power_down_asap` drains a node, and Slurm lifts that drain as it switches the node off.
-    is_to_power_down = bool(state & _POWER_DOWN) or row["reason"] == _DRAINED_TO_POWER_DOWN
-    is_only_drained = bool(state & _DRAIN) and not is_down and not state & _FAIL
-    is_future = state & _BASE == _FUTURE or row["reason"] == _SET_TO_FUTURE
+    return event
 
-    if is_future or (is_to_power_down and is_only_drained):
+
+def _classify(event: Event, state: int, reason: str | None) -> None:
+    """Mark a node's event as planned or as in service. With neither mark it is an outage."""
+    base_state = state & _BASE_STATE_MASK
+    is_broken = base_state in (_DOWN, _ERROR) or bool(state & _FAIL)
+    is_drained = bool(state & _DRAIN)
+    is_out_of_service = is_broken or is_drained
+    is_future = base_state == _FUTURE or reason == _SET_TO_FUTURE
+    # `power_down_asap` drains a node, and Slurm lifts that drain as it switches the node off.
+    is_to_power_down = bool(state & _POWER_DOWN) or reason == _DRAINED_TO_POWER_DOWN
+    is_drained_to_power_down = is_to_power_down and is_drained and not is_broken
+
+    if is_future or is_drained_to_power_down:
         event.is_planned = True
     elif is_out_of_service and state & _MAINTENANCE:
         event.is_planned = True
@@ -94,4 +107,3 @@ def _event(row: re.Match[str], state: int) -> Event:
         event.is_down_while_off = is_out_of_service
     elif not is_out_of_service:
         event.is_in_service = True
-    return event

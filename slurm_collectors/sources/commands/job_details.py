@@ -46,30 +46,55 @@ _NUMBERS = {
 }
 _PLAIN = (
     *_NUMBERS,
-    *("ArrayJobID", "ArrayTaskID", "State", "UserID", "UserName", "GroupID", "Cluster"),
-    *("Partition", "BatchFlag", "BatchHost", "NodeList", "TimeLimit", "exit_code", "DerivedEC"),
+    "ArrayJobID",
+    "ArrayTaskID",
+    "State",
+    "UserID",
+    "UserName",
+    "GroupID",
+    "Cluster",
+    "Partition",
+    "BatchFlag",
+    "BatchHost",
+    "NodeList",
+    "TimeLimit",
+    "exit_code",
+    "DerivedEC",
 )
 _FREE_TEXT = ("Name", "Command", "WorkDir")
+# One follows the job's id, one the plain fields, and one each free text.
 _MARKS_PER_JOB = 2 + len(_FREE_TEXT)
+# With | for SEPARATOR: |5f0c2a9be1d47733|
 _MARK = re.compile(rf"{SEPARATOR}[0-9a-f]{{8,}}{SEPARATOR}")
 _JOB_ID = re.compile(r"[1-9][0-9]{0,9}")
 
 ALLOCATIONS = ("scontrol", "-a", "-d", "-o", "--local", "show", "job")
-_HEAD = re.compile(r"JobId=([0-9]{1,10}) (?:\w+=\S+ )*?JobName=")
-_SUSPENDED = re.compile(r" SuspendTime=([0-9]+|None) ")
-_MEMORY = re.compile(r" MinMemory(CPU|Node)=([0-9]+(?:\.[0-9]+)?)([MGTP]?) ")
+# JobId=18 ArrayJobId=17 ArrayTaskId=1 JobName=
+_ROW_START = re.compile(r"JobId=(?P<id>[0-9]{1,10}) (?:\w+=\S+ )*?JobName=")
+# SuspendTime=None
+_SUSPENDED = re.compile(r" SuspendTime=(?P<time>[0-9]+|None) ")
+# MinMemoryNode=1.5G, or MinMemoryCPU=1500M
+_MEMORY = re.compile(
+    r" MinMemory(?P<per>CPU|Node)=(?P<amount>[0-9]+(?:\.[0-9]+)?)(?P<unit>[MGTP]?) "
+)
+_BYTES_IN = {"": 1024**2, "M": 1024**2, "G": 1024**3, "T": 1024**4, "P": 1024**5}
+# Nodes=c[1-2] CPU_IDs=0-3,8
 _ALLOCATION = re.compile(r" Nodes=(\S+) CPU_IDs=([0-9,-]+) ")
 
 
 def command() -> tuple[str, ...]:
+    """Return the squeue command for every job's record, with a new random mark."""
     mark = f"{SEPARATOR}{os.urandom(8).hex()}{SEPARATOR}"
-    plain = (f"{field}:{SEPARATOR}" for field in _PLAIN[:-1])
-    marked = (f"{field}:{mark}" for field in (_PLAIN[-1], *_FREE_TEXT))
-    fields = ",".join((f"JobID:{mark}", *plain, *marked))
-    return ("squeue", "-a", "-h", "--local", "--states=all", "--noconvert", "-O", fields)
+    # Each is a field's name, and the text that squeue prints after its value.
+    fields = [f"JobID:{mark}"]
+    fields += [f"{name}:{SEPARATOR}" for name in _PLAIN[:-1]]
+    fields.append(f"{_PLAIN[-1]}:{mark}")
+    fields += [f"{name}:{mark}" for name in _FREE_TEXT]
+    return ("squeue", "-a", "-h", "--local", "--states=all", "--noconvert", "-O", ",".join(fields))
 
 
 def read_job_details(open_answer: Opener, status: SectionStatus) -> list[JobDetail]:
+    """Return every job that slurmctld has, from squeue and then scontrol."""
     with open_answer("job_details", command()) as chunks:
         jobs = parse_job_details(lines_of(chunks), status)
     if jobs:
@@ -78,7 +103,11 @@ def read_job_details(open_answer: Opener, status: SectionStatus) -> list[JobDeta
     return jobs
 
 
+# With | for SEPARATOR and <> for the mark:
+# 17<>8|2|0|4|4294901759|N/A|1798177454|N/A|1798177454|1798177454|1798182854|N/A|0|2|17|N/A|RUNNING|
+#   3001|ann|3001|lab|cpu|1|c1|c[1-2]|1:30:00|0:0|0:0<>train<>/home/ann/train.sh<>/home/ann<>
 def parse_job_details(lines: Iterable[str], status: SectionStatus) -> list[JobDetail]:
+    """Return each job as squeue gives it, which is without what `add_allocations` adds."""
     jobs = []
     for cells in _records(lines, status):
         try:
@@ -90,46 +119,66 @@ def parse_job_details(lines: Iterable[str], status: SectionStatus) -> list[JobDe
 
 
 def _records(lines: Iterable[str], status: SectionStatus) -> Iterator[list[str]]:
-    """Yield each job's cells between marks, from a row such as `17 MARK 8|2|N/A|... MARK name ...`.
+    """Yield the cells between each job's marks. A job may span lines.
 
     The mark is learnt from the first row, so that a recording can be read too.
     """
     mark = ""
-    held: list[str] = []
-    marks = 0
+    job_lines: list[str] = []
+    marks_seen = 0
     for line in lines:
-        if not mark and (found := _MARK.search(line)):
-            mark = found[0]
-        if not held:
-            if not mark or mark not in line:
-                if line.strip():
-                    status.reject(line, "not a job")
-                continue
-            before_mark = line.partition(mark)[0]
-            if not _JOB_ID.fullmatch(before_mark):
-                raise ForeignTextError("squeue", before_mark)
-        held.append(line)
-        marks += line.count(mark)
-        if marks >= _MARKS_PER_JOB:
-            yield "\n".join(held).split(mark)
-            held = []
-            marks = 0
-    if held:
+        if not mark:
+            mark = _find_mark(line)
+        if not job_lines and not _starts_job(line, mark):
+            if line.strip():
+                status.reject(line, "not a job")
+            continue
+        job_lines.append(line)
+        marks_seen += line.count(mark)
+        if marks_seen >= _MARKS_PER_JOB:
+            yield "\n".join(job_lines).split(mark)
+            job_lines = []
+            marks_seen = 0
+    if job_lines:
         raise SourceError("squeue's answer ends in the middle of a job, so it was cut off")
 
 
+def _find_mark(line: str) -> str:
+    """Return the first mark in a line, or the empty string."""
+    match = _MARK.search(line)
+    return match[0] if match else ""
+
+
+def _starts_job(line: str, mark: str) -> bool:
+    """Return whether a line starts a job. Raises ForeignTextError if text precedes the job's id."""
+    if not mark or mark not in line:
+        return False
+    before_mark, _, _ = line.partition(mark)
+    if not _JOB_ID.fullmatch(before_mark):
+        raise ForeignTextError("squeue", before_mark)
+    return True
+
+
 def _job(cells: list[str]) -> JobDetail:
+    """Return the job in the cells between its marks. Raises ValueError if it is unreadable."""
     job_id, plain, name, program, directory, _ = cells
     values = plain.split(SEPARATOR)
     if len(values) != len(_PLAIN):
         raise ValueError(f"{len(values)} fields instead of {len(_PLAIN)}")
     row = dict(zip(_PLAIN, values))
     numbers = {key: parse_int(row[field]) for field, key in _NUMBERS.items()}
-    nodes, task = _names(row["NodeList"]), row["ArrayTaskID"]
+    nodes = _node_names(row["NodeList"])
+    task = row["ArrayTaskID"]
     # The time limit may be a word, such as UNLIMITED.
-    limit, is_batch = row["TimeLimit"], row["BatchFlag"] != "0"
-    # For other jobs, squeue prints the host that they were submitted from.
-    batch_host = row["BatchHost"] if is_batch else nodes[0] if nodes else ""
+    limit = row["TimeLimit"]
+    is_batch = row["BatchFlag"] != "0"
+    if is_batch:
+        batch_host = row["BatchHost"]
+    elif nodes:
+        # Here squeue's BatchHost is the host that the job was submitted from.
+        batch_host = nodes[0]
+    else:
+        batch_host = ""
     job = JobDetail(
         id=int(job_id),
         array_id=None if task == "N/A" else int(row["ArrayJobID"]),
@@ -156,71 +205,104 @@ def _job(cells: list[str]) -> JobDetail:
     return job
 
 
-def _names(hostlist: str) -> list[str]:
-    return hostlists.expand(hostlist) if re.search(r"[\[,]", hostlist) else hostlist.split()
+def _node_names(hostlist: str) -> list[str]:
+    if "[" in hostlist or "," in hostlist:
+        return hostlists.expand(hostlist)
+    # Most jobs have one node or none, which needs no hostlist parser.
+    return hostlist.split()
 
 
 def _wait_status(text: str) -> int | None:
-    """22.05 prints the status itself, and later releases `code:signal`."""
-    code, colon, number = text.partition(":")
-    return int(code) << 8 | int(number) if colon else parse_int(text)
+    """Return the wait(2) status. 22.05 prints that, and later releases `code:signal`."""
+    if ":" not in text:
+        return parse_int(text)
+    exit_code, _, signal = text.partition(":")
+    return (int(exit_code) << 8) | int(signal)
 
 
-class _Extras(NamedTuple):
+class _Allocation(NamedTuple):
+    """What scontrol says of a job that squeue cannot print."""
+
     cpus_by_node: tuple[tuple[str, int], ...]
     memory_per_node: int | None
     memory_per_cpu: int | None
     suspended: int | None
 
 
+# JobId=17 JobName=train UserId=ann(3001) ... SuspendTime=None ... Nodes=c1 CPU_IDs=0-3 Mem=1536
+#   GRES= Nodes=c2 CPU_IDs=0-3 Mem=1536 GRES= MinCPUsNode=4 MinMemoryNode=1.5G ...
 def add_allocations(lines: Iterable[str], jobs: list[JobDetail]) -> None:
-    """Adds CPUs by node, memory and the time of suspension, from scontrol's answer."""
+    """Add CPUs by node, memory and the time of suspension to the jobs, from scontrol's answer."""
     by_id = {job.id: job for job in jobs}
-    claims: dict[int, set[_Extras]] = defaultdict(set)
-    for job_id, text in _entries(lines):
+    # A user's text can imitate another job's row, so an id may have more than one allocation.
+    candidates: dict[int, set[_Allocation]] = defaultdict(set)
+    for job_id, text in _scontrol_rows(lines):
         job = by_id.get(job_id)
         # The name is the only free text that comes before the fields that we want.
         if job and text.startswith(f"{job.name} "):
             with contextlib.suppress(ValueError):
-                claims[job_id].add(_extras(text[len(job.name) :], job))
-    for job_id, claimed in claims.items():
-        if len(claimed) == 1:
-            job = by_id[job_id]
-            cpus, job.memory_per_node, job.memory_per_cpu, job.suspended = claimed.pop()
-            job.cpus_by_node = dict(cpus)
+                candidates[job_id].add(_allocation(text.removeprefix(job.name), job))
+    for job_id, allocations in candidates.items():
+        if len(allocations) != 1:
+            continue
+        allocation = allocations.pop()
+        job = by_id[job_id]
+        job.cpus_by_node = dict(allocation.cpus_by_node)
+        job.memory_per_node = allocation.memory_per_node
+        job.memory_per_cpu = allocation.memory_per_cpu
+        job.suspended = allocation.suspended
 
 
-def _entries(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
-    """Each thing that looks like a job: its id, and its text from the name on."""
+def _scontrol_rows(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Yield the id, and the text from the name on, of everything that looks like a job."""
     job_id = 0
-    held: list[str] = []
+    job_lines: list[str] = []
     for line in lines:
-        head = _HEAD.match(line)
-        # After the first job's id, the same may be a user's own text.
-        if not job_id and not head and _HEAD.search(line):
-            raise ForeignTextError("scontrol", line.partition("JobName=")[0])
-        if head:
-            yield job_id, "\n".join(held)
-            job_id, held = int(head[1]), []
-        held.append(line[head.end() :] if head else line)
-    yield job_id, "\n".join(held)
+        start = _ROW_START.match(line)
+        if start:
+            yield job_id, "\n".join(job_lines)
+            job_id = int(start["id"])
+            job_lines = [line[start.end() :]]
+        elif not job_id and _ROW_START.search(line):
+            # After the first job's id, the same could be a user's own text.
+            before_name, _, _ = line.partition("JobName=")
+            raise ForeignTextError("scontrol", before_name)
+        else:
+            job_lines.append(line)
+    yield job_id, "\n".join(job_lines)
 
 
-def _extras(text: str, job: JobDetail) -> _Extras:
+def _allocation(text: str, job: JobDetail) -> _Allocation:
+    """Return the allocation in the text after a job's name. Raises ValueError if it has none."""
     memory = _MEMORY.search(text)
-    suspended = memory and _SUSPENDED.search(text, 0, memory.start())
-    if not memory or not suspended:
+    if not memory:
         raise ValueError("not a whole job")
-    size = round(float(memory[2]) * 1024 ** (2 + "MGTP".index(memory[3] or "M")))
-    per_node, per_cpu = (size, None) if memory[1] == "Node" else (None, size)
-    cpus = _cpus_by_node(text[: memory.start()], job)
-    return _Extras(tuple(cpus.items()), per_node, per_cpu, parse_int(suspended[1]))
+    before_memory = text[: memory.start()]
+    suspended = _SUSPENDED.search(before_memory)
+    if not suspended:
+        raise ValueError("not a whole job")
+    size = round(float(memory["amount"]) * _BYTES_IN[memory["unit"]])
+    return _Allocation(
+        cpus_by_node=tuple(_cpus_by_node(before_memory, job).items()),
+        memory_per_node=size if memory["per"] == "Node" else None,
+        memory_per_cpu=size if memory["per"] == "CPU" else None,
+        suspended=parse_int(suspended["time"]),
+    )
 
 
 def _cpus_by_node(text: str, job: JobDetail) -> dict[str, int]:
     counts: dict[str, int] = {}
-    for hostlist, ids in _ALLOCATION.findall(text):
-        spans = (span.split("-") for span in ids.split(","))
-        count = sum(int(span[-1]) - int(span[0]) + 1 for span in spans)
-        counts.update(dict.fromkeys(_names(hostlist), count))
+    for hostlist, cpu_ids in _ALLOCATION.findall(text):
+        count = _count_ids(cpu_ids)
+        for node in _node_names(hostlist):
+            counts[node] = count
     return job.spread(counts)
+
+
+def _count_ids(ranges: str) -> int:
+    """Return how many numbers a list such as `0-3,8` holds."""
+    count = 0
+    for item in ranges.split(","):
+        bounds = item.split("-")
+        count += int(bounds[-1]) - int(bounds[0]) + 1
+    return count

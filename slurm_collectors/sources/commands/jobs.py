@@ -1,4 +1,4 @@
-"""`squeue`.
+"""`squeue`: the queue, as groups of jobs that differ only in their times.
 
 A user may put any text in an account or a QOS, whole made-up rows included, and squeue escapes
 nothing. So such fields stand between marks that hold a random token.
@@ -31,46 +31,63 @@ from .cells import parse_int
 from .foreign import ForeignTextError, is_masked
 
 # The ASCII unit, record and group separators. A field with a suffix and no width is never cut.
-SEPARATOR, _END, _JOINER = "\x1f", "\x1e", "\x1d"
+SEPARATOR = "\x1f"
+_END = "\x1e"
+_JOINER = "\x1d"
+
 # What differs from job to job comes first, so that the rest of a row is the key of its group.
 _PER_JOB = ("SubmitTime", "EligibleTime", "StartTime", "ArrayTaskID")
 _PLAIN = (*_PER_JOB, "State", "UserID", "UserName", "tres-alloc")
 _FREE_TEXT = ("Partition", "Account", "QOS", "Reservation", "Reason")
-# Free text starts only after a row's first mark, so no user can choose the token that this finds.
-_FIRST_MARK = re.compile(rf"(?:[^{SEPARATOR}]*{SEPARATOR}){{{len(_PLAIN)}}}(~[0-9a-f]{{12}})")
 # Where they are asked for, these share the first cell with the job's submit time. A time comes
 # first, because text that has joined a row would pass for part of a hostlist.
 _PLACE_FIELDS = ("EndTime", "NodeList", "PriorityLong", "HetJobID", "HetJobIDSet")
-_PLACE = "".join(f"{field}:{_JOINER}," for field in _PLACE_FIELDS)
+# The fields of rows with no marks, as in recordings of format 1 and anonymized ones.
+FIELDS = (
+    *_PER_JOB,
+    "State",
+    "Partition",
+    "UserID",
+    "UserName",
+    "Account",
+    "QOS",
+    "Reservation",
+    "tres-alloc",
+    "Reason",
+)
+
+# The plain cells, and then a token such as ~9ac436526074. Free text starts only after a row's first
+# mark, so no user can choose the token that this finds.
+_FIRST_MARK = re.compile(
+    rf"(?:[^{SEPARATOR}]*{SEPARATOR}){{{len(_PLAIN)}}}(?P<token>~[0-9a-f]{{12}})"
+)
 # A row starts with a time. In a recording it may start with a hostlist, an end and a time.
 _TIME = "(?:[0-9]{1,10}|N/A|NONE|None|Unknown)"
 _ROW_START = re.compile(
     rf"{_TIME}[{SEPARATOR}{_JOINER}]|[\w.,\[\]()-]*{_JOINER}{_TIME}{_JOINER}{_TIME}{SEPARATOR}"
 )
 
-# Rows with no marks, as in recordings of format 1 and anonymized ones.
-FIELDS = (
-    *_PER_JOB,
-    *("State", "Partition", "UserID", "UserName", "Account", "QOS", "Reservation"),
-    *("tres-alloc", "Reason"),
-)
-
 
 def command(with_places: bool = False, with_ended: bool = False) -> tuple[str, ...]:
-    """With a new token, since `ps` shows the last one to any user of this host."""
+    """Return the squeue command. `with_places` adds each job's nodes, and `with_ended` ended jobs.
+
+    Each command has a new token, since `ps` shows the last one to any user of this host.
+    """
     token = f"~{os.urandom(6).hex()}"
     mark = SEPARATOR + token
-    ends = [*[SEPARATOR] * (len(_PLAIN) - 1), *[mark] * len(_FREE_TEXT), _END + token]
-    fields = ",".join(f"{field}:{end}" for field, end in zip(_PLAIN + _FREE_TEXT, ends))
-    return (
-        "squeue",
-        "-a",
-        "-h",
-        "--local",
-        *["--states=all"] * with_ended,
-        "-O",
-        _PLACE * with_places + fields,
-    )
+    # Each is a field's name, and the text that squeue prints after its value.
+    fields = []
+    if with_places:
+        fields += [f"{name}:{_JOINER}" for name in _PLACE_FIELDS]
+    fields += [f"{name}:{SEPARATOR}" for name in _PLAIN[:-1]]
+    fields.append(f"{_PLAIN[-1]}:{mark}")
+    fields += [f"{name}:{mark}" for name in _FREE_TEXT[:-1]]
+    fields.append(f"{_FREE_TEXT[-1]}:{_END}{token}")
+
+    argv = ["squeue", "-a", "-h", "--local"]
+    if with_ended:
+        argv.append("--states=all")
+    return (*argv, "-O", ",".join(fields))
 
 
 # With | for SEPARATOR and $ for _END, a row is:
@@ -78,51 +95,55 @@ def command(with_places: bool = False, with_ended: bool = False) -> tuple[str, .
 # ~9ac436526074lab|~9ac436526074normal|~9ac436526074(null)|~9ac436526074None$~9ac436526074
 def parse_jobs(lines: Iterable[str], status: SectionStatus) -> list[JobGroup]:
     """Return the jobs in groups that differ only in their times."""
-    token, rows = _rows(lines)
+    token, rows = _find_rows(lines)
     new_group = _group_reader(token)
-    jobs = JobAggregator[str, str](status, new_group, parse_int)
-    groups, singles = jobs.by_key, 0
+    aggregator = JobAggregator[str, str](status, new_group, parse_int)
+    groups = aggregator.by_key
+    added_here = 0
     for row in rows:
         try:
             submit, eligible, start, tasks, key = row.split(SEPARATOR, 4)
             group = groups.get(key)
             if group is None:
-                group = groups[key] = new_group(key)
-            # Nearly all rows of a large queue are single jobs, for which each call counts.
+                group = new_group(key)
+                groups[key] = group
+            # Nearly all rows of a large queue are single pending or running jobs. They are added
+            # in place, since each call counts at 100,000 rows.
             if tasks == "N/A":
                 if group.state == "pending":
                     if eligible == "N/A":
                         group.count += 1
                     else:
                         group.add(1, None, parse_int(eligible), None)
-                    singles += 1
+                    added_here += 1
                     continue
-                if group.state == "running" and _JOINER not in submit:
-                    group.add(1, parse_int(submit), parse_int(eligible), parse_int(start))
-                    singles += 1
-                    continue
-                if group.state == "running" and _add_placed_job(group, submit, eligible, start):
-                    singles += 1
-                    continue
+                if group.state == "running":
+                    if _JOINER not in submit:
+                        group.add(1, parse_int(submit), parse_int(eligible), parse_int(start))
+                        added_here += 1
+                        continue
+                    if _add_placed_job(group, submit, eligible, start):
+                        added_here += 1
+                        continue
+            array_tasks = None if tasks == "N/A" else tasks
             place = None
             standing = None
             if _JOINER in submit:
                 if not _ROW_START.match(row):
                     raise ValueError("it does not start with a time")
                 submit, place, standing = _split_first_cell(submit, group.state)
-            array = None if tasks == "N/A" else tasks
-            jobs.add(key, array, submit, eligible, start, place, standing)
+            aggregator.add(key, array_tasks, submit, eligible, start, place, standing)
         except ValueError as error:
             _refuse_joined_row(row, token)
             status.reject(row.replace(token, ""), error)
-    status.rows += singles
-    return jobs.groups()
+    status.rows += added_here
+    return aggregator.groups()
 
 
 def _add_placed_job(group: JobGroup, cell: str, eligible: str, start: str) -> bool:
-    """Add a running job with its nodes, and return True, unless it needs the general way.
+    """Add a running job with its nodes, and return True, unless it needs JobAggregator.
 
-    That way costs twice as much, and few jobs need it, such as heterogeneous ones.
+    That costs twice as much, and few jobs need it, such as heterogeneous ones.
     """
     parts = cell.split(_JOINER)
     if len(parts) != len(_PLACE_FIELDS) + 1:
@@ -141,6 +162,7 @@ def _add_placed_job(group: JobGroup, cell: str, eligible: str, start: str) -> bo
     return True
 
 
+# With ^ for _JOINER: 1798181054^c[01-02]^4294901759^0^N/A^1798177454
 def _split_first_cell(cell: str, state: str) -> tuple[str, tuple[str, str], Standing | None]:
     """Return a job's submit time, its hostlist and end, and a running one's standing."""
     parts = cell.split(_JOINER)
@@ -165,8 +187,8 @@ def _refuse_joined_row(line: str, token: str) -> None:
 
 
 def job_rows(lines: Iterable[str]) -> Iterator[str]:
-    """Each job as one line of FIELDS, with separators and line breaks in its text escaped."""
-    token, rows = _rows(lines)
+    """Yield each job as one line of FIELDS, with separators and line breaks in its text escaped."""
+    token, rows = _find_rows(lines)
     if not token:
         yield from rows
         return
@@ -174,99 +196,118 @@ def job_rows(lines: Iterable[str]) -> Iterator[str]:
     for row in rows:
         _refuse_joined_row(row, token)
         try:
-            *per_job, key = row.split(SEPARATOR, len(_PER_JOB))
-            per_job[0] = per_job[0].rpartition(_JOINER)[2]
-            cells = [*per_job, *map(str, _words(key, token))]
-        except (IndexError, ValueError):
+            first_cell, eligible, start, tasks, key = row.split(SEPARATOR, len(_PER_JOB))
+            _, _, submit = first_cell.rpartition(_JOINER)
+            cells = [submit, eligible, start, tasks]
+            cells += [str(word) for word in _job_words(key, token)]
+        except ValueError:
             cells = [row]
         yield "".join(cell.translate(escapes) + SEPARATOR for cell in cells)
 
 
-def _rows(lines: Iterable[str]) -> tuple[str, Iterator[str]]:
-    """The token, if the answer has one, and its rows. So a recording can be read too."""
-    rest = iter(lines)
-    first = []
-    for line in rest:
-        first.append(line)
-        found = _FIRST_MARK.match(line)
-        if found:
+def _find_rows(lines: Iterable[str]) -> tuple[str, Iterator[str]]:
+    """Return the answer's token, which is empty if it has no marks, and its rows.
+
+    The token is learnt from the first row, so that a recording can be read too.
+    """
+    unread = iter(lines)
+    first_lines = []
+    for line in unread:
+        first_lines.append(line)
+        mark = _FIRST_MARK.match(line)
+        if mark:
+            token = mark["token"]
             # Text before the answer joins this row, and may read as part of a number.
-            _refuse_joined_row(line, found[1])
-            return found[1], _marked_rows(chain(first, rest), found[1])
-        if _ROW_START.match(line) and line.count(SEPARATOR) >= len(_PER_JOB):
+            _refuse_joined_row(line, token)
+            return token, _marked_rows(chain(first_lines, unread), token)
+        is_unmarked_row = _ROW_START.match(line) and line.count(SEPARATOR) >= len(_PER_JOB)
+        if is_unmarked_row:
             break
         _refuse_joined_row(line, "")
-    return "", _unmarked_rows(chain(first, rest))
+    return "", _unmarked_rows(chain(first_lines, unread))
 
 
 def _marked_rows(lines: Iterator[str], token: str) -> Iterator[str]:
+    """Yield each job's row, which may span lines, and each line that belongs to no job."""
     end = _END + token
     for line in lines:
         if line.endswith(end):
             yield line
         elif token in line:
-            held = [line]
-            for more in lines:
-                held.append(more)
-                if more.endswith(end):
-                    break
-            else:
-                raise SourceError("squeue's answer ends in the middle of a job, so it was cut off")
-            yield "\n".join(held)
+            yield _finish_row(line, lines, end)
         elif line:
             yield line
 
 
+def _finish_row(first_line: str, lines: Iterator[str], end: str) -> str:
+    """Return a row whose free text has line breaks, by reading `lines` up to its `end`."""
+    row = [first_line]
+    for line in lines:
+        row.append(line)
+        if line.endswith(end):
+            return "\n".join(row)
+    raise SourceError("squeue's answer ends in the middle of a job, so it was cut off")
+
+
 def _unmarked_rows(lines: Iterable[str]) -> Iterator[str]:
-    """Leaves out the further lines of a reason, which may be a burst buffer script's output."""
+    """Yield each row, without the further lines of a reason, such as a burst buffer's output."""
     in_reason = False
-    for line in filter(None, lines):
+    for line in lines:
+        if not line:
+            continue
         if in_reason and line.count(SEPARATOR) <= 1:
             in_reason = line[-1] != SEPARATOR
         else:
+            # The reason is the last field, and a separator ends it.
             in_reason = line[-1] != SEPARATOR and line.count(SEPARATOR) == len(FIELDS) - 1
             yield line
 
 
 def _group_reader(token: str) -> Callable[[str], JobGroup]:
-    """From a key to its empty group. Each part of a key is read once, however many have it."""
+    """Return a function from a row's key to a new group. It parses each part of a key only once."""
     if not token:
-        return lambda key: group_of(_words(key, token))
+        return lambda key: group_of(_job_words(key, token))
 
     @lru_cache(maxsize=8192)
-    def labels(word: str, marked: str) -> Labels:
-        return labels_of(word, *_free_text(marked, token))
+    def labels(state: str, free_text: str) -> Labels:
+        return labels_of(state, *_free_text(free_text, token))
 
     @lru_cache(maxsize=8192)
     def owner(uid: str, user: str) -> str:
         return intern(user_of(user, int(uid)))
 
     def new_group(key: str) -> JobGroup:
-        word, uid, user, tres, marked = key.split(SEPARATOR, 4)
-        return empty_group(labels(word, marked), owner(uid, user), tres)
+        state, uid, user, tres, free_text = key.split(SEPARATOR, 4)
+        return empty_group(labels(state, free_text), owner(uid, user), tres)
 
     return new_group
 
 
-def _words(key: str, token: str) -> JobWords:
+def _job_words(key: str, token: str) -> JobWords:
+    """Return the cells of a row's key, which is all that follows the fields of _PER_JOB."""
     if token:
-        state, uid, user, tres, marked = key.split(SEPARATOR, 4)
-        partitions, account, qos, reservation, reason = _free_text(marked, token)
+        state, uid, user, tres, free_text = key.split(SEPARATOR, 4)
+        partitions, account, qos, reservation, reason = _free_text(free_text, token)
     else:
         cells = key.removesuffix(SEPARATOR).split(SEPARATOR)
         state, partitions, uid, user, account, qos, reservation, tres, reason = cells
-        partitions, account, qos, reservation = map(_text, (partitions, account, qos, reservation))
+        partitions = _text(partitions)
+        account = _text(account)
+        qos = _text(qos)
+        reservation = _text(reservation)
     return state, partitions, int(uid), user, account, qos, reservation, tres, reason
 
 
 def _free_text(marked: str, token: str) -> tuple[str, str, str, str, str]:
-    """The cells of _FREE_TEXT, from the first token of a row to its end."""
+    """Return the cells of _FREE_TEXT, from the first token of a row to its end."""
     if not marked.startswith(token):
         raise ValueError("its fields are not those that squeue was asked for")
-    cells = marked[len(token) : -len(token) - 1].split(SEPARATOR + token)
-    partitions, account, qos, reservation, reason = cells
+    # The token stands before the first cell, and _END and the token after the last.
+    cells = marked[len(token) : -len(token) - 1]
+    partitions, account, qos, reservation, reason = cells.split(SEPARATOR + token)
     return _text(partitions), _text(account), _text(qos), _text(reservation), reason
 
 
 def _text(cell: str) -> str:
+    """Return a cell's text, which is empty where squeue prints `(null)`."""
     return "" if cell == "(null)" else cell

@@ -1,4 +1,4 @@
-"""`scontrol show node` and `show partition`, and `sinfo` for one node."""
+"""`scontrol show node` and `scontrol show partition`."""
 
 from __future__ import annotations
 
@@ -16,60 +16,91 @@ from .. import gres
 from ..jobs import array_tasks
 from ..nodes import POLICY_KEYS, partition_from, split_state
 from ..tres import MIB
-from .cells import names, number, parse_float, parse_int
+from .cells import names, parse_float, parse_int
 
 NODES = ("scontrol", "-a", "-F", "-d", "-o", "show", "node")
 PARTITIONS = ("scontrol", "-a", "-o", "show", "partition")
 RESERVED_NODES = ("sinfo", "--local", "-a", "-h", "-N", "--states=resv", "-o", "%N")
 
 NO_NODES = "No nodes in the system"
-_ROW_START = re.compile(r"NodeName=[^\s=]+ +(?:[A-Za-z]+(?<!NodeName)=[^ =]* +){0,4}?CPUAlloc=")
-# Features, OS, Reason and Comment are free text, and may hold `State=DOWN` too. So each field is
-# matched in order, together with the fixed neighbours that scontrol prints around it.
+NO_PARTITIONS = "No partitions in the system"
+BUSY_STATES = ("MIXED", "ALLOCATED")
+
+# Features, OS, Reason and Comment are free text, and may hold `State=DOWN` too. So the parts of a
+# row are matched in order, each with the fixed neighbours that scontrol prints around it.
+# `(?=...|)` looks at what follows if it is there, without making it part of the match.
+
+# NodeName=a3 Arch=x86_64 CoresPerSocket=32, up to CPUAlloc
+_ROW_START = re.compile(r"NodeName=[^\s=]+ +(?:[A-Za-z]+(?<!NodeName)=[^ =]* +){0,4}?(?=CPUAlloc=)")
+# CPUAlloc=4 CPUEfctv=64 CPUTot=64 CPULoad=0.06 AvailableFeatures=ib,avx2 ActiveFeatures=ib,avx2
 _CPUS = re.compile(
-    r" CPUAlloc=([0-9]{1,20}) (?:CPUEfctv=([0-9]{1,20}) )?CPUTot=([0-9]{1,20}) CPULoad=([^ ]+) "
-    r"(?=AvailableFeatures=(.*?) ActiveFeatures=|)"
+    r" CPUAlloc=(?P<allocated>[0-9]{1,20}) (?:CPUEfctv=(?P<effective>[0-9]{1,20}) )?"
+    r"CPUTot=(?P<total>[0-9]{1,20}) CPULoad=(?P<load>[^ ]+) "
+    r"(?=AvailableFeatures=(?P<features>.*?) ActiveFeatures=|)"
 )
+# Gres=gpu:a100:4 GresDrain=N/A GresUsed=gpu:a100:1 NodeAddr=
 _GRES = re.compile(
-    r" Gres=([^ ]*) (?:GresDrain=[^ ]* )?(?:GresUsed=([^ ]*) )?"
+    r" Gres=(?P<configured>[^ ]*) (?:GresDrain=[^ ]* )?(?:GresUsed=(?P<used>[^ ]*) )?"
     r" *(?:NodeAddr|NodeHostName|Port|Version|OS|RealMemory)="
 )
-_STATE = re.compile(
-    r" RealMemory=([0-9]{1,20}) AllocMem=([0-9]{1,20}) FreeMem=([^ ]+)"
-    r" Sockets=([0-9]{1,9}) Boards=[0-9]+ +"
-    r"(?:(?:MemSpecLimit=([0-9]{1,20})|(?!State=)\w+=[^ ]*) +)*State=([^ ]+) ThreadsPerCore="
-    r"(?=([0-9]+ TmpDisk=[0-9]+ Weight=[0-9]+ Owner=(?!N/A MCS_label=N/A ))|)"
+# RealMemory=512000 AllocMem=16384 FreeMem=23615 Sockets=2 Boards=1 MemSpecLimit=4096
+# State=MIXED+DRAIN ThreadsPerCore=1 TmpDisk=0 Weight=1 Owner=ann(3001) MCS_label=N/A
+_MEMORY_AND_STATE = re.compile(
+    r" RealMemory=(?P<real>[0-9]{1,20}) AllocMem=(?P<allocated>[0-9]{1,20}) FreeMem=(?P<free>[^ ]+)"
+    r" Sockets=(?P<sockets>[0-9]{1,9}) Boards=[0-9]+ +"
+    r"(?:(?:MemSpecLimit=(?P<specialized>[0-9]{1,20})|(?!State=)\w+=[^ ]*) +)*"
+    r"State=(?P<state>[^ ]+) ThreadsPerCore="
+    # This group matches only if the node has an Owner or an MCS_label.
+    r"(?=(?P<owned>[0-9]+ TmpDisk=[0-9]+ Weight=[0-9]+ Owner=(?!N/A MCS_label=N/A ))|)"
 )
-_BUSY = ("MIXED", "ALLOCATED")
-_CORES = re.compile(r" CoresPerSocket=(\d{1,9}) ")
-_SET_ASIDE = re.compile(r" (?:CoreSpecCount=(\d{1,9})|CPUSpecList=([\d,-]+)) ")
-_PARTITIONS = re.compile(r" (?:Partitions=(\S*) +)?BootTime=")
-_WATTS = re.compile(r" CurrentWatts=(\S+) AveWatts=\S+(?: ExtSensors\w+=\S+)*(?: +(Reason=))?")
-_REASON_STAMP = re.compile(r" \[[^\[\]@]*(?:@[^\[\]@]*)?@(\d{1,20})\]")
-_AFTER_REASON = re.compile(
+# Partitions=gpu,all  BootTime=
+_PARTITIONS = re.compile(r" (?:Partitions=(?P<names>\S*) +)?BootTime=")
+# CurrentWatts=0 AveWatts=0 ExtSensorsJoules=n/s Reason=
+_WATTS = re.compile(
+    r" CurrentWatts=(?P<watts>\S+) AveWatts=\S+(?: ExtSensors\w+=\S+)*(?: +(?P<reason>Reason=))?"
+)
+# [root@1798177454], or [ann@example.org@1798177454]
+_REASON_STAMP = re.compile(r" \[[^\[\]@]*(?:@[^\[\]@]*)?@(?P<time>\d{1,20})\]")
+_FIELD_AFTER_REASON = re.compile(
     r" (?:Comment|Extra|InstanceId|ReservationName|TLSCertTokenSet|Topology)="
 )
+# CoresPerSocket=32
+_CORES_PER_SOCKET = re.compile(r" CoresPerSocket=(?P<cores>\d{1,9}) ")
+# CoreSpecCount=2, or CPUSpecList=0-1,32-33
+_SPECIALIZED = re.compile(r" (?:CoreSpecCount=(?P<cores>\d{1,9})|CPUSpecList=(?P<cpus>[\d,-]+)) ")
+
+# PartitionName=cpu ... Nodes=c[01-07] ... State=UP TotalCPUs=224, and then a field or nothing
 PARTITION_ROW = re.compile(
-    r"PartitionName=(\S+) (?=(?:.* )?Nodes=).* State=(\w+) TotalCPUs=\d+(?= \w+=|\s*$)"
+    r"PartitionName=(?P<name>\S+) (?=(?:.* )?Nodes=).* State=(?P<state>\w+)"
+    r" TotalCPUs=\d+(?= \w+=|\s*$)"
 )
-_PARTITION_NODES = re.compile(r" Nodes=(\S*)")
+# Nodes=c[01-07]
+_PARTITION_NODES = re.compile(r" Nodes=(?P<hostlist>\S*)")
+# OverSubscribe=FORCE:2
 POLICY = re.compile(rf" ({'|'.join(POLICY_KEYS)})=([\w:,]*)")
 
 
-# NodeName=c1 Arch=x86_64 CoresPerSocket=16  CPUAlloc=8 CPUEfctv=32 CPUTot=32 CPULoad=7.95 ...
+# Each node is one line:
+# NodeName=a3 CoresPerSocket=32  CPUAlloc=4 CPUEfctv=64 CPUTot=64 CPULoad=0.06
+#   AvailableFeatures=(null) ActiveFeatures=(null) Gres=gpu:a100:4 GresDrain=N/A GresUsed=gpu:a100:1
+#   NodeAddr=127.0.0.1 NodeHostName=a3  RealMemory=512000 AllocMem=16384 FreeMem=23615 Sockets=2
+#   Boards=1 State=MIXED+DRAIN ThreadsPerCore=1 TmpDisk=0 Weight=1 Owner=N/A MCS_label=N/A
+#   Partitions=gpu,all  BootTime=None ... CurrentWatts=0 AveWatts=0
+#   Reason=won't boot | see ticket, 12 [root@1798177454]
 def parse_nodes(lines: Iterable[str], status: SectionStatus) -> list[Node]:
+    """Return each node once. An answer with none must say so, or it is an error."""
     nodes: dict[str, Node] = {}
-    says_none = False
+    says_no_nodes = False
     for line in node_rows(lines):
         if line == NO_NODES:
-            says_none = True
+            says_no_nodes = True
             continue
         try:
             node = parse_node(line)
             nodes.setdefault(node.name, node)
         except ValueError as error:
             status.reject(line, error)
-    if not (nodes or says_none):
+    if not nodes and not says_no_nodes:
         raise SourceError(
             status.partial
             or "scontrol printed neither nodes nor that there are none; is it a wrapper?"
@@ -83,232 +114,215 @@ def node_rows(lines: Iterable[str]) -> Iterator[str]:
 
     Leaves out the further lines of a comment, which scontrol passes on as they are.
     """
-    in_comment = False
+    last_row = ""
     for line in lines:
+        # Nearly every line is a plain row, for which this is much cheaper than a pattern.
+        if line.rfind("NodeName=") == 0 and " CPUAlloc=" in line:
+            last_row = line
+            yield line
+            continue
         start = _start_of_row(line)
         if start is None:
-            if line.strip() and not in_comment:
+            is_in_comment = " Comment=" in last_row or " Extra=" in last_row
+            if line.strip() and not is_in_comment:
                 yield line
             continue
-        if start:
+        if start > 0:
             yield line[:start]
-        row = line[start:]
-        in_comment = " Comment=" in row or " Extra=" in row
-        yield row
+        last_row = line[start:]
+        yield last_row
 
 
 def _start_of_row(line: str) -> int | None:
     """Return where a node's row starts, which is after any notice that lacks a newline."""
-    # Nearly every line is a plain row, for which this is much cheaper than a pattern.
-    if line.rfind("NodeName=") == 0 and " CPUAlloc=" in line:
-        return 0
     # A notice before the row, or a reason within it, may also look like the start of a row.
-    starts = [found.start() for found in _ROW_START.finditer(line)]
+    starts = [match.start() for match in _ROW_START.finditer(line)]
     if not starts:
         return None
-    for start, end in zip(starts, [*starts[1:], len(line)]):
+    ends = [*starts[1:], len(line)]
+    for start, end in zip(starts, ends):
         with contextlib.suppress(ValueError):
             node_parts(line[start:end])
             return start
     return 0
 
 
-def node_parts(line: str) -> tuple[re.Match[str], ...]:
+def node_parts(line: str) -> tuple[re.Match[str], re.Match[str], re.Match[str], re.Match[str]]:
+    """Return the matches of a row's CPUs, GRES, memory and state, and partitions.
+
+    Raises ValueError if one is missing.
+    """
+    # One space both ends a part and starts the next, hence the `- 1`.
     start = _ROW_START.match(line)
-    cpus = start and _CPUS.match(line, start.end() - len(" CPUAlloc="))
-    hardware = cpus and _GRES.search(line, cpus.end() - 1)
-    state = hardware and _STATE.search(line, hardware.start())
-    partitions = state and _PARTITIONS.search(line, state.end())
-    if not (cpus and hardware and state and partitions):
+    if start is None:
         raise ValueError("not a whole node")
-    return cpus, hardware, state, partitions
+    cpus = _CPUS.match(line, start.end() - 1)
+    if cpus is None:
+        raise ValueError("not a whole node")
+    gres_fields = _GRES.search(line, cpus.end() - 1)
+    if gres_fields is None:
+        raise ValueError("not a whole node")
+    memory_and_state = _MEMORY_AND_STATE.search(line, gres_fields.start())
+    if memory_and_state is None:
+        raise ValueError("not a whole node")
+    partitions = _PARTITIONS.search(line, memory_and_state.end())
+    if partitions is None:
+        raise ValueError("not a whole node")
+    return cpus, gres_fields, memory_and_state, partitions
 
 
 def parse_node(line: str) -> Node:
-    cpus, hardware, state, partitions = node_parts(line)
-    cpus_allocated, effective, total, load, features = cpus.groups()
-    memory, allocated, free, sockets, set_aside, words, owner = state.groups()
-    sizes = effective or total, total, memory, set_aside, sockets
-    alike = _alike(sizes, features, hardware.groups(""), words, partitions[1], bool(owner))
-    free_mib = parse_int(free)
-    node = replace(alike)
+    """Return the node in one row. Raises ValueError if it is unreadable."""
+    cpus, gres_fields, memory_and_state, partitions = node_parts(line)
+    cpus_allocated, effective_cpus, total_cpus, load, features = cpus.groups()
+    configured_gres, used_gres = gres_fields.groups("")
+    real_mib, allocated_mib, free, sockets, specialized_mib, state, owned = (
+        memory_and_state.groups()
+    )
+    template = _node_template(
+        state,
+        partitions["names"],
+        effective_cpus,
+        total_cpus,
+        sockets,
+        real_mib,
+        specialized_mib,
+        configured_gres,
+        used_gres,
+        features,
+        owned is not None,
+    )
+
+    node = replace(template)
     node.name = line[len("NodeName=") : line.index(" ")]
-    node.cpus_allocated, node.memory_allocated = int(cpus_allocated), int(allocated) * MIB
-    node.os_memory_free = None if free_mib is None else free_mib * MIB
+    node.cpus_allocated = int(cpus_allocated)
+    node.memory_allocated = int(allocated_mib) * MIB
+    free_mib = parse_int(free)
+    if free_mib is not None:
+        node.os_memory_free = free_mib * MIB
     node.load = parse_float(load)
-    if not effective:
-        node.cpus = _effective_cpus(node, line, state[0])
+    if not effective_cpus:
+        node.cpus = _effective_cpus(node, line, memory_and_state[0])
         # LastBusyTime came with 21.08, as did the whole list of flags.
-        node.may_be_reserved = node.state in _BUSY and " LastBusyTime=" not in line
+        node.may_be_reserved = node.state in BUSY_STATES and " LastBusyTime=" not in line
+
     power = _WATTS.search(line, partitions.end())
     if power:
+        watts, has_reason = power.groups()
         # A node with no energy plugin reports 0.
-        node.watts = parse_int(power[1]) or None
-        if power[2]:
-            node.reason, node.reason_time = _reason(line[power.end() :])
+        if watts != "0":
+            node.watts = parse_int(watts) or None
+        if has_reason:
+            node.reason, node.reason_time = _parse_reason(line[power.end() :])
     return node
 
 
 @lru_cache(maxsize=4096)
-def _alike(
-    sizes: tuple[str, ...],
-    features: str | None,
-    hardware: tuple[str, ...],
+def _node_template(
     state: str,
     partitions: str | None,
-    owned: bool,
+    effective_cpus: str | None,
+    total_cpus: str,
+    sockets: str,
+    real_mib: str,
+    specialized_mib: str | None,
+    configured_gres: str,
+    used_gres: str,
+    features: str | None,
+    is_owned: bool,
 ) -> Node:
-    """What many nodes have in common, as a node to copy."""
-    effective, cpus, memory, set_aside, sockets = (int(size or 0) for size in sizes)
+    """Return a node to copy, with the fields that many nodes share. Each set is parsed once."""
+    base_state, flags = split_state(state)
+    usable_mib = max(0, int(real_mib) - int(specialized_mib or 0))
     return Node(
-        "",
-        *split_state(state),
+        name="",
+        state=base_state,
+        flags=flags,
         partitions=names(partitions or ""),
-        cpus=effective,
+        cpus=int(effective_cpus or total_cpus),
         cpus_allocated=0,
-        memory=max(0, memory - set_aside) * MIB,
+        memory=usable_mib * MIB,
         memory_allocated=0,
-        gpus=gres.gpus(*hardware),
-        cpus_installed=cpus,
-        memory_installed=memory * MIB,
-        owned=owned,
-        sockets=sockets,
+        gpus=gres.gpus(configured_gres, used_gres),
+        cpus_installed=int(total_cpus),
+        memory_installed=int(real_mib) * MIB,
+        owned=is_owned,
+        sockets=int(sockets),
         features=None if features is None else names(features),
     )
 
 
-def _effective_cpus(node: Node, line: str, hardware: str) -> int:
-    """20.11 prints no CPUEfctv, but only the cores or CPUs that are set aside."""
-    total, set_aside, per_socket = node.cpus, _SET_ASIDE.search(hardware), _CORES.search(line)
-    if not (set_aside and per_socket):
-        return total
-    threads = max(1, total // max(1, node.sockets * int(per_socket[1])))
-    return max(
-        0, total - (int(set_aside[1]) * threads if set_aside[1] else array_tasks(set_aside[2])[0])
-    )
+def _effective_cpus(node: Node, line: str, memory_and_state: str) -> int:
+    """Return the CPUs that jobs can have. 20.11 has no CPUEfctv, only the specialized cores."""
+    specialized = _SPECIALIZED.search(memory_and_state)
+    per_socket = _CORES_PER_SOCKET.search(line)
+    if not specialized or not per_socket:
+        return node.cpus
+    if specialized["cores"]:
+        cores = max(1, node.sockets * int(per_socket["cores"]))
+        threads_per_core = max(1, node.cpus // cores)
+        specialized_cpus = int(specialized["cores"]) * threads_per_core
+    else:
+        # A list of CPUs is written like a list of array tasks.
+        specialized_cpus, _ = array_tasks(specialized["cpus"])
+    return max(0, node.cpus - specialized_cpus)
 
 
+# disk [root@1798177454] Comment=see the ticket
+def _parse_reason(text: str) -> tuple[str, int | None]:
+    """Return a node's reason and when it was set, from the text after `Reason=`."""
+    stamp = _REASON_STAMP.search(text)
+    if stamp:
+        return text[: stamp.start()], int(stamp["time"])
+    reason, *_ = _FIELD_AFTER_REASON.split(text)
+    return reason.strip(), None
+
+
+# c07
 def mark_reserved(nodes: Iterable[Node], lines: Iterable[str]) -> None:
     """Add the flag RESERVED. `lines` are the answer to RESERVED_NODES, a name on each."""
     by_name = {node.name: node for node in nodes}
-    strange = ""
+    ambiguous = ""
     for line in lines:
         if line in by_name:
             by_name[line].flags |= {"RESERVED"}
         elif line.endswith(tuple(by_name)):
-            strange = line
-    if strange:
-        raise SourceError(f"sinfo printed {strange[:100]!r}, which may be a notice and a node")
+            ambiguous = line
+    if ambiguous:
+        raise SourceError(f"sinfo printed {ambiguous[:100]!r}, which may be a notice and a node")
 
 
-def _reason(text: str) -> tuple[str, int | None]:
-    stamp = _REASON_STAMP.search(text)
-    if stamp:
-        return text[: stamp.start()], int(stamp[1])
-    return _AFTER_REASON.split(text)[0].strip(), None
-
-
-# PartitionName=cpu AllowGroups=ALL ... Nodes=c[1-7] ... State=UP TotalCPUs=224 TotalNodes=7 ...
+# PartitionName=cpu AllowGroups=ALL ... Exclusive=NO ... MaxCPUsPerNode=UNLIMITED ... Nodes=c[01-07]
+#   PriorityJobFactor=1 PriorityTier=1 RootOnly=NO ReqResv=NO OverSubscribe=NO OverTimeLimit=NONE
+#   PreemptMode=OFF State=UP TotalCPUs=224 TotalNodes=7 SelectTypeParameters=NONE ...
 def parse_partitions(lines: Iterable[str], status: SectionStatus) -> list[Partition]:
+    """Return each partition, with its policies and its hostlist."""
     partitions: dict[str, Partition] = {}
     for line in lines:
-        if not line.strip() or line == "No partitions in the system":
+        if not line.strip() or line == NO_PARTITIONS:
             continue
         # A row has this key once, so what stands before the last is a notice with no newline.
         start = max(0, line.rfind("PartitionName="))
         row = PARTITION_ROW.match(line, start)
-        if start or not row:
+        if start > 0 or not row:
             status.reject(line, "not a whole partition")
         if not row:
             continue
-        name, state = row.groups()
+        name = row["name"]
         if name in partitions:
             raise SourceError(f"scontrol printed {name} twice; does a wrapper add lines?")
-        partition = partition_from(name, state, dict(POLICY.findall(line, start)))
-        if hostlist := _PARTITION_NODES.search(line, start):
-            partition = replace(partition, hostlist=hostlist[1])
+        policies = dict(POLICY.findall(line, start))
+        partition = partition_from(name, row["state"], policies)
+        members = _PARTITION_NODES.search(line, start)
+        if members:
+            partition = replace(partition, hostlist=members["hostlist"])
         partitions[name] = partition
     status.rows = len(partitions)
     return list(partitions.values())
 
 
-_LOCAL_FIELDS = (
-    "NodeList,PartitionName,Available,StateComplete,CPUsState,Memory,AllocMem,FreeMem,CPUsLoad,"
-    "Gres,GresUsed"
-)
-# sinfo's names for the policies that it shows, and scontrol's. Older recordings have none.
-_LOCAL_POLICIES = {
-    "OverSubscribe": "OverSubscribe",
-    "MaxCPUsPerNode": "MaxCPUsPerNode",
-    "Root": "RootOnly",
-}
-# How many cells follow the third: without the policies, with them, and with StateLong too.
-_LOCAL_WIDTHS = (9, 12, 13)
+def parse_local_node(lines: Iterable[str], status: SectionStatus) -> LocalNode:
+    """Return the node in sinfo's answer, as `local_node.parse_local_node` does."""
+    from . import local_node
 
-
-def local_node_command(name: str) -> tuple[str, ...]:
-    """`scontrol show node NAME` fetches every node and then filters; sinfo asks for the one."""
-    wanted = (*_LOCAL_FIELDS.split(","), *_LOCAL_POLICIES, "StateLong")
-    fields = ",".join(f"{field}:|" for field in wanted)
-    # In a federation, sinfo would also give a sibling's node of that name, and no GresUsed.
-    return ("sinfo", "--local", "-a", "-h", "-N", f"--nodes={name}", "-O", fields)
-
-
-# a3|gpu|up|mixed|4/60/0/64|512000|16384|23615|0.06|gpu:a100:4|gpu:a100:1|NO|UNLIMITED|no|mixed|
-def parse_local_node(lines: Iterable[str], status: SectionStatus, asked: str = "") -> LocalNode:
-    """sinfo prints the node once for each of its partitions. `asked` is the node's name."""
-    node = None
-    partitions = []
-    for line in filter(None, lines):
-        try:
-            name, partition, available, *cells = line.split("|")
-            # The CPUs by state show that the cells have not moved, even in a row with no node.
-            if len(cells) not in _LOCAL_WIDTHS or cells[1].count("/") != 3:
-                raise ValueError("not the fields that sinfo was asked for")
-            if not name:
-                continue
-            state, *figures = cells[:8]
-            # 20.11 has no StateComplete, and prints an empty cell for it.
-            found = _local_node(name, state or cells[-2], *figures)
-        except ValueError as error:
-            if line.count("|") > min(_LOCAL_WIDTHS) + 1:
-                # It may hold a row, without whose partition the node could be in another bucket.
-                raise SourceError(f"cannot read sinfo's row ({error}): {line[:200]!r}") from None
-            status.reject(line, error)
-            continue
-        if (asked and name != asked and name.endswith(asked)) or (node and name != node.name):
-            raise SourceError(
-                f"sinfo printed a row for {name[:100]!r}; does a wrapper add text to its answer?"
-            )
-        node = found
-        node.may_be_reserved = not state and node.state in _BUSY
-        policies = dict(zip(_LOCAL_POLICIES.values(), cells[8:]))
-        partitions.append(partition_from(partition, available, policies))
-    if node is None:
-        raise SourceError(
-            status.partial
-            or "this host is in no partition; if Slurm knows it by another name, set node_name"
-        )
-    node.partitions = tuple(partition.name for partition in partitions)
-    status.rows = 1
-    return LocalNode(node, partitions)
-
-
-def _local_node(name: str, *cells: str) -> Node:
-    state, cpus, memory, memory_allocated, free, load, gres_text, gres_used = cells
-    allocated, _, _, total = map(number, cpus.split("/"))
-    free_mib = parse_int(free)
-    return Node(
-        name,
-        *split_state(state),
-        partitions=(),
-        cpus=total,
-        cpus_allocated=allocated,
-        memory=number(memory) * MIB,
-        memory_allocated=number(memory_allocated) * MIB,
-        gpus=gres.gpus(gres_text, gres_used),
-        cpus_installed=total,
-        memory_installed=int(memory) * MIB,
-        os_memory_free=None if free_mib is None else free_mib * MIB,
-        load=parse_float(load),
-    )
+    return local_node.parse_local_node(lines, status)

@@ -1,4 +1,4 @@
-"""`sdiag`."""
+"""`sdiag`: slurmctld's statistics on its schedulers and its RPCs."""
 
 from __future__ import annotations
 
@@ -30,7 +30,8 @@ _HEADINGS = {
     "Pending RPC statistics": "pending",
     "Pending RPCs": "hosts",
 }
-_TABLES = ("types", "users", "pending")
+_RPC_TABLES = ("types", "users", "pending")
+# The labels that both schedulers have.
 _CYCLES = {
     "Last cycle": "cycle_last_seconds",
     "Max cycle": "cycle_max_seconds",
@@ -38,6 +39,7 @@ _CYCLES = {
     "Total cycles": "cycles_total",
     "Last queue length": "queue_length_last",
 }
+# Our name for each of sdiag's labels, by heading. Under one, the name starts with the heading's.
 _LABELS = {
     "": {
         "Data since": "reset_timestamp_seconds",
@@ -93,7 +95,9 @@ _LABELS = {
 # <tab>Last cycle when: Fri Jan 15 08:00:00 2027 (1800000000)
 # Data since      Fri Jan 15 00:00:00 2027 (1799971200)
 _FIGURE = re.compile(r"(?P<tab>\t?)(?P<label>Data since(?= )|[^\t:]+(?=:)):?(?P<value>.*)")
+# 33 microseconds
 _NUMBER = re.compile(r" *([0-9]+)(?: microseconds)? *")
+# Fri Dec 25 05:44:13 2026 (1798177453)
 _TIME = re.compile(r"[^()]*\(([0-9]+)\)")
 # <tab>root            (       0) count:13     ave_time:1961   total_time:25504
 RPC_ROW = re.compile(
@@ -111,6 +115,12 @@ class Line(NamedTuple):
     """Our name for its figure, if it has one."""
 
 
+# Data since      Fri Dec 25 05:44:13 2026 (1798177453)
+# Server thread count:  2
+# Main schedule statistics (microseconds):
+# <tab>Last cycle:   130
+# Remote Procedure Call statistics by message type
+# <tab>REQUEST_SHARE_INFO                      ( 2022) count:57     ave_time:86     total_time:4931
 def parse_scheduler(lines: Iterable[str], status: SectionStatus) -> Scheduler:
     """Return sdiag's figures and its tables of RPCs."""
     figures: dict[str, float] = {}
@@ -124,9 +134,9 @@ def parse_scheduler(lines: Iterable[str], status: SectionStatus) -> Scheduler:
             elif line.figure:
                 _add_figure(line, figures)
             elif line.part == "pending":
-                pending.append(_calls(line))
+                pending.append(_rpc_row(line))
             else:
-                calls.append(_calls(line))
+                calls.append(_rpc_row(line))
         except ValueError as error:
             status.reject(line.text, error)
     if "server_threads" not in figures:
@@ -149,16 +159,19 @@ def known_lines(lines: Iterable[str]) -> Iterator[Line]:
                 raise ForeignTextError("sdiag", text)
             headings.add(part)
             yield Line(part, text)
-        elif _ends_in_heading_or_row(part, text):
+            continue
+        if _ends_in_heading_or_row(part, text):
             raise ForeignTextError("sdiag", text)
-        elif figure := _figure_name(part, text):
+        figure = _figure_name(part, text)
+        if figure:
             line = Line(part, text, figure)
-            if _NUMBER.fullmatch(_value_of(line)) or _TIME.fullmatch(_value_of(line)):
+            value = _value_of(line)
+            if _NUMBER.fullmatch(value) or _TIME.fullmatch(value):
                 figures.add(figure)
             else:
                 unread.append(text)
             yield line
-        elif part in _TABLES and text.startswith("\t") and ") count:" in text:
+        elif part in _RPC_TABLES and text.startswith("\t") and ") count:" in text:
             yield Line(part, text)
         else:
             unread.append(text)
@@ -169,22 +182,25 @@ def _refuse_joined_figures(unread: list[str], figures: set[str]) -> None:
     """Raise ForeignTextError if a figure under no heading is missing, and is inside a line."""
     # Only a figure's absence tells its line with text before it from a notice that quotes it.
     for label, figure in _LABELS[""].items():
-        if figure not in figures:
-            for text in unread:
-                if f"{label}:" in text[1:] or f"{label}  " in text[1:]:
-                    raise ForeignTextError("sdiag", text)
+        if figure in figures:
+            continue
+        for text in unread:
+            after_start = text[1:]
+            if f"{label}:" in after_start or f"{label}  " in after_start:
+                raise ForeignTextError("sdiag", text)
 
 
 def _figure_name(part: str, text: str) -> str:
     """Return our name for the figure on a line, or else the empty string."""
-    found = _FIGURE.fullmatch(text)
-    if found is None:
+    match = _FIGURE.fullmatch(text)
+    if match is None:
         return ""
     # Only the figures under a heading are indented.
-    if not found["tab"]:
-        return _LABELS[""].get(found["label"], "")
-    if part and found["label"] in _LABELS.get(part, {}):
-        return f"{part}_{_LABELS[part][found['label']]}"
+    if not match["tab"]:
+        return _LABELS[""].get(match["label"], "")
+    name = _LABELS.get(part, {}).get(match["label"])
+    if part and name:
+        return f"{part}_{name}"
     return ""
 
 
@@ -215,9 +231,9 @@ def without_free_text(line: Line) -> str:
 
 def _value_of(line: Line) -> str:
     """Return the text after a figure's label."""
-    found = _FIGURE.fullmatch(line.text)
-    assert found
-    return found["value"]
+    match = _FIGURE.fullmatch(line.text)
+    assert match
+    return match["value"]
 
 
 def _add_figure(line: Line, figures: dict[str, float]) -> None:
@@ -227,13 +243,13 @@ def _add_figure(line: Line, figures: dict[str, float]) -> None:
     if text.strip() == "N/A":
         return
     is_time = name.endswith("_timestamp_seconds")
-    found = _TIME.fullmatch(text) if is_time else _NUMBER.fullmatch(text)
-    if found is None:
+    match = _TIME.fullmatch(text) if is_time else _NUMBER.fullmatch(text)
+    if match is None:
         raise ValueError("not a figure of sdiag")
     if name in figures:
         # sdiag gives each figure once, and nothing tells which of the two is its own.
         raise ForeignTextError("sdiag", line.text)
-    value = number(found[1])
+    value = number(match[1])
     if is_time:
         if value:
             figures[name] = value
@@ -245,7 +261,7 @@ def _add_figure(line: Line, figures: dict[str, float]) -> None:
         figures[name] = value
 
 
-def _calls(line: Line) -> Calls:
+def _rpc_row(line: Line) -> Calls:
     """Return a row of an RPC table. Raises ValueError if it is unreadable."""
     row = RPC_ROW.fullmatch(line.text)
     if row is None:

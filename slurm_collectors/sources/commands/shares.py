@@ -1,4 +1,4 @@
-"""`sshare`."""
+"""`sshare`: each association's shares, usage and fair-share factor."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ _FIELDS = "Account,User,Partition,RawShares,NormShares,RawUsage,NormUsage,Effect
 # Without -m, the associations of one user in several partitions are folded into one row.
 SHARES = ("sshare", "-a", "-m", "-n", "-P", "-o", f"{_FIELDS},LevelFS")
 
-# root||||0.000000|7492||1.000000||
-#  arts|||40|0.396040|235|0.031496|0.031496||12.574257
-#   arts|user4|gpu|3|0.750000|235|0.031496|1.000000|0.833333|0.750000
+# More than Slurm's longest names need, and it keeps the search short.
+_MAX_ROW_LENGTH = 4096
+# The fields of SHARES. `figures` are the six from NormShares on, and `usage` is RawUsage.
 _ROW = re.compile(
     r"(?P<indent> *)(?P<account>[^ ].*?)\|(?P<user>[^|]*)\|(?P<partition>[^|]*)"
     r"\|(?P<shares>[^|]*)\|(?P<figures>[^|]*\|(?P<usage>[^|]*)(?:\|[^|]*){4})"
@@ -25,8 +25,7 @@ _ROW = re.compile(
 
 def split_row(line: str) -> re.Match[str] | None:
     """Return the parts of a line that has the shape of a row, or None for any other line."""
-    # More than Slurm's longest names, and it keeps the search short.
-    if len(line) > 4096 or is_masked(line):
+    if len(line) > _MAX_ROW_LENGTH or is_masked(line):
         return None
     row = _ROW.fullmatch(line)
     # One of the two is enough, so that a row with one unreadable figure is still known as a row.
@@ -35,12 +34,17 @@ def split_row(line: str) -> re.Match[str] | None:
     return None
 
 
+# root||||0.000000|7492||1.000000||
+#  arts|||40|0.396040|235|0.031496|0.031496||12.574257
+#   arts|user4|gpu|3|0.750000|235|0.031496|1.000000|0.833333|0.750000
 def parse_shares(lines: Iterable[str], status: SectionStatus) -> list[Share]:
     """Return each association. An account's parent is the account above it with less indent."""
     shares = []
     inheriting = []
     tree = _Tree()
-    for line in filter(None, lines):
+    for line in lines:
+        if not line:
+            continue
         row = split_row(line)
         if row is None:
             status.reject(line, "not a row of sshare")
@@ -79,7 +83,7 @@ class _Tree:
         self._accounts: set[str] = set()
 
     def add(self, row: re.Match[str]) -> str:
-        """Return the parent of an account's row. That of root or of a user is empty."""
+        """Take in a row, and return its parent account, which is empty for root and for a user."""
         if self._is_joined(row):
             raise ForeignTextError("sshare", row.string)
         if row["user"]:
@@ -91,6 +95,7 @@ class _Tree:
         return above.get(depth - 1, "")
 
     def _is_joined(self, row: re.Match[str]) -> bool:
+        """Return whether other text has become the start of a row's account."""
         account = row["account"]
         if not row["shares"]:
             # Only the root of the tree has no shares.
