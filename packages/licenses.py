@@ -8,7 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-OWN = "slurm-collectors"
+OUR_NAME = "slurm-collectors"
 # Older metadata has no License-Expression. This gives the SPDX name of what it has instead, in the
 # field License or as the last part of a classifier. A name that is not here stops the build.
 _SPDX = {
@@ -46,15 +46,17 @@ class Bundled(NamedTuple):
 
 def bundled_in(site: Path) -> list[Bundled]:
     """Return each distribution in a site-packages folder: ours, and then the others by name."""
-    found = [_describe(distribution) for distribution in distributions(path=[str(site)])]
-    return sorted(found, key=lambda each: (each.name != OWN, each.name.lower()))
+    bundled = [_describe(distribution) for distribution in distributions(path=[str(site)])]
+    ours = [library for library in bundled if library.name == OUR_NAME]
+    others = [library for library in bundled if library.name != OUR_NAME]
+    return ours + sorted(others, key=lambda library: library.name.lower())
 
 
 def expression(bundled: list[Bundled]) -> str:
     """Return the SPDX expression for all of them together."""
     terms = []
-    for each in bundled:
-        term = each.license
+    for library in bundled:
+        term = library.license
         if " " in term:
             term = f"({term})"
         if term not in terms:
@@ -64,18 +66,19 @@ def expression(bundled: list[Bundled]) -> str:
 
 def copyright_file(bundled: list[Bundled], site: str) -> str:
     """Return a file in Debian's machine-readable format. `site` is where they are installed."""
-    paragraphs = [f"Format: {_DEBIAN_FORMAT}\nUpstream-Name: {OWN}\n"]
-    for each in bundled:
-        files = "\n ".join(f"{site}/{path}" for path in each.paths)
-        if each.name == OWN:
+    paragraphs = [f"Format: {_DEBIAN_FORMAT}\nUpstream-Name: {OUR_NAME}\n"]
+    for library in bundled:
+        files = "\n ".join(f"{site}/{path}" for path in library.paths)
+        if library.name == OUR_NAME:
             # A later paragraph overrides this one for the files that it names.
             files = "*"
-        text = "".join(f" {line.rstrip() or '.'}\n" for line in each.text.strip().splitlines())
+        # The format indents a text, and writes an empty line as a dot.
+        text = "".join(f" {line.rstrip() or '.'}\n" for line in library.text.strip().splitlines())
         paragraphs.append(
             f"Files: {files}\n"
-            f"Comment: {each.name} {each.version}\n"
-            f"Copyright: {each.authors}\n"
-            f"License: {each.license}\n{text}"
+            f"Comment: {library.name} {library.version}\n"
+            f"Copyright: {library.authors}\n"
+            f"License: {library.license}\n{text}"
         )
     return "\n".join(paragraphs)
 
@@ -100,7 +103,10 @@ def _describe(distribution: Distribution) -> Bundled:
 
 def _values(distribution: Distribution, *keys: str) -> list[str]:
     """Return every value that the metadata has for these keys, in their order."""
-    return [value for key in keys for value in distribution.metadata.get_all(key) or ()]
+    values = []
+    for key in keys:
+        values += distribution.metadata.get_all(key) or []
+    return values
 
 
 def _authors(distribution: Distribution) -> str:

@@ -16,17 +16,18 @@ from click_man.core import generate_man_page
 
 from slurm_collectors import __version__, config
 from slurm_collectors.cli import commands, telegraf
-from slurm_collectors.cli.setup import SAMPLE_PREFIX as PREFIX
+from slurm_collectors.cli.setup import SAMPLE_PREFIX
 from slurm_collectors.service import systemd
 
 from . import licenses
 
-__all__ = ["COPYRIGHT", "PREFIX", "PYTHONS", "SITE", "build", "put"]
-
 PROJECT = Path(__file__).parent.parent
-# Below the package's root.
-SITE = f"{PREFIX[1:]}/lib/site-packages"
-COPYRIGHT = "usr/share/doc/slurm-collectors/copyright"
+# Paths on the installed system.
+PREFIX = SAMPLE_PREFIX
+SITE_PACKAGES = f"{PREFIX}/lib/site-packages"
+DOCS = "/usr/share/doc/slurm-collectors"
+COPYRIGHT = f"{DOCS}/copyright"
+
 PYTHONS = ("3.9", "3.10", "3.11", "3.12", "3.13", "3.14")
 # pip judges these by the Python that runs it, so it would leave them out.
 _FOR_OLD_PYTHONS = ("exceptiongroup", "typing-extensions")
@@ -35,45 +36,40 @@ _PROGRAMS = {"slurm-collectors": "cli", "slurm-telegraf": "cli.telegraf"}
 _LAUNCHER = """#!/bin/sh
 '''exec' "$(dirname "$(readlink -f "$0")")/python" "$0" "$@"
 ' '''
-from slurm_collectors.{} import main
+from slurm_collectors.{module} import main
 
 main()
 """
 _COMPLETIONS = {
-    "bash": "bash-completion/completions/slurm-collectors",
-    "zsh": "zsh/site-functions/_slurm-collectors",
-    "fish": "fish/vendor_completions.d/slurm-collectors.fish",
+    "bash": "/usr/share/bash-completion/completions/slurm-collectors",
+    "zsh": "/usr/share/zsh/site-functions/_slurm-collectors",
+    "fish": "/usr/share/fish/vendor_completions.d/slurm-collectors.fish",
 }
-
-
-def put(path: Path, text: str, mode: int = 0o644) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, encoding="utf-8")
-    path.chmod(mode)
+_DOCUMENTS = ("README.md", "LICENSE", "docs/*.md", "docs/*.png", "docs/*.svg", "*/README.md")
 
 
 def build(root: Path) -> None:
-    prefix, share = root / PREFIX[1:], root / "usr/share"
-    _libraries(prefix)
-    put(prefix / "pyvenv.cfg", "home = /usr/bin\ninclude-system-site-packages = true\n")
-    for name, module in _PROGRAMS.items():
-        put(prefix / "bin" / name, _LAUNCHER.format(module), 0o755)
-        _link(root / "usr/bin" / name, f"../..{PREFIX}/bin/{name}")
-    _link(prefix / "bin/python", "/usr/bin/python3")
-    (root / config.CLUSTERS[1:]).mkdir(parents=True)
-    program, named = f"{PREFIX}/bin/slurm-collectors", config.path_of_cluster("any")
-    for path, state_dir in ((None, config.Config().state_dir), (named, config.state_dir_of("any"))):
-        for name, text in systemd.files(program, path, state_dir).items():
-            put(root / "usr/lib/systemd/system" / name, text)
-    for shell, name in _COMPLETIONS.items():
-        kind = get_completion_class(shell)
-        assert kind
-        put(
-            share / name,
-            kind(commands, {}, "slurm-collectors", "_SLURM_COLLECTORS_COMPLETE").source(),
-        )
-    _manual(share)
-    put(root / COPYRIGHT, licenses.copyright_file(licenses.bundled_in(root / SITE), SITE))
+    """Put all the files of a package below `root`."""
+    _add_libraries(root)
+    _add_programs(root)
+    staged(root, config.CLUSTERS).mkdir(parents=True)
+    _add_units(root)
+    _add_completions(root)
+    _add_man_pages(root)
+    _add_documents(root)
+    bundled = licenses.bundled_in(staged(root, SITE_PACKAGES))
+    write_file(staged(root, COPYRIGHT), licenses.copyright_file(bundled, SITE_PACKAGES.lstrip("/")))
+
+
+def staged(root: Path, installed_path: str) -> Path:
+    """Return where a path of the installed system lies while the package is built."""
+    return root / installed_path.lstrip("/")
+
+
+def write_file(path: Path, text: str, mode: int = 0o644) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    path.chmod(mode)
 
 
 def _link(path: Path, target: str) -> None:
@@ -81,63 +77,127 @@ def _link(path: Path, target: str) -> None:
     path.symlink_to(target)
 
 
-def _libraries(prefix: Path) -> None:
-    """The oldest Python's, and msgspec's compiled part for each. The rest can do without theirs."""
-    site = prefix / "lib/site-packages"
+def _add_libraries(root: Path) -> None:
+    """Install us and our libraries for the oldest Python, in a folder that all Pythons share."""
+    prefix = staged(root, PREFIX)
+    site = staged(root, SITE_PACKAGES)
     with tempfile.TemporaryDirectory() as folder:
-        ignored = shutil.ignore_patterns(
-            ".*", "*.egg-info", "__pycache__", "build", "dist", "tests"
-        )
-        source = shutil.copytree(PROJECT, Path(folder, "source"), ignore=ignored)
-        wheels = Path(folder, "wheels")
-        _pip("wheel", "--no-deps", "--wheel-dir", wheels, source, "python-hostlist")
-        (own,) = wheels.glob("slurm_collectors-*.whl")
-        _install(
-            PYTHONS[0], site, "--find-links", wheels, f"{own}[nvidia,review]", *_FOR_OLD_PYTHONS
-        )
-        (msgspec,) = (path.stem.replace("-", "==") for path in site.glob("msgspec-*.dist-info"))
-        for version in PYTHONS[1:]:
-            _install(version, Path(folder, version), msgspec)
-            for library in Path(folder, version).glob("msgspec/*.so"):
-                shutil.copy(library, site / "msgspec")
+        scratch = Path(folder)
+        our_wheel = _build_wheels(scratch)
+        requirements = [f"{our_wheel}[nvidia,review]", *_FOR_OLD_PYTHONS]
+        _pip_install(PYTHONS[0], site, "--find-links", our_wheel.parent, *requirements)
+        _add_msgspec_for_newer_pythons(site, scratch)
     shutil.rmtree(site / "bin")
     (site / "share").rename(prefix / "share")
     shutil.rmtree(prefix / "share/man", ignore_errors=True)
+    # These name the temporary folder.
     for path in site.glob("*.dist-info/direct_url.json"):
         path.unlink()
     for version in PYTHONS:
         _link(prefix / f"lib/python{version}/site-packages", "../site-packages")
 
 
-def _install(version: str, target: Path, *what: object) -> None:
-    # glibc 2.28 is Enterprise Linux 8's.
-    platforms = (f"--platform=manylinux{x}_{os.uname().machine}" for x in ("_2_28", "2014"))
-    options = ("--only-binary=:all:", "--no-compile", f"--python-version={version}", *platforms)
-    _pip("install", "--target", target, *options, *what)
+def _build_wheels(scratch: Path) -> Path:
+    """Build our wheel, and beside it python-hostlist's, which is not published. Return ours."""
+    ignored = shutil.ignore_patterns(".*", "*.egg-info", "__pycache__", "build", "dist", "tests")
+    source = shutil.copytree(PROJECT, scratch / "source", ignore=ignored)
+    wheels = scratch / "wheels"
+    _pip("wheel", "--no-deps", "--wheel-dir", wheels, source, "python-hostlist")
+    (our_wheel,) = wheels.glob("slurm_collectors-*.whl")
+    return our_wheel
 
 
-def _pip(*argv: object) -> None:
-    subprocess.run([sys.executable, "-m", "pip", "-qq", *map(str, argv)], check=True)
+def _add_msgspec_for_newer_pythons(site: Path, scratch: Path) -> None:
+    """Add msgspec's compiled part for each Python. The other libraries can do without theirs."""
+    # msgspec-0.19.0.dist-info
+    (metadata,) = site.glob("msgspec-*.dist-info")
+    same_release = metadata.stem.replace("-", "==")
+    for version in PYTHONS[1:]:
+        target = scratch / version
+        _pip_install(version, target, same_release)
+        for library in target.glob("msgspec/*.so"):
+            shutil.copy(library, site / "msgspec")
 
 
-def _manual(share: Path) -> None:
-    pages, docs = share / "man/man1", share / "doc/slurm-collectors"
-    pages.mkdir(parents=True)
-    programs = {"slurm-collectors": commands, "slurm-telegraf": telegraf.make_command(0)}
-    contexts = [click.Context(command, info_name=name) for name, command in programs.items()]
-    for context in contexts:
-        page = generate_man_page(context, version=__version__).encode()
-        name = context.command_path.replace(" ", "-")
-        (pages / f"{name}.1.gz").write_bytes(gzip.compress(page, mtime=0))
-        if isinstance(group := context.command, click.Group):
-            below = {
-                name: group.get_command(context, name) for name in group.list_commands(context)
-            }
-            contexts += (
-                click.Context(it, context, n) for n, it in below.items() if it and not it.hidden
-            )
-    for pattern in ("README.md", "LICENSE", "docs/*.md", "docs/*.png", "docs/*.svg", "*/README.md"):
-        for path in PROJECT.glob(pattern):
-            if not path.parent.name.startswith("."):
-                (docs / path.relative_to(PROJECT)).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, docs / path.relative_to(PROJECT))
+def _pip_install(python_version: str, target: Path, *arguments: object) -> None:
+    machine = os.uname().machine
+    _pip(
+        "install",
+        f"--target={target}",
+        "--only-binary=:all:",
+        "--no-compile",
+        f"--python-version={python_version}",
+        # glibc 2.28 is Enterprise Linux 8's.
+        f"--platform=manylinux_2_28_{machine}",
+        f"--platform=manylinux2014_{machine}",
+        *arguments,
+    )
+
+
+def _pip(*arguments: object) -> None:
+    subprocess.run([sys.executable, "-m", "pip", "-qq", *map(str, arguments)], check=True)
+
+
+def _add_programs(root: Path) -> None:
+    """Make the prefix a virtual environment, with our commands in it and linked from /usr/bin."""
+    prefix = staged(root, PREFIX)
+    write_file(prefix / "pyvenv.cfg", "home = /usr/bin\ninclude-system-site-packages = true\n")
+    # after_install.sh points this at a newer Python where python3 is too old.
+    _link(prefix / "bin/python", "/usr/bin/python3")
+    for name, module in _PROGRAMS.items():
+        write_file(prefix / "bin" / name, _LAUNCHER.format(module=module), mode=0o755)
+        _link(root / "usr/bin" / name, f"../..{PREFIX}/bin/{name}")
+
+
+def _add_units(root: Path) -> None:
+    program = f"{PREFIX}/bin/slurm-collectors"
+    units = systemd.files(program, None, config.Config().state_dir)
+    # Every cluster's name gives the same template units.
+    units |= systemd.files(program, config.path_of_cluster("any"), config.state_dir_of("any"))
+    for name, text in units.items():
+        write_file(root / "usr/lib/systemd/system" / name, text)
+
+
+def _add_completions(root: Path) -> None:
+    for shell, path in _COMPLETIONS.items():
+        completion_class = get_completion_class(shell)
+        assert completion_class
+        completion = completion_class(
+            commands, {}, "slurm-collectors", "_SLURM_COLLECTORS_COMPLETE"
+        )
+        write_file(staged(root, path), completion.source())
+
+
+def _add_man_pages(root: Path) -> None:
+    folder = root / "usr/share/man/man1"
+    folder.mkdir(parents=True)
+    programs = {
+        "slurm-collectors": commands,
+        "slurm-telegraf": telegraf.make_command(signal_pipe=0),
+    }
+    for name, command in programs.items():
+        _write_man_pages(click.Context(command, info_name=name), folder)
+
+
+def _write_man_pages(context: click.Context, folder: Path) -> None:
+    """Write the page of a command, and those of all its subcommands that are not hidden."""
+    page = generate_man_page(context, version=__version__).encode()
+    page_name = context.command_path.replace(" ", "-")
+    (folder / f"{page_name}.1.gz").write_bytes(gzip.compress(page, mtime=0))
+    if not isinstance(context.command, click.Group):
+        return
+    for name in context.command.list_commands(context):
+        subcommand = context.command.get_command(context, name)
+        if subcommand and not subcommand.hidden:
+            _write_man_pages(click.Context(subcommand, parent=context, info_name=name), folder)
+
+
+def _add_documents(root: Path) -> None:
+    for pattern in _DOCUMENTS:
+        for source in PROJECT.glob(pattern):
+            # Such as .pytest_cache/README.md.
+            if source.parent.name.startswith("."):
+                continue
+            copy = staged(root, DOCS) / source.relative_to(PROJECT)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, copy)
