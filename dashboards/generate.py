@@ -10,21 +10,27 @@ from typing import Any
 
 from grafanalib import core as grafana  # type: ignore[import-untyped]
 
-from .description import BUCKET_COLORS, CHOICES, ROWS
+from .description import BUCKET_COLORS, DROP_DOWNS, ROWS
 from .model import INTERVAL, VARIABLES, Panel
 from .stores import STORES, GraphiteByMeasurement, Json, Store
 
 FOLDER = Path(__file__).parent / "grafana"
 # Grafana 9's. It has data sources as a type and a uid, and later releases migrate from it.
 SCHEMA_VERSION = 36
+# In cells of Grafana's grid.
 FULL_WIDTH = 24
+ROW_TITLE_HEIGHT = 1
+NUMBER_HEIGHT = 4
+PANEL_HEIGHT = 9
 
 
 def files() -> dict[Path, str]:
-    return {
-        FOLDER / f"{name}.json": json.dumps(_plain(_dashboard(name, store)), indent=2) + "\n"
-        for name, store in STORES.items()
-    }
+    """Return the text of each dashboard, by its path."""
+    texts = {}
+    for name, store in STORES.items():
+        dashboard = _as_json_data(_dashboard(name, store))
+        texts[FOLDER / f"{name}.json"] = json.dumps(dashboard, indent=2) + "\n"
+    return texts
 
 
 def _dashboard(name: str, store: Store) -> Any:
@@ -43,7 +49,7 @@ def _dashboard(name: str, store: Store) -> Any:
     ).auto_panel_ids()
 
 
-def _source(store: Store) -> Json:
+def _data_source(store: Store) -> Json:
     return {"type": store.plugin, "uid": "${datasource}"}
 
 
@@ -52,35 +58,39 @@ def _variables(store: Store) -> Iterator[Any]:
     yield grafana.Template("prefix", store.prefix, store.prefix, label="Prefix", type="textbox")
     if isinstance(store, GraphiteByMeasurement):
         yield grafana.Template("root", "", label="write_graphite's Prefix", type="textbox")
-    for variable in CHOICES:
-        query, pattern = store.choices(variable)
+    for variable in DROP_DOWNS:
+        query, pattern = store.variable_query(variable)
         yield grafana.Template(
             VARIABLES[variable.tag],
             query,
             label=variable.label,
             regex=pattern,
-            dataSource=_source(store),
+            dataSource=_data_source(store),
         )
 
 
 def _grid(store: Store) -> Iterator[Any]:
+    """Yield each row's title and panels, laid out from left to right and from top to bottom."""
     y = 0
     for row in ROWS:
-        yield grafana.RowPanel(title=row.title, gridPos=grafana.GridPos(1, FULL_WIDTH, 0, y))
-        x, y = 0, y + 1
+        title_place = grafana.GridPos(h=ROW_TITLE_HEIGHT, w=FULL_WIDTH, x=0, y=y)
+        yield grafana.RowPanel(title=row.title, gridPos=title_place)
+        x = 0
+        y += ROW_TITLE_HEIGHT
         for panel in row.panels:
-            height = 4 if panel.kind == "number" else 9
-            yield _panel(panel, store, grafana.GridPos(height, panel.width, x, y))
+            height = NUMBER_HEIGHT if panel.kind == "number" else PANEL_HEIGHT
+            yield _panel(panel, store, grafana.GridPos(h=height, w=panel.width, x=x, y=y))
             x += panel.width
             if x >= FULL_WIDTH:
-                x, y = 0, y + height
+                x = 0
+                y += height
 
 
 def _panel(panel: Panel, store: Store, place: Any) -> Any:
     common = {
         "title": panel.title,
         "description": panel.help,
-        "dataSource": _source(store),
+        "dataSource": _data_source(store),
         "gridPos": place,
         "interval": INTERVAL,
         "timeFrom": panel.window,
@@ -88,26 +98,32 @@ def _panel(panel: Panel, store: Store, place: Any) -> Any:
         "maxDataPoints": None,
         "thresholds": [{"color": "text"}],
         "targets": [
-            {**store.target(query), "refId": letter, "datasource": _source(store)}
+            {**store.target(query), "refId": letter, "datasource": _data_source(store)}
             for letter, query in zip(ascii_uppercase, panel.queries)
         ],
     }
     if panel.kind == "number":
-        return grafana.Stat(
-            format=panel.unit,
-            reduceCalc="lastNotNull",
-            noValue="no data",
-            colorMode="none",
-            graphMode="none",
-            hideTimeOverride=True,
-            **common,
-        )
-    return _table(panel, common) if panel.kind == "table" else _graph(panel, common)
+        return _number(panel, common)
+    if panel.kind == "table":
+        return _table(panel, common)
+    return _graph(panel, common)
+
+
+def _number(panel: Panel, common: Json) -> Any:
+    return grafana.Stat(
+        format=panel.unit,
+        reduceCalc="lastNotNull",
+        noValue="no data",
+        colorMode="none",
+        graphMode="none",
+        hideTimeOverride=True,
+        **common,
+    )
 
 
 def _table(panel: Panel, common: Json) -> Any:
     (query,) = panel.queries
-    # The first two are what Grafana calls the columns of a reduction.
+    # The keys are what Grafana calls the columns of a reduction.
     columns = {"Field": ", ".join(query.by), "Last *": "value"}
     return grafana.Table(
         unit=panel.unit,
@@ -126,11 +142,11 @@ def _table(panel: Panel, common: Json) -> Any:
 
 def _graph(panel: Panel, common: Json) -> Any:
     is_stacked = panel.kind == "stacked"
-    colors = [
-        _override(query.legend, "color", {"mode": "fixed", "fixedColor": color})
-        for query in panel.queries
-        if (color := BUCKET_COLORS.get(query.legend))
-    ]
+    colors = []
+    for query in panel.queries:
+        if query.legend in BUCKET_COLORS:
+            color = {"mode": "fixed", "fixedColor": BUCKET_COLORS[query.legend]}
+            colors.append(_override(query.legend, "color", color))
     return grafana.TimeSeries(
         unit=panel.unit,
         valueMin=0,
@@ -147,17 +163,20 @@ def _graph(panel: Panel, common: Json) -> Any:
 
 
 def _override(series: str, setting: str, value: object) -> Json:
+    """Return Grafana's override of one setting, for the series or column with this name."""
     matcher = {"id": "byName", "options": series}
     return {"matcher": matcher, "properties": [{"id": setting, "value": value}]}
 
 
-def _plain(value: Any) -> Any:
-    """grafanalib's objects as JSON's, less the many settings that it leaves empty."""
+def _as_json_data(value: Any) -> Any:
+    """Return grafanalib's objects as dicts and lists, without the many settings left empty."""
     if hasattr(value, "to_json_data"):
-        return _plain(value.to_json_data())
+        return _as_json_data(value.to_json_data())
     if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items() if each not in (None, "")}
-    return list(map(_plain, value)) if isinstance(value, list) else value
+        return {key: _as_json_data(item) for key, item in value.items() if item not in (None, "")}
+    if isinstance(value, list):
+        return [_as_json_data(item) for item in value]
+    return value
 
 
 if __name__ == "__main__":

@@ -12,7 +12,9 @@ from slurm_collectors.points import Measurement
 VARIABLES = {"cluster": "cluster", "partition": "partition", "type": "gpu_type"}
 # The interval of every sample config. With a finer step, most steps would be gaps.
 INTERVAL = "1m"
-_DECLARED = {each.measurement.name: each.measurement for each in schemas.load("native").metrics}
+_MEASUREMENTS = {
+    metric.measurement.name: metric.measurement for metric in schemas.load("native").metrics
+}
 
 
 @dataclass(frozen=True)
@@ -25,15 +27,19 @@ class Query:
     legend: str = ""
     """The name of the one series, or what follows the values of `by`."""
     by: tuple[str, ...] = ()
+    """Tags with a series for each of their values."""
     chosen: tuple[str, ...] = ()
     """Tags that a variable fixes, as one always does for `cluster`."""
     factor: int = 1
+    """What the values are multiplied by, such as 60 for a rate per minute."""
     summed: tuple[str, ...] = ()
     """Tags over which the series are added up."""
 
     def __post_init__(self) -> None:
         declared = self._declared
-        if unknown := {self.field, *self._tags} - {*declared.fields, *declared.tags}:
+        used_names = {self.field, *self._tags}
+        unknown = used_names - {*declared.fields, *declared.tags}
+        if unknown:
             raise ValueError(f"{declared.name} has no {', '.join(sorted(unknown))}")
 
     @property
@@ -42,11 +48,11 @@ class Query:
 
     @property
     def _declared(self) -> Measurement:
-        return _DECLARED[f"slurm_{self.measurement}"]
+        return _MEASUREMENTS[f"slurm_{self.measurement}"]
 
     @property
     def is_rate(self) -> bool:
-        """A counter is drawn as its rise per second, times `factor`."""
+        """Whether the field is a counter, which is drawn as its rate per second."""
         return self._declared.fields[self.field].is_counter
 
     @property
@@ -56,13 +62,13 @@ class Query:
 
     @property
     def absent_tags(self) -> list[str]:
-        """Series that have one of these are left out."""
+        """The measurement's other tags. Series that have one of them are left out."""
         return [tag for tag in self._declared.tags if tag not in self._tags]
 
 
 @dataclass(frozen=True)
 class Panel:
-    """A `number` is one value, and a `table` has the newest value of each series."""
+    """One panel. A `number` is one value, and a `table` has the newest value of each series."""
 
     kind: Literal["lines", "stacked", "number", "table"]
     title: str
@@ -70,24 +76,26 @@ class Panel:
     queries: list[Query]
     unit: str = "none"
     width: int = 8
-    """Of 24."""
+    """In columns, of which the dashboard has 24."""
     window: str | None = None
     """How far back it looks, if not over the dashboard's range."""
 
 
 @dataclass(frozen=True)
 class Row:
+    """A titled group of panels."""
+
     title: str
     panels: list[Panel]
 
 
 @dataclass(frozen=True)
 class Variable:
-    """Offers the values of `tag` in the series of a field."""
+    """A drop-down list, which offers the values of `tag` in the series of a field."""
 
     label: str
     tag: str
     measurement: str
     field: str
-    but: str = ""
+    excluded: str = ""
     """A value whose series lack `field`, and which is not to be offered."""
