@@ -69,7 +69,7 @@ def test_the_failure_shows_as_up_0_and_the_agent_recovers(agents, kind):
     agent = agents[kind]
     agent.wait_for_value(1, "slurm_collector", "up", cluster="lab", section="nodes")
     assert [state for state, _ in itertools.groupby(up(agent, "nodes").values())] == [1, 0, 1]
-    assert "unexpected IndexError" in agent.log()
+    assert "unexpected ValueError" in agent.log()
     assert "Collector failed" not in agent.log()
     assert "suspend" not in agent.log()
     if kind is Collectd:
