@@ -15,33 +15,47 @@ INTERVAL = 20
 
 
 def measure_agents(config: Path) -> None:
+    """Print a table with each agent's delay."""
     print("\n| agent | delivered | seconds after the collection began |\n|---|---|---|")
     for kind in ALL:
         if kind.why_unusable():
             print(f"| {kind.__name__} | {kind.why_unusable()} | |")
             continue
-        form, unit = ("graphite", "values") if kind in PLUGINS else ("influx", "lines")
-        size = run_cli("collect", "--config", config, "--format", form).stdout.count("\n")
         agent = kind(config, INTERVAL)
         if kind in PLUGINS:
+            # carbon would be the slowest part, so a server that only counts takes its place.
             agent.Store = Counter
+            size = _count_lines(config, "graphite")
+            unit = "values"
+        else:
+            size = _count_lines(config, "influx")
+            unit = "lines"
         with agent:
-            print(f"| {kind.__name__} | {size:,} {unit} | {_delay(agent, size):.0f} |", flush=True)
+            delay = _seconds_to_deliver(agent, size)
+        print(f"| {kind.__name__} | {size:,} {unit} | {delay:.0f} |", flush=True)
 
 
-def _delay(agent: Any, size: int) -> float:
-    is_counted = isinstance(agent.store, Counter)
+def _count_lines(config: Path, format_name: str) -> int:
+    printed: str = run_cli("collect", "--config", config, "--format", format_name).stdout
+    return printed.count("\n")
 
-    def timestamps() -> list[Any]:
-        return list(agent.store.paths_at if is_counted else up(agent, "jobs", "big"))
 
-    first = min(agent.wait_for(timestamps, "a collection"))
+def _seconds_to_deliver(agent: Any, size: int) -> float:
+    """Wait until the store has all of the first collection, and return that collection's age."""
+    timestamp = min(agent.wait_for(lambda: _timestamps(agent), "a collection"))
+    agent.wait_for(lambda: _count_delivered(agent, timestamp) >= size, "all of it")
+    return time.time() - int(timestamp)
 
-    def delivered() -> int:
-        if is_counted:
-            return len(agent.store.paths_at[first])
-        series = agent.store.series(f"SELECT * FROM /./ WHERE time = {first}s")
-        return sum(len(each["values"]) for each in series)
 
-    agent.wait_for(lambda: delivered() >= size, "all of it")
-    return time.time() - int(first)
+def _timestamps(agent: Any) -> list[Any]:
+    """Return the times of the stored collections, as the store has them: numbers or digits."""
+    if isinstance(agent.store, Counter):
+        return list(agent.store.paths_at)
+    return list(up(agent, "jobs", "big"))
+
+
+def _count_delivered(agent: Any, timestamp: Any) -> int:
+    if isinstance(agent.store, Counter):
+        return len(agent.store.paths_at[timestamp])
+    all_series = agent.store.series(f"SELECT * FROM /./ WHERE time = {timestamp}s")
+    return sum(len(series["values"]) for series in all_series)

@@ -19,26 +19,25 @@ _ENDPOINTS = ("jobs", "jobs-users-accts", "nodes", "partitions", "scheduler")
 
 
 def bare_commands(cluster: Any) -> Work:
-    """The commands of a default collection, all started at once, with their output thrown away."""
-    argvs: tuple[tuple[str, ...], ...] = (
+    """Return the work of running a default collection's commands at once, and reading nothing."""
+    argvs: list[tuple[str, ...]] = [
         nodes.NODES,
         nodes.PARTITIONS,
         jobs.command(),
         shares.SHARES,
         scheduler.SCHEDULER,
-    )
-    argvs += (
         controller.LICENSES,
         controller.RESERVATIONS,
         ("scontrol", "ping"),
         ("sacctmgr", "ping"),
-    )
-    commands = [[cluster.bin_dir / argv[0], *argv[1:]] for argv in argvs]
+    ]
+    commands = [[cluster.bin_dir / name, *arguments] for name, *arguments in argvs]
 
     def work() -> float:
         env = environment(Cli())
         started = [subprocess.Popen(argv, stdout=subprocess.DEVNULL, env=env) for argv in commands]
-        if any([process.wait() for process in started]):  # noqa: C419 - waits for them all
+        statuses = [process.wait() for process in started]
+        if any(status != 0 for status in statuses):
             raise SystemExit("a bare command failed")
         return 0
 
@@ -46,7 +45,7 @@ def bare_commands(cluster: Any) -> Work:
 
 
 def exporter(cluster: Any, command: str) -> Work:
-    """Starts it afresh for one scrape, so that no cache of its own answers."""
+    """Return the work of one scrape. The exporter starts afresh, so that no cache answers."""
 
     def work() -> float:
         port = free_port()
@@ -64,6 +63,8 @@ def exporter(cluster: Any, command: str) -> Work:
 
 
 def metrics_endpoint(cluster: Any) -> Work:
+    """Return the work of scraping all of slurmctld's own metrics."""
+
     def work() -> float:
         for name in _ENDPOINTS:
             _scrape(f"http://127.0.0.1:{cluster.ports['slurmctld']}/metrics/{name}")

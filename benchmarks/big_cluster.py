@@ -14,20 +14,29 @@ from tests.lab.cluster import Cluster, node
 from tests.lab.daemon import wait_for
 
 FIRST_UID = 20000
-USERS_IN_ACCOUNT = 10
-SHAPES_OF_A_USER = 5
+NODES_PER_USER = 5
+USERS_PER_ACCOUNT = 10
+# How many different requests one user's jobs make.
+SHAPES_PER_USER = 5
+RUNNING_PER_NODE = 2
+HELD_PER_NODE = 8
+GRES = "Gres=gpu:a100:4"
 
 
 @contextlib.contextmanager
 def big_cluster(root: Any, database: Any, nodes: int, has_metrics: bool = False) -> Iterator[Any]:
-    """Every tenth node has GPUs. Each node is in two partitions."""
-    users = [f"bench{number}" for number in range(max(1, nodes // 5))]
+    """Run a cluster in which a tenth of the nodes have GPUs, and each node has two partitions."""
+    users = [f"bench{number}" for number in range(max(1, nodes // NODES_PER_USER))]
     root.add_users({name: FIRST_UID + number for number, name in enumerate(users)})
-    names = _node_names(nodes)
+    gpu_nodes = [f"g{number}" for number in range(nodes // 10)]
+    cpu_nodes = [f"c{number}" for number in range(nodes - len(gpu_nodes))]
+    gpu_range = f"g[0-{len(gpu_nodes) - 1}]"
+    cpu_range = f"c[0-{len(cpu_nodes) - 1}]"
     layout = [
-        *(node(name, 64, 256000, "Gres=gpu:a100:4" if name[0] == "g" else "") for name in names),
-        f"PartitionName=cpu Nodes=c[0-{nodes - nodes // 10 - 1}] Default=YES MaxTime=INFINITE",
-        f"PartitionName=gpu Nodes=g[0-{nodes // 10 - 1}] MaxTime=INFINITE",
+        *(node(name, 64, 256000, "") for name in cpu_nodes),
+        *(node(name, 64, 256000, GRES) for name in gpu_nodes),
+        f"PartitionName=cpu Nodes={cpu_range} Default=YES MaxTime=INFINITE",
+        f"PartitionName=gpu Nodes={gpu_range} MaxTime=INFINITE",
         "PartitionName=all Nodes=ALL MaxTime=INFINITE",
     ]
     settings = {
@@ -37,52 +46,74 @@ def big_cluster(root: Any, database: Any, nodes: int, has_metrics: bool = False)
         "MessageTimeout": 100,
     }
     with Cluster(root, database, layout, "big", settings) as cluster:
-        # The daemons have read a line for each node, which gives all the address of the one slurmd.
-        # The commands need no addresses, so they get ranges, as a site writes them.
-        rest = re.sub(r"(?m)^NodeName=.*\n", "", cluster.conf.read_text())
-        shape = "CPUs=64 Sockets=2 CoresPerSocket=32 ThreadsPerCore=1 RealMemory=256000"
-        cluster.conf.write_text(
-            f"{rest}NodeName=c[0-{nodes - nodes // 10 - 1}] {shape}\n"
-            f"NodeName=g[0-{nodes // 10 - 1}] {shape} Gres=gpu:a100:4\n"
-        )
+        _list_nodes_as_ranges(cluster.conf, cpu_range, gpu_range)
         _add_associations(cluster, users)
-        _submit(cluster, "".join(_jobs(names, len(users))))
+        _submit(cluster, "".join(_job_lines(cpu_nodes + gpu_nodes, len(users))))
         yield cluster
 
 
-def _node_names(nodes: int) -> list[str]:
-    return [f"c{n}" for n in range(nodes - nodes // 10)] + [f"g{n}" for n in range(nodes // 10)]
+def _list_nodes_as_ranges(slurm_conf: Path, cpu_range: str, gpu_range: str) -> None:
+    """Rewrite slurm.conf's nodes as a site writes them, for the commands to read.
+
+    The daemons have read a line for each node, which gives all the address of the one slurmd. The
+    commands need no addresses.
+    """
+    other_lines = re.sub(r"(?m)^NodeName=.*\n", "", slurm_conf.read_text())
+    hardware = "CPUs=64 Sockets=2 CoresPerSocket=32 ThreadsPerCore=1 RealMemory=256000"
+    slurm_conf.write_text(
+        f"{other_lines}NodeName={cpu_range} {hardware}\nNodeName={gpu_range} {hardware} {GRES}\n"
+    )
 
 
 def _add_associations(cluster: Any, users: list[str]) -> None:
-    starts = range(0, len(users), USERS_IN_ACCOUNT)
-    cluster.run(f"sacctmgr -i add account {','.join(f'lab{n}' for n in range(len(starts)))}")
-    for number, start in enumerate(starts):
-        members = ",".join(users[start : start + USERS_IN_ACCOUNT])
-        cluster.run(f"sacctmgr -i add user {members} account=lab{number}")
-    wait_for(lambda: f"|{users[-1]}|" in cluster.run("sshare -a -P"), "the associations", 300, 1)
+    members_by_account: dict[str, list[str]] = {}
+    for number, user in enumerate(users):
+        members_by_account.setdefault(_account_of(number), []).append(user)
+    cluster.run(f"sacctmgr -i add account {','.join(members_by_account)}")
+    for account, members in members_by_account.items():
+        cluster.run(f"sacctmgr -i add user {','.join(members)} account={account}")
+
+    def slurmctld_knows_last_user() -> bool:
+        return f"|{users[-1]}|" in cluster.run("sshare -a -P")
+
+    wait_for(slurmctld_knows_last_user, "the associations", timeout=300, every=1)
 
 
-def _jobs(names: list[str], users: int) -> Iterator[str]:
+def _account_of(user_number: int) -> str:
+    return f"lab{user_number // USERS_PER_ACCOUNT}"
+
+
+def _job_lines(node_names: list[str], user_count: int) -> Iterator[str]:
+    """Yield load.c's input: the running jobs, and then the held ones. It is the same each time."""
     chance = random.Random(1)
-    for name, is_running in [(n, True) for n in names] * 2 + [(n, False) for n in names] * 8:
-        user = chance.randrange(users)
-        shape = user + chance.randrange(SHAPES_OF_A_USER)
-        partition, gpus = ("gpu", 1 + shape % 2) if name[0] == "g" else ("cpu", 0)
-        yield (
-            f"{FIRST_UID + user} lab{user // USERS_IN_ACCOUNT} {partition}"
-            f" {1 + shape % 24} {1024 * (1 + shape % 61)} {gpus} {name if is_running else '-'}\n"
-        )
+    for job_on_node in range(RUNNING_PER_NODE + HELD_PER_NODE):
+        is_running = job_on_node < RUNNING_PER_NODE
+        for name in node_names:
+            user = chance.randrange(user_count)
+            shape = user + chance.randrange(SHAPES_PER_USER)
+            cpus = 1 + shape % 24
+            mebibytes = 1024 * (1 + shape % 61)
+            partition = "cpu"
+            gpus = 0
+            if name.startswith("g"):
+                partition = "gpu"
+                gpus = 1 + shape % 2
+            required_node = name if is_running else "-"
+            yield (
+                f"{FIRST_UID + user} {_account_of(user)} {partition}"
+                f" {cpus} {mebibytes} {gpus} {required_node}\n"
+            )
 
 
-def _submit(cluster: Any, jobs: str) -> None:
-    """Builds load.c on this machine, against the headers and library of the cluster's release."""
-    system, program = cluster.root.path, cluster.folder / "load"
+def _submit(cluster: Any, job_lines: str) -> None:
+    """Build load.c against the headers and library of the cluster's release, and run it."""
+    system = cluster.root.path
+    program = cluster.folder / "load"
     (cluster.folder / "slurm").symlink_to(system / "usr/include/slurm")
     library = max((system / "usr/lib").rglob("libslurm.so.*"), key=lambda path: path.name)
     source = Path(__file__).with_name("load.c")
     build = ["cc", f"-I{cluster.folder}", "-o", program, source, library]
     subprocess.run([*build, "-Wl,--allow-shlib-undefined"], check=True, stderr=subprocess.PIPE)
     subprocess.run(
-        cluster.root.command(program), input=jobs, text=True, env=cluster.env, check=True
+        cluster.root.command(program), input=job_lines, text=True, env=cluster.env, check=True
     )

@@ -10,7 +10,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Callable, NamedTuple
 
@@ -28,9 +28,13 @@ atexit.register(report)
 from slurm_collectors.cli import main
 main()
 """
+# sdiag: REQUEST_JOB_INFO    ( 2003) count:12     ave_time:180    total_time:2160
+_RPC_COUNT = re.compile(r"REQUEST_\w+ +\( *\d+\) count:(\d+)")
 
 
 class Cost(NamedTuple):
+    """What one run took. Times are in seconds."""
+
     wall: float
     cpu: float
     peak_mb: float
@@ -38,42 +42,64 @@ class Cost(NamedTuple):
     controller_cpu: float
 
 
+class _Clocks(NamedTuple):
+    wall: float
+    children_cpu: float
+    controller_cpu: float
+
+
+# VmHWM:     41236 kB
 def peak_mb(status: str) -> float:
-    """From the text of /proc/PID/status, which has no figure once the process has ended."""
-    return sum(map(int, re.findall(r"VmHWM:\s+(\d+)", status))) * 1024 / 1e6
+    """Return the peak memory in the text of /proc/PID/status, or 0 if the process has ended."""
+    kibibytes = sum(int(number) for number in re.findall(r"VmHWM:\s+(\d+)", status))
+    return kibibytes * 1024 / 1e6
+
+
+# 812 (slurmctld) S 1 812 812 0 -1 4194624 2301 0 0 0 57 31 0 0 20 0 14 0 ...
+def process_cpu(pid: int) -> float:
+    """Return the CPU seconds that a running process has taken."""
+    _, _, after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")
+    user_ticks, system_ticks = after_name.split()[11:13]
+    return (int(user_ticks) + int(system_ticks)) / os.sysconf("SC_CLK_TCK")
 
 
 def core(
     *argv: object, child_python: str = sys.executable, own_cpu: list[float] | None = None
 ) -> Work:
-    """Each run adds the CPU time of the core alone, without its commands, to `own_cpu`."""
+    """Return the work of running `slurm-collectors` with these arguments.
+
+    Each run adds the CPU time of the core alone, without its commands, to `own_cpu`.
+    """
     # As pip and the packages do. Under PYTHONDONTWRITEBYTECODE, each run would compile a checkout.
     compileall.compile_dir(Path(slurm_collectors.__file__).parent, quiet=1)
 
     def work() -> float:
         command = [sys.executable, "-c", _CORE, child_python, *map(str, argv)]
         done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
-        if done.returncode:
-            raise SystemExit(f"{argv} failed:\n{done.stderr.partition('Name:')[0]}")
+        if done.returncode != 0:
+            # The report starts with `Name:`.
+            log, _, _report = done.stderr.partition("Name:")
+            raise SystemExit(f"{argv} failed:\n{log}")
         if own_cpu is not None:
-            own_cpu.append(float(done.stderr.rpartition("CPU:")[2]))
+            _, _, seconds = done.stderr.rpartition("CPU:")
+            own_cpu.append(float(seconds))
         return peak_mb(done.stderr)
 
     return work
 
 
 def in_turns(works: Mapping[str, Work], rounds: int, cluster: Any = None) -> dict[str, Cost]:
-    """Runs each in turn, round after round, and prints the medians as a table."""
+    """Run each work in turn, round after round. Print the medians as a table, and return them."""
     runs: dict[str, list[Cost]] = {name: [] for name in works}
     for _ in range(rounds):
         for name, work in works.items():
             runs[name].append(_measure(work, cluster))
-    medians = {name: Cost(*map(statistics.median, zip(*costs))) for name, costs in runs.items()}
+    medians = {name: _median_cost(costs) for name, costs in runs.items()}
     print(f"\nMedians of {rounds}, at a load average of {os.getloadavg()[0]:.1f}:\n")
     print("| | wall, s | range | CPU, s | own peak, MB | RPCs | slurmctld CPU, s |")
     print("|---|---|---|---|---|---|---|")
     for name, cost in medians.items():
-        walls = [each.wall for each in runs[name]]
+        walls = [run.wall for run in runs[name]]
         print(
             f"| {name} | {cost.wall:.2f} | {min(walls):.2f} to {max(walls):.2f} | {cost.cpu:.2f}"
             f" | {cost.peak_mb:.0f} | {cost.rpcs:.0f} | {cost.controller_cpu:.2f} |",
@@ -82,25 +108,39 @@ def in_turns(works: Mapping[str, Work], rounds: int, cluster: Any = None) -> dic
     return medians
 
 
+def _median_cost(costs: list[Cost]) -> Cost:
+    return Cost(
+        wall=statistics.median(cost.wall for cost in costs),
+        cpu=statistics.median(cost.cpu for cost in costs),
+        peak_mb=statistics.median(cost.peak_mb for cost in costs),
+        rpcs=statistics.median(cost.rpcs for cost in costs),
+        controller_cpu=statistics.median(cost.controller_cpu for cost in costs),
+    )
+
+
 def _measure(work: Work, cluster: Any) -> Cost:
-    rpcs = _rpcs(cluster) if cluster else 0
-    before = _clocks(cluster)
+    rpcs_before = _count_rpcs(cluster) if cluster else 0
+    before = _read_clocks(cluster)
     peak = work()
-    wall, cpu, controller = (now - then for now, then in zip(_clocks(cluster), before))
-    # One RPC of the difference is the sdiag that took the first count.
-    return Cost(wall, cpu, peak, _rpcs(cluster) - rpcs - 1 if cluster else 0, controller)
+    after = _read_clocks(cluster)
+    rpcs = 0
+    if cluster:
+        # One RPC of the difference is the sdiag that took the first count.
+        rpcs = _count_rpcs(cluster) - rpcs_before - 1
+    return Cost(
+        wall=after.wall - before.wall,
+        cpu=after.children_cpu - before.children_cpu,
+        peak_mb=peak,
+        rpcs=rpcs,
+        controller_cpu=after.controller_cpu - before.controller_cpu,
+    )
 
 
-def _clocks(cluster: Any) -> Sequence[float]:
+def _read_clocks(cluster: Any) -> _Clocks:
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    controller = process_cpu(cluster.daemons["slurmctld"].process.pid) if cluster else 0
-    return time.monotonic(), children.ru_utime + children.ru_stime, controller
+    controller_cpu = process_cpu(cluster.daemons["slurmctld"].process.pid) if cluster else 0
+    return _Clocks(time.monotonic(), children.ru_utime + children.ru_stime, controller_cpu)
 
 
-def process_cpu(pid: int) -> float:
-    cells = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(cells[11]) + int(cells[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def _rpcs(cluster: Any) -> int:
-    return sum(map(int, re.findall(r"REQUEST_\w+ +\( *\d+\) count:(\d+)", cluster.run("sdiag"))))
+def _count_rpcs(cluster: Any) -> int:
+    return sum(int(count) for count in _RPC_COUNT.findall(cluster.run("sdiag")))

@@ -11,11 +11,13 @@ from pathlib import Path
 from .measure import core, in_turns
 
 TIMES = 10
-# Each copy gets nodes, users and accounts of its own.
+# The start of a name such as NodeName=c12, bench7 or lab0. Each copy of the recording puts its
+# number there, so that it has nodes, users and accounts of its own.
 _NAMES = re.compile(r"(?<=NodeName=)[cg]|bench(?=[0-9])|lab(?=[0-9])")
 
 
 def measure_replays(recording: Path, config: Path, rounds: int) -> None:
+    """Print how the time of a replay grows with the cluster's size."""
     larger = recording.with_name("larger")
     shutil.copytree(recording, larger)
     for name in ("nodes.txt", "jobs.txt", "shares.txt"):
@@ -31,16 +33,17 @@ def measure_replays(recording: Path, config: Path, rounds: int) -> None:
         },
         rounds,
     )
-    small, large = costs.values()
-    print(f"\nThe larger takes {large.wall / small.wall:.1f} times as long.")
+    original, enlarged = costs.values()
+    print(f"\nThe larger takes {enlarged.wall / original.wall:.1f} times as long.")
 
 
 def measure_demo() -> None:
+    """Print how much longer the demo takes than a Python that does nothing."""
+
     def empty_python() -> float:
         subprocess.run([sys.executable, "-c", "pass"], check=True)
         return 0
 
-    empty, demo = in_turns(
-        {"empty Python": empty_python, "demo": core("collect", "--demo")}, 21
-    ).values()
-    print(f"\nThe demo takes {demo.wall - empty.wall:.3f} s more.")
+    works = {"empty Python": empty_python, "demo": core("collect", "--demo")}
+    costs = in_turns(works, rounds=21)
+    print(f"\nThe demo takes {costs['demo'].wall - costs['empty Python'].wall:.3f} s more.")

@@ -8,7 +8,7 @@ import signal
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tests.lab.cluster import Cluster, node
 from tests.lab.mariadb import MariaDB
@@ -27,8 +27,19 @@ print(health["rows"], time.process_time(), open("/proc/self/status").read())
 """
 
 
+class Figures(NamedTuple):
+    """What one collection cost."""
+
+    jobs: int
+    answer_mb: float
+    slurmrestd_peak_mb: float
+    slurmrestd_cpu: float
+    our_peak_mb: float
+    our_cpu: float
+
+
 def add_jobs(cluster: Any, count: int) -> None:
-    """Changing some tasks of a held array gives each its own record, far faster than sbatch."""
+    """Queue held jobs, as arrays. Changing its tasks gives each a record, faster than sbatch."""
     while count:
         batch = min(count, 1000)
         submit = f"sbatch --parsable -H -o /dev/null --array=1-{batch} --wrap true"
@@ -37,20 +48,28 @@ def add_jobs(cluster: Any, count: int) -> None:
         count -= batch
 
 
-def measure(cluster: Any, folder: Path) -> tuple[float, ...]:
-    """A fresh slurmrestd serves one collection, and then one recording for the answer's size."""
+def measure(cluster: Any, folder: Path) -> Figures:
+    """Have a fresh slurmrestd serve one collection, and then a recording for the answer's size."""
     (folder / "token").write_text(cluster.token())
     rest = {"url": cluster.rest_url(), "token_file": str(folder / "token"), "max_answer": "2G"}
     config = write_config(folder, source="rest", rest=rest, sections=["jobs"], timeout=600)
     pid = cluster.daemons["slurmrestd"].process.pid
-    before = process_cpu(pid)
+    cpu_before = process_cpu(pid)
     report = run_cli("-c", PEAK_OF_COLLECTION, config, program="python").stdout
     rows, our_cpu, our_status = report.split(maxsplit=2)
-    theirs = peak_mb(Path(f"/proc/{pid}/status").read_text()), process_cpu(pid) - before
+    slurmrestd_peak_mb = peak_mb(Path(f"/proc/{pid}/status").read_text())
+    slurmrestd_cpu = process_cpu(pid) - cpu_before
     run_cli("record", folder / "recording", "--config", config)
-    size = (folder / "recording/jobs.json").stat().st_size / 1e6
+    answer_mb = (folder / "recording/jobs.json").stat().st_size / 1e6
     cluster.daemons.pop("slurmrestd").stop(signal.SIGKILL)
-    return int(rows), size, *theirs, peak_mb(our_status), float(our_cpu)
+    return Figures(
+        jobs=int(rows),
+        answer_mb=answer_mb,
+        slurmrestd_peak_mb=slurmrestd_peak_mb,
+        slurmrestd_cpu=slurmrestd_cpu,
+        our_peak_mb=peak_mb(our_status),
+        our_cpu=float(our_cpu),
+    )
 
 
 def main(release: str, *sizes: str) -> None:
@@ -62,7 +81,12 @@ def main(release: str, *sizes: str) -> None:
             queued = size
             with tempfile.TemporaryDirectory() as folder:
                 figures = measure(cluster, Path(folder))
-            print("{:,} | {:.0f} | {:,.0f}, {:.1f} | {:.0f}, {:.1f}".format(*figures), flush=True)
+            print(
+                f"{figures.jobs:,} | {figures.answer_mb:.0f}"
+                f" | {figures.slurmrestd_peak_mb:,.0f}, {figures.slurmrestd_cpu:.1f}"
+                f" | {figures.our_peak_mb:.0f}, {figures.our_cpu:.1f}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -19,7 +19,6 @@ import statistics
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -34,10 +33,13 @@ from tests.staging import fake_commands, job
 from tests.support import BIN, write_config
 
 AGENTS = {kind.__name__: kind for kind in (Service, *PLUGINS, Telegraf)}
-USERS, SECONDS_PER_USER = 20, 5
+USERS = 20
+SECONDS_PER_USER = 5
+# Of collectd's and Diamond's collections, one in this many runs the real core.
 REAL_EVERY = 20
-SAMPLE_EVERY = 10
+SECONDS_BETWEEN_SAMPLES = 10
 
+# Takes the core's place. It prints the last real batch, with the time of its values set to now.
 STAND_IN = """cd '{folder}'
 read count < count
 echo $((count + 1)) > count
@@ -45,7 +47,23 @@ echo $((count + 1)) > count
 exec sed "/^value/s/[0-9]*$/$(date +%s)/" batch"""
 
 
+class Watched(NamedTuple):
+    """Processes that last for the whole run, and are measured together."""
+
+    name: str
+    agent: Any
+    pids: list[int]
+
+
+class Resources(NamedTuple):
+    memory_kib: int
+    descriptors: int
+    threads: int
+
+
 class Sample(NamedTuple):
+    """What some processes held after this many collections."""
+
     collections: int
     memory_kib: int
     descriptors: int
@@ -56,6 +74,7 @@ class Sample(NamedTuple):
 class CountingStore:
     """Takes carbon's place, which would spend more CPU on these values than all the agents do."""
 
+    # Once in each collection: slurm.lab.collector.jobs.up 1 1798370000
     _UP = re.compile(rb"collector[.~]jobs\S*\bup 1\b")
 
     def __enter__(self) -> CountingStore:
@@ -65,12 +84,14 @@ class CountingStore:
         class Handler(socketserver.StreamRequestHandler):
             def handle(self) -> None:
                 for line in self.rfile:
-                    store.collections += bool(store._UP.search(line))
+                    if store._UP.search(line):
+                        store.collections += 1
 
         self._folder = tempfile.TemporaryDirectory(prefix="soak-host-")
         self._server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)
         self._server.daemon_threads = True
-        self.folder, self.port = Path(self._folder.name), self._server.server_address[1]
+        self.folder = Path(self._folder.name)
+        _host, self.port = self._server.server_address[:2]
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
         return self
 
@@ -81,6 +102,7 @@ class CountingStore:
 
 
 def write_queue(path: Path, first: int) -> None:
+    """Replace what squeue prints with a job for each of USERS users, numbered from `first`."""
     draft = path.with_suffix(".new")
     users = range(first, first + USERS)
     draft.write_text("".join(job(user=f"user{n:05}", uid=n + 1000) + "\n" for n in users))
@@ -90,8 +112,12 @@ def write_queue(path: Path, first: int) -> None:
 def make_agent(kind: Any, folder: Path, queue: Path) -> Any:
     folder.mkdir()
     commands = fake_commands(folder, squeue=f"exec cat '{queue}'")
-    # Diamond spends far more CPU on a value than the others do, so it gets one for each user.
-    include, interval = (["slurm_user.jobs_running"], 0.5) if kind in DIAMONDS else ([], 1)
+    include = []
+    interval = 1.0
+    if kind in DIAMONDS:
+        # Diamond spends far more CPU on a value than the others do, so it gets one for each user.
+        include = ["slurm_user.jobs_running"]
+        interval = 0.5
     config = write_config(folder, cluster="lab", sections=["jobs"], include=include, **commands)
     agent = kind(config, interval)
     if kind in PLUGINS:
@@ -103,46 +129,68 @@ def make_agent(kind: Any, folder: Path, queue: Path) -> Any:
     return agent
 
 
-def lasting_processes(agent: Any) -> dict[str, list[int]]:
-    """Diamond is several processes. What a collection starts and ends is left out."""
+def lasting_processes(agent: Any) -> list[Watched]:
+    """Return an agent's processes, without those that a collection starts and ends."""
     name = type(agent).__name__
     if isinstance(agent, Service):
-        return {"run": [agent.pid]}
+        return [Watched("run", agent, [agent.pid])]
     if isinstance(agent, Telegraf):
-        return {name: [agent.pid], "slurm-telegraf": agent.descendants()[:1]}
+        execd_child = agent.descendants()[:1]
+        return [Watched(name, agent, [agent.pid]), Watched("slurm-telegraf", agent, execd_child)]
     if not isinstance(agent, DIAMONDS):
-        return {name: [agent.pid]}
-    own = []
+        return [Watched(name, agent, [agent.pid])]
+    # Diamond is several processes, in one session. The core starts a session of its own.
+    pids = []
     for pid in [agent.pid, *agent.descendants()]:
         with contextlib.suppress(OSError):
             if os.getsid(pid) == agent.pid:
-                own.append(pid)
-    return {name: own}
+                pids.append(pid)
+    return [Watched(name, agent, pids)]
 
 
-def usage(pids: list[int]) -> Iterator[int]:
-    """Memory, descriptors and threads: each the least over a second, so between collections."""
+def read_resources(pids: list[int]) -> Resources:
+    status = "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
+    return Resources(
+        memory_kib=sum_in_status(status, "RssAnon"),
+        descriptors=sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in pids),
+        threads=sum_in_status(status, "Threads"),
+    )
+
+
+# RssAnon:     21340 kB
+def sum_in_status(status: str, key: str) -> int:
+    return sum(int(number) for number in re.findall(rf"{key}:\s+(\d+)", status))
+
+
+def idle_resources(pids: list[int]) -> Resources:
+    """Return the least of each resource over a second, and so its level between collections."""
     readings = []
     for _ in range(5):
         with contextlib.suppress(OSError):
-            status = "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
-            memory, threads = (
-                sum(map(int, re.findall(rf"{key}:\s+(\d+)", status)))
-                for key in ("RssAnon", "Threads")
-            )
-            descriptors = sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in pids)
-            readings.append((memory, descriptors, threads))
+            readings.append(read_resources(pids))
         time.sleep(0.2)
-    return map(min, zip(*readings))
+    return Resources(
+        memory_kib=min(reading.memory_kib for reading in readings),
+        descriptors=min(reading.descriptors for reading in readings),
+        threads=min(reading.threads for reading in readings),
+    )
 
 
-def sample(agent: Any, pids: list[int]) -> Sample:
+def state_file(agent: Any) -> Path:
+    return Path(agent.config.parent, "state/state.db")
+
+
+def take_sample(watched: Watched) -> Sample:
+    agent = watched.agent
+    if not all(os.path.exists(f"/proc/{pid}/fd/2") for pid in watched.pids):
+        raise click.ClickException(f"{watched.name} has ended:\n{agent.log()[-2000:]}")
     if isinstance(agent, Service):
+        # So that a leak in serving a scrape would show too.
         get(agent.port)
-    done = len(up(agent, "jobs")) if isinstance(agent, Telegraf) else agent.store.collections
-    memory, descriptors, threads = usage(pids)
-    state = (agent.config.parent / "state/state.db").stat().st_size >> 10
-    return Sample(done, memory, descriptors, threads, state)
+    collections = len(up(agent, "jobs")) if isinstance(agent, Telegraf) else agent.store.collections
+    idle = idle_resources(watched.pids)
+    state_kib = state_file(agent).stat().st_size // 1024
+    return Sample(collections, idle.memory_kib, idle.descriptors, idle.threads, state_kib)
 
 
 def change_users(queue: Path, stop: threading.Event) -> None:
@@ -152,48 +200,75 @@ def change_users(queue: Path, stop: threading.Event) -> None:
         write_queue(queue, first)
 
 
+def sample_until(collections: int, agents: list[Any]) -> dict[str, list[Sample]]:
+    """Sample the agents' processes until each agent has made this many collections."""
+    # Fixed here, so that a process that is replaced ends the run instead of looking flat.
+    all_watched = []
+    for agent in agents:
+        all_watched += lasting_processes(agent)
+    samples: dict[str, list[Sample]] = {watched.name: [] for watched in all_watched}
+    while True:
+        # Each sample takes a second.
+        time.sleep(SECONDS_BETWEEN_SAMPLES - len(all_watched))
+        for watched in all_watched:
+            sample = take_sample(watched)
+            samples[watched.name].append(sample)
+            click.echo(f"{watched.name} {sample}", err=True)
+        if all(taken[-1].collections >= collections for taken in samples.values()):
+            return samples
+
+
+def trend(samples: list[Sample], field: str, marks: list[int]) -> str:
+    """Return a field's median over the five samples up to each mark, as `10 → 12 → 12`."""
+    medians = []
+    for mark in marks:
+        values = [getattr(sample, field) for sample in samples if sample.collections <= mark]
+        if values:
+            medians.append(str(statistics.median_low(values[-5:])))
+    return " → ".join(medians)
+
+
 def report(samples: dict[str, list[Sample]], collections: int) -> None:
-    marks = [collections * share // 100 for share in (10, 40, 70, 100)]
+    marks = [collections * percent // 100 for percent in (10, 40, 70, 100)]
     print(f"\nMedians of the five samples up to collection {', '.join(map(str, marks))}:\n")
     print("| process | anonymous memory, KiB | descriptors | threads | state file, KiB |")
     print("|---|---|---|---|---|")
+    fields = ("memory_kib", "descriptors", "threads", "state_kib")
     for name, taken in samples.items():
-        spans = [[each for each in taken if each.collections <= mark][-5:] for mark in marks]
-        medians = [map(statistics.median_low, zip(*span)) for span in spans if span]
-        _, *columns = (" → ".join(map(str, column)) for column in zip(*medians))
-        print(f"| {name} | {' | '.join(columns)} |")
+        cells = [trend(taken, field, marks) for field in fields]
+        print(f"| {name} | {' | '.join(cells)} |")
 
 
 @click.command(help=__doc__)
-@click.option("--collections", default=2000, show_default=True, help="For each agent.")
-@click.option("--host", "names", type=click.Choice(list(AGENTS)), multiple=True, help="Else all.")
+@click.option("--collections", default=2000, show_default=True, help="How many for each agent.")
+@click.option(
+    "--host",
+    "names",
+    type=click.Choice(list(AGENTS)),
+    multiple=True,
+    help="An agent to run. Default: all of them.",
+)
 def main(collections: int, names: tuple[str, ...]) -> None:
-    if reason := why_unusable():
-        raise click.ClickException(reason)
+    lab_problem = why_unusable()
+    if lab_problem:
+        raise click.ClickException(lab_problem)
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="soak-")))
-        queue, stop, agents = folder / "jobs.txt", threading.Event(), []
+        queue = folder / "jobs.txt"
         write_queue(queue, 0)
+        stop = threading.Event()
         threading.Thread(target=change_users, args=(queue, stop), daemon=True).start()
         stack.callback(stop.set)
-        for kind in (AGENTS[name] for name in names or AGENTS):
-            if reason := kind.why_unusable():
-                print(f"{kind.__name__} is left out: {reason}")
+        agents = []
+        for name in names or AGENTS:
+            kind = AGENTS[name]
+            if kind.why_unusable():
+                print(f"{name} is left out: {kind.why_unusable()}")
             else:
-                agents.append(stack.enter_context(make_agent(kind, folder / kind.__name__, queue)))
+                agents.append(stack.enter_context(make_agent(kind, folder / name, queue)))
         for agent in agents:
-            agent.wait_for((agent.config.parent / "state/state.db").exists, "a first collection")
-        # Fixed here, so that a process that is replaced ends the run instead of looking flat.
-        watched = [(agent, *each) for agent in agents for each in lasting_processes(agent).items()]
-        samples: dict[str, list[Sample]] = {name: [] for _, name, _ in watched}
-        while not all(each and each[-1].collections >= collections for each in samples.values()):
-            time.sleep(SAMPLE_EVERY - len(watched))
-            for agent, name, pids in watched:
-                if not all(os.path.exists(f"/proc/{pid}/fd/2") for pid in pids):
-                    raise click.ClickException(f"{name} has ended:\n{agent.log()[-2000:]}")
-                samples[name].append(sample(agent, pids))
-                click.echo(f"{name} {samples[name][-1]}", err=True)
-        report(samples, collections)
+            agent.wait_for(state_file(agent).exists, "a first collection")
+        report(sample_until(collections, agents), collections)
 
 
 if __name__ == "__main__":

@@ -21,10 +21,11 @@ SECTIONS = "nodes,jobs,scheduler,licenses,reservations"
 
 
 def measure_sources(database: Any, rounds: int) -> None:
-    """Uses Slurm 25.11 with pyslurm if the tests' variable names it, and else 26.05 without."""
-    with_pyslurm = root_of("25.11")
-    root = with_pyslurm or RELEASES["26.05"]
-    print(f"\nThe sources on {NODES} nodes{'' if with_pyslurm else f'; {VARIABLE} adds pyslurm'}.")
+    """Print each source's cost: on Slurm 25.11 if the lab has pyslurm for it, else on 26.05."""
+    pyslurm_root = root_of("25.11")
+    root = pyslurm_root or RELEASES["26.05"]
+    hint = "" if pyslurm_root else f"; {VARIABLE} adds pyslurm"
+    print(f"\nThe sources on {NODES} nodes{hint}.")
     with big_cluster(root, database, NODES) as cluster, tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "token").write_text(cluster.token())
@@ -32,10 +33,11 @@ def measure_sources(database: Any, rounds: int) -> None:
         config = write_config(folder, sections=SECTIONS, timeout=600, rest=rest, **cluster.config)
         collect = ("collect", "--config", config, "--source")
         works = {source: core(*collect, source) for source in ("cli", "rest")}
-        if with_pyslurm:
+        if pyslurm_root:
+            # Inside this block, sys.executable is the Python that has pyslurm.
             with python_of(root, folder):
-                its_python = sys.executable
-            works["pyslurm"] = core(*collect, "pyslurm", child_python=its_python)
+                pyslurm_python = sys.executable
+            works["pyslurm"] = core(*collect, "pyslurm", child_python=pyslurm_python)
         slurmrestd = cluster.daemons["slurmrestd"].process.pid
         before = process_cpu(slurmrestd)
         in_turns(works, rounds, cluster)
@@ -44,4 +46,4 @@ def measure_sources(database: Any, rounds: int) -> None:
 
 if __name__ == "__main__":
     with MariaDB() as server:
-        measure_sources(server, 3)
+        measure_sources(server, rounds=3)
