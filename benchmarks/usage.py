@@ -23,7 +23,7 @@ import click
 import yaml
 
 from slurm_collectors.config import load
-from slurm_collectors.sources.commands.accounting import FIELDS, sacct_command
+from slurm_collectors.sources.commands.sacct import FIELDS, sacct_command
 from slurm_collectors.usage.days import Calendar, months_before
 from slurm_collectors.usage.sync.run import sync
 from tests.lab import history, mariadb, reference, roots

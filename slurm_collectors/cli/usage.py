@@ -38,16 +38,23 @@ def sync_command(since: date | None, config_path: str | None, **flags: Any) -> N
     """Reads new and late records from sacct.
 
     The first sync starts on the first of last month, or after the opening balance.
+
+    \b
+    Example:
+      slurm-collectors usage sync --since 2025-01-01
     """
     from ..usage.sync.run import sync
 
     config = load(config_path)
-    with _progress() as progress:
-        days = sync(config, since=since, progress=progress, **flags)
-    if progress and days is None:
+    with _progress_bar() as progress:
+        days_read = sync(config, since=since, progress=progress, **flags)
+    # Under a timer or the service, a sync that went well prints nothing.
+    if not sys.stderr.isatty():
+        return
+    if days_read is None:
         log.info("another sync is running, so this one has nothing to do")
-    elif progress:
-        log.info("the ledger is up to date; days read: %d", days)
+    else:
+        log.info("the ledger is up to date; days read: %d", days_read)
 
 
 @command.command("import")
@@ -58,21 +65,27 @@ def sync_command(since: date | None, config_path: str | None, **flags: Any) -> N
 @config_option
 @debug_option
 def import_command(folder: Path, until: date, config_path: str | None) -> None:
-    """Takes the gpu-hours tool's six CSV files as the opening balance."""
+    """Takes the gpu-hours tool's six CSV files as the opening balance.
+
+    \b
+    Example:
+      slurm-collectors usage import /path/to/old/files --until 2025-01-31
+    """
     from ..usage.opening_balance import import_balance
 
-    opening, before = import_balance(load(config_path), folder, until)
-    if opening == before:
+    balance, previous = import_balance(load(config_path), folder, until)
+    if balance == previous:
         log.info("the ledger has this opening balance already")
         return
-    counts = ", ".join(f"{key}s: {len(names):,}" for key, names in opening.totals.items())
+    counts = ", ".join(f"{key}s: {len(names):,}" for key, names in balance.totals.items())
     log.info("imported the balance through %s (%s)", until, counts)
-    if before:
+    if previous:
         log.info("it replaces the last one; exported totals fall only at `usage sync --rebuild`")
 
 
 @contextlib.contextmanager
-def _progress() -> Iterator[Progress | None]:
+def _progress_bar() -> Iterator[Progress | None]:
+    """Give a function that moves a bar on the terminal, or None if there is no terminal."""
     if not sys.stderr.isatty():
         yield None
         return
@@ -87,6 +100,8 @@ def _progress() -> Iterator[Progress | None]:
         transient=True,
     ) as bar:
         task = bar.add_task("Reading sacct", total=None)
-        yield lambda day, done, due: bar.update(
-            task, description=f"Read back to {day}", completed=done, total=due
-        )
+
+        def advance(day: date, days_read: int, days_due: int) -> None:
+            bar.update(task, description=f"Read back to {day}", completed=days_read, total=days_due)
+
+        yield advance

@@ -17,10 +17,10 @@ from ..usage.days import parse_date
 from ..usage.ledger.queries import GROUPINGS
 from ..usage.reports import capacity, waits
 from ..usage.reports.columns import WASTE
-from ..usage.reports.hours import Hours
-from ..usage.reports.options import period_of
-from ..usage.reports.period import Period, made
-from ..usage.reports.render import STREAMS, Report
+from ..usage.reports.hours import HoursReport
+from ..usage.reports.options import parse_range
+from ..usage.reports.period import Period, run_report
+from ..usage.reports.render import FORMATS, Report
 from ..usage.reports.review import DEFAULT_DEPTH, Review
 from .options import config_option, debug_option
 
@@ -29,6 +29,8 @@ Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 
 class _Date(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    """An option's value that is a day or a month. Its name is the form that it is written in."""
+
     def __init__(self, name: str) -> None:
         self.name = name
 
@@ -39,16 +41,19 @@ class _Date(click.ParamType):  # type: ignore[type-arg, unused-ignore]
             self.fail(str(error), param, ctx)
 
 
-DAY, MONTH = _Date("YYYY-MM-DD"), _Date("YYYY-MM")
-_FORMAT = click.option("--format", "form", type=click.Choice(tuple(STREAMS)), default="table")
+DAY = _Date("YYYY-MM-DD")
+MONTH = _Date("YYYY-MM")
 
 
-def _command(name: str, *own: Decorator) -> Callable[[Callable[..., None]], click.Command]:
+def _report_command(
+    name: str, *report_options: Decorator
+) -> Callable[[Callable[..., None]], click.Command]:
+    """Return a decorator that makes a command with these options and those of every report."""
     options: list[Decorator] = [
         click.option("--month", type=MONTH, help="One month."),
         click.option("--since", "--from", "first", type=DAY, help="The first day."),
         click.option("--until", "--to", "last", type=DAY, help="The last day, included."),
-        *own,
+        *report_options,
         click.option("--demo", is_flag=True, help="Use a made-up cluster's ledger."),
         config_option,
         debug_option,
@@ -62,66 +67,106 @@ def _command(name: str, *own: Decorator) -> Callable[[Callable[..., None]], clic
     return decorate
 
 
-def _by(keys: Iterable[str], default: str) -> Decorator:
-    text = f"Any of {', '.join(keys)}. Else {default}."
+def _by_option(keys: Iterable[str], default: str) -> Decorator:
+    text = f"What a row stands for: any of {', '.join(keys)}. Default: {default}."
     return click.option("--by", multiple=True, metavar="KEY,...", help=text)
 
 
-def _only(key: str, text: str) -> Decorator:
-    return click.option(f"--{key}", multiple=True, metavar="NAME,...", help=f"Only these {text}.")
+def _filter_option(key: str, plural: str) -> Decorator:
+    return click.option(f"--{key}", multiple=True, metavar="NAME,...", help=f"Only these {plural}.")
 
 
-_WHERE = _only("partition", "partitions"), _only("qos", "QOS")
-_CHOICE = (
-    _only("account", "accounts, and all below them"),
-    _only("user", "users"),
-    *_WHERE,
+_FORMAT_OPTION = click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(tuple(FORMATS)),
+    default="table",
+    help="Default: table.",
+)
+_PARTITION_OPTION = _filter_option("partition", "partitions")
+_QOS_OPTION = _filter_option("qos", "QOS")
+_HOURS_OPTIONS = (
+    _filter_option("account", "accounts, and all below them"),
+    _filter_option("user", "users"),
+    _PARTITION_OPTION,
+    _QOS_OPTION,
     click.option("--depth", type=int, help="Roll accounts up to this level; 1 is just below root."),
-    click.option("--sort", metavar="COLUMN", help="A figure, largest first, or a key."),
-    click.option("--top", type=int, help="Only so many rows."),
-    _FORMAT,
+    click.option(
+        "--sort", metavar="COLUMN", help="Sort by a figure, largest first, or by a key of --by."
+    ),
+    click.option("--top", type=int, metavar="N", help="Only the first N rows."),
+    _FORMAT_OPTION,
 )
 
 
-@_command("report", _by(GROUPINGS, "account"), *_CHOICE)
-def report_command(**given: Any) -> None:
-    """Prints hours, jobs and cost: for a month, a range of days, or all time."""
-    _print(Hours, **given)
+@_report_command("report", _by_option(GROUPINGS, "account"), *_HOURS_OPTIONS)
+def report_command(**options: Any) -> None:
+    """Prints hours, jobs and cost: for a month, a range of days, or all time.
+
+    \b
+    Example:
+      slurm-collectors usage report --month 2025-10 --by account,user --format csv
+    """
+    _print_report(HoursReport, **options)
 
 
-@_command("waste", _by(GROUPINGS, "user"), *_CHOICE)
-def waste_command(**given: Any) -> None:
-    """Prints CPU-hours held and not used, and time limits against run times."""
-    _print(Hours, columns=WASTE, **given)
+@_report_command("waste", _by_option(GROUPINGS, "user"), *_HOURS_OPTIONS)
+def waste_command(**options: Any) -> None:
+    """Prints CPU-hours held and not used, and time limits against run times.
+
+    \b
+    Example:
+      slurm-collectors usage waste --month 2025-10 --top 10
+    """
+    _print_report(HoursReport, columns=WASTE, **options)
 
 
-@_command("capacity", _by(capacity.KEYS, "cluster"), _FORMAT)
-def capacity_command(**given: Any) -> None:
-    """Prints configured, down and allocated hours."""
-    _print(capacity.Capacities, **given)
+@_report_command("capacity", _by_option(capacity.KEYS, "cluster"), _FORMAT_OPTION)
+def capacity_command(**options: Any) -> None:
+    """Prints configured, down and allocated hours.
+
+    \b
+    Example:
+      slurm-collectors usage capacity --by gpu_type,month
+    """
+    _print_report(capacity.CapacityReport, **options)
 
 
-@_command("waits", _by(waits.KEYS, "partition"), *_WHERE, _FORMAT)
-def waits_command(**given: Any) -> None:
-    """Prints the median and 90th percentile of jobs' waits."""
-    _print(waits.Waits, **given)
+@_report_command(
+    "waits", _by_option(waits.KEYS, "partition"), _PARTITION_OPTION, _QOS_OPTION, _FORMAT_OPTION
+)
+def waits_command(**options: Any) -> None:
+    """Prints the median and 90th percentile of jobs' waits.
+
+    \b
+    Example:
+      slurm-collectors usage waits --by size --partition gpu
+    """
+    _print_report(waits.WaitsReport, **options)
 
 
-@_command(
+@_report_command(
     "review",
-    click.option("--depth", type=int, help=f"Levels of the account tree. Else {DEFAULT_DEPTH}."),
-    click.option("--output", "-o", metavar="FILE", help="Where the page goes. Else to stdout."),
+    click.option(
+        "--depth", type=int, help=f"Levels of the account tree. Default: {DEFAULT_DEPTH}."
+    ),
+    click.option("--output", "-o", metavar="FILE", help="Where the page goes. Default: stdout."),
 )
-def review_command(output: str | None, **given: Any) -> None:
-    """Writes one HTML page of all the reports, for last month unless you name the days."""
+def review_command(output: str | None, **options: Any) -> None:
+    """Writes one HTML page of all the reports, for last month unless you name the days.
+
+    \b
+    Example:
+      slurm-collectors usage review --month 2025-10 --output october.html
+    """
     if not output and sys.stdout.isatty():
         raise click.UsageError("give --output FILE, such as review.html")
-    with _made(Review, **given) as page:
-        if output in (None, "", "-"):
+    with _result_of(Review, **options) as page:
+        if not output or output == "-":
             sys.stdout.write(page)
             return
         try:
-            Path(str(output)).write_text(page, "utf-8", "backslashreplace")
+            Path(output).write_text(page, encoding="utf-8", errors="backslashreplace")
         except OSError as error:
             raise CollectorError(f"cannot write {output}: {error.strerror}") from None
 
@@ -129,31 +174,36 @@ def review_command(output: str | None, **given: Any) -> None:
 COMMANDS = [report_command, waste_command, capacity_command, waits_command, review_command]
 
 
-def _print(kind: Callable[..., Callable[[Period], Report]], form: str, **given: Any) -> None:
-    with _made(kind, **given) as report:
-        sys.stdout.writelines(STREAMS[form](report))
+def _print_report(
+    report_class: Callable[..., Callable[[Period], Report]], format_name: str, **options: Any
+) -> None:
+    with _result_of(report_class, **options) as report:
+        sys.stdout.writelines(FORMATS[format_name](report))
+        # The notes follow on stderr, and must not come before the rows.
         sys.stdout.flush()
 
 
 @contextlib.contextmanager
-def _made(
-    kind: Callable[..., Callable[[Period], T]],
+def _result_of(
+    report_class: Callable[..., Callable[[Period], T]],
     month: date | None,
     first: date | None,
     last: date | None,
     demo: bool,
     config_path: str | None,
-    **given: Any,
+    **report_options: Any,
 ) -> Iterator[T]:
-    make, days = kind(**given), period_of(month, first, last)
+    """Give a report's result, from the config's ledger or from the demo's."""
+    report = report_class(**report_options)
+    first, last = parse_range(month, first, last)
     with contextlib.ExitStack() as stack:
         if demo:
-            from ..usage import demo as made_up
+            from ..usage import demo as demo_ledger
 
-            config, days = (
-                stack.enter_context(made_up.config()),
-                days if any(days) else made_up.MONTH,
-            )
+            config = stack.enter_context(demo_ledger.config())
+            if not first and not last:
+                first = demo_ledger.FIRST_OF_MONTH
+                last = demo_ledger.LAST_OF_MONTH
         else:
             config = load(config_path)
-        yield stack.enter_context(made(config, *days, make))
+        yield stack.enter_context(run_report(config, first, last, report))

@@ -13,7 +13,7 @@ RESOURCES = ("cpu_hour", "gpu_hour", "memory_gib_hour", "billing_hour", "shard_h
 class Price(NamedTuple):
     """One number of an entry. Empty text stands for every QOS, partition, day or GPU type.
 
-    Of those that fit, the greatest applies.
+    Of those that fit a job, the one that sorts last applies, so the order of the fields matters.
     """
 
     resource: str
@@ -23,28 +23,40 @@ class Price(NamedTuple):
     gpu_type: str
     amount: float
 
+    @property
+    def scope(self) -> tuple[str, str, str, str]:
+        """What it is the price of, whatever the day."""
+        return self.resource, self.qos, self.partition, self.gpu_type
+
 
 class Rate(Block, frozen=True):
     NEVER_BLANK: ClassVar[tuple[str, ...]] = RESOURCES
     """A price that was left blank must not pass for one that was left out."""
 
-    since: Annotated[Optional[str], option("The first day that it applies to, as YYYY-MM-DD.")] = (
-        None
-    )
-    partition: Annotated[Optional[str], option("The partition that it is for. Else all.")] = None
-    qos: Annotated[Optional[str], option("The QOS that it is for. Else all.")] = None
+    since: Annotated[
+        Optional[str], option("The first day that it applies to, as YYYY-MM-DD. Default: all days.")
+    ] = None
+    partition: Annotated[
+        Optional[str], option("The partition that it applies to. Default: every partition.")
+    ] = None
+    qos: Annotated[Optional[str], option("The QOS that it applies to. Default: every QOS.")] = None
     cpu_hour: Annotated[Optional[float], option("The price of a CPU for an hour.")] = None
     gpu_hour: Annotated[
         Union[float, dict[str, float], None],
-        option("The same for a GPU: one number, or one for each type."),
+        option("The price of a GPU for an hour: one number, or one for each type."),
     ] = None
-    memory_gib_hour: Annotated[Optional[float], option("The same for a GiB of memory.")] = None
-    billing_hour: Annotated[Optional[float], option("The same for the TRES `billing`.")] = None
-    shard_hour: Annotated[Optional[float], option("The same for a GPU shard.")] = None
+    memory_gib_hour: Annotated[
+        Optional[float], option("The price of a GiB of memory for an hour.")
+    ] = None
+    billing_hour: Annotated[
+        Optional[float], option("The price of one unit of the TRES `billing` for an hour.")
+    ] = None
+    shard_hour: Annotated[Optional[float], option("The price of a GPU shard for an hour.")] = None
 
     def check(self) -> None:
-        for key in ("partition", "qos"):
-            if len((getattr(self, key) or "").replace(",", " ").split()) > 1:
+        for key, text in (("partition", self.partition), ("qos", self.qos)):
+            names = (text or "").replace(",", " ").split()
+            if len(names) > 1:
                 raise ValueError(f"{key}: takes one name; write an entry for each")
         prices = list(self.prices())
         if not prices:
@@ -54,16 +66,23 @@ class Rate(Block, frozen=True):
                 raise ValueError(f"{price.resource}: must be from 0 to {MAX_RATE:,.0f}")
 
     def prices(self) -> Iterator[Price]:
-        scope = (self.qos or "").lower(), self.partition or "", _day(self.since)
+        """Give each of the entry's numbers, with the jobs and the days that it is for."""
+        qos = (self.qos or "").lower()
+        partition = self.partition or ""
+        since = _iso_day(self.since)
         for resource in RESOURCES:
-            given = getattr(self, resource)
-            for kind, amount in given.items() if isinstance(given, dict) else [("", given)]:
+            value = getattr(self, resource)
+            amounts_by_gpu_type = value if isinstance(value, dict) else {"": value}
+            for gpu_type, amount in amounts_by_gpu_type.items():
                 if amount is not None:
-                    yield Price(resource, *scope, kind.lower(), amount)
+                    yield Price(resource, qos, partition, since, gpu_type.lower(), amount)
 
 
-def _day(text: Optional[str]) -> str:
+def _iso_day(text: Optional[str]) -> str:
+    """Return `2026-01-05` for `2026-1-5`, so that days sort as text. No day is empty text."""
+    if not text:
+        return ""
     try:
-        return datetime.strptime(text, "%Y-%m-%d").date().isoformat() if text else ""
+        return datetime.strptime(text, "%Y-%m-%d").date().isoformat()
     except ValueError:
         raise ValueError(f"since: {str(text)[:40]!r} is not a date, written YYYY-MM-DD") from None

@@ -11,7 +11,10 @@ MAX_WEIGHT = 1e6
 class UsageConfig(Block, frozen=True):
     timezone: Annotated[
         Optional[str],
-        option("Where days begin, such as `Europe/London`. Else this host's at the first sync."),
+        option(
+            "The time zone of the ledger's days, such as `Europe/London`."
+            " Default: this host's, at the first sync."
+        ),
     ] = None
     gpu_weights: Annotated[
         dict[str, float], option("What an hour of each GPU type counts for. Other types count 1.")
@@ -27,21 +30,23 @@ class UsageConfig(Block, frozen=True):
         tuple[Rate, ...], option("Prices, for `cost`: one [entry](#rates), or a list.")
     ] = ()
     currency: Annotated[
-        Optional[str], option("The money of the rates, such as `EUR`. Reports warn if it changes.")
+        Optional[str], option("The rates' currency, such as `EUR`. Reports warn if it changes.")
     ] = None
 
     def check(self) -> None:
-        for kind, weight in self.gpu_weights.items():
+        for gpu_type, weight in self.gpu_weights.items():
             if not 0 <= weight <= MAX_WEIGHT:
-                raise ValueError(f"gpu_weights.{kind}: must be from 0 to {MAX_WEIGHT:,.0f}")
+                raise ValueError(f"gpu_weights.{gpu_type}: must be from 0 to {MAX_WEIGHT:,.0f}")
         if len(self.weights) < len(self.gpu_weights):
             raise ValueError("gpu_weights: two types differ only in case; remove one")
-        for one, other in zip(self.prices, self.prices[1:]):
-            if one[:-1] == other[:-1]:
+        scopes_and_days = set()
+        for price in self.prices:
+            if (price.scope, price.since) in scopes_and_days:
                 raise ValueError(
-                    f"rates: {one.resource} is given twice for the same jobs and days;"
+                    f"rates: {price.resource} is given twice for the same jobs and days;"
                     " remove one, or give it a later `since`"
                 )
+            scopes_and_days.add((price.scope, price.since))
         if self.timezone:
             from zoneinfo import ZoneInfo
 
@@ -55,9 +60,13 @@ class UsageConfig(Block, frozen=True):
 
     @property
     def weights(self) -> dict[str, float]:
-        """By type in lower case, since accounting ignores the case of a TRES."""
-        return {kind.lower(): weight for kind, weight in self.gpu_weights.items()}
+        """The weights by type in lower case, since accounting ignores the case of a TRES."""
+        return {gpu_type.lower(): weight for gpu_type, weight in self.gpu_weights.items()}
 
     @property
     def prices(self) -> list[Price]:
-        return sorted(price for rate in self.rates for price in rate.prices())
+        """All the numbers of `rates`, sorted."""
+        prices: list[Price] = []
+        for rate in self.rates:
+            prices.extend(rate.prices())
+        return sorted(prices)

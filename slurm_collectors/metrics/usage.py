@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ..model.usage import COUNTS, HOURS, OUTCOMES, hours, tres_hours
 from ..points import Field, Fields, float_field, int_field
-from .declare import Metric, Row, metric
+from .declare import Row, metric
 from .view import View
 
 _HOURS = {
@@ -19,73 +19,107 @@ _TRES_HOURS = {
     "memory_gib_hours": "GiB-hours of memory held",
     "shard_hours": "Hours of GPU shards held, once any job has held one",
 }
-_IDLE = dict.fromkeys(HOURS.values(), 0.0)
-# No counter is summable: a sum over the smallest users would fall whenever one outgrew it.
-_FIELDS = (
-    *(
-        float_field(f"{name}_total", f"{text}, over all time.", "hours")
-        for name, text in _HOURS.items()
-    ),
-    *(
-        Field(f"{name}_yesterday", float, "hours", f"{text}, yesterday.", summable=True)
-        for name, text in _HOURS.items()
-    ),
-    int_field("jobs_started_total", "Jobs started. A requeued job counts at each start."),
-    int_field("wait_seconds_total", "The summed waits of started jobs, from eligible to start."),
-    *(
-        int_field(f"jobs_{name}_total", f"Jobs that ended with the outcome `{name}`.")
-        for name in OUTCOMES
-    ),
-    *(
-        float_field(f"{name}_total", f"{text}, over the days that have them.", "hours")
-        for name, text in _TRES_HOURS.items()
-    ),
-)
+_NO_USAGE = dict.fromkeys(HOURS.values(), 0.0)
 
 
-def _usage_by(key: str, tag: str, help: str, folds: bool = False) -> Metric:
-    @metric(
-        f"slurm_{key}_usage",
-        help,
-        tags=(tag,),
-        sections=("usage",),
-        fields=_FIELDS,
-        fold=(tag, "cpu_hours_total") if folds else None,
+def _declare_fields() -> tuple[Field, ...]:
+    # No counter is summable: a sum over the smallest users would fall whenever one outgrew it.
+    fields = []
+    for name, text in _HOURS.items():
+        fields.append(float_field(f"{name}_total", f"{text}, over all time.", "hours"))
+    for name, text in _HOURS.items():
+        fields.append(
+            Field(f"{name}_yesterday", float, "hours", f"{text}, yesterday.", summable=True)
+        )
+    fields.append(
+        int_field("jobs_started_total", "Jobs started. A requeued job counts at each start.")
     )
-    def rows(view: View) -> Iterator[Row]:
-        usage = view.snapshot.usage
-        assert usage
-        partitions = usage.totals.get("partition", {}).values()
-        has_shards = any(amounts.get("shard_seconds") for amounts in partitions)
-        for name, amounts in sorted(usage.totals.get(key, {}).items()):
-            total = hours(amounts, usage.gpus_known)
-            fields: Fields = {f"{field}_total": value for field, value in total.items()}
-            if usage.is_yesterday:
-                day = hours(usage.of_day.get(key, {}).get(name, _IDLE), usage.gpus_known_on_day)
-                fields.update((f"{field}_yesterday", value) for field, value in day.items())
-            fields.update((f"{count}_total", int(amounts.get(count, 0))) for count in COUNTS)
-            fields.update((f"{field}_total", value) for field, value in tres_hours(amounts).items())
-            if not has_shards:
-                fields.pop("shard_hours_total", None)
-            if name or key != "gpu_type":
-                yield (name,), fields
-
-    return rows
+    fields.append(
+        int_field("wait_seconds_total", "The summed waits of started jobs, from eligible to start.")
+    )
+    for name in OUTCOMES:
+        fields.append(
+            int_field(f"jobs_{name}_total", f"Jobs that ended with the outcome `{name}`.")
+        )
+    for name, text in _TRES_HOURS.items():
+        fields.append(
+            float_field(f"{name}_total", f"{text}, over the days that have them.", "hours")
+        )
+    return tuple(fields)
 
 
-user_usage = _usage_by("user", "user", "What each user's jobs have held.", folds=True)
-account_usage = _usage_by(
-    "account",
-    "account",
+_FIELDS = _declare_fields()
+
+
+@metric(
+    "slurm_user_usage",
+    "What each user's jobs have held.",
+    tags=("user",),
+    sections=("usage",),
+    fields=_FIELDS,
+    fold=("user", "cpu_hours_total"),
+)
+def user_usage(view: View) -> Iterator[Row]:
+    return _rows_by(view, "user")
+
+
+@metric(
+    "slurm_account_usage",
     "What each account's jobs have held, without its sub-accounts.",
-    folds=True,
+    tags=("account",),
+    sections=("usage",),
+    fields=_FIELDS,
+    fold=("account", "cpu_hours_total"),
 )
-partition_usage = _usage_by("partition", "partition", "What each partition's jobs have held.")
-gpu_type_usage = _usage_by(
-    "gpu_type",
-    "type",
+def account_usage(view: View) -> Iterator[Row]:
+    return _rows_by(view, "account")
+
+
+@metric(
+    "slurm_partition_usage",
+    "What each partition's jobs have held.",
+    tags=("partition",),
+    sections=("usage",),
+    fields=_FIELDS,
+)
+def partition_usage(view: View) -> Iterator[Row]:
+    return _rows_by(view, "partition")
+
+
+@metric(
+    "slurm_gpu_type_usage",
     "What jobs have held of each GPU type. `untyped` is what accounting does not name.",
+    tags=("type",),
+    sections=("usage",),
+    fields=_FIELDS,
 )
+def gpu_type_usage(view: View) -> Iterator[Row]:
+    return _rows_by(view, "gpu_type")
+
+
+def _rows_by(view: View, key: str) -> Iterator[Row]:
+    """Give a row for each user, account, partition or GPU type, as `key` says."""
+    usage = view.snapshot.usage
+    assert usage
+    partitions = usage.totals.get("partition", {}).values()
+    has_shards = any(amounts.get("shard_seconds") for amounts in partitions)
+    last_day = usage.of_day.get(key, {})
+    for name, amounts in sorted(usage.totals.get(key, {}).items()):
+        if key == "gpu_type" and not name:
+            continue  # These are the jobs with no GPU.
+        fields: Fields = {}
+        for field, value in hours(amounts, usage.gpus_known).items():
+            fields[f"{field}_total"] = value
+        if usage.is_yesterday:
+            yesterday = hours(last_day.get(name, _NO_USAGE), usage.gpus_known_on_day)
+            for field, value in yesterday.items():
+                fields[f"{field}_yesterday"] = value
+        for count in COUNTS:
+            fields[f"{count}_total"] = int(amounts.get(count, 0))
+        for field, value in tres_hours(amounts).items():
+            if has_shards or field != "shard_hours":
+                fields[f"{field}_total"] = value
+        yield (name,), fields
 
 
 @metric(
@@ -98,7 +132,7 @@ gpu_type_usage = _usage_by(
     ),
 )
 def ledger(view: View) -> Iterator[Row]:
-    synced = view.snapshot.usage and view.snapshot.usage.synced
-    if synced:
-        age = max(0, view.snapshot.time - synced)
-        yield (), {"age_seconds": age, "last_sync_timestamp_seconds": synced}
+    usage = view.snapshot.usage
+    if usage and usage.synced:
+        age = max(0, view.snapshot.time - usage.synced)
+        yield (), {"age_seconds": age, "last_sync_timestamp_seconds": usage.synced}

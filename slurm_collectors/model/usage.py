@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Optional
+from typing import NamedTuple, Optional
 
 from msgspec import Struct, field
 
 from .jobs import Resources
 
 HOUR = 3600
+MIB_PER_GIB = 1024
+
+
+class TresUnit(NamedTuple):
+    """How the ledger keeps the time of one TRES."""
+
+    measure: str
+    per_hour: int
+    """How much of the measure makes one of the hours that are shown."""
+
+
 OUTCOMES = (
     "completed",
     "failed",
@@ -21,25 +32,47 @@ OUTCOMES = (
     "other",
 )
 KEYS = ("partition", "account", "user", "qos", "gpu_type")
+"""The columns that tell one of a day's rows from another."""
 HOURS = {
     "cpu_hours": "cpu_seconds",
     "gpu_hours": "gpu_seconds",
     "gpu_weighted_hours": "gpu_weighted_seconds",
 }
-"""What is shown in hours, and the measure that it is kept as."""
-COUNTS = ("jobs_started", "wait_seconds", *(f"jobs_{outcome}" for outcome in OUTCOMES))
+"""CPU and GPU time as it is shown, and the measure that it is kept as."""
 TRES_HOURS = {
-    "billing_hours": ("billing_seconds", HOUR),
-    "memory_gib_hours": ("memory_mib_seconds", 1024 * HOUR),
-    "shard_hours": ("shard_seconds", HOUR),
+    "billing_hours": TresUnit("billing_seconds", HOUR),
+    "memory_gib_hours": TresUnit("memory_mib_seconds", MIB_PER_GIB * HOUR),
+    "shard_hours": TresUnit("shard_seconds", HOUR),
 }
-"""The same for the other TRES, with how much of the measure makes an hour."""
-DETAILS = (*(measure for measure, _ in TRES_HOURS.values()), "limit_seconds", "limit_used_seconds")
+"""The time of the other TRES as it is shown, and how it is kept."""
+COUNTS = (
+    "jobs_started",
+    "wait_seconds",
+    "jobs_completed",
+    "jobs_failed",
+    "jobs_cancelled",
+    "jobs_timed_out",
+    "jobs_out_of_memory",
+    "jobs_node_failed",
+    "jobs_preempted",
+    "jobs_requeued",
+    "jobs_other",
+)
+"""The measures that are shown as they are kept."""
+DETAILS = (
+    "billing_seconds",
+    "memory_mib_seconds",
+    "shard_seconds",
+    "limit_seconds",
+    "limit_used_seconds",
+)
 """The measures that format 1 lacks."""
 UNDETAILED = "rows_without_details"
-"""How many daily rows of a sum hold usage that was read in format 1."""
+"""The measure that counts the daily rows of a sum that hold usage read in format 1."""
 MEASURES = (
-    *HOURS.values(),
+    "cpu_seconds",
+    "gpu_seconds",
+    "gpu_weighted_seconds",
     *COUNTS,
     "cpu_used_seconds",
     # The CPU time held by the jobs for which Slurm recorded the CPU time used.
@@ -47,12 +80,24 @@ MEASURES = (
     *DETAILS,
     UNDETAILED,
 )
-"""The columns of figures in the ledger's rows. A new one needs a migration."""
+"""The columns of figures in the ledger's rows. A new one needs a migration in usage/ledger."""
+PRICED_MEASURES = (
+    "cpu_seconds",
+    "gpu_seconds",
+    "memory_mib_seconds",
+    "billing_seconds",
+    "shard_seconds",
+)
+"""The measures that can have a price, in the order of `config.rates.RESOURCES`."""
 
 Amounts = dict[str, float]
-"""By measure. One that is not known is left out."""
+"""Figures by measure. One that is not known is left out."""
 Totals = dict[str, dict[str, Amounts]]
-"""By one of KEYS, then by its value."""
+"""Amounts by one of KEYS, and then by a name: `totals["user"]["ann"]`."""
+Owner = tuple[str, str, str, str]
+"""A job's partition, account, user and QOS. A plain tuple, since a sync makes one for each job."""
+GpuCounts = tuple[tuple[str, int], ...]
+"""Pairs of a GPU type and how many of it are held."""
 
 
 class Run(Struct, gc=False):
@@ -61,8 +106,7 @@ class Run(Struct, gc=False):
     id: str
     submit: str
     """With `id`, tells the record from all others."""
-    owner: tuple[str, str, str, str]
-    """Partition, account, user and QOS."""
+    owner: Owner
     held: Resources
     start: int | None
     """None if it never ran."""
@@ -77,6 +121,7 @@ class Run(Struct, gc=False):
     """Seconds run, without those spent suspended."""
     was_suspended: bool
     cpu_used: float
+    """sacct's TotalCPU in seconds, or 0 if it was not measured."""
     billing: int = 0
     limit: int = 0
     """The time limit in seconds, or 0 if it has none of its own."""
@@ -94,6 +139,7 @@ class Event(Struct, gc=False):
     is_planned: bool = False
     """Whether the node was powered down, FUTURE or in maintenance."""
     cluster_nodes: str = ""
+    """For the cluster's event, its nodes as a host list."""
     is_in_service: bool = False
     """The node could take jobs. `slurmctld -c` gives every node such an event."""
     is_maintenance: bool = False
@@ -118,6 +164,7 @@ class Usage(Struct):
 
 
 def hours(amounts: Amounts, gpus_known: bool) -> dict[str, float]:
+    """Return the CPU-hours and GPU-hours that the amounts have, by their names in HOURS."""
     return {
         name: round(amounts[measure] / HOUR, 6)
         for name, measure in HOURS.items()
@@ -126,8 +173,9 @@ def hours(amounts: Amounts, gpus_known: bool) -> dict[str, float]:
 
 
 def tres_hours(amounts: Amounts) -> dict[str, float]:
+    """Return the billing, memory and shard hours that the amounts have, named as in TRES_HOURS."""
     return {
-        name: round(amounts[measure] / hour, 6)
-        for name, (measure, hour) in TRES_HOURS.items()
+        name: round(amounts[measure] / per_hour, 6)
+        for name, (measure, per_hour) in TRES_HOURS.items()
         if measure in amounts
     }

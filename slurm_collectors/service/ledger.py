@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class LedgerSync:
-    """The child ends with this process, however that ends. The ledger survives it."""
+    """Runs `usage sync` at intervals. A child ends with this process, which harms no ledger."""
 
     def __init__(self) -> None:
         self._thread: threading.Thread | None = None
@@ -28,7 +28,9 @@ class LedgerSync:
         self._has_failed = False
 
     def start_if_due(self, config_path: str | None) -> None:
-        if time.monotonic() < self._due or (self._thread and self._thread.is_alive()):
+        """Start a sync in the background, unless one is running or it is too soon."""
+        is_running = self._thread is not None and self._thread.is_alive()
+        if is_running or time.monotonic() < self._due:
             return
         options = [f"--config={config_path}"] if config_path else []
         # Its warnings, such as of days kept after a purge, belong in our log.
@@ -38,13 +40,15 @@ class LedgerSync:
         self._thread.start()
 
     def wait(self) -> bool:
-        """Returns whether the last sync, if there was one, worked."""
+        """Wait for a running sync, and return whether the last one, if there was one, worked."""
         if self._thread:
             self._thread.join()
         return not self._has_failed
 
     def _sync(self, argv: list[str]) -> None:
-        self._has_failed, self._due = True, time.monotonic() + RETRY_AFTER
+        # Set first, so that an unexpected exception counts as a failure too.
+        self._has_failed = True
+        self._due = time.monotonic() + RETRY_AFTER
         try:
             chunks = stream(argv, os.environ, time.monotonic() + LONGEST_SYNC, name="it")
             for line in lines_of(chunks):
@@ -52,4 +56,5 @@ class LedgerSync:
             self._has_failed = False
         except CollectorError as error:
             log.error("usage sync failed: %s", error)
-        self._due = time.monotonic() + (RETRY_AFTER if self._has_failed else SYNC_EVERY)
+        pause = RETRY_AFTER if self._has_failed else SYNC_EVERY
+        self._due = time.monotonic() + pause

@@ -16,8 +16,7 @@ FILE_NAME = "state.db"
 # usage/ledger/migrations.py lists the formats.
 FORMAT_VERSION = 3
 APPLICATION_ID = int.from_bytes(b"SLCO", "big")
-# SQLite keeps these beside the file while any process has it open.
-_SIDE_FILES = ("-wal", "-shm")
+_RETRY_PAUSE = 0.02
 _TO_WRITE = "let this user write to the folder and its files, as with `chown -R`, or set state_dir"
 _TO_READ = "run as its owner, or as a member of the group that has the folder and all its files"
 
@@ -27,7 +26,7 @@ def path_in(state_dir: str) -> str:
 
 
 def connect(state_dir: str, timeout: float = 0.5, *, is_cache: bool = True) -> sqlite3.Connection:
-    """Opens the file in autocommit mode, and creates it if need be.
+    """Open the file in autocommit mode, and create it if need be.
 
     `timeout` is the seconds to wait for another writer. Each user of the file creates its own
     tables. A file that is damaged, foreign or from a newer release is refused and left as it is.
@@ -37,22 +36,15 @@ def connect(state_dir: str, timeout: float = 0.5, *, is_cache: bool = True) -> s
     try:
         permissions.make_folder(state_dir)
         if not os.path.lexists(path):
-            if is_cache and os.geteuid() == 0 and permissions.is_anybodys(state_dir):
-                raise StateError(
-                    f"root creates no {path}, since anyone may write to that folder and the file"
-                    " would lock them out; give the folder to the agent's user, with mode 750"
-                )
-            permissions.make_file(path)
+            _create(path, is_cache)
         elif not os.access(path, os.W_OK) and os.path.exists(path):
             # SQLite would open it all the same, and might leave side files that are this user's.
             raise PermissionError("this user may not write to it")
+        # It is opened first, so that a file that is not ours is refused and left as it is.
         connection = _open(path, timeout)
-        if permissions.is_astray(path):
+        if permissions.needs_repair(path):
             connection.close()
-            permissions.mend(path)
-            for side in _SIDE_FILES:
-                with contextlib.suppress(FileNotFoundError):
-                    permissions.mend(path + side)
+            _repair_permissions(path)
             connection = _open(path, timeout)
     except (OSError, sqlite3.Error) as error:
         raise explain(state_dir, error) from None
@@ -61,8 +53,9 @@ def connect(state_dir: str, timeout: float = 0.5, *, is_cache: bool = True) -> s
 
 
 def connect_to_read(state_dir: str, timeout: float) -> sqlite3.Connection:
-    """Opens the file in a transaction, with no need to write to it or to its folder."""
-    path, deadline = os.path.abspath(path_in(state_dir)), time.monotonic() + timeout
+    """Open the file in a transaction, with no need to write to it or to its folder."""
+    path = os.path.abspath(path_in(state_dir))
+    deadline = time.monotonic() + timeout
     if os.access(path, os.W_OK) and os.access(state_dir, os.W_OK):
         connection = connect(state_dir, timeout)
         connection.execute("BEGIN")
@@ -71,23 +64,33 @@ def connect_to_read(state_dir: str, timeout: float) -> sqlite3.Connection:
         raise explain(state_dir, PermissionError("Permission denied"), _TO_READ)
     while True:
         try:
-            return _join(path, timeout) if _is_in_use(path) else _copy(path)
+            if _is_in_use(path):
+                return _open_beside_writer(path, timeout)
+            return _open_copy(path)
         except (OSError, sqlite3.Error) as error:
             # A writer that comes or goes meanwhile makes either way fail.
             if time.monotonic() > deadline:
                 raise explain(state_dir, error, _TO_READ) from None
-        time.sleep(0.02)
+        time.sleep(_RETRY_PAUSE)
 
 
-def explain(state_dir: str, error: Exception, access: str = _TO_WRITE) -> StateError:
-    """An error from the file system or SQLite, with what to do about it."""
-    cause = getattr(error, "strerror", None) or str(error)
-    advice = _advice(state_dir, error, cause, access)
-    return StateError(f"cannot use {path_in(state_dir)} ({cause}): {advice}")
+def explain(state_dir: str, error: Exception, access_advice: str = _TO_WRITE) -> StateError:
+    """Return an error from the file system or SQLite, with what to do about it."""
+    advice = _advice(state_dir, error, access_advice)
+    return StateError(f"cannot use {path_in(state_dir)} ({cause_of(error)}): {advice}")
 
 
-def _advice(state_dir: str, error: Exception, cause: str, access: str) -> str:
-    """Before Python 3.11, only SQLite's own words tell its errors apart."""
+def cause_of(error: Exception) -> str:
+    """Return the system's or SQLite's own words, without an OSError's number and path."""
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return str(error)
+
+
+def _advice(state_dir: str, error: Exception, access_advice: str) -> str:
+    """Return what to try. `access_advice` is for an error that a lack of permission caused."""
+    # Before Python 3.11, only SQLite's own words tell its errors apart.
+    cause = cause_of(error)
     # SQLite raises this class itself only for a file that is corrupt, or is no database.
     if type(error) is sqlite3.DatabaseError:
         return "it is damaged and was left as it is; restore a backup, or move it away"
@@ -103,10 +106,10 @@ def _advice(state_dir: str, error: Exception, cause: str, access: str) -> str:
             "SQLite refused a statement; if the tables were changed by hand, restore a backup,"
             " and else report this as a bug"
         )
-    if access == _TO_WRITE and _is_mounted_read_only(state_dir):
+    if access_advice == _TO_WRITE and _is_mounted_read_only(state_dir):
         return "its file system is mounted read-only; set state_dir to a folder that is not"
     if isinstance(error, PermissionError) or (cannot_open and _is_denied(state_dir)):
-        return access
+        return access_advice
     return "check that state_dir is a folder on a local disk, and that this is a plain file"
 
 
@@ -123,17 +126,41 @@ def _is_mounted_read_only(state_dir: str) -> bool:
 def _is_denied(state_dir: str) -> bool:
     """Return whether this user may not read and write the folder, or one of SQLite's files."""
     path = path_in(state_dir)
-    paths = [state_dir, path, *(path + side for side in _SIDE_FILES)]
     if not os.access(state_dir, os.X_OK):
         return True
-    return any(os.path.exists(each) and not os.access(each, os.R_OK | os.W_OK) for each in paths)
+    for name in (state_dir, path, *_side_files(path)):
+        if os.path.exists(name) and not os.access(name, os.R_OK | os.W_OK):
+            return True
+    return False
+
+
+def _side_files(path: str) -> list[str]:
+    """Return the files that SQLite keeps beside this one while any process has it open."""
+    return [f"{path}-wal", f"{path}-shm"]
+
+
+def _create(path: str, is_cache: bool) -> None:
+    if is_cache and os.geteuid() == 0 and permissions.is_public(os.path.dirname(path)):
+        raise StateError(
+            f"root creates no {path}, since anyone may write to that folder and the file"
+            " would lock them out; give the folder to the agent's user, with mode 750"
+        )
+    permissions.make_file(path)
+
+
+def _repair_permissions(path: str) -> None:
+    permissions.repair(path)
+    for side_file in _side_files(path):
+        with contextlib.suppress(FileNotFoundError):
+            permissions.repair(side_file)
 
 
 def _open(path: str, timeout: float) -> sqlite3.Connection:
     with contextlib.ExitStack() as on_failure:
         connection = sqlite3.connect(path, timeout, isolation_level=None)
         on_failure.callback(connection.close)
-        if _is_blank(connection, path):
+        is_blank = _check_owner_and_format(connection, path)
+        if is_blank:
             connection.executescript(
                 f"BEGIN IMMEDIATE; PRAGMA application_id = {APPLICATION_ID};"
                 f" PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
@@ -147,53 +174,55 @@ def _open(path: str, timeout: float) -> sqlite3.Connection:
 
 
 def _share_side_files(path: str) -> None:
-    """SQLite gives them the file's mode but the writer's group, which shuts the readers out."""
-    for side in _SIDE_FILES:
+    """Give the side files the file's group. SQLite gives them the writer's, which bars readers."""
+    for side_file in _side_files(path):
         with contextlib.suppress(OSError):
             group = os.stat(path).st_gid
-            if os.lstat(path + side).st_gid != group:
-                os.chown(path + side, -1, group, follow_symlinks=False)
+            if os.lstat(side_file).st_gid != group:
+                os.chown(side_file, -1, group, follow_symlinks=False)
 
 
 def _is_in_use(path: str) -> bool:
     return os.path.exists(path + "-wal")
 
 
-def _join(path: str, timeout: float) -> sqlite3.Connection:
-    """Reads through the side files that a writer made, which then stay until this closes."""
+def _open_beside_writer(path: str, timeout: float) -> sqlite3.Connection:
+    """Read through the side files that a writer made, which then stay until this closes."""
     with contextlib.ExitStack() as on_failure:
         address = f"{Path(path).as_uri()}?mode=ro&readonly_shm=1"
         connection = sqlite3.connect(address, timeout, isolation_level=None, uri=True)
         on_failure.callback(connection.close)
         connection.execute("BEGIN")
-        _is_blank(connection, path)
+        _check_owner_and_format(connection, path)
         on_failure.pop_all()
     return connection
 
 
-def _copy(path: str) -> sqlite3.Connection:
-    """Without side files nothing keeps a writer off, so this reads a private, temporary copy."""
-
-    def version() -> tuple[int, ...]:
-        about = os.stat(path)
-        return about.st_ino, about.st_size, about.st_mtime_ns
-
+def _open_copy(path: str) -> sqlite3.Connection:
+    """Open a private, temporary copy, since without side files nothing keeps a writer off."""
     with contextlib.ExitStack() as on_failure:
         copy = sqlite3.connect("", isolation_level=None)
         on_failure.callback(copy.close)
-        before, was_in_use = version(), _is_in_use(path)
+        fingerprint = _fingerprint(path)
+        was_in_use = _is_in_use(path)
         address = f"{Path(path).as_uri()}?immutable=1"
         with contextlib.closing(sqlite3.connect(address, uri=True)) as source:
             source.backup(copy)
-        if was_in_use or version() != before:
+        if was_in_use or _fingerprint(path) != fingerprint:
             raise BlockingIOError("it changed while it was read")
-        _is_blank(copy, path)
+        _check_owner_and_format(copy, path)
         on_failure.pop_all()
     return copy
 
 
-def _is_blank(connection: sqlite3.Connection, path: str) -> bool:
-    """Refuses a file that is neither blank nor ours to read."""
+def _fingerprint(path: str) -> tuple[int, int, int]:
+    """Return something that changes when the file is written or replaced."""
+    file = os.stat(path)
+    return file.st_ino, file.st_size, file.st_mtime_ns
+
+
+def _check_owner_and_format(connection: sqlite3.Connection, path: str) -> bool:
+    """Raise StateError unless the file is blank, or ours to read. Return whether it is blank."""
     owner, version, tables = connection.execute(
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
         " FROM pragma_application_id, pragma_user_version"

@@ -5,33 +5,47 @@ from __future__ import annotations
 from collections.abc import Mapping
 from datetime import date
 
-from .ledger.records import Tree
+from .days import ALWAYS, value_on
+from .ledger.records import AccountTree
 
 ROOT = "root"
 
 
-def updated(known: Tree | None, parents: Mapping[str, str], today: date, anew: bool) -> Tree:
-    """With `anew`, every account has always been where it is now."""
-    histories = {**known.parents} if known else {}
+def updated(
+    known: AccountTree | None, parents: Mapping[str, str], today: date, reparent: bool
+) -> AccountTree:
+    """Return the tree after a sync that saw these parents.
+
+    With `reparent`, every account has always been where it is now.
+    """
+    histories = dict(known.parents) if known else {}
     for account, parent in parents.items():
-        history = [each for each in histories.get(account, ()) if each[0] < str(today)]
-        if not history or history[-1][1] != parent:
-            history.append((str(today) if history else "", parent))
+        history = [(since, old) for since, old in histories.get(account, ()) if since < str(today)]
+        if not history:
+            history = [(ALWAYS, parent)]
+        elif value_on(history, str(today)) != parent:
+            history.append((str(today), parent))
         histories[account] = history
-    if anew:
-        histories = {account: [("", history[-1][1])] for account, history in histories.items()}
-    return Tree(histories)
+    if reparent:
+        for account, history in histories.items():
+            _, last_parent = history[-1]
+            histories[account] = [(ALWAYS, last_parent)]
+    return AccountTree(histories)
 
 
-def moves(tree: Tree) -> set[str]:
-    return {since for history in tree.parents.values() for since, _ in history[1:]}
+def days_of_moves(tree: AccountTree) -> set[str]:
+    """Return the days from which any account has had another parent."""
+    days: set[str] = set()
+    for history in tree.parents.values():
+        days.update(since for since, _ in history[1:])
+    return days
 
 
-def path(tree: Tree, day: str, account: str) -> list[str]:
-    """From ROOT down to the account. One that the tree lacks is right below ROOT."""
-    found: list[str] = []
-    while account != ROOT and account not in found:
-        found.append(account)
-        history = tree.parents.get(account, [("", ROOT)])
-        account = [parent for since, parent in history if since <= day][-1]
-    return [ROOT, *reversed(found)]
+def path_to(tree: AccountTree, day: str, account: str) -> list[str]:
+    """Return the accounts from ROOT down to this one. One that the tree lacks is just below."""
+    upwards: list[str] = []
+    # Moves that were seen at different times can make a circle.
+    while account != ROOT and account not in upwards:
+        upwards.append(account)
+        account = value_on(tree.parents.get(account, [(ALWAYS, ROOT)]), day)
+    return [ROOT, *reversed(upwards)]

@@ -1,27 +1,31 @@
-"""The library's calls for the ledger's reports."""
+"""The library's calls for the ledger's reports.
+
+Each logs the report's notes as warnings. It raises ConfigError for a wrong argument, and StateError
+if the ledger cannot be read.
+"""
 
 from __future__ import annotations
 
 from typing import Callable
 
 from ..config import ConfigLike, resolve
-from .reports.capacity import Capacities
+from .reports.capacity import CapacityReport
 from .reports.columns import WASTE
-from .reports.hours import Hours
-from .reports.options import Day, Names, period_of
-from .reports.period import Period, made
+from .reports.hours import HoursReport
+from .reports.options import DateLike, Names, parse_range
+from .reports.period import Period, run_report
 from .reports.render import Cell, Report
 from .reports.review import Review
-from .reports.waits import Waits
+from .reports.waits import WaitsReport
 
 
 def usage_report(
     config: ConfigLike = None,
     *,
     by: Names = "account",
-    month: Day = None,
-    since: Day = None,
-    until: Day = None,
+    month: DateLike = None,
+    since: DateLike = None,
+    until: DateLike = None,
     account: Names = None,
     user: Names = None,
     partition: Names = None,
@@ -30,11 +34,8 @@ def usage_report(
     sort: str | None = None,
     top: int | None = None,
 ) -> list[dict[str, Cell]]:
-    """The rows of `usage report --format json`. Its notes go to the logger, as warnings.
-
-    Raises ConfigError for a wrong argument, and StateError if the ledger cannot be read.
-    """
-    report = Hours(
+    """Return the hours, jobs and cost that `usage report --format json` prints."""
+    report = HoursReport(
         by,
         depth=depth,
         sort=sort,
@@ -51,9 +52,9 @@ def usage_waste(
     config: ConfigLike = None,
     *,
     by: Names = None,
-    month: Day = None,
-    since: Day = None,
-    until: Day = None,
+    month: DateLike = None,
+    since: DateLike = None,
+    until: DateLike = None,
     account: Names = None,
     user: Names = None,
     partition: Names = None,
@@ -62,8 +63,8 @@ def usage_waste(
     sort: str | None = None,
     top: int | None = None,
 ) -> list[dict[str, Cell]]:
-    """The same for `usage waste`."""
-    report = Hours(
+    """Return the unused CPU-hours and time limits that `usage waste --format json` prints."""
+    report = HoursReport(
         by,
         columns=WASTE,
         depth=depth,
@@ -81,43 +82,51 @@ def usage_capacity(
     config: ConfigLike = None,
     *,
     by: Names = "cluster",
-    month: Day = None,
-    since: Day = None,
-    until: Day = None,
+    month: DateLike = None,
+    since: DateLike = None,
+    until: DateLike = None,
 ) -> list[dict[str, Cell]]:
-    """The same for `usage capacity`."""
-    return _rows(config, Capacities(by), month, since, until)
+    """Return the configured, down and held hours that `usage capacity --format json` prints."""
+    return _rows(config, CapacityReport(by), month, since, until)
 
 
 def usage_waits(
     config: ConfigLike = None,
     *,
     by: Names = "partition",
-    month: Day = None,
-    since: Day = None,
-    until: Day = None,
+    month: DateLike = None,
+    since: DateLike = None,
+    until: DateLike = None,
     partition: Names = None,
     qos: Names = None,
 ) -> list[dict[str, Cell]]:
-    """The same for `usage waits`."""
-    return _rows(config, Waits(by, partition=partition, qos=qos), month, since, until)
+    """Return the percentiles of waits that `usage waits --format json` prints."""
+    return _rows(config, WaitsReport(by, partition=partition, qos=qos), month, since, until)
 
 
 def usage_review(
     config: ConfigLike = None,
     *,
-    month: Day = None,
-    since: Day = None,
-    until: Day = None,
+    month: DateLike = None,
+    since: DateLike = None,
+    until: DateLike = None,
     depth: int | None = None,
 ) -> str:
-    """The HTML of `usage review`."""
-    with made(resolve(config), *period_of(month, since, until), Review(depth)) as page:
+    """Return the HTML page that `usage review` writes."""
+    config = resolve(config)
+    first, last = parse_range(month, since, until)
+    with run_report(config, first, last, Review(depth)) as page:
         return page
 
 
 def _rows(
-    config: ConfigLike, make: Callable[[Period], Report], month: Day, since: Day, until: Day
+    config: ConfigLike,
+    report: Callable[[Period], Report],
+    month: DateLike,
+    since: DateLike,
+    until: DateLike,
 ) -> list[dict[str, Cell]]:
-    with made(resolve(config), *period_of(month, since, until), make) as report:
-        return list(report.dicts())
+    config = resolve(config)
+    first, last = parse_range(month, since, until)
+    with run_report(config, first, last, report) as result:
+        return list(result.dicts())

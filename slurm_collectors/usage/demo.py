@@ -3,116 +3,197 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import random
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from datetime import date
+from typing import NamedTuple
 
 from .. import hostlists
 from ..config import Config, from_mapping
 from ..config.values import DAY
 from ..model.jobs import Resources
 from ..model.usage import HOUR, Event
-from . import account_tree as tree
+from . import account_tree
 from .days import Calendar, days_from
-from .ledger.records import Charge, Day, Header, Layout, NodeGroup, Weights
-from .ledger.store import updating
-from .sync import daily_rows as charges
+from .ledger.access import updating
+from .ledger.records import Charge, DayStatus, Header, Layout, NodeGroup, Weights
 from .sync.capacity import CapacityCounter
+from .sync.daily_rows import rows_of
 from .sync.layouts import LayoutHistory
 
-MONTH = date(2025, 10, 1), date(2025, 10, 31)
-_FIRST = date(2025, 9, 1)
+FIRST_OF_MONTH = date(2025, 10, 1)
+LAST_OF_MONTH = date(2025, 10, 31)
 RATES = {"cpu_hour": 0.012, "gpu_hour": {"a100": 0.9, "h100": 2.1}, "memory_gib_hour": 0.0005}
+
+# The month before is there for the review to compare with.
+_FIRST_DAY = date(2025, 9, 1)
 _PARENTS = {
-    **dict.fromkeys(("science", "engineering", "humanities"), tree.ROOT),
-    **dict.fromkeys(("physics", "chemistry", "genomics"), "science"),
-    **dict.fromkeys(("cosmology", "plasma"), "physics"),
-    **dict.fromkeys(("fluids", "vision"), "engineering"),
+    "science": account_tree.ROOT,
+    "engineering": account_tree.ROOT,
+    "humanities": account_tree.ROOT,
+    "physics": "science",
+    "chemistry": "science",
+    "genomics": "science",
+    "cosmology": "physics",
+    "plasma": "physics",
+    "fluids": "engineering",
+    "vision": "engineering",
     "linguistics": "humanities",
 }
 _ACCOUNTS = ("cosmology", "fluids", "chemistry", "plasma", "genomics", "linguistics", "vision")
-# The nodes, their GPUs' type, how much of them jobs hold, and those jobs' typical wait.
-_NODES = (
-    (NodeGroup("c[01-40]", ("cpu",), 64, 0), "", 0.78, 400),
-    (NodeGroup("m[1-4]", ("bigmem",), 96, 0), "", 0.42, 40),
-    (NodeGroup("a[1-8]", ("gpu",), 48, 4), "a100", 0.69, 1500),
-    (NodeGroup("h[1-2]", ("gpu",), 64, 8), "h100", 0.97, 14_000),
+_USERS_PER_ACCOUNT = 3
+_USERS = _USERS_PER_ACCOUNT * len(_ACCOUNTS)
+_CPUS_PER_GPU = 8
+_MIB_PER_CPU = 4096
+_SATURDAY = 5
+
+
+class _Hardware(NamedTuple):
+    group: NodeGroup
+    gpu_type: str
+    load: float
+    """The share of the nodes that jobs hold on a weekday."""
+    typical_wait: int
+
+
+class _Outage(NamedTuple):
+    nodes: str
+    since_day: float
+    """Days after the start of the ledger, like `until_day`."""
+    until_day: float
+
+
+_HARDWARE = (
+    _Hardware(NodeGroup("c[01-40]", ("cpu",), cpus=64, gpus=0), "", 0.78, 400),
+    _Hardware(NodeGroup("m[1-4]", ("bigmem",), cpus=96, gpus=0), "", 0.42, 40),
+    _Hardware(NodeGroup("a[1-8]", ("gpu",), cpus=48, gpus=4), "a100", 0.69, 1500),
+    _Hardware(NodeGroup("h[1-2]", ("gpu",), cpus=64, gpus=8), "h100", 0.97, 14_000),
 )
-# The nodes, and the days from the first at which they went down and came back.
-_OUTAGES = (("c[01-16]", 43.4, 45.6), ("c33", 10, 52), ("a[3-4]", 50.5, 55))
+_OUTAGES = (_Outage("c[01-16]", 43.4, 45.6), _Outage("c33", 10, 52), _Outage("a[3-4]", 50.5, 55))
 
 
 @contextlib.contextmanager
 def config() -> Iterator[Config]:
-    """It reaches no Slurm."""
+    """Give a config whose state_dir has the made-up ledger, and which reaches no Slurm."""
     with tempfile.TemporaryDirectory() as folder:
-        _fill(folder)
+        _write_ledger(folder)
         cli = {"bin_dir": folder, "slurm_conf": f"{folder}/slurm.conf"}
         usage = {"rates": RATES, "currency": "EUR"}
         yield from_mapping({"state_dir": folder, "cli": cli, "usage": usage})
 
 
-def _fill(folder: str) -> None:
-    calendar, draw = Calendar("UTC"), random.Random(1)
-    began, ended = calendar.start(_FIRST), calendar.end(MONTH[1])
-    header = Header("demo", calendar.name, _FIRST, [Weights(0, {})], ended)
-    history = LayoutHistory([Layout(began, ended, [group for group, *_ in _NODES])])
-    counter = CapacityCounter(_events(began), history)
+def _write_ledger(folder: str) -> None:
+    calendar = Calendar("UTC")
+    dice = random.Random(1)
+    began = calendar.start(_FIRST_DAY)
+    synced = calendar.end(LAST_OF_MONTH)
+    header = Header("demo", calendar.name, _FIRST_DAY, [Weights(0, {})], synced)
+    layout = Layout(began, synced, [hardware.group for hardware in _HARDWARE])
+    events = _events(began)
+    counter = CapacityCounter(events, LayoutHistory([layout]))
     with updating(folder, wait=True) as ledger:
         assert ledger
         ledger.put(header)
-        ledger.put(tree.updated(None, _PARENTS, _FIRST, anew=True))
-        for day in days_from(_FIRST, MONTH[1]):
-            start, end = calendar.start(day), calendar.end(day)
-            down = {node for node, a, b in _outages(began) if a < end and b > start}
-            busy = (0.85 if day.weekday() > 4 else 1) * (1 if day >= MONTH[0] else 0.92)
-            jobs = list(_jobs(draw, start, down, busy))
-            about = Day(ended, end, len(jobs), True, True)
-            ledger.put_day(day, about, charges.rows_of(jobs, header.weights), jobs)
+        ledger.put(account_tree.updated(None, _PARENTS, _FIRST_DAY, reparent=True))
+        for day in days_from(_FIRST_DAY, LAST_OF_MONTH):
+            start = calendar.start(day)
+            end = calendar.end(day)
+            jobs = list(_jobs(dice, start, _nodes_down(events, start, end), _demand_on(day)))
+            status = DayStatus(synced, end, len(jobs), is_complete=True, gpus_known=True)
+            ledger.put_day(day, status, rows_of(jobs, header.weights), jobs)
+            capacity, _ = counter.capacity(start, end, synced)
             with ledger.writing():
-                ledger.put_capacity(day, counter.capacity(start, end, ended)[0])
+                ledger.put_capacity(day, capacity)
 
 
-def _outages(began: int) -> Iterator[tuple[str, int, int]]:
-    for nodes, since, until in _OUTAGES:
-        for node in hostlists.expand(nodes):
-            yield node, began + int(since * DAY), began + int(until * DAY)
+def _events(began: int) -> list[Event]:
+    """Return the cluster's event, and one for each node of each outage."""
+    hardware_by_node: dict[str, _Hardware] = {}
+    for hardware in _HARDWARE:
+        hardware_by_node.update(dict.fromkeys(hostlists.expand(hardware.group.nodes), hardware))
+    whole_cluster = _resources(list(hardware_by_node.values()))
+    events = [Event("", began, None, whole_cluster, cluster_nodes=",".join(hardware_by_node))]
+    for outage in _OUTAGES:
+        since = began + int(outage.since_day * DAY)
+        until = began + int(outage.until_day * DAY)
+        for node in hostlists.expand(outage.nodes):
+            events.append(Event(node, since, until, _resources([hardware_by_node[node]])))
+    return events
 
 
-def _events(began: int) -> Iterator[Event]:
-    def held(names: list[str]) -> Resources:
-        each = [sizes[name] for name in names]
-        kinds = {kind: sum(g.gpus for g, k in each if k == kind) for _, kind in each if kind}
-        return Resources(sum(g.cpus for g, _ in each), 0, sum(kinds.values()), (*kinds.items(),))
-
-    sizes = {
-        name: (group, kind) for group, kind, *_ in _NODES for name in hostlists.expand(group.nodes)
-    }
-    yield Event("", began, None, held([*sizes]), cluster_nodes=",".join(sizes))
-    for node, since, until in _outages(began):
-        yield Event(node, since, until, held([node]))
+def _resources(nodes: list[_Hardware]) -> Resources:
+    cpus = sum(node.group.cpus for node in nodes)
+    gpus: Counter[str] = Counter()
+    for node in nodes:
+        if node.gpu_type:
+            gpus[node.gpu_type] += node.group.gpus
+    return Resources(cpus, 0, sum(gpus.values()), tuple(gpus.items()))
 
 
-def _jobs(draw: random.Random, start: int, down: set[str], busy: float) -> Iterator[Charge]:
-    for group, kind, share, wait in _NODES:
+def _nodes_down(events: list[Event], start: int, end: int) -> set[str]:
+    outages = [event for event in events if event.node]
+    return {event.node for event in outages if event.start < end and (event.end or end) > start}
+
+
+def _demand_on(day: date) -> float:
+    """Return how busy a day is. Weekends are quieter, and so was the month before."""
+    demand = 1.0
+    if day.weekday() >= _SATURDAY:
+        demand *= 0.85
+    if day < FIRST_OF_MONTH:
+        demand *= 0.92
+    return demand
+
+
+def _jobs(dice: random.Random, start: int, down: set[str], demand: float) -> Iterator[Charge]:
+    """Give one day's jobs: enough to fill each kind of node to its load."""
+    for hardware in _HARDWARE:
+        group = hardware.group
         nodes = len(set(hostlists.expand(group.nodes)) - down)
-        left = int(nodes * (group.gpus or group.cpus) * DAY * share * busy * draw.uniform(0.9, 1))
-        while left > 0:
-            count = draw.choice((1, 1, 2, 4, 8) if kind else (1, 1, 4, 8, 16, 32, 64, 128))
-            seconds = min(draw.randrange(600, 20 * HOUR), -(-left // count))
-            left -= count * seconds
-            who = int(21 * draw.random() ** 2)
-            who = 20 - who if kind else who
-            owner = group.partitions[0], _ACCOUNTS[who // 3], f"user{who + 1:02}", "normal"
-            cpus, gpus = (8 * count, count) if kind else (count, 0)
-            job = Charge("", "", start, owner, cpus, ((kind, gpus),), False, seconds)
-            job.wait = int(wait * count**0.5 * busy**3 * draw.lognormvariate(-0.7, 1.2))
-            job.outcome = draw.choices(("completed", "failed", "timed_out"), (88, 9, 3))[0]
-            job.ended, job.billing, job.memory_mib = 1, cpus, 4096 * cpus
-            job.cpu_measured = cpus * seconds
-            job.cpu_used = int(job.cpu_measured * (0.97 - 0.6 * (who * 7 % 10 / 10) ** 2))
-            if job.outcome != "failed":
-                spare = 1 if job.outcome == "timed_out" else 1.3 + who * 5 % 7
-                job.limit, job.limit_used = int(seconds * spare), seconds
-            yield job
+        # A unit is a GPU on nodes that have them, and else a CPU.
+        units = nodes * (group.gpus or group.cpus)
+        unit_seconds_left = int(units * DAY * hardware.load * demand * dice.uniform(0.9, 1))
+        sizes = (1, 1, 2, 4, 8) if hardware.gpu_type else (1, 1, 4, 8, 16, 32, 64, 128)
+        while unit_seconds_left > 0:
+            size = dice.choice(sizes)
+            seconds = min(dice.randrange(600, 20 * HOUR), math.ceil(unit_seconds_left / size))
+            unit_seconds_left -= size * seconds
+            yield _job(dice, hardware, start, size, seconds, demand)
+
+
+def _job(
+    dice: random.Random, hardware: _Hardware, start: int, size: int, seconds: int, demand: float
+) -> Charge:
+    """Return a job of `size` GPUs, or of so many CPUs on nodes with no GPU."""
+    # A few users run most of the jobs: the first ones on CPUs, and the last ones on GPUs.
+    user = int(_USERS * dice.random() ** 2)
+    cpus = size
+    gpus = 0
+    if hardware.gpu_type:
+        user = _USERS - 1 - user
+        cpus = _CPUS_PER_GPU * size
+        gpus = size
+    (partition,) = hardware.group.partitions
+    owner = (partition, _ACCOUNTS[user // _USERS_PER_ACCOUNT], f"user{user + 1:02}", "normal")
+    job = Charge("", "", start, owner, cpus, ((hardware.gpu_type, gpus),), False, seconds)
+    job.wait = int(hardware.typical_wait * size**0.5 * demand**3 * dice.lognormvariate(-0.7, 1.2))
+    (job.outcome,) = dice.choices(("completed", "failed", "timed_out"), weights=(88, 9, 3))
+    job.jobs_ended = 1
+    job.billing = cpus
+    job.memory_mib = _MIB_PER_CPU * cpus
+
+    # Each user has habits, which are scattered by the user's number.
+    carelessness = user * 7 % 10 / 10
+    limit_to_run_time = 1.3 + user * 5 % 7
+    job.cpu_measured_seconds = cpus * seconds
+    job.cpu_used_seconds = int(job.cpu_measured_seconds * (0.97 - 0.6 * carelessness**2))
+    if job.outcome == "completed":
+        job.limit_seconds = int(seconds * limit_to_run_time)
+        job.limit_used_seconds = seconds
+    elif job.outcome == "timed_out":
+        job.limit_seconds = seconds
+        job.limit_used_seconds = seconds
+    return job

@@ -25,6 +25,7 @@ def hours_text(seconds: float, per_hour: int = HOUR) -> str:
 
 
 def purge_warning(marks: Mapping[date, PurgedDay]) -> str:
+    """Return the warning for days that a purge may have left short."""
     settings = " or ".join(sorted({mark.purge_job_after for mark in marks.values()}))
     return (
         f"the hours of {len(marks):,} of the days from {min(marks)} to {max(marks)} may be short,"
@@ -49,6 +50,7 @@ def _missing_hours(marks: Sequence[PurgedDay]) -> str:
 
 
 def runaway_warning(jobs: Sequence[RunningJob], calendar: Calendar) -> str:
+    """Return the warning that names suspected runaway jobs, and says why they are suspected."""
     if all(job.is_unknown_to_controller for job in jobs):
         evidence = "slurmctld did not know them"
     else:
@@ -61,7 +63,7 @@ def runaway_warning(jobs: Sequence[RunningJob], calendar: Calendar) -> str:
 
 def job_list(jobs: Sequence[RunningJob], calendar: Calendar) -> str:
     """Name the jobs that have been charged most, and count the others."""
-    ordered = sorted(jobs, key=lambda job: -job.cpus * (job.charged_until - job.start))
+    ordered = sorted(jobs, key=_charged_cpu_seconds, reverse=True)
     names = []
     for job in ordered[:MOST_JOBS_NAMED]:
         _, account, user, _ = job.owner
@@ -72,3 +74,7 @@ def job_list(jobs: Sequence[RunningJob], calendar: Calendar) -> str:
     if len(ordered) > MOST_JOBS_NAMED:
         names.append(f"and {len(ordered) - MOST_JOBS_NAMED:,} more")
     return ", ".join(names)
+
+
+def _charged_cpu_seconds(job: RunningJob) -> int:
+    return job.cpus * (job.charged_until - job.start)

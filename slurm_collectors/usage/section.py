@@ -9,34 +9,39 @@ from ..sources.readers import Context
 from ..sources.slurm_conf import local_settings
 from . import guards
 from .days import ONE_DAY
-from .ledger.lifetime_totals import other_spellings, publish
-from .ledger.store import never_synced, reading
+from .ledger.access import never_synced, reading
+from .ledger.lifetime_totals import lifetime_totals, other_spellings
 
 # A daily sync may take its time.
 STALE_AFTER = DAY + 2 * HOUR
 
 
 def read(context: Context) -> Usage:
-    config, status, now = context.config, context.status, context.snapshot.time
+    """Return the ledger's totals over all time. This never asks Slurm."""
     if not context.io.is_live:
         raise UnsupportedError("a recording has no usage ledger")
-    with reading(config.state_dir) as book:
-        header, usage = book.header(), book.published()
-        owner = header or book.opening()
+    config = context.config
+    now = context.snapshot.time
+    with reading(config.state_dir) as ledger:
+        header = ledger.header()
+        header_or_balance = header or ledger.opening_balance()
+        usage = ledger.published_totals()
         # Until its next sync, a ledger of an older format may have counters for each spelling.
         if usage and other_spellings(usage.totals.get("user", {})):
-            usage = publish(book, usage.synced)
+            usage = lifetime_totals(ledger, usage.synced)
     if usage is None:
         raise never_synced(config.state_dir)
-    guards.check_cluster(config, owner, local_settings(config).cluster)
-    status.cluster = owner.cluster if owner else None
+    guards.check_cluster(config, header_or_balance, local_settings(config).cluster)
     yesterday = guards.calendar_of(config, header, now).day_of(now) - ONE_DAY
     usage.is_yesterday = usage.day == str(yesterday)
-    status.rows = sum(map(len, usage.totals.values()))
+
+    status = context.status
+    status.cluster = header_or_balance.cluster if header_or_balance else None
+    status.rows = sum(len(by_name) for by_name in usage.totals.values())
     if usage.synced is None:
         status.partial = "the ledger has only its opening balance; run `usage sync`"
-    elif guards.is_ahead(usage.synced, now):
-        status.partial = guards.RAN_AHEAD
+    elif guards.is_in_the_future(usage.synced, now):
+        status.partial = guards.SYNCED_IN_THE_FUTURE
     elif now - usage.synced > STALE_AFTER:
         status.partial = "the ledger has not been synced for over a day; run `usage sync`"
     return usage

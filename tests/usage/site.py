@@ -10,8 +10,8 @@ from slurm_collectors.collection import Collector
 from slurm_collectors.config import from_mapping
 from slurm_collectors.model.usage import DETAILS, UNDETAILED
 from slurm_collectors.sources.io import LiveIO
-from slurm_collectors.usage.reports.hours import Hours
-from slurm_collectors.usage.reports.period import made
+from slurm_collectors.usage.reports.hours import HoursReport
+from slurm_collectors.usage.reports.period import run_report
 from slurm_collectors.usage.sync.run import sync
 
 from ..lab import history
@@ -113,9 +113,12 @@ class Site:
             options["clock"] = lambda: at(now)
         return sync(self.config(), since=since and date.fromisoformat(since), **options)
 
-    def notes(self, by, first=None, last=None, kind=Hours, **more):
+    def notes(self, by, first=None, last=None, kind=HoursReport, **more):
         days = (day and date.fromisoformat(day) for day in (first, last))
-        with made(self.config(), *days, lambda it: (kind(by, **more)(it), it.notes)) as (_, notes):
+        with run_report(self.config(), *days, lambda it: (kind(by, **more)(it), it.notes)) as (
+            _,
+            notes,
+        ):
             return notes
 
     def report(self, by, figure=None, first=None, last=None, call=usage_report, **more):

@@ -6,7 +6,7 @@ from datetime import date
 
 import pytest
 
-from slurm_collectors.usage.sync import run as syncing
+from slurm_collectors.usage.sync import windows
 
 from ..lab import history
 from ..lab.daemon import wait_for
@@ -225,7 +225,7 @@ def test_the_totals_do_not_depend_on_the_windows(either_site, monkeypatch):
     results = []
     for length in (5 * HOUR + 7, 30 * DAY):
         for name in ("SHORTEST_WINDOW", "FIRST_WINDOW", "LONGEST_WINDOW"):
-            monkeypatch.setattr(syncing, name, length)
+            monkeypatch.setattr(windows, name, length)
         site.sync("2025-02-04", since="2025-02-01", force=True)
         results.append(
             (site.tables(), site.sql("SELECT day, records FROM usage_days ORDER BY day"))

@@ -17,8 +17,8 @@ from slurm_collectors.errors import SourceError, StateError
 from slurm_collectors.model.nodes import Gpus
 from slurm_collectors.sources.commands.accounting import Accounting
 from slurm_collectors.sources.io import ReplayIO
-from slurm_collectors.usage import guards
 from slurm_collectors.usage.opening_balance import import_balance
+from slurm_collectors.usage.sync import preflight
 
 from .. import staging
 from ..lab.private import OPERATOR, ORDINARY, private_cluster
@@ -228,7 +228,9 @@ def test_an_impossible_efficiency_in_stored_totals_is_absent(ledger):
 def test_a_cluster_that_slurmdbd_does_not_know_gets_no_ledger(any_site, monkeypatch):
     any_site.stage(job("2025-02-01", 1, id=1))
     monkeypatch.setattr(
-        guards, "ask_controller", lambda config: guards.Controller("renamed", True, True, None, "")
+        preflight,
+        "ask_controller",
+        lambda config: preflight.Controller("renamed", True, True, None, ""),
     )
     with pytest.raises(SourceError, match="slurmdbd knows no cluster 'renamed'"):
         any_site.sync("2025-02-02")

@@ -10,7 +10,7 @@ from slurm_collectors.doctor import Examination
 from slurm_collectors.doctor.usage import checks
 from slurm_collectors.errors import ConfigError, SourceError
 from slurm_collectors.sources.commands.events import parse_events
-from slurm_collectors.usage.reports.capacity import Capacities
+from slurm_collectors.usage.reports.capacity import CapacityReport
 
 from ..lab import history
 from ..lab.daemon import wait_for
@@ -33,7 +33,7 @@ def capacity(site, by, *days, resource="cpu", parts=("configured", "down", "allo
 
 
 def notes(site, by, *days):
-    return " ".join(site.notes(by, *days, kind=Capacities))
+    return " ".join(site.notes(by, *days, kind=CapacityReport))
 
 
 @pytest.fixture

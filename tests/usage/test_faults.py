@@ -10,7 +10,7 @@ from datetime import date
 
 import pytest
 
-from slurm_collectors.usage.ledger.store import updating
+from slurm_collectors.usage.ledger.access import updating
 
 from ..lab.daemon import wait_for
 from ..support import BIN, fields, run_cli

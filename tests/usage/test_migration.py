@@ -12,9 +12,9 @@ import sys
 import pytest
 
 from slurm_collectors import usage_capacity, usage_waits, usage_waste
-from slurm_collectors.usage.ledger.lifetime_totals import publish
-from slurm_collectors.usage.ledger.store import updating
-from slurm_collectors.usage.reports.waits import Waits
+from slurm_collectors.usage.ledger.access import updating
+from slurm_collectors.usage.ledger.lifetime_totals import lifetime_totals
+from slurm_collectors.usage.reports.waits import WaitsReport
 
 from ..support import fields
 from .site import Site, at, job
@@ -23,7 +23,7 @@ NEW = ("billing_hours", "memory_gib_hours", "shard_hours", "cost")
 # Migrates, and is killed before the statement with this number.
 MIGRATE = """
 import itertools, os, sqlite3, sys
-from slurm_collectors.usage.ledger.store import updating
+from slurm_collectors.usage.ledger.access import updating
 
 count, last, connect = itertools.count(), int(sys.argv[2]), sqlite3.connect
 
@@ -55,8 +55,8 @@ def test_the_first_write_changes_no_figure_and_leaves_a_backup(ledger, tmp_path)
     migrate(ledger)
     assert ledger.sql("PRAGMA user_version") == [(3,)]
     assert contents(ledger) == before
-    with updating(str(ledger.file.parent), wait=True) as book:
-        assert "billing_seconds" not in publish(book, None).totals["user"]["user2"]
+    with updating(str(ledger.file.parent), wait=True) as opened:
+        assert "billing_seconds" not in lifetime_totals(opened, None).totals["user"]["user2"]
     assert ledger.sql("SELECT DISTINCT billing_seconds FROM usage_monthly") == [(None,)]
     backup, restored = ledger.file.with_name("state.db.format-1"), Site(None, tmp_path / "again")
     assert stat.S_IMODE(backup.stat().st_mode) == 0o640
@@ -80,7 +80,7 @@ def test_what_is_new_is_blank_for_old_days(ledger, is_migrated):
     cluster = ledger.report("cluster", call=usage_capacity)["lab"]
     assert (cluster["cpu_hours_configured"], cluster["cpu_hours_allocated"]) == (None, 64)
     assert usage_waits(ledger.config()) == []
-    assert "4 of the 4 jobs are left out" in ledger.notes("qos", kind=Waits)[-1]
+    assert "4 of the 4 jobs are left out" in ledger.notes("qos", kind=WaitsReport)[-1]
 
 
 def test_a_day_that_is_read_again_fills_in_and_a_purged_one_keeps_what_it_had(either_site):

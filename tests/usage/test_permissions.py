@@ -13,8 +13,8 @@ import pytest
 from slurm_collectors import state
 from slurm_collectors.errors import StateError
 from slurm_collectors.state.cache import StateCache
+from slurm_collectors.usage.ledger.access import updating
 from slurm_collectors.usage.ledger.lock import LOCK_NAME
-from slurm_collectors.usage.ledger.store import updating
 
 from ..staging import fake_commands
 from ..support import run_cli, write_config
@@ -59,8 +59,8 @@ def remember(folder):
 
 
 def can_sync(folder):
-    with updating(str(folder), wait=False) as book:
-        return book is not None
+    with updating(str(folder), wait=False) as opened:
+        return opened is not None
 
 
 @pytest.fixture
@@ -108,8 +108,8 @@ def test_whoever_holds_a_lock_that_anyone_could_open_stops_no_sync(tmp_path):
     (tmp_path / LOCK_NAME).chmod(0o644)
     with (tmp_path / LOCK_NAME).open() as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        with updating(str(tmp_path), wait=False) as book:
-            assert book and not can_sync(tmp_path)
+        with updating(str(tmp_path), wait=False) as opened:
+            assert opened and not can_sync(tmp_path)
 
 
 def test_a_raw_recording_is_private(tmp_path):

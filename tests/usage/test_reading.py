@@ -28,11 +28,10 @@ from slurm_collectors.errors import StateError
 from slurm_collectors.formats import prometheus
 from slurm_collectors.model.usage import MEASURES
 from slurm_collectors.sources.io import DEMO, ReplayIO
-from slurm_collectors.usage.ledger.records import Day, Header
-from slurm_collectors.usage.ledger.store import updating
-from slurm_collectors.usage.reports import period, spool
-from slurm_collectors.usage.reports import render as forms
-from slurm_collectors.usage.reports.hours import Hours
+from slurm_collectors.usage.ledger.access import updating
+from slurm_collectors.usage.ledger.records import DayStatus, Header
+from slurm_collectors.usage.reports import period, render, spool
+from slurm_collectors.usage.reports.hours import HoursReport
 
 from ..sources.rest.server import Server
 from ..support import column, fields, run_cli, select, write_config
@@ -167,34 +166,34 @@ def test_bad_options(ledger, options, message):
 def test_any_range_is_the_sum_of_its_days(tmp_path):
     draw, key = random.Random(4), ("p", "a", "u", "q", "")
     days = {date(2023, 12, 20) + timedelta(n): draw.randrange(1, 999) for n in range(110)}
-    with updating(str(tmp_path), wait=False) as book:
+    with updating(str(tmp_path), wait=False) as opened:
         for day, amount in days.items():
-            book.put_day(day, Day(0, 0, 0, True, True), {key: [amount] * len(MEASURES)})
+            opened.put_day(day, DayStatus(0, 0, 0, True, True), {key: [amount] * len(MEASURES)})
         ends = [day for day in days if day.day in (1, 2, 15, 28, 29, 30, 31)]
         for first, last in ((a, b) for a in ends for b in ends if a <= b):
             total = sum(amount for day, amount in days.items() if first <= day <= last)
-            assert book.sums(["user"], first, last) == {("u",): [total] * len(MEASURES)}
+            assert opened.sums(["user"], first, last) == {("u",): [total] * len(MEASURES)}
 
 
-@pytest.mark.parametrize("form", forms.STREAMS)
+@pytest.mark.parametrize("form", render.FORMATS)
 @pytest.mark.parametrize("sort", [None, "cpu_hours"])
 @pytest.mark.slow
 def test_a_long_report_is_not_held_in_memory(tmp_path, monkeypatch, form, sort):
-    monkeypatch.setattr(spool, "IN_MEMORY", 1000)
-    monkeypatch.setattr(forms, "BATCH_ROWS", 7)
+    monkeypatch.setattr(spool, "BYTES_IN_MEMORY", 1000)
+    monkeypatch.setattr(render, "BATCH_ROWS", 7)
     site, users, days = Site(None, tmp_path), [f"u{n}é" for n in range(300)], range(1, 11)
-    with updating(site.config().state_dir, wait=False) as book:
-        book.put(Header("lab", "UTC", date(2025, 2, 1), []))
+    with updating(site.config().state_dir, wait=False) as opened:
+        opened.put(Header("lab", "UTC", date(2025, 2, 1), []))
         for day in days:
             rows = {("p", "a", user, "q", ""): [3600] * len(MEASURES) for user in users}
-            book.put_day(date(2025, 2, day), Day(0, 0, 0, True, True), rows)
+            opened.put_day(date(2025, 2, day), DayStatus(0, 0, 0, True, True), rows)
     site.notes("month")
     tracemalloc.start()
     with (
         (tmp_path / "out").open("w", encoding="utf-8") as file,
-        period.made(site.config(), None, None, Hours("user,day", sort=sort)) as made,
+        period.run_report(site.config(), None, None, HoursReport("user,day", sort=sort)) as made,
     ):
-        file.writelines(forms.STREAMS[form](made))
+        file.writelines(render.FORMATS[form](made))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     # As lists of 17 cells, the rows alone would take over 200 bytes each.
@@ -282,8 +281,8 @@ def test_a_recording_has_no_usage(ledger):
 
 def test_names_stay_text_in_each_form():
     names = [" =1+1", "a\x1b[2J\nb", 'q"uo,te']
-    made = forms.Report(["user"], ["jobs"], [[name, 1000] for name in names], [3000], "Title")
-    text = {form: "".join(stream(made)) for form, stream in forms.STREAMS.items()}
+    made = render.Report(["user"], ["jobs"], [[name, 1000] for name in names], [3000], "Title")
+    text = {form: "".join(stream(made)) for form, stream in render.FORMATS.items()}
     assert [row["user"] for row in json.loads(text["json"])] == names
     rows = csv.reader(text["csv"].splitlines(keepends=True))
     assert [row[0] for row in rows] == ["user", "' =1+1", *names[1:]]

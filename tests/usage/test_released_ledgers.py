@@ -20,8 +20,8 @@ from slurm_collectors.cli.usage import command
 from slurm_collectors.errors import StateError
 from slurm_collectors.formats import prometheus
 from slurm_collectors.model.usage import KEYS, MEASURES
+from slurm_collectors.usage.ledger.access import updating
 from slurm_collectors.usage.ledger.migrations import MIGRATIONS
-from slurm_collectors.usage.ledger.store import updating
 
 from .site import Site
 

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from slurm_collectors.errors import SourceError
-from slurm_collectors.sources.commands.accounting import FIELDS, job_rows, parse_runs
 from slurm_collectors.sources.commands.cells import parse_duration
+from slurm_collectors.sources.commands.sacct import FIELDS, job_rows, parse_runs
 
 MARK = "|5eed|"
 ROW = "7 100 7 110 150 400 250 00:00:00 00:00:00 COMPLETED cpu=2 gpu normal 3001 ann 5 physics"

@@ -17,9 +17,9 @@ import pytest
 from slurm_collectors.doctor import Examination
 from slurm_collectors.doctor.usage import checks
 from slurm_collectors.errors import ConfigError, SourceError, StateError
-from slurm_collectors.usage.ledger.store import updating
+from slurm_collectors.usage.ledger.access import updating
 from slurm_collectors.usage.opening_balance import import_balance
-from slurm_collectors.usage.sync import run as syncing
+from slurm_collectors.usage.sync import windows
 
 from ..lab.cluster import USERS
 from ..lab.daemon import wait_for
@@ -55,7 +55,7 @@ def test_a_backlog_that_arrives_after_a_long_outage_is_picked_up(either_site):
 
 def test_busy_days_are_searched_for_late_records_less_often(either_site, monkeypatch):
     site = either_site
-    monkeypatch.setattr(syncing, "BUSY_RECORDS", 1)
+    monkeypatch.setattr(windows, "BUSY_RECORDS", 1)
     site.stage(job("2025-02-01", 1), job("2025-02-02", 1))
     assert site.sync("2025-02-03 00:30", since="2025-02-01") == 3
     assert site.sync("2025-02-03 02:00") == 2
@@ -267,7 +267,7 @@ def test_windows_shrink_until_slurmdbd_takes_them(stand_in):
 
 
 def test_windows_aim_at_a_number_of_jobs(stand_in, monkeypatch):
-    monkeypatch.setattr(syncing, "WINDOW_JOBS", 12)
+    monkeypatch.setattr(windows, "WINDOW_JOBS", 12)
     stand_in.stage(*(job(at("2025-02-01") + n * HOUR, 0.5) for n in range(54)))
     stand_in.sync("2025-02-03 06:00", since="2025-02-01")
     assert [(b - a) // HOUR for a, b in stand_in.cluster.windows] == [6, 12, 12, 12, 12]

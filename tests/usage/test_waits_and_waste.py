@@ -4,7 +4,7 @@ import random
 import pytest
 
 from slurm_collectors import usage_waits, usage_waste
-from slurm_collectors.usage.reports.waits import Waits
+from slurm_collectors.usage.reports.waits import WaitsReport
 
 from ..lab.history import Job
 from .site import DAY, HOUR, at, job
@@ -27,7 +27,7 @@ def test_waits_by_partition_qos_and_month(either_site):
     assert list(waits(site, "month,qos")) == ["2025-01,normal", "2025-02,high"]
     assert waits(site, "size") == {"1 CPU": (11, 6, 10)}
     assert waits(site, "size", "2025-02-01") == waits(site, "size", qos="high")
-    assert site.notes("size", "2025-01-31", "2025-02-02", kind=Waits) == []
+    assert site.notes("size", "2025-01-31", "2025-02-02", kind=WaitsReport) == []
 
 
 def test_sizes(stand_in):

@@ -41,7 +41,8 @@ def parse_settings(lines: Iterable[str]) -> dict[str, str]:
             raise not_slurms("sacctmgr", line)
         parts = _SETTING.fullmatch(line)
         if parts:
-            settings[parts[1]] = parts[2].strip()
+            name, value = parts.groups()
+            settings[name] = value.strip()
     return settings
 
 
@@ -53,15 +54,18 @@ def parse_retention(name: str, text: str) -> Retention | None:
     parts = _RETENTION.fullmatch(text.lower())
     if not parts:
         raise not_slurms("sacctmgr", f"{name} = {text}")
-    return Retention(int(parts[1]), f"{parts[2] or 'month'}s")
+    number, unit = parts.groups()
+    return Retention(int(number), f"{unit or 'month'}s")
 
 
 # slurm 24.11.5, or slurm-wlm 22.05.8 on Debian
 def parse_version(lines: Iterable[str]) -> tuple[int, int] | None:
+    """Return the release, such as (24, 11), or None if no line has one."""
     for line in lines:
         parts = re.fullmatch(r"slurm\S* ([0-9]{2})\.([0-9]{2})\.\S+", line)
         if parts:
-            return int(parts[1]), int(parts[2])
+            year, month = parts.groups()
+            return int(year), int(month)
     return None
 
 
@@ -88,6 +92,7 @@ def parse_parents(lines: Iterable[str]) -> dict[str, str]:
 
 # Operator|physics,arts
 def parse_rights(lines: Iterable[str]) -> Rights:
+    """Return a user's AdminLevel and coordinated accounts. One that slurmdbd lacks has neither."""
     rights = Rights("", [])
     for line in lines:
         if "|" not in line:
@@ -95,11 +100,13 @@ def parse_rights(lines: Iterable[str]) -> Rights:
         parts = _RIGHTS.fullmatch(line)
         if not parts:
             raise not_slurms("sacctmgr", line)
-        rights = Rights(parts[1], [account for account in parts[2].split(",") if account])
+        admin_level, accounts = parts.groups()
+        rights = Rights(admin_level, [account for account in accounts.split(",") if account])
     return rights
 
 
 def not_slurms(command: str, line: str) -> SourceError:
+    """Return the error for a line in which a wrapper's text may have run into Slurm's."""
     return SourceError(
         f"{command} printed a line that cannot be read: {line[:200]!r}; if {command} is a wrapper,"
         " send its messages to stderr, or set cli.bin_dir to the folder of Slurm's own commands"

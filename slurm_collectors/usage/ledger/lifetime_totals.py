@@ -1,4 +1,4 @@
-"""All-time totals, and the section `usage`, which reads the copy that a sync publishes."""
+"""The totals over all time, which a sync stores for collections to read as counters."""
 
 from __future__ import annotations
 
@@ -6,59 +6,87 @@ from datetime import date
 
 from ...model.usage import COUNTS, HOURS, MEASURES, TRES_HOURS, UNDETAILED, Amounts, Totals, Usage
 from ...model.users import canonical_user
-from .records import Opening
+from .records import OpeningBalance
 from .store import Ledger
 
 EXPORTED_KEYS = ("user", "account", "partition", "gpu_type")
 
 
+def lifetime_totals(ledger: Ledger, synced: int | None, reset: bool = False) -> Usage:
+    """Return what collections are to read. Without `reset`, no total falls below the stored one.
+
+    The ledger itself falls when a job that seemed to run on turns out to have ended.
+    """
+    balance = ledger.opening_balance()
+    published = None if reset else ledger.published_totals()
+    counters: Totals = published.totals if published else {}
+    _merge_spellings(counters.get("user", {}))
+    for key in EXPORTED_KEYS:
+        totals = with_balance(ledger, key, _amounts_by_name(ledger, key), balance)
+        for name, amounts in totals.items():
+            counters_by_name = counters.setdefault(key, {})
+            _raise_counters(counters_by_name.setdefault(name, {}), amounts)
+    usage = Usage(counters, synced=synced)
+    _set_last_day(usage, ledger, balance)
+    return usage
+
+
 def with_balance(
-    ledger: Ledger, key: str, totals: dict[str, Amounts], opening: Opening | None
+    ledger: Ledger, key: str, totals: dict[str, Amounts], balance: OpeningBalance | None
 ) -> dict[str, Amounts]:
-    """An opening balance stands in for the ledger's days that it covers, in what it measures."""
-    if not opening or key not in opening.totals:
+    """Put the opening balance into all-time totals by one key, and return them.
+
+    In the measures that it has, the balance stands in for the ledger's days that it covers.
+    """
+    if not balance or key not in balance.totals:
         return totals
-    balance = opening.totals[key]
-    measures = {measure for amounts in balance.values() for measure in amounts}
-    for name, covered in _amounts(ledger, key, last=opening.through).items():
+    balance_by_name = balance.totals[key]
+    measures: set[str] = set()
+    for amounts in balance_by_name.values():
+        measures.update(amounts)
+    for name, covered in _amounts_by_name(ledger, key, last=balance.through).items():
         for measure in measures:
             totals[name][measure] -= covered[measure]
-    for name, amounts in balance.items():
+    for name, amounts in balance_by_name.items():
         total = totals.setdefault(name, {})
-        total.update((measure, total.get(measure, 0) + n) for measure, n in amounts.items())
+        for measure, amount in amounts.items():
+            total[measure] = total.get(measure, 0) + amount
         total[UNDETAILED] = 1
     return totals
 
 
-def publish(ledger: Ledger, synced: int | None, anew: bool = False) -> Usage:
-    """What collections are to read. Unless it is made anew, no total falls below the last one.
+def other_spellings(users: dict[str, Amounts]) -> list[str]:
+    """Return the logins that are not spelled as their users are shown."""
+    return [login for login in users if login != canonical_user(login)]
 
-    The ledger itself falls when a job that seemed to run on turns out to have ended.
-    """
-    opening = ledger.opening()
-    days = {day: about for day, about in ledger.days().items() if about.read_at <= (synced or 0)}
-    before = None if anew else ledger.published()
-    totals: Totals = before.totals if before else {}
-    _merge_spellings(totals.get("user", {}))
-    for key in EXPORTED_KEYS:
-        for name, amounts in with_balance(ledger, key, _amounts(ledger, key), opening).items():
-            kept = totals.setdefault(key, {}).setdefault(name, {})
-            # Where some days lack these, 0 may only mean that all do.
-            others = (
-                m for m, _ in TRES_HOURS.values() if amounts.get(m) or not amounts[UNDETAILED]
-            )
-            for measure in (*HOURS.values(), *COUNTS, *others):
-                if measure in amounts:
-                    kept[measure] = max(kept.get(measure, 0), amounts[measure])
-    usage = Usage(totals, synced=synced)
-    usage.gpus_known = not days or days[max(days)].gpus_known
-    day = max((day for day, about in days.items() if about.is_complete), default=None)
-    if opening and (day is None or day < opening.through):
-        usage.day, usage.of_day = str(opening.through), opening.of_day
-    elif day:
-        usage.day, usage.gpus_known_on_day = str(day), days[day].gpus_known
-        usage.of_day = {key: _amounts(ledger, key, day, day) for key in EXPORTED_KEYS}
-    return usage
+
+def _raise_counters(counters: Amounts, amounts: Amounts) -> None:
+    """Bring one name's counters up to its amounts in the ledger."""
+    measures = [*HOURS.values(), *COUNTS]
+    for unit in TRES_HOURS.values():
+        # Where some days lack this measure, 0 may only mean that all do.
+        if amounts.get(unit.measure) or not amounts[UNDETAILED]:
+            measures.append(unit.measure)
+    for measure in measures:
+        if measure in amounts:
+            counters[measure] = max(counters.get(measure, 0), amounts[measure])
+
+
+def _set_last_day(usage: Usage, ledger: Ledger, balance: OpeningBalance | None) -> None:
+    """Give `usage` the last complete day's amounts, and say whether GPU-hours are known."""
+    synced = usage.synced or 0
+    days = {day: status for day, status in ledger.days().items() if status.read_at <= synced}
+    if days:
+        usage.gpus_known = days[max(days)].gpus_known
+    last_day = max((day for day, status in days.items() if status.is_complete), default=None)
+    if balance and (last_day is None or last_day < balance.through):
+        usage.day = str(balance.through)
+        usage.of_day = balance.of_day
+    elif last_day:
+        usage.day = str(last_day)
+        usage.gpus_known_on_day = days[last_day].gpus_known
+        for key in EXPORTED_KEYS:
+            usage.of_day[key] = _amounts_by_name(ledger, key, last_day, last_day)
 
 
 def _merge_spellings(users: dict[str, Amounts]) -> None:
@@ -72,11 +100,7 @@ def _merge_spellings(users: dict[str, Amounts]) -> None:
             counters[measure] = max(counters.get(measure, 0), amount)
 
 
-def other_spellings(users: dict[str, Amounts]) -> list[str]:
-    return [login for login in users if login != canonical_user(login)]
-
-
-def _amounts(
+def _amounts_by_name(
     ledger: Ledger, key: str, first: date | None = None, last: date | None = None
 ) -> dict[str, Amounts]:
     rows = ledger.sums((key,), first, last)

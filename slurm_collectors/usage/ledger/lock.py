@@ -12,38 +12,46 @@ from ... import state
 from ...state import permissions
 
 LOCK_NAME = "usage.lock"
+_OPEN_TO_GROUP_OR_OTHERS = stat.S_IRGRP | stat.S_IWGRP | stat.S_IROTH | stat.S_IWOTH
 
 
 def is_exposed(state_dir: str) -> bool:
-    """Whether a user who may not write the ledger can open the lock, which is enough to hold it."""
+    """Return whether a user who may not write the ledger can open the lock, and so hold it."""
     try:
         mode = stat.S_IMODE(os.lstat(os.path.join(state_dir, LOCK_NAME)).st_mode)
     except FileNotFoundError:
         return False
-    return bool(mode & 0o066 & ~_mode(os.stat(state.path_in(state_dir))))
+    ledger_file = os.stat(state.path_in(state_dir))
+    surplus_rights = mode & ~_lock_mode(ledger_file)
+    return bool(surplus_rights & _OPEN_TO_GROUP_OR_OTHERS)
 
 
 def discard(state_dir: str) -> None:
-    """A new mode would not do, since whoever has the file open could still hold it."""
+    """Delete the lock file. After a mere chmod, whoever has it open could still hold it."""
     os.unlink(os.path.join(state_dir, LOCK_NAME))
 
 
 @contextlib.contextmanager
 def holding(state_dir: str, wait: bool) -> Iterator[bool]:
-    """Gives whether this process has the lock."""
-    path, ledger = os.path.join(state_dir, LOCK_NAME), os.stat(state.path_in(state_dir))
+    """Take the lock, and give whether this process got it. With `wait` it always does."""
+    path = os.path.join(state_dir, LOCK_NAME)
+    ledger_file = os.stat(state.path_in(state_dir))
+    operation = fcntl.LOCK_EX
+    if not wait:
+        operation |= fcntl.LOCK_NB
     descriptor = os.open(path, os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)
     try:
-        permissions.grant(path, ledger.st_uid, ledger.st_gid, _mode(ledger))
+        permissions.grant(path, ledger_file.st_uid, ledger_file.st_gid, _lock_mode(ledger_file))
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-            is_ours = True
+            fcntl.flock(descriptor, operation)
+            has_lock = True
         except BlockingIOError:
-            is_ours = False
-        yield is_ours
+            has_lock = False
+        yield has_lock
     finally:
         os.close(descriptor)
 
 
-def _mode(ledger: os.stat_result) -> int:
-    return 0o660 if ledger.st_mode & stat.S_IWGRP else 0o600
+def _lock_mode(ledger_file: os.stat_result) -> int:
+    """Return the mode that opens the lock only to those who may write the ledger."""
+    return 0o660 if ledger_file.st_mode & stat.S_IWGRP else 0o600

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 
 class Migration(NamedTuple):
+    """The step from one format to the next."""
+
     format: int
     """The format that a file has afterwards."""
     new_tables: tuple[str, ...]

@@ -6,124 +6,210 @@ import sqlite3
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date
 from functools import cache
-from typing import Callable, NamedTuple
+from typing import TYPE_CHECKING, Callable, NamedTuple
 
-from ...model.usage import DETAILS, KEYS, MEASURES, UNDETAILED
-from ..days import ONE_DAY, month_of
-from ..rates.price_list import PRICED, PriceList
-from .upgrade import KEY_COLUMNS
+from ...model.usage import DETAILS, KEYS, MEASURES, PRICED_MEASURES, UNDETAILED
+from ...model.users import canonical_user
+from ..days import ONE_DAY, first_day_of, month_of, month_text
+from .usage_rows import KEY_COLUMNS, placeholders
 
-GROUPINGS = {**{key: f'"{key}"' for key in KEYS}, "day": "period", "month": "substr(period, 1, 7)"}
+if TYPE_CHECKING:
+    from ..rates.price_list import PriceList
+
+GROUPINGS = {
+    "partition": '"partition"',
+    "account": '"account"',
+    # The rows keep Slurm's spelling of a user, of which there may be several.
+    "user": 'canonical_user("user")',
+    "qos": '"qos"',
+    "gpu_type": '"gpu_type"',
+    "day": "period",
+    "month": "substr(period, 1, 7)",
+}
+"""What sums can be grouped by, and its SQL."""
 CENTS = "cents"
+"""The name of the cost, where it stands among the measures."""
+
+# With more months than this to be read by day, one pass over all the days is simpler.
+_MOST_SPLIT_MONTHS = 20
+# The ends of "all time". Both leave room for a step to the next month.
+_EARLIEST_DAY = date(1970, 1, 1)
+_LATEST_DAY = date(9000, 12, 31)
 
 
 class Query(NamedTuple):
+    """Which sums are wanted. With no first day and no last, it covers all time."""
+
     by: Sequence[str]
+    """Some of GROUPINGS. With none, there is one row."""
     first: date | None = None
     last: date | None = None
     measures: Sequence[str] = MEASURES
-    only: Mapping[str, Sequence[str]] = {}
+    filters: Mapping[str, Sequence[str]] = {}
     """For some of KEYS, the values to keep."""
-    place: Callable[[str, str], str | None] | None = None
+    roll_up: Callable[[str, str], str | None] | None = None
     """From a day and an account to the name that it counts under, or None to leave it out."""
-    moves: Collection[str] = ()
-    """The days from which `place` gives other answers."""
+    account_moves: Collection[str] = ()
+    """The days from which `roll_up` gives other answers."""
     prices: PriceList | None = None
     """With these, CENTS follows the measures."""
 
 
 class _Span(NamedTuple):
+    """A range of periods in one table, with both ends included."""
+
     table: str
     first: str
     last: str
 
 
+_ALL_COSTS = _Span("costs", "0", "9999")
+
+
+def add_functions(sql: sqlite3.Connection) -> None:
+    """Give the connection the functions that GROUPINGS use."""
+    sql.create_function("canonical_user", 1, canonical_user)
+
+
 def sorted_sums(
     sql: sqlite3.Connection, query: Query, has_details: bool
 ) -> Iterator[tuple[tuple[str, ...], list[int]]]:
-    """In order, one at a time. SQLite sorts on disk what outgrows its cache."""
+    """Give the values of `query.by` with their sums, in order and one at a time.
 
-    def column(measure: str) -> str:
-        if has_details or measure not in (*DETAILS, UNDETAILED):
-            return measure
-        return "1" if measure == UNDETAILED else "0"
-
-    changes = [*query.moves, *(query.prices.changes if query.prices else ())]
-    spans = _spans(query.first, query.last, changes, with_months="day" not in query.by)
-    # The rows keep Slurm's spelling of a user, of which there may be several.
-    keys = {**GROUPINGS, "user": "canonical_user(user)"}
-    conditions = ["period BETWEEN ? AND ?"]
-    if place := query.place:
-        sql.create_function("place", 2, cache(lambda period, name: place(_day(period), name)))
-        keys["account"] = "place(period, account)"
-        conditions.append("place(period, account) IS NOT NULL")
-    for key, allowed in query.only.items():
-        column_name = keys["user"] if key == "user" else GROUPINGS[key]
-        conditions.append(f"{column_name} IN ({', '.join('?' * len(allowed))})")
-    measures = [*map(column, query.measures), *["0"] * bool(query.prices)]
-    sources = [(span, measures) for span in spans]
+    `has_details` is false for a file of format 1. SQLite sorts on disk what outgrows its cache.
+    """
+    spans = _spans_of(query)
+    columns = [_column(measure, has_details) for measure in query.measures]
     if query.prices:
-        _price(sql, query.prices, spans, list(map(column, PRICED)))
-        sources.append((_Span("costs", "0", "9999"), [*["0"] * len(query.measures), CENTS]))
-    named = "".join(f"{keys[key]} AS k{n}, " for n, key in enumerate(query.by))
-    parts = " UNION ALL ".join(
-        f"SELECT {named}{', '.join(f'{value} AS m{n}' for n, value in enumerate(values))}"
-        f" FROM {span.table} WHERE {' AND '.join(conditions)}"
-        for span, values in sources
-    )
-    names = [f"k{n}" for n in range(len(query.by))]
-    sums = [f"ifnull(sum(m{n}), 0)" for n in range(len(measures))]
-    order = f" GROUP BY {', '.join(names)} ORDER BY {', '.join(names)}" if names else ""
-    wanted = [value for values in query.only.values() for value in values]
-    bound = [value for span, _ in sources for value in (span.first, span.last, *wanted)]
-    for row in sql.execute(f"SELECT {', '.join(names + sums)} FROM ({parts}){order}", bound):
-        yield row[: len(names)], list(row[len(names) :])
+        _fill_costs(sql, query.prices, spans, has_details)
+        # The ledger's rows bring no cents, and those of `costs` bring nothing else.
+        zeros = ["0"] * len(columns)
+        sources = [(span, [*columns, "0"]) for span in spans]
+        sources.append((_ALL_COSTS, [*zeros, CENTS]))
+    else:
+        sources = [(span, columns) for span in spans]
+    if query.roll_up:
+        _add_roll_up(sql, query.roll_up)
+
+    statement, values = _statement(query, sources)
+    width = len(query.by)
+    for row in sql.execute(statement, values):
+        yield row[:width], list(row[width:])
 
 
-def _price(
-    sql: sqlite3.Connection, prices: PriceList, spans: Sequence[_Span], measures: Sequence[str]
+def _column(measure: str, has_details: bool) -> str:
+    """Return the SQL for a measure, or a constant for one that format 1 has no column for."""
+    if has_details:
+        return measure
+    if measure == UNDETAILED:
+        return "1"
+    if measure in DETAILS:
+        return "0"
+    return measure
+
+
+def _add_roll_up(sql: sqlite3.Connection, roll_up: Callable[[str, str], str | None]) -> None:
+    @cache
+    def roll_up_in_period(period: str, account: str) -> str | None:
+        return roll_up(first_day_of(period), account)
+
+    sql.create_function("roll_up", 2, roll_up_in_period)
+
+
+# SELECT key0, ifnull(sum(measure0), 0) FROM (
+#     SELECT "qos" AS key0, cpu_seconds AS measure0 FROM usage_daily WHERE ...
+#     UNION ALL SELECT "qos" AS key0, cpu_seconds AS measure0 FROM usage_monthly WHERE ...
+# ) GROUP BY key0 ORDER BY key0
+def _statement(query: Query, sources: list[tuple[_Span, list[str]]]) -> tuple[str, list[str]]:
+    """Return the SQL that sums these columns of these spans, and the values that it takes."""
+    groupings = dict(GROUPINGS)
+    conditions = ["period BETWEEN ? AND ?"]
+    if query.roll_up:
+        groupings["account"] = "roll_up(period, account)"
+        conditions.append("roll_up(period, account) IS NOT NULL")
+    filter_values: list[str] = []
+    for key, names in query.filters.items():
+        conditions.append(f"{GROUPINGS[key]} IN ({placeholders(len(names))})")
+        filter_values.extend(names)
+    where = " AND ".join(conditions)
+
+    keys = [f"{groupings[key]} AS key{number}" for number, key in enumerate(query.by)]
+    selects = []
+    values: list[str] = []
+    for span, columns in sources:
+        measures = [f"{column} AS measure{number}" for number, column in enumerate(columns)]
+        selects.append(f"SELECT {', '.join(keys + measures)} FROM {span.table} WHERE {where}")
+        values.extend([span.first, span.last, *filter_values])
+
+    measure_count = len(query.measures)
+    if query.prices:
+        measure_count += 1
+    key_names = [f"key{number}" for number in range(len(query.by))]
+    sums = [f"ifnull(sum(measure{number}), 0)" for number in range(measure_count)]
+    statement = f"SELECT {', '.join(key_names + sums)} FROM ({' UNION ALL '.join(selects)})"
+    if key_names:
+        statement += f" GROUP BY {', '.join(key_names)} ORDER BY {', '.join(key_names)}"
+    return statement, values
+
+
+def _fill_costs(
+    sql: sqlite3.Connection, prices: PriceList, spans: Sequence[_Span], has_details: bool
 ) -> None:
-    """Fills the table `costs`. A day's cents depend on the earlier days of its month."""
+    """Fill the temporary table `costs` with the cents of each row in the spans."""
     sql.execute(f"CREATE TEMP TABLE IF NOT EXISTS costs (period, {KEY_COLUMNS}, {CENTS})")
     sql.execute("DELETE FROM costs")
-    amounts = ", ".join(f"ifnull({measure}, 0)" for measure in measures)
-    for table, first, last in spans:
+    amounts = ", ".join(f"ifnull({_column(name, has_details)}, 0)" for name in PRICED_MEASURES)
+    for span in spans:
+        # A day's cents depend on the earlier days of its month, so those are priced too.
         rows = sql.execute(
-            f"SELECT period, {KEY_COLUMNS}, {amounts} FROM {table} WHERE period BETWEEN ? AND ?"
+            f"SELECT period, {KEY_COLUMNS}, {amounts} FROM {span.table}"
+            " WHERE period BETWEEN ? AND ?"
             f" ORDER BY substr(period, 1, 7), {KEY_COLUMNS}, period",
-            (first[:7], last),
+            (month_text(span.first), span.last),
         )
         sql.executemany(
             f"INSERT INTO costs (period, {KEY_COLUMNS}, {CENTS})"
-            f" VALUES ({', '.join('?' * (len(KEYS) + 2))})",
-            (row for row in prices.share_out(rows) if row[0] >= first),
+            f" VALUES ({placeholders(len(KEYS) + 2)})",
+            prices.cost_rows(rows, from_period=span.first),
         )
 
 
-def _day(period: str) -> str:
-    return f"{period}-01"[:10]
+def _spans_of(query: Query) -> list[_Span]:
+    """Return spans that cover each of the query's days once, with as few rows as may be."""
+    first = max(query.first or _EARLIEST_DAY, _EARLIEST_DAY)
+    last = min(query.last or _LATEST_DAY, _LATEST_DAY)
+    split_months = [month for month in _split_months(query) if month_of(first)[0] <= month <= last]
+    # The first and the last day of the months that lie wholly within the range.
+    _, end_of_month_before = month_of(first - ONE_DAY)
+    start_of_month_after, _ = month_of(last + ONE_DAY)
+    since = end_of_month_before + ONE_DAY
+    until = start_of_month_after - ONE_DAY
+    if "day" in query.by or since > until or len(split_months) > _MOST_SPLIT_MONTHS:
+        return [_days(first, last)]
 
-
-def _spans(
-    first: date | None, last: date | None, changes: Collection[str], with_months: bool
-) -> list[_Span]:
-    """Tables and the periods in them that cover the days. A month with a change is read by day."""
-    first = max(first or date.min, date(1970, 1, 1))
-    last = min(last or date.max, date(9000, 12, 31))
-    split = sorted({day[:7] for day in changes if day and not day.endswith("-01")})
-    split = [month for month in split if str(first)[:7] <= month <= str(last)[:7]]
-    # The first and last days of the whole months.
-    since, until = month_of(first - ONE_DAY)[1] + ONE_DAY, month_of(last + ONE_DAY)[0] - ONE_DAY
-    if not with_months or since > until or len(split) > 20:
-        return [_Span("usage_daily", str(first), str(last))]
-    spans = [
-        _Span("usage_daily", str(first), str(since - ONE_DAY)),
-        _Span("usage_daily", str(until + ONE_DAY), str(last)),
-    ]
-    for begins, ends in (month_of(date.fromisoformat(_day(month))) for month in split):
-        if since <= begins <= until:
-            spans.append(_Span("usage_monthly", str(since)[:7], str(begins - ONE_DAY)[:7]))
-            spans.append(_Span("usage_daily", str(begins), str(ends)))
-            since = ends + ONE_DAY
-    spans.append(_Span("usage_monthly", str(since)[:7], str(until)[:7]))
+    spans = [_days(first, since - ONE_DAY), _days(until + ONE_DAY, last)]
+    for month in split_months:
+        if since <= month <= until:
+            _, end_of_month = month_of(month)
+            spans.append(_months(since, month - ONE_DAY))
+            spans.append(_days(month, end_of_month))
+            since = end_of_month + ONE_DAY
+    spans.append(_months(since, until))
     return [span for span in spans if span.first <= span.last]
+
+
+def _split_months(query: Query) -> list[date]:
+    """Return the first day of each month in the middle of which a price or a parent changed."""
+    changes = set(query.account_moves)
+    if query.prices:
+        changes.update(query.prices.changes)
+    days = [date.fromisoformat(day) for day in changes if day]
+    return sorted({day.replace(day=1) for day in days if day.day != 1})
+
+
+def _days(first: date, last: date) -> _Span:
+    return _Span("usage_daily", str(first), str(last))
+
+
+def _months(first: date, last: date) -> _Span:
+    return _Span("usage_monthly", month_text(str(first)), month_text(str(last)))

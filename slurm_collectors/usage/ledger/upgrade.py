@@ -9,12 +9,8 @@ import sqlite3
 
 from ... import state
 from ...errors import StateError
-from ...model.usage import KEYS, MEASURES
 from ...state import permissions
 from .migrations import MIGRATIONS
-
-KEY_COLUMNS = ", ".join(f'"{key}"' for key in KEYS)
-MEASURE_COLUMNS = ", ".join(MEASURES)
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +18,7 @@ log = logging.getLogger(__name__)
 def format_of(connection: sqlite3.Connection) -> int:
     """Return the ledger's format version, or 0 if the file has no ledger."""
     present = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
-    if not any(present.intersection(migration.new_tables) for migration in MIGRATIONS):
+    if present.isdisjoint(tables_of(state.FORMAT_VERSION)):
         return 0
     version: int = connection.execute("PRAGMA user_version").fetchone()[0]
     if version < 1:
@@ -35,29 +31,22 @@ def format_of(connection: sqlite3.Connection) -> int:
 
 def tables_of(version: int) -> set[str]:
     """Return the names of the tables that a ledger of this format has."""
-    applied = [migration for migration in MIGRATIONS if migration.format <= version]
-    return {table for migration in applied for table in migration.new_tables}
-
-
-def sum_months(connection: sqlite3.Connection) -> None:
-    """Make the monthly rows anew from the daily ones."""
-    sums = ", ".join(f"sum({measure})" for measure in MEASURES)
-    connection.execute(
-        f"INSERT OR REPLACE INTO usage_monthly (period, {KEY_COLUMNS}, {MEASURE_COLUMNS})"
-        f" SELECT substr(period, 1, 7) AS month, {KEY_COLUMNS}, {sums}"
-        f" FROM usage_daily GROUP BY month, {KEY_COLUMNS}"
-    )
+    tables: set[str] = set()
+    for migration in MIGRATIONS:
+        if migration.format <= version:
+            tables.update(migration.new_tables)
+    return tables
 
 
 def migrate(connection: sqlite3.Connection, state_dir: str) -> None:
-    """Apply the migrations that the file lacks, in one transaction, under the ledger's lock."""
+    """Apply the migrations that the file lacks, in one transaction. The caller has the lock."""
     version = format_of(connection)
     pending = [migration for migration in MIGRATIONS if migration.format > version]
     if not pending:
         return
     backup = None
     if version:
-        backup = _back_up(connection, f"{state.path_in(state_dir)}.format-{version}")
+        backup = _back_up(connection, state.path_in(state_dir), version)
     with connection:
         connection.execute("BEGIN IMMEDIATE")
         for migration in pending:
@@ -69,14 +58,15 @@ def migrate(connection: sqlite3.Connection, state_dir: str) -> None:
         log.info("the ledger now has format %d; %s is its backup", pending[-1].format, backup)
 
 
-def _back_up(connection: sqlite3.Connection, path: str) -> str:
-    """The copy gets its name only once it is whole."""
+def _back_up(connection: sqlite3.Connection, ledger_path: str, version: int) -> str:
+    """Copy the file, and return the copy's path. The copy gets its name only once it is whole."""
+    path = f"{ledger_path}.format-{version}"
     partial = f"{path}.partial"
     try:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(partial)
         permissions.make_file(partial)
-        original = os.stat(os.path.splitext(path)[0])
+        original = os.stat(ledger_path)
         permissions.grant(partial, original.st_uid, original.st_gid, original.st_mode & 0o660)
         with contextlib.closing(sqlite3.connect(partial)) as copy:
             copy.execute("PRAGMA journal_mode = OFF")
@@ -86,7 +76,7 @@ def _back_up(connection: sqlite3.Connection, path: str) -> str:
         with contextlib.suppress(OSError):
             os.unlink(partial)
         raise StateError(
-            f"cannot write {path} ({getattr(error, 'strerror', None) or error}), so the ledger was"
-            " left in its old format; its folder needs room for a copy of it"
+            f"cannot write {path} ({state.cause_of(error)}), so the ledger was left in its old"
+            " format; its folder needs room for a copy of it"
         ) from None
     return path

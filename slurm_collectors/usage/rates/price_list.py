@@ -1,209 +1,144 @@
-"""Which rate applies to a row, and its cost in whole cents."""
+"""Which price applies to a row of the ledger, and the row's cost in whole cents."""
 
 from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import date
 from decimal import Decimal
 from functools import cache
 from operator import mul
 from typing import Any
 
 from ...config.rates import RESOURCES, Price
-from ...config.usage import UsageConfig
-from ...model.usage import HOUR
+from ...model.usage import HOUR, KEYS, MIB_PER_GIB
+from ..days import first_day_of, value_on
 from ..ledger.records import Rates
 
-PRICED = ("cpu_seconds", "gpu_seconds", "memory_mib_seconds", "billing_seconds", "shard_seconds")
-"""The measures of RESOURCES."""
-# Rates become whole numbers, so that nothing is rounded before the cents are.
-_DIGITS = 12
-_SCALES = tuple(1 if measure == "memory_mib_seconds" else 1024 for measure in PRICED)
-_CENT = 10**_DIGITS * 1024 * HOUR // 100
-
-History = list[tuple[str, list[Price]]]
-"""Prices, from each day on which they changed. The first day is empty."""
-
-
-def updated(known: Rates | None, config: UsageConfig, today: date) -> Rates:
-    """Return the rates after a sync with this config.
-
-    The first prices apply to all days. A later change that names no date applies from today.
-    """
-    undated = [price for price in config.prices if not price.since]
-    dated = [price for price in config.prices if price.since]
-    known = known or Rates()
-    history = [(since, prices) for since, prices in known.undated if since < str(today)]
-    history = _without(history, dated)
-    folded = _folded(known, undated, dated, today)
-    for price in folded:
-        history = _with_price(history, price)
-    if not history:
-        history = [("", undated)]
-    elif history[-1][1] != undated:
-        history.append((str(today), undated))
-    currencies = _currencies(known.currencies, config.currency, today)
-    rates = Rates(history, dated, known.repriced_from, currencies)
-    repriced_from = first_difference(known, rates) if known.undated else None
-    if repriced_from and repriced_from < str(today):
-        rates.repriced_from = min(repriced_from, known.repriced_from or repriced_from)
-    return rates
-
-
-def _folded(known: Rates, undated: list[Price], dated: list[Price], today: date) -> list[Price]:
-    """Return the dated prices that left the config because an entry with no date took their place.
-
-    Such tidying is not meant to change a bill, so the days that had them keep them.
-    """
-    removed = [price for price in known.dated if price not in dated and price.since < str(today)]
-    removed.sort(key=lambda price: price.since)
-    last_amounts = {_scope(price): price.amount for price in removed}
-    # An entry whose date or price was corrected is still there.
-    corrected = {
-        _scope(price) for price in dated if price not in known.dated and price.since < str(today)
-    }
-    replaced = set()
-    for price in undated:
-        scope = _scope(price)
-        if scope not in last_amounts or scope in corrected:
-            continue
-        if price.amount == last_amounts[scope] or price not in known.undated[-1][1]:
-            replaced.add(scope)
-    return [price for price in removed if _scope(price) in replaced]
-
-
-def _scope(price: Price) -> tuple[str, ...]:
-    return price.resource, price.qos, price.partition, price.gpu_type
-
-
-def _with_price(history: History, price: Price) -> History:
-    """Return the history with a dated price added to all days from its date on."""
-    by_day = dict(history)
-    by_day[price.since] = [prices for since, prices in history if since <= price.since][-1]
-    result = []
-    for since, prices in sorted(by_day.items()):
-        if since >= price.since:
-            prices = sorted([*prices, price])
-        result.append((since, prices))
-    return result
-
-
-def _without(history: History, dated: list[Price]) -> History:
-    """Return the history without the folded prices that the config has again."""
-    restored = {(_scope(price), price.since) for price in dated}
-    result: History = []
-    for since, prices in history:
-        prices = [price for price in prices if (_scope(price), price.since) not in restored]
-        if not result or result[-1][1] != prices:
-            result.append((since, prices))
-    return result
-
-
-def _currencies(
-    known: list[tuple[str, str]], currency: str | None, today: date
-) -> list[tuple[str, str]]:
-    if not currency:
-        return known
-    history = [(since, name) for since, name in known if since < str(today)]
-    if not history:
-        return [("", currency)]
-    _, last_name = history[-1]
-    if last_name.lower() != currency.lower():
-        history.append((str(today), currency))
-    return history
-
-
-def currency_warning(rates: Rates, first_day: str, last_day: str) -> str | None:
-    """Return a warning if any of the days were priced in another currency than today's."""
-    for (since, old), (changed, _) in reversed(list(zip(rates.currencies, rates.currencies[1:]))):
-        _, present = rates.currencies[-1]
-        if changed > first_day and since <= last_day and old.lower() != present.lower():
-            return (
-                f"usage.currency is {present}, but was {old} before {changed}, and no cost is"
-                f" converted; `usage sync --reprice` gives all days the rates in {present}"
-            )
-    return None
-
-
-def first_difference(old: Rates, new: Rates) -> str | None:
-    """Return the first day whose prices differ, which is empty if all days' do."""
-    before = PriceList(old)
-    after = PriceList(new)
-    for day in sorted({*before.changes, *after.changes}):
-        if set(before.on(day)) != set(after.on(day)):
-            return day
-    return None
+# Costs are summed as whole numbers, so that nothing is rounded before the cents are. A price keeps
+# so many decimals. Memory is priced by the GiB and kept by the MiB, so the other prices are
+# multiplied by MIB_PER_GIB, to have one unit for all.
+_PRICE_DECIMALS = 12
+_UNITS_PER_CENT = 10**_PRICE_DECIMALS * MIB_PER_GIB * HOUR // 100
+# The resources that a report names if they have no price.
+_EXPECTED_TO_COST = ("cpu_hour", "gpu_hour", "shard_hour")
 
 
 class PriceList:
+    """The prices of every day. Days are text, as YYYY-MM-DD."""
+
     def __init__(self, rates: Rates) -> None:
         self._rates = rates
-        days = {since for since, _ in rates.undated} | {price.since for price in rates.dated}
+        days = {price.since for price in rates.dated}
+        resources = {price.resource for price in rates.dated}
+        for since, prices in rates.undated:
+            days.add(since)
+            resources.update(price.resource for price in prices)
         self.changes = sorted(days)
-        """The days on which any price changes, after an empty one."""
-        every = (*rates.dated, *(price for _, prices in rates.undated for price in prices))
-        self.resources = {price.resource for price in every}
+        """The days on which any price changes, beginning with ALWAYS."""
+        self.resources = resources
+        """The resources that have ever had a price."""
 
     def on(self, day: str) -> list[Price]:
-        undated = [prices for since, prices in self._rates.undated if since <= day][-1]
-        return [*undated, *(price for price in self._rates.dated if price.since <= day)]
+        """Return all prices that have begun by the day, even those that a later one overrides."""
+        undated = value_on(self._rates.undated, day)
+        dated = [price for price in self._rates.dated if price.since <= day]
+        return undated + dated
 
-    def gaps(self, first: str, last: str) -> Iterator[str]:
-        """Says when, from one day to another, no price applies to anything."""
-        for since, until in zip(self.changes, [*self.changes[1:], ""]):
-            if since <= last and first < (until or "9") and not self.on(since):
-                ends = filter(None, (since and f"from {since}", until and f"before {until}"))
-                yield f"no rate applies {' and '.join(ends)}, so those days cost nothing"
+    def gap_warnings(self, first: str, last: str | None = None) -> Iterator[str]:
+        """Give a warning for each time, from one day to another, in which nothing has a price."""
+        next_changes = [*self.changes[1:], None]
+        for since, until in zip(self.changes, next_changes):
+            is_too_late = last is not None and since > last
+            is_too_early = until is not None and until <= first
+            if is_too_late or is_too_early or self.on(since):
+                continue
+            limits = []
+            if since:
+                limits.append(f"from {since}")
+            if until:
+                limits.append(f"before {until}")
+            yield f"no rate applies {' and '.join(limits)}, so those days cost nothing"
 
-    def share_out(self, rows: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
-        """From a period, KEYS and PRICED to a period, KEYS and cents, where there are any.
+    # 2025-02-01, gpu, physics, ann, normal, a100, 7200, 3600, 14745600, 7200, 0
+    def cost_rows(
+        self, rows: Iterable[tuple[Any, ...]], from_period: str
+    ) -> Iterator[tuple[Any, ...]]:
+        """From rows of a period, KEYS and PRICED_MEASURES, give the period, KEYS and cents.
 
-        The rows come in order of month, keys and day. A month of one set of keys is rounded once,
-        and each day gets the cents that it adds to the running sum. So any set of rows adds up,
-        and no row's cost depends on a later day or on anybody else.
+        The rows must come in order of month, keys and day. A line of the invoice, which is a month
+        of one set of keys, is rounded once, and each day gets the cents that it adds to the line.
+        So any set of rows adds up, and no row's cost depends on a later day or on anybody else.
+        Rows that add no cent, or lie before `from_period`, are left out.
         """
-        era = cache(lambda period: bisect_right(self.changes, f"{period}-01"[:10]) - 1)
-        factors = cache(self._factors)
-        line, exact, given = None, 0, 0
+        last_change_by = cache(self._last_change_by)
+        unit_prices_of = cache(self._unit_prices)
+        # The rows stay SQLite's tuples, since a report over years has millions.
+        first_amount = 1 + len(KEYS)
+        month_length = len("YYYY-MM")
+        half_a_cent = _UNITS_PER_CENT // 2
+        current_line = None
+        line_units = 0
+        line_cents = 0
         for row in rows:
-            period, partition, _, _, qos, kind = row[:6]
-            if line != (period[:7], row[1:6]):
-                line, exact, given = (period[:7], row[1:6]), _CENT // 2, 0
-            exact += sum(map(mul, factors(era(period), partition, qos, kind), row[6:]))
-            if cents := exact // _CENT - given:
-                given += cents
-                yield (*row[:6], cents)
+            period = row[0]
+            keys = row[1:first_amount]
+            line = (period[:month_length], keys)
+            if line != current_line:
+                current_line = line
+                line_units = half_a_cent
+                line_cents = 0
+            partition, _, _, qos, gpu_type = keys
+            unit_prices = unit_prices_of(last_change_by(period), partition, qos, gpu_type)
+            line_units += sum(map(mul, unit_prices, row[first_amount:]))
+            cents = line_units // _UNITS_PER_CENT - line_cents
+            if cents:
+                line_cents += cents
+                if period >= from_period:
+                    yield (period, *keys, cents)
 
     def unpriced(
         self, day: str, partition: str, qos: str, gpu_type: str, amounts: Sequence[int]
     ) -> dict[str, int]:
-        """Return, by resource, the seconds in a row of PRICED that are free for want of a price."""
+        """Return, by resource, those of a row's PRICED_MEASURES that have no price."""
         held = {resource: amount for resource, amount in zip(RESOURCES, amounts) if amount}
         paid = held.keys() & self._applying(day, partition, qos, gpu_type).keys()
         # The TRES `billing` stands for all that a job holds.
         if "billing_hour" in paid:
             return {}
-        free = {"cpu_hour", "gpu_hour", "shard_hour"}.intersection(held) - paid
+        free = held.keys() & _EXPECTED_TO_COST
+        free -= paid
         # A site that prices no CPU at all means a job's other prices to cover its CPUs.
         if paid and not any(price.resource == "cpu_hour" for price in self.on(day)):
             free.discard("cpu_hour")
         return {resource: held[resource] for resource in free}
 
-    def _applying(self, day: str, partition: str, qos: str, gpu_type: str) -> dict[str, float]:
-        """Return the price of each resource that has one."""
-        fitting = (
-            price
-            for price in self.on(day)
-            if price.partition in ("", partition)
-            and price.qos in ("", qos.lower())
-            and price.gpu_type in ("", gpu_type.lower())
-        )
-        return {price.resource: price.amount for price in sorted(fitting)}
+    def _last_change_by(self, period: str) -> str:
+        """Return the day on which the prices of this day or month began."""
+        return self.changes[bisect_right(self.changes, first_day_of(period)) - 1]
 
-    def _factors(self, era: int, partition: str, qos: str, gpu_type: str) -> list[int]:
-        amounts = self._applying(self.changes[era], partition, qos, gpu_type)
-        return [
-            round(Decimal(repr(amounts.get(resource, 0))).scaleb(_DIGITS)) * scale
-            for resource, scale in zip(RESOURCES, _SCALES)
-        ]
+    def _applying(self, day: str, partition: str, qos: str, gpu_type: str) -> dict[str, float]:
+        """Return the price of each resource that has one for such a job."""
+        amounts = {}
+        # Prices sort from the widest to the closest, so the closest is the one that stays.
+        for price in sorted(self.on(day)):
+            fits = (
+                price.partition in ("", partition)
+                and price.qos in ("", qos.lower())
+                and price.gpu_type in ("", gpu_type.lower())
+            )
+            if fits:
+                amounts[price.resource] = price.amount
+        return amounts
+
+    def _unit_prices(self, day: str, partition: str, qos: str, gpu_type: str) -> list[int]:
+        """Return what a second of each of PRICED_MEASURES costs, in whole units."""
+        amounts = self._applying(day, partition, qos, gpu_type)
+        unit_prices = []
+        for resource in RESOURCES:
+            # Through its text, so that 0.1 is a tenth and not the float nearest to that.
+            exact_price = Decimal(repr(amounts.get(resource, 0)))
+            units = round(exact_price.scaleb(_PRICE_DECIMALS))
+            if resource != "memory_gib_hour":
+                units *= MIB_PER_GIB
+            unit_prices.append(units)
+        return unit_prices

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Callable, NamedTuple
 
-from ...model.usage import HOUR, HOURS, OUTCOMES, TRES_HOURS, UNDETAILED, Amounts, hours, tres_hours
+from ...model.usage import HOUR, OUTCOMES, UNDETAILED, Amounts, hours, tres_hours
 from ..ledger.queries import CENTS
 from .render import Cell
 
@@ -12,75 +12,119 @@ OUTCOME_COLUMNS = tuple(f"jobs_{outcome}" for outcome in OUTCOMES)
 
 
 class Known(NamedTuple):
+    """Which figures are known for all of a period's days. The others are blank."""
+
     gpus: bool
     shards: bool
     cost: bool
 
 
 class Columns(NamedTuple):
-    noun: str
+    """The figures of one report."""
+
+    title: str
     names: tuple[str, ...]
-    of: Callable[[Amounts, Known], list[Cell]]
-    rank: str
+    cells: Callable[[Amounts, Known], list[Cell]]
+    """Returns a row's figures, in the order of `names`."""
+    default_sort: str
     """What the top rows are chosen by, unless another column is named."""
 
 
-def _usage(amounts: Amounts, known: Known) -> list[Cell]:
-    held, get = hours(amounts, known.gpus), amounts.get
-    started, is_detailed = get("jobs_started"), not get(UNDETAILED)
-    others = tres_hours(amounts) if is_detailed else {}
-    if not known.shards:
-        others.pop("shard_hours", None)
+def _usage_cells(amounts: Amounts, known: Known) -> list[Cell]:
+    held = hours(amounts, known.gpus)
+    jobs_started = amounts.get("jobs_started", 0)
+    mean_wait = round(amounts["wait_seconds"] / jobs_started, 1) if jobs_started else None
+    other_tres = {}
+    cost = None
+    if not amounts.get(UNDETAILED):
+        other_tres = tres_hours(amounts)
+        if known.cost:
+            cost = amounts.get(CENTS, 0) / 100
     return [
-        *map(held.get, HOURS),
-        *(get(name, 0) for name in ("jobs_started", *OUTCOME_COLUMNS)),
-        round(amounts["wait_seconds"] / started, 1) if started else None,
+        held.get("cpu_hours"),
+        held.get("gpu_hours"),
+        held.get("gpu_weighted_hours"),
+        jobs_started,
+        *[amounts.get(name, 0) for name in OUTCOME_COLUMNS],
+        mean_wait,
         _ratio(amounts, "cpu_used_seconds", "cpu_measured_seconds"),
-        *map(others.get, TRES_HOURS),
-        get(CENTS, 0) / 100 if is_detailed and known.cost else None,
+        other_tres.get("billing_hours"),
+        other_tres.get("memory_gib_hours"),
+        other_tres.get("shard_hours") if known.shards else None,
+        cost,
     ]
 
 
-def _waste(amounts: Amounts, known: Known) -> list[Cell]:
-    held = {name: round(seconds / HOUR, 6) for name, seconds in amounts.items()}
+USAGE = Columns(
+    title="Usage",
+    names=(
+        "cpu_hours",
+        "gpu_hours",
+        "gpu_weighted_hours",
+        "jobs_started",
+        *OUTCOME_COLUMNS,
+        "wait_mean_seconds",
+        "cpu_efficiency",
+        "billing_hours",
+        "memory_gib_hours",
+        "shard_hours",
+        "cost",
+    ),
+    cells=_usage_cells,
+    default_sort="cpu_hours",
+)
+
+
+def _waste_cells(amounts: Amounts, known: Known) -> list[Cell]:
     efficiency = _ratio(amounts, "cpu_used_seconds", "cpu_measured_seconds")
-    unused = amounts["cpu_measured_seconds"] - amounts["cpu_used_seconds"]
-    limits: list[Cell] = [
-        held["limit_seconds"],
-        held["limit_used_seconds"],
-        _ratio(amounts, "limit_used_seconds", "limit_seconds"),
-    ]
+    unused_hours = None
+    if efficiency is not None:
+        unused_hours = _in_hours(amounts["cpu_measured_seconds"] - amounts["cpu_used_seconds"])
+    limit_hours = None
+    run_hours = None
+    limit_used_ratio = None
+    if not amounts[UNDETAILED]:
+        limit_hours = _in_hours(amounts["limit_seconds"])
+        run_hours = _in_hours(amounts["limit_used_seconds"])
+        limit_used_ratio = _ratio(amounts, "limit_used_seconds", "limit_seconds")
     return [
-        held["cpu_seconds"],
-        held["cpu_measured_seconds"],
-        None if efficiency is None else round(unused / HOUR, 6),
+        _in_hours(amounts["cpu_seconds"]),
+        _in_hours(amounts["cpu_measured_seconds"]),
+        unused_hours,
         efficiency,
-        *(None if amounts[UNDETAILED] else cell for cell in limits),
+        limit_hours,
+        run_hours,
+        limit_used_ratio,
         amounts["jobs_timed_out"],
     ]
 
 
-def _ratio(amounts: Amounts, part: str, whole: str) -> float | None:
-    used, held = amounts.get(part, 0), amounts.get(whole)
-    # A day that has only totals may hold the CPU time of a broken counter.
-    return round(used / held, 4) if held and used <= held else None
-
-
-USAGE = Columns(
-    "Usage",
-    (
-        *(*HOURS, "jobs_started", *OUTCOME_COLUMNS, "wait_mean_seconds", "cpu_efficiency"),
-        *(*TRES_HOURS, "cost"),
-    ),
-    _usage,
-    "cpu_hours",
-)
 WASTE = Columns(
-    "Waste",
-    (
-        *("cpu_hours", "cpu_hours_measured", "cpu_hours_unused", "cpu_efficiency"),
-        *("time_limit_hours", "run_time_hours", "time_limit_used_ratio", "jobs_timed_out"),
+    title="Waste",
+    names=(
+        "cpu_hours",
+        "cpu_hours_measured",
+        "cpu_hours_unused",
+        "cpu_efficiency",
+        "time_limit_hours",
+        "run_time_hours",
+        "time_limit_used_ratio",
+        "jobs_timed_out",
     ),
-    _waste,
-    "cpu_hours_unused",
+    cells=_waste_cells,
+    default_sort="cpu_hours_unused",
 )
+
+
+def _in_hours(seconds: float) -> float:
+    return round(seconds / HOUR, 6)
+
+
+def _ratio(amounts: Amounts, used_measure: str, held_measure: str) -> float | None:
+    """Return one measure as a share of another, or None if there is no believable one."""
+    used = amounts.get(used_measure, 0)
+    held = amounts.get(held_measure)
+    # A day that has only totals may hold the CPU time of a broken counter.
+    if not held or used > held:
+        return None
+    return round(used / held, 4)

@@ -3,26 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 from ...errors import ConfigError
 from ...model.usage import DETAILS, MEASURES, TRES_HOURS, UNDETAILED, Amounts
-from .. import account_tree as tree
+from .. import account_tree
 from ..ledger.lifetime_totals import with_balance
 from ..ledger.queries import CENTS, GROUPINGS, Query
-from ..ledger.records import Tree
+from ..ledger.records import AccountTree, OpeningBalance
 from ..rates.price_list import PriceList
 from .columns import OUTCOME_COLUMNS, USAGE, WASTE, Columns, Known
 from .costs import note_free_hours, price_list_of
-from .options import Names, at_least, filters, keys_of
-from .period import Period
+from .options import Names, check_positive, parse_filters, parse_keys
+from .period import NOTHING_FITS, Period
 from .render import Cell, Report
-from .spool import Spool, ranked
+from .spool import Spool, sorted_on_disk
 
-Sums = Iterable[tuple[Sequence[str], Amounts]]
+Sum = tuple[Sequence[str], Amounts]
+"""A row's values of `--by`, and its amounts."""
 
 
-class Hours:
+class _Footer:
+    """The sums below a table, which grow while its rows go by."""
+
+    def __init__(self) -> None:
+        self.total = no_amounts()
+        self.others = no_amounts()
+        self.has_others = False
+
+
+class HoursReport:
+    """Checks the options when it is made, and makes the report when it is called."""
+
     def __init__(
         self,
         by: Names = None,
@@ -31,132 +42,188 @@ class Hours:
         depth: int | None = None,
         sort: str | None = None,
         top: int | None = None,
-        **only: Names,
+        **filters: Names,
     ) -> None:
-        self._columns, self._only = columns, filters(**only)
-        self._by = keys_of(by, GROUPINGS, "account" if columns is USAGE or depth else "user")
-        at_least(1, "--depth", depth)
-        at_least(1, "--top", top)
+        self._columns = columns
+        self._filters = parse_filters(**filters)
+        default_key = "account" if columns is USAGE or depth else "user"
+        self._by = parse_keys(by, GROUPINGS, default_key)
+        check_positive("--depth", depth)
+        check_positive("--top", top)
         if depth and "account" not in self._by:
             raise ConfigError("--depth rolls accounts up, so --by must have account")
-        self._depth, self._top, self._sort = depth, top, ""
+        self._depth = depth
+        self._top = top
+        self._sort: str | None = None
         if sort or top or columns is WASTE:
-            known = (*self._by, *columns.names)
-            self._sort, *more = keys_of(sort, known, columns.rank, "--sort")
-            if more:
+            names = parse_keys(sort, (*self._by, *columns.names), columns.default_sort, "--sort")
+            if len(names) > 1:
                 raise ConfigError("--sort takes one column")
+            self._sort = names[0]
 
     def __call__(self, period: Period) -> Report:
-        columns, by = self._columns, self._by
-        period.note_unknown_names(self._only)
+        columns = self._columns
+        heading = period.heading(columns.title, self._filters)
+        period.note_unknown_names(self._filters)
         query = self._query(period)
         price_list = price_list_of(period, query) if columns is USAGE else None
         if self._sort == "cost" and not price_list:
             raise ConfigError("--sort cost needs usage.rates in the config")
-        sums, balance = self._sums(period, query._replace(prices=price_list))
+
+        sums = sums_of(period, query._replace(prices=price_list))
+        balance = self._opening_balance(period)
+        if balance:
+            sums = self._with_balance(period, sums, balance)
+            words = f"the opening balance through {balance.through}"
+            period.note(f"the hours include {words}")
+            heading += f", with {words}"
         period.note_gaps(query)
-        known = known_in(period, price_list) if columns is USAGE else Known(True, True, False)
-        total: Amounts = dict.fromkeys((*MEASURES, CENTS), 0)
-        others, left_out = dict(total), 0
+        # No column of WASTE depends on what is known.
+        known = Known(gpus=True, shards=True, cost=False)
+        if columns is USAGE:
+            known = known_in(period, price_list)
 
-        def rank(item: Any) -> Cell:
-            cells: list[Cell] = [*item[0], *columns.of(item[1], known)]
-            return cells[(*by, *columns.names).index(self._sort)]
-
-        def rows() -> Iterator[list[Cell]]:
-            nonlocal left_out
-            ordered = ranked(sums, rank, self._sort not in by) if self._sort else sums
-            for at, (key, amounts) in enumerate(ordered):
-                add(total, amounts)
-                if self._top and at >= self._top:
-                    add(others, amounts)
-                    left_out += 1
-                else:
-                    yield [*key, *columns.of(amounts, known)]
-
-        spool, figures = Spool(rows(), period.files), columns.of(total, known)
-        if self._only and not any(total.values()):
-            period.note("no job in these days fits the filters; check the names")
-        note_blanks(period, total)
+        footer = _Footer()
+        rows = Spool(self._rows(sums, known, footer), period.temporary_files)
+        if self._filters and not any(footer.total.values()):
+            period.note(NOTHING_FITS)
+        note_blanks(period, footer.total)
         if price_list:
             note_free_hours(period, query, price_list)
-        hidden = [
-            name
-            for name, cell in zip(columns.names, figures)
-            if (name in (*OUTCOME_COLUMNS, "shard_hours") and not cell)
-            or (name in TRES_HOURS and not any(total[measure] for measure in DETAILS))
-            or (name == "cost" and not price_list)
-        ]
-        heading = period.heading(columns.noun, self._only) + (balance and f", with {balance}")
-        rest = columns.of(others, known) if left_out else None
-        return Report(by, columns.names, spool, figures, heading, hidden, rest)
+        return Report(
+            by=self._by,
+            figures=columns.names,
+            rows=rows,
+            total=columns.cells(footer.total, known),
+            heading=heading,
+            hidden=self._hidden_columns(footer.total, known, has_prices=price_list is not None),
+            others=columns.cells(footer.others, known) if footer.has_others else None,
+        )
 
     def _query(self, period: Period) -> Query:
         """Return the query for the report's rows, without their cost."""
-        only = {key: names for key, names in self._only.items() if key != "account"}
-        query = Query(self._by, *period.asked, only=only)
-        if self._depth or "account" in self._only:
-            return self._in_tree(query, tree_of(period))
-        return query
+        filters = {key: names for key, names in self._filters.items() if key != "account"}
+        query = Query(self._by, period.asked_first, period.asked_last, filters=filters)
+        if not self._depth and "account" not in self._filters:
+            return query
+        tree = tree_of(period)
+        wanted_accounts = set(self._filters.get("account", [account_tree.ROOT]))
 
-    def _sums(self, period: Period, query: Query) -> tuple[Sums, str]:
-        """Return the rows, and words for the opening balance if it is in them."""
-        sums = amounts_of(period, query)
-        opening, (first, last), key = period.opening, period.asked, self._by[0]
-        if not opening or (first and first > opening.through) or self._columns is not USAGE:
-            return sums, ""
-        if first or last or self._by[1:] or self._only or self._depth or key not in opening.totals:
-            period.note(
-                "the opening balance is left out: it is only in a report of all time by one"
-                " of user, account and partition, with no filter or depth"
-            )
-            return sums, ""
-        totals = with_balance(period.book, key, {name: it for (name,), it in sums}, opening)
-        balance = f"the opening balance through {opening.through}"
-        period.note(f"the hours include {balance}")
-        return (((name,), totals[name]) for name in sorted(totals)), balance
+        def roll_up(day: str, account: str) -> str | None:
+            path = account_tree.path_to(tree, day, account)
+            if wanted_accounts.isdisjoint(path):
+                return None
+            if self._depth and self._depth < len(path):
+                return path[self._depth]
+            return path[-1]
 
-    def _in_tree(self, query: Query, accounts: Tree) -> Query:
-        wanted = set(self._only.get("account", [tree.ROOT]))
+        return query._replace(roll_up=roll_up, account_moves=account_tree.days_of_moves(tree))
 
-        def place(day: str, account: str) -> str | None:
-            path = tree.path(accounts, day, account)
-            return None if wanted.isdisjoint(path) else path[: 1 + (self._depth or len(path))][-1]
+    def _opening_balance(self, period: Period) -> OpeningBalance | None:
+        """Return the balance if this report can hold it. If it only ought to, say so."""
+        balance = period.opening_balance
+        if not balance or self._columns is not USAGE:
+            return None
+        if period.asked_first and period.asked_first > balance.through:
+            return None
+        is_by_one_of_its_keys = len(self._by) == 1 and self._by[0] in balance.totals
+        if period.is_all_time and is_by_one_of_its_keys and not self._filters and not self._depth:
+            return balance
+        period.note(
+            "the opening balance is left out: it is only in a report of all time by one"
+            " of user, account and partition, with no filter or depth"
+        )
+        return None
 
-        return query._replace(place=place, moves=tree.moves(accounts))
+    def _with_balance(
+        self, period: Period, sums: Iterable[Sum], balance: OpeningBalance
+    ) -> list[Sum]:
+        (key,) = self._by
+        totals = {name: amounts for (name,), amounts in sums}
+        totals = with_balance(period.ledger, key, totals, balance)
+        return [((name,), totals[name]) for name in sorted(totals)]
+
+    def _rows(self, sums: Iterable[Sum], known: Known, footer: _Footer) -> Iterator[list[Cell]]:
+        """Give the rows that are shown, in their order, and add every row to the footer."""
+        if self._sort:
+            sums = self._sorted(sums, known, self._sort)
+        for rank, (key, amounts) in enumerate(sums, 1):
+            add_amounts(footer.total, amounts)
+            if self._top and rank > self._top:
+                add_amounts(footer.others, amounts)
+                footer.has_others = True
+            else:
+                yield [*key, *self._columns.cells(amounts, known)]
+
+    def _sorted(self, sums: Iterable[Sum], known: Known, column: str) -> Iterator[Sum]:
+        """Give the sums in rising order of a key, or in falling order of a figure."""
+        place = [*self._by, *self._columns.names].index(column)
+
+        def cell_of(row: Sum) -> Cell:
+            key, amounts = row
+            cells: list[Cell] = [*key, *self._columns.cells(amounts, known)]
+            return cells[place]
+
+        return sorted_on_disk(sums, cell_of, descending=column not in self._by)
+
+    def _hidden_columns(self, total: Amounts, known: Known, has_prices: bool) -> list[str]:
+        """Return the columns that a table leaves out, as having nothing to show."""
+        figures = dict(zip(self._columns.names, self._columns.cells(total, known)))
+        hidden = [name for name in (*OUTCOME_COLUMNS, "shard_hours") if not figures.get(name)]
+        if not any(total[measure] for measure in DETAILS):
+            hidden.extend(TRES_HOURS)
+        if not has_prices:
+            hidden.append("cost")
+        return hidden
 
 
-def amounts_of(period: Period, query: Query) -> Sums:
+def sums_of(period: Period, query: Query) -> Iterable[Sum]:
+    """Give the query's rows, with their amounts by name."""
     names = (*query.measures, CENTS)
-    return ((key, dict(zip(names, values))) for key, values in period.book.sorted_sums(query))
+    for key, values in period.ledger.sorted_sums(query):
+        yield key, dict(zip(names, values))
 
 
-def add(total: Amounts, amounts: Mapping[str, float]) -> None:
+def no_amounts() -> Amounts:
+    """Return 0 for every measure and for the cost."""
+    return dict.fromkeys((*MEASURES, CENTS), 0)
+
+
+def add_amounts(total: Amounts, amounts: Mapping[str, float]) -> None:
     for name, amount in amounts.items():
         total[name] += amount
 
 
-def tree_of(period: Period) -> Tree:
-    accounts = period.book.tree()
-    if not (accounts and accounts.parents):
+def tree_of(period: Period) -> AccountTree:
+    """Return the ledger's account tree, or with a note an empty one."""
+    tree = period.ledger.account_tree() or AccountTree()
+    if not tree.parents:
         period.note(
             "the ledger has no account tree, so every account stands alone; `usage sync` reads"
             " it, as a user who may see the accounts"
         )
-    return accounts or Tree()
+    return tree
 
 
 def known_in(period: Period, price_list: PriceList | None) -> Known:
-    gpus, shards = period.knows_gpus(), period.knows_shards()
-    unknown = {"gpu_hour": not gpus, "shard_hour": not shards}
-    return Known(gpus, shards, bool(price_list and not any(map(unknown.get, price_list.resources))))
+    """Return which figures the period knows. The cost needs every resource that has a price."""
+    gpus_known = period.knows_gpus()
+    shards_known = period.knows_shards()
+    if price_list is None:
+        return Known(gpus_known, shards_known, cost=False)
+    lacks_gpus = "gpu_hour" in price_list.resources and not gpus_known
+    lacks_shards = "shard_hour" in price_list.resources and not shards_known
+    return Known(gpus_known, shards_known, cost=not lacks_gpus and not lacks_shards)
 
 
 def note_blanks(period: Period, total: Amounts) -> None:
-    if total[UNDETAILED]:
-        balance = ", or is in the opening balance" * bool(period.opening and not any(period.asked))
-        period.note(
-            "some of this usage was read before the ledger kept billing, memory, shards, time"
-            f" limits and cost{balance}, so those are blank; `usage sync --since {period.first}`"
-            " reads what Slurm still has"
-        )
+    """Say why billing, memory, shards, time limits and cost are blank, if they are."""
+    if not total[UNDETAILED]:
+        return
+    cause = "was read before the ledger kept billing, memory, shards, time limits and cost"
+    if period.opening_balance and period.is_all_time:
+        cause += ", or is in the opening balance"
+    period.note(
+        f"some of this usage {cause}, so those are blank; `usage sync --since {period.first}`"
+        " reads what Slurm still has"
+    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import date
 from typing import Union
 
@@ -13,48 +13,70 @@ from ..days import month_of, parse_date
 
 Names = Union[str, Sequence[str], None]
 """A list, or text with commas."""
-Day = Union[str, date, None]
+DateLike = Union[str, date, None]
 
 
-def names_of(given: Names) -> list[str]:
-    text = given if isinstance(given, str) else ",".join(given or ())
-    return [name.strip() for name in text.split(",") if name.strip()]
-
-
-def keys_of(given: Names, known: Collection[str], default: str, option: str = "--by") -> list[str]:
-    words = " ".join(names_of(given)).lower().replace("-", "_").split()
-    keys = ["gpu_type" if word == "type" else word for word in words]
-    for key in keys:
+def parse_keys(
+    given: Names, known: Collection[str], default: str, option: str = "--by"
+) -> list[str]:
+    """Return the keys of an option such as `--by user,gpu-type`, each once, or the default."""
+    keys = []
+    for key in " ".join(_split_names(given)).lower().replace("-", "_").split():
+        if key == "type":
+            key = "gpu_type"
         if key not in known:
             raise ConfigError(f"{option}: {key!r} is not known; {nearest(key, known)}")
-    return list(dict.fromkeys(keys)) or [default]
+        keys.append(key)
+    return _each_once(keys) or [default]
 
 
-def filters(**given: Names) -> dict[str, list[str]]:
-    """An empty name is refused, since a script's unset variable must not select everyone."""
-    for key, names in given.items():
-        if names not in (None, ()) and not names_of(names):
+def parse_filters(**given: Names) -> dict[str, list[str]]:
+    """Return the names to keep for each filter that was given, such as `user`."""
+    filters = {}
+    for key, value in given.items():
+        if value is None or value == ():
+            continue
+        names = _split_names(value)
+        if not names:
+            # A script's unset variable must not select everyone.
             raise ConfigError(f"--{key} needs a name")
-    chosen = {key: names_of(names) for key, names in given.items() if names}
-    # Slurm takes these in any case, and keeps them in lower case unless it is set not to.
-    for key in chosen.keys() & {"account", "qos"}:
-        chosen[key] = list(dict.fromkeys([*chosen[key], *map(str.lower, chosen[key])]))
-    if "user" in chosen:
-        chosen["user"] = list(dict.fromkeys(map(canonical_user, chosen["user"])))
-    return chosen
+        if key == "user":
+            names = _each_once(canonical_user(name) for name in names)
+        elif key in ("account", "qos"):
+            # Slurm takes these in any case, and keeps them in lower case unless it is set not to.
+            names = _each_once(names + [name.lower() for name in names])
+        filters[key] = names
+    return filters
 
 
-def at_least(least: int, option: str, number: int | None) -> None:
-    if number is not None and (not isinstance(number, int) or number < least):
-        raise ConfigError(f"{option} must be a whole number from {least} on")
-
-
-def period_of(month: Day, since: Day, until: Day) -> tuple[date | None, date | None]:
+def parse_range(
+    month: DateLike, since: DateLike, until: DateLike
+) -> tuple[date | None, date | None]:
+    """Return the first and the last day that the options name. None is an open end."""
     if month and (since or until):
         raise ConfigError("give --month, or --since and --until, not both")
     if month:
         return month_of(parse_date(month, "YYYY-MM"))
-    first, last = (parse_date(day) if day else None for day in (since, until))
+    first = parse_date(since) if since else None
+    last = parse_date(until) if until else None
     if first and last and first > last:
         raise ConfigError(f"--since {first} is after --until {last}")
     return first, last
+
+
+def check_positive(option: str, number: int | None) -> None:
+    """Raise ConfigError unless the option is a whole number above 0, or was not given."""
+    if number is None:
+        return
+    if not isinstance(number, int) or number < 1:
+        raise ConfigError(f"{option} must be a whole number from 1 on")
+
+
+def _split_names(given: Names) -> list[str]:
+    text = given if isinstance(given, str) else ",".join(given or ())
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _each_once(names: Iterable[str]) -> list[str]:
+    """Return the names in their order, without repeats."""
+    return list(dict.fromkeys(names))

@@ -12,90 +12,142 @@ from typing import Callable, TypeVar
 
 from ...config import Config
 from ...model.users import canonical_user
-from .. import guards
-from .. import messages as wording
+from .. import guards, messages
 from ..days import ONE_DAY, days_from
-from ..ledger import store as ledger
+from ..ledger.access import never_synced, reading
 from ..ledger.known_names import KnownNames
 from ..ledger.queries import Query
 from ..ledger.records import RunningJob
+from ..ledger.store import Ledger
 
 T = TypeVar("T")
+
+NOTHING_FITS = "no job in these days fits the filters; check the names"
 
 log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def made(
-    config: Config, first: date | None, last: date | None, make: Callable[[Period], T]
+def run_report(
+    config: Config, first: date | None, last: date | None, report: Callable[[Period], T]
 ) -> Iterator[T]:
-    """Lets go of the ledger before it gives the result, and logs the notes at the end."""
-    with contextlib.ExitStack() as files:
-        with ledger.reading(config.state_dir) as book:
-            period = Period(config, book, first, last, files)
-            result = make(period)
+    """Give the report's result for these days, and afterwards log its notes as warnings.
+
+    The ledger is closed before the result is given, so that a slow reader holds no sync up.
+    """
+    with contextlib.ExitStack() as temporary_files:
+        with reading(config.state_dir) as ledger:
+            period = Period(config, ledger, first, last, temporary_files)
+            result = report(period)
         yield result
     for note in period.notes:
         log.warning("%s", note)
 
 
 class Period:
-    """With no first day and no last, that is all time."""
+    """The days that a report covers. With no first day and no last, that is all time."""
 
     def __init__(
         self,
         config: Config,
-        book: ledger.Ledger,
+        ledger: Ledger,
         first: date | None,
         last: date | None,
-        files: contextlib.ExitStack,
+        temporary_files: contextlib.ExitStack,
     ) -> None:
-        self.config, self.book, self.files = config, book, files
-        self.header, self.opening, self._days = book.header(), book.opening(), book.days()
-        self.names = KnownNames(book)
-        self._purged_days = book.purged_days()
-        owner = self.header or self.opening
-        if not (owner and (self._days or self.opening)):
-            raise ledger.never_synced(config.state_dir)
-        own = guards.own_cluster(config)
-        guards.check_cluster(config, owner, own)
-        self.cluster, self._now = owner.cluster or own or "unknown", int(time.time())
+        self.config = config
+        self.ledger = ledger
+        self.temporary_files = temporary_files
+        """Closes what a report's rows wait in, once they have been printed."""
+        self.header = ledger.header()
+        self.opening_balance = ledger.opening_balance()
+        self.known_names = KnownNames(ledger)
+        self._all_days = ledger.days()
+        self._purged_days = ledger.purged_days()
+
+        stored = self.header or self.opening_balance
+        if stored is None or not (self._all_days or self.opening_balance):
+            raise never_synced(config.state_dir)
+        configured_cluster = guards.configured_cluster(config)
+        guards.check_cluster(config, stored, configured_cluster)
+        self.cluster = stored.cluster or configured_cluster or "unknown"
+
+        self._now = int(time.time())
         self.calendar = guards.calendar_of(config, self.header, self._now)
         self.today = self.calendar.day_of(self._now)
-        self._set_days(first, last)
-        # The config's name may be a mere label, so it counts only where Slurm may have given none.
-        is_unsure = not own or config.source == "rest"
-        if (
-            is_unsure
-            and owner.cluster
-            and (config.cluster or owner.cluster).lower() != owner.cluster
-        ):
-            self.note(f"this is the ledger of cluster {owner.cluster}, not of {config.cluster}")
+        self._set_range(first, last)
+        # The config's `cluster` may be a mere label, so it counts only where Slurm may have given
+        # no name.
+        if not configured_cluster or config.source == "rest":
+            self._note_other_cluster(stored.cluster)
 
-    def other(self, first: date, last: date) -> Period:
+    def _set_range(self, first: date | None, last: date | None) -> None:
+        self.asked_first = first
+        self.asked_last = last
+        self.is_all_time = first is None and last is None
+        self.first = first or self._first_day_of_ledger(last)
+        self.last = last or max([self.first, *self._all_days])
+        self.days = {
+            day: status for day, status in self._all_days.items() if self.first <= day <= self.last
+        }
+        self.notes: list[str] = []
+
+    def _first_day_of_ledger(self, last: date | None) -> date:
+        first_days = []
+        if self.header:
+            first_days.append(self.header.first_day)
+        if self.opening_balance:
+            first_days.append(self.opening_balance.through + ONE_DAY)
+        return min(first_days, default=min(last or self.today, self.today))
+
+    def with_range(self, first: date, last: date) -> Period:
+        """Return other days of the same ledger, with no notes yet."""
         period = copy.copy(self)
-        period._set_days(first, last)
+        period._set_range(first, last)
         return period
 
+    def heading(self, noun: str, filters: Mapping[str, Sequence[str]] | None = None) -> str:
+        """Return a table's first line, which names the cluster, the days and the filters."""
+        text = (
+            f"{noun} of cluster {self.cluster} from {min(self.first, self.last)} to {self.last}"
+            f" ({self.calendar.name})"
+        )
+        for key, names in (filters or {}).items():
+            text += f", {key} {' or '.join(names)}"
+        return text
+
+    def is_whole(self) -> bool:
+        """Return whether the ledger has all of each day, and no purge may have cut one short."""
+        for day, mark in self._purged_days.items():
+            if day in self.days and mark.missing_cpu_seconds != 0:
+                return False
+        complete_days = [day for day, status in self.days.items() if status.is_complete]
+        return len(complete_days) == (self.last - self.first).days + 1
+
+    def knows_gpus(self) -> bool:
+        """Return whether accounting tracked GPUs on all the days, with a note if it did not."""
+        untracked = [day for day, status in self.days.items() if not status.gpus_known]
+        self._note_untracked("GPU", untracked)
+        return not untracked
+
+    def knows_shards(self) -> bool:
+        """Return whether accounting tracked shards on all the days, with a note if it did not."""
+        untracked = [day for day, status in self.days.items() if not status.shards_known]
+        self._note_untracked("shard", untracked)
+        return not untracked
+
     def note(self, text: str | None) -> None:
-        """Says why the figures may not be what the reader takes them for."""
+        """Tell the reader, once, why the figures may not be what they seem."""
         if text and text not in self.notes:
             self.notes.append(text)
 
-    def heading(self, noun: str, only: Mapping[str, Sequence[str]] | None = None) -> str:
-        chosen = "".join(f", {key} {' or '.join(names)}" for key, names in (only or {}).items())
-        return (
-            f"{noun} of cluster {self.cluster} from {min(self.first, self.last)} to {self.last}"
-            f" ({self.calendar.name}){chosen}"
-        )
-
-    def note_unknown_names(self, only: Mapping[str, Sequence[str]]) -> None:
+    def note_unknown_names(self, filters: Mapping[str, Sequence[str]]) -> None:
         """Warn of each name in the filters that the ledger has never had."""
-        for key, names in only.items():
+        for key, names in filters.items():
             if key != "partition":
                 names = [name.lower() for name in names]
             for name in names:
-                text = self.names.describe_unknown(key, name)
+                text = self.known_names.describe_unknown(key, name)
                 if text:
                     self.note(f"--{key}: {text}")
 
@@ -103,26 +155,43 @@ class Period:
         """Say what the days may lack, or have too much of. `rows` has the report's filters."""
         marks = {day: mark for day, mark in self._purged_days.items() if day in self.days}
         if marks:
-            self.note(wording.purge_warning(marks))
-        runaways = [job for job in self.book.runaways().jobs if self._is_charged(job, rows)]
+            self.note(messages.purge_warning(marks))
+        runaways = [job for job in self.ledger.runaways().jobs if self._is_charged(job, rows)]
         if runaways:
-            self.note(f"{wording.runaway_warning(runaways, self.calendar)}; {wording.FIX_RUNAWAYS}")
-        if any(guards.is_ahead(about.read_at, self._now) for about in self.days.values()):
-            self.note(guards.RAN_AHEAD)
+            warning = messages.runaway_warning(runaways, self.calendar)
+            self.note(f"{warning}; {messages.FIX_RUNAWAYS}")
+        if any(guards.is_in_the_future(day.read_at, self._now) for day in self.days.values()):
+            self.note(guards.SYNCED_IN_THE_FUTURE)
         if self.first > self.today:
             self.note(f"{self.first} is in the future")
-        last = min(self.asked[1] or self.today, self.today)
-        if missing := [day for day in days_from(self.first, last) if day not in self.days]:
+        self._note_unread_time()
+
+    def _note_unread_time(self) -> None:
+        """Name the days up to today that the ledger lacks, or has only in part."""
+        last = min(self.asked_last or self.today, self.today)
+        missing = [day for day in days_from(self.first, last) if day not in self.days]
+        if missing:
             self.note(
                 f"the ledger lacks {len(missing):,} of these days, from {missing[0]} to"
                 f" {missing[-1]}; `usage sync --since {missing[0]}` reads them"
             )
-        for day, about in self.days.items():
-            if day <= last and not about.is_complete:
-                minutes = (about.read_at - self.calendar.start(day)) // 60
-                self.note(
-                    f"{day} is counted for its first {minutes // 60} h {minutes % 60} min only"
-                )
+        for day, status in self.days.items():
+            if day <= last and not status.is_complete:
+                minutes_read = (status.read_at - self.calendar.start(day)) // 60
+                hours, minutes = divmod(minutes_read, 60)
+                self.note(f"{day} is counted for its first {hours} h {minutes} min only")
+
+    def _note_untracked(self, noun: str, days: list[date]) -> None:
+        if days:
+            self.note(
+                f"{noun}-hours are not known from {days[0]} to {days[-1]}, when"
+                f" AccountingStorageTRES did not have gres/{noun.lower()}"
+            )
+
+    def _note_other_cluster(self, stored_cluster: str | None) -> None:
+        label = self.config.cluster
+        if stored_cluster and label and label.lower() != stored_cluster:
+            self.note(f"this is the ledger of cluster {stored_cluster}, not of {label}")
 
     def _is_charged(self, job: RunningJob, rows: Query | None) -> bool:
         """Return whether the job has hours in these days that pass the filters."""
@@ -134,40 +203,8 @@ class Period:
             return True
         partition, account, user, qos = job.owner
         names = {"partition": partition, "user": canonical_user(user), "qos": qos}
-        if any(names[key] not in allowed for key, allowed in rows.only.items()):
+        if any(names[key] not in allowed for key, allowed in rows.filters.items()):
             return False
-        if rows.place is None:
+        if rows.roll_up is None:
             return True
-        return any(rows.place(str(day), account) is not None for day in days_from(first, last))
-
-    def is_whole(self) -> bool:
-        """Return whether the ledger has all of each day, and no purge may have cut one short."""
-        for day, mark in self._purged_days.items():
-            if day in self.days and mark.missing_cpu_seconds != 0:
-                return False
-        complete = sum(about.is_complete for about in self.days.values())
-        return complete == (self.last - self.first).days + 1
-
-    def knows_gpus(self) -> bool:
-        return self._knows("GPU", [day for day, about in self.days.items() if not about.gpus_known])
-
-    def knows_shards(self) -> bool:
-        unknown = [day for day, about in self.days.items() if not about.shards_known]
-        return self._knows("shard", unknown)
-
-    def _knows(self, noun: str, unknown: list[date]) -> bool:
-        if unknown:
-            self.note(
-                f"{noun}-hours are not known from {unknown[0]} to {unknown[-1]}, when"
-                f" AccountingStorageTRES did not have gres/{noun.lower()}"
-            )
-        return not unknown
-
-    def _set_days(self, first: date | None, last: date | None) -> None:
-        header, opening, today = self.header, self.opening, self.today
-        starts = (header and header.first_day, opening and opening.through + ONE_DAY)
-        self.asked = first, last
-        self.first = first or min((day for day in starts if day), default=min(last or today, today))
-        self.last = last or max([self.first, *self._days])
-        self.days = {day: it for day, it in self._days.items() if self.first <= day <= self.last}
-        self.notes: list[str] = []
+        return any(rows.roll_up(str(day), account) is not None for day in days_from(first, last))

@@ -1,4 +1,4 @@
-"""A report, and its three forms: table, CSV and JSON."""
+"""A report, and its three formats: table, CSV and JSON."""
 
 from __future__ import annotations
 
@@ -6,103 +6,133 @@ import csv
 import io
 import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 from typing import NamedTuple, Union
 
 BATCH_ROWS = 1000
 
 Cell = Union[str, int, float, None]
+"""None is not known."""
 
 
 class Report(NamedTuple):
+    """A finished report, ready to be printed."""
+
     by: Sequence[str]
+    """The names of the columns that say what a row stands for."""
     figures: Sequence[str]
+    """The names of the other columns."""
     rows: Iterable[list[Cell]]
-    """The values of `by`, then of `figures`. None is not known. They can be gone through again."""
+    """Each has the values of `by`, then of `figures`. They can be gone through again."""
     total: list[Cell]
+    """The figures of all rows together."""
     heading: str
-    """The cluster and the period."""
     hidden: Collection[str] = ()
     """The figures that a table leaves out, to fit a terminal."""
     others: list[Cell] | None = None
-    """The figures of the rows below the top ones."""
+    """The figures of the rows below the top ones, together."""
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.by, *self.figures]
 
     def dicts(self) -> Iterator[dict[str, Cell]]:
-        columns = (*self.by, *self.figures)
-        return (dict(zip(columns, row)) for row in self.rows)
+        """Give each row by the names of its columns."""
+        columns = self.columns
+        for row in self.rows:
+            yield dict(zip(columns, row))
 
 
 def csv_text(report: Report) -> Iterator[str]:
-    width, columns = len(report.by), [*report.by, *report.figures]
-
-    def cells(row: list[Cell]) -> list[Cell]:
-        if columns[-1] == "cost" and row[-1] is not None:
-            row = [*row[:-1], f"{row[-1]:.2f}"]
-        return [*map(_inert, row[:width]), *row[width:]]
-
-    for batch in batches(chain([list[Cell](columns)], map(cells, report.rows))):
+    """Give the report as CSV, a piece at a time."""
+    for batch in batches(_csv_rows(report)):
         text = io.StringIO()
         csv.writer(text).writerows(batch)
         yield text.getvalue()
 
 
-def json_text(report: Report) -> Iterator[str]:
-    yield "["
-    for at, row in enumerate(report.dicts()):
-        yield f"{',' if at else ''}\n{json.dumps(row)}"
-    yield "\n]\n"
+def _csv_rows(report: Report) -> Iterator[list[Cell]]:
+    columns = report.columns
+    key_count = len(report.by)
+    cost_column = columns.index("cost") if "cost" in columns else None
+    yield list(columns)
+    for row in report.rows:
+        cells = [*map(_kept_as_text, row[:key_count]), *row[key_count:]]
+        if cost_column is not None and cells[cost_column] is not None:
+            cells[cost_column] = f"{cells[cost_column]:.2f}"
+        yield cells
 
 
-def table_text(report: Report) -> Iterator[str]:
-    width = len(report.by)
-    sums: list[list[Cell]] = [
-        [name, *[" "] * (width - 1), *figures]
-        for name, figures in (("(others)", report.others), ("total", report.total))
-        if figures
-    ]
-    columns = [
-        (at, name)
-        for at, name in enumerate((*report.by, *report.figures))
-        if name not in report.hidden
-    ]
-
-    def lines() -> Iterator[list[str]]:
-        yield [name.removeprefix("jobs_") for _, name in columns]
-        for row in chain(report.rows, sums):
-            yield [_shown(name, row[at]) for at, name in columns]
-
-    sizes = [0] * len(columns)
-    for line in lines():
-        sizes = list(map(max, sizes, map(len, line)))
-    form = "  ".join(f"{{:{'<' if at < width else '>'}{size}}}" for at, size in enumerate(sizes))
-    yield f"{printable(report.heading)}\n"
-    for line in lines():
-        yield form.format(*line) + "\n"
-
-
-STREAMS = {"table": table_text, "csv": csv_text, "json": json_text}
-
-
-def batches(rows: Iterator[list[Cell]]) -> Iterator[list[list[Cell]]]:
-    return iter(lambda: list(islice(rows, BATCH_ROWS)), [])
-
-
-def printable(text: str) -> str:
-    return text if text.isprintable() else ascii(text)
-
-
-def _inert(cell: Cell) -> Cell:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+def _kept_as_text(cell: Cell) -> Cell:
+    """Put an apostrophe before a name that a spreadsheet would run as a formula."""
     if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")):
         return f"'{cell}"
     return cell
 
 
-def _shown(column: str, cell: Cell) -> str:
+def json_text(report: Report) -> Iterator[str]:
+    """Give the report as a JSON list with an object on each line, a piece at a time."""
+    yield "["
+    separator = ""
+    for row in report.dicts():
+        yield f"{separator}\n{json.dumps(row)}"
+        separator = ","
+    yield "\n]\n"
+
+
+def table_text(report: Report) -> Iterator[str]:
+    """Give the report as an aligned table, a line at a time."""
+    shown = [
+        (place, name) for place, name in enumerate(report.columns) if name not in report.hidden
+    ]
+    # The rows are gone through twice, so that they need not be in memory.
+    widths = [0] * len(shown)
+    for line in _table_lines(report, shown):
+        widths = list(map(max, widths, map(len, line)))
+    cell_formats = []
+    for place, width in enumerate(widths):
+        alignment = "<" if place < len(report.by) else ">"
+        cell_formats.append(f"{{:{alignment}{width}}}")
+    line_format = "  ".join(cell_formats) + "\n"
+
+    yield f"{printable(report.heading)}\n"
+    for line in _table_lines(report, shown):
+        yield line_format.format(*line)
+
+
+def _table_lines(report: Report, shown: list[tuple[int, str]]) -> Iterator[list[str]]:
+    """Give the text of each line's cells. `shown` has the place and the name of each column."""
+    yield [name.removeprefix("jobs_") for _, name in shown]
+    for row in report.rows:
+        yield [_cell_text(name, row[place]) for place, name in shown]
+    blank_keys = [" "] * (len(report.by) - 1)
+    for label, figures in (("(others)", report.others), ("total", report.total)):
+        if figures:
+            row = [label, *blank_keys, *figures]
+            yield [_cell_text(name, row[place]) for place, name in shown]
+
+
+def _cell_text(column: str, cell: Cell) -> str:
     if cell is None or cell == "":
         return "-"
     if isinstance(cell, str):
         return printable(cell)
     if column.endswith(("_efficiency", "_ratio")):
         return f"{cell:.1%}"
-    return f"{cell:,.2f}" if "_hours" in column or column == "cost" else f"{cell:,.0f}"
+    if "_hours" in column or column == "cost":
+        return f"{cell:,.2f}"
+    return f"{cell:,.0f}"
+
+
+FORMATS = {"table": table_text, "csv": csv_text, "json": json_text}
+
+
+def batches(rows: Iterator[list[Cell]]) -> Iterator[list[list[Cell]]]:
+    """Give the rows in lists of BATCH_ROWS."""
+    while batch := list(islice(rows, BATCH_ROWS)):
+        yield batch
+
+
+def printable(text: str) -> str:
+    """Return the text, quoted and escaped if it has a control character."""
+    return text if text.isprintable() else ascii(text)

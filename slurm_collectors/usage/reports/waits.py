@@ -1,54 +1,69 @@
-"""`usage waits`."""
+"""`usage waits`: how long jobs waited from eligible to start."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from typing import Any
 
+from ..days import month_text
 from ..ledger.queries import Query
 from ..ledger.wait_histogram import SIZES, percentile
-from .options import Names, filters, keys_of
-from .period import Period
+from .options import Names, parse_filters, parse_keys
+from .period import NOTHING_FITS, Period
 from .render import Cell, Report
 
 KEYS = ("partition", "qos", "size", "month", "day")
 FIGURES = ("jobs", "wait_p50_seconds", "wait_p90_seconds")
 
 
-class Waits:
-    def __init__(self, by: Names = None, **only: Names) -> None:
-        self._by, self._only = keys_of(by, KEYS, "partition"), filters(**only)
+class WaitsReport:
+    """Checks the options when it is made, and makes the report when it is called."""
+
+    def __init__(self, by: Names = None, **filters: Names) -> None:
+        self._by = parse_keys(by, KEYS, "partition")
+        self._filters = parse_filters(**filters)
 
     def __call__(self, period: Period) -> Report:
-        by = self._by
-        only = self._only
-        period.note_unknown_names(only)
-        period.note_gaps(Query((), only=only))
-        groups: dict[tuple[Any, ...], Counter[int]] = defaultdict(Counter)
-        for day, histogram in period.book.waits(period.first, period.last):
-            for partition, qos, size, counts in histogram:
-                values = dict(zip(KEYS, (partition, qos, size, day[:7], day)))
-                if all(values[key] in names for key, names in only.items()):
-                    groups[tuple(values[key] for key in by)].update(counts)
-        total: Counter[int] = Counter()
+        period.note_unknown_names(self._filters)
+        query = Query((), period.first, period.last, ("jobs_started",), self._filters)
+        period.note_gaps(query)
+
         rows: list[list[Cell]] = []
-        for key, group in sorted(groups.items()):
-            total.update(group)
-            names = (SIZES[value] if name == "size" else value for name, value in zip(by, key))
-            rows.append([*names, *_figures(group)])
-        query = Query((), period.first, period.last, ("jobs_started",), only)
-        ((_, (started,)),) = period.book.sorted_sums(query)
-        if lacking := started - sum(total.values()):
+        all_waits: Counter[int] = Counter()
+        for key, jobs_by_wait in sorted(self._histograms(period).items()):
+            all_waits.update(jobs_by_wait)
+            rows.append([*self._labels(key), *_figures(jobs_by_wait)])
+
+        (jobs_started,) = period.ledger.total(query)
+        jobs_left_out = jobs_started - sum(all_waits.values())
+        if jobs_left_out:
             period.note(
-                f"{lacking:,} of the {started:,} jobs are left out of the waits, as they were read"
-                f" before the ledger kept those; `usage sync --since {period.first}` reads what"
-                " Slurm still has"
+                f"{jobs_left_out:,} of the {jobs_started:,} jobs are left out of the waits, as they"
+                f" were read before the ledger kept those; `usage sync --since {period.first}`"
+                " reads what Slurm still has"
             )
-        if only and not started:
-            period.note("no job in these days fits the filters; check the names")
-        figures: list[Cell] = _figures(total) if total or not lacking else [None] * len(FIGURES)
-        return Report(by, FIGURES, rows, figures, period.heading("Waits", only))
+        if self._filters and not jobs_started:
+            period.note(NOTHING_FITS)
+        total = _figures(all_waits)
+        if jobs_left_out and not all_waits:
+            total = [None] * len(FIGURES)
+        return Report(self._by, FIGURES, rows, total, period.heading("Waits", self._filters))
+
+    def _histograms(self, period: Period) -> dict[tuple[Any, ...], Counter[int]]:
+        """Return how many jobs had each wait, by the values of `--by`."""
+        histograms: dict[tuple[Any, ...], Counter[int]] = defaultdict(Counter)
+        for day, histogram in period.ledger.waits(period.first, period.last):
+            month = month_text(day)
+            for partition, qos, size, jobs_by_wait in histogram:
+                values = dict(zip(KEYS, (partition, qos, size, month, day)))
+                if all(values[key] in names for key, names in self._filters.items()):
+                    histograms[tuple(values[key] for key in self._by)].update(jobs_by_wait)
+        return histograms
+
+    def _labels(self, key: tuple[Any, ...]) -> list[Cell]:
+        """Return a row's key as it is shown. A size is a number until here, so that sizes sort."""
+        return [SIZES[value] if name == "size" else value for name, value in zip(self._by, key)]
 
 
-def _figures(counts: Counter[int]) -> list[Cell]:
-    return [sum(counts.values()), percentile(counts, 50), percentile(counts, 90)]
+def _figures(jobs_by_wait: Counter[int]) -> list[Cell]:
+    return [sum(jobs_by_wait.values()), percentile(jobs_by_wait, 50), percentile(jobs_by_wait, 90)]

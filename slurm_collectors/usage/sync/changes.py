@@ -6,7 +6,7 @@ import logging
 from collections import Counter, defaultdict
 from datetime import date
 
-from ...model.usage import HOUR, KEYS, MEASURES, UNDETAILED
+from ...model.usage import HOUR, KEYS, MEASURES, MIB_PER_GIB, UNDETAILED
 from ..ledger.records import Rows
 from ..messages import hours_text
 from .daily_rows import by_person
@@ -16,7 +16,7 @@ _UNITS = {
     "cpu_seconds": ("CPU-hours", HOUR),
     "gpu_seconds": ("GPU-hours", HOUR),
     "billing_seconds": ("billing-hours", HOUR),
-    "memory_mib_seconds": ("GiB-hours", 1024 * HOUR),
+    "memory_mib_seconds": ("GiB-hours", MIB_PER_GIB * HOUR),
     "shard_seconds": ("shard-hours", HOUR),
 }
 _IN_EVERY_FORMAT = ("cpu_seconds", "gpu_seconds")
@@ -33,7 +33,7 @@ class Differences:
         self._by_account: dict[str, Counter[str]] = defaultdict(Counter)
 
     def add(self, day: date, before: Rows, after: Rows, only_falls: bool = False) -> None:
-        """Add a day. One that was read before its end grows anyway, so has `only_falls`."""
+        """Add a day's differences. `only_falls` is for an open day, which grows anyway."""
         before = by_person(before)
         after = by_person(after)
         for key in before.keys() | after.keys():
@@ -49,13 +49,14 @@ class Differences:
         self.days.append(day)
 
     def span(self) -> str:
+        """Return text such as `3 of the days from 2025-02-01 to 2025-02-09`."""
         return f"{len(self.days)} of the days from {min(self.days)} to {max(self.days)}"
 
     def accounts(self) -> str:
         """Return text such as `physics -7,200 CPU-hours; arts +2 CPU-hours, +1 GPU-hours`."""
-        ordered = sorted(self._by_account.items())
-        ordered.sort(key=lambda item: -abs(item[1]["cpu_seconds"]))
-        return "; ".join(f"{account or '(none)'} {_amounts(sums)}" for account, sums in ordered)
+        names = sorted(self._by_account)
+        names.sort(key=lambda name: abs(self._by_account[name]["cpu_seconds"]), reverse=True)
+        return "; ".join(f"{name or '(none)'} {_amounts(self._by_account[name])}" for name in names)
 
 
 def _amounts(sums: Counter[str]) -> str:
@@ -68,13 +69,13 @@ def _amounts(sums: Counter[str]) -> str:
 
 
 class Changes:
-    """A bill never changes, or parts from Slurm's records, without a word."""
+    """What one sync must warn of, so that no bill changes or parts from Slurm in silence."""
 
     def __init__(self) -> None:
         self.kept = Differences()
-        """From what Slurm has to what the ledger has."""
+        """How much more the ledger has than Slurm, on the days where it kept something."""
         self.revised = Differences()
-        """From what the ledger had to what it has."""
+        """How the ledger's own rows have changed."""
 
     def warn(self) -> None:
         if self.kept.days:

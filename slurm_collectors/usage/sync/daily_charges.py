@@ -6,174 +6,249 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from datetime import date
 from functools import lru_cache
+from typing import NamedTuple
 
 from ...model.jobs import ANY_GPU
 from ...model.nodes import UNTYPED
-from ...model.usage import HOUR, Run
+from ...model.usage import HOUR, GpuCounts, Owner, Run
 from ...sources.commands.accounting import Accounting
 from ..days import Calendar
 from ..ledger.records import Charge, RunningJob, Weights
 
-# A job that is not confined to its CPUs can use more than it holds. Far more is a broken counter.
+# A job that is not confined to its CPUs can use more than it holds. More than so many times as
+# much is a broken counter.
 MOST_CPU_USED = 2
 # By so much a job may outlast its time limit, with OverTimeLimit, KillWait or a late record.
 LIMIT_GRACE = HOUR
 _RAN_ITS_COURSE = ("completed", "timed_out")
+_MIB = 1024 * 1024
 
 
-class Tally:
-    """The totals of consecutive days, which are read in windows of any length and order.
+class DayRead(NamedTuple):
+    """What sacct has for one day."""
 
-    Time is cut into periods, at each midnight and each change of weights.
+    day: date
+    charges: list[Charge]
+    records: int
+    """How many starts, ends and crossings of midnight the jobs that have ended had on it."""
+
+
+class DailyCharges:
+    """The charges of consecutive days, which are read in windows of any length.
+
+    Time is cut into periods, at each midnight and each change of weights. A period is known by its
+    number, and a record has one charge in each period that it touches.
     """
 
     def __init__(
-        self, days: Sequence[date], now: int, calendar: Calendar, weights: Sequence[Weights]
+        self,
+        accounting: Accounting,
+        days: Sequence[date],
+        now: int,
+        calendar: Calendar,
+        weights: Sequence[Weights],
     ) -> None:
-        self.start, self.end = calendar.start(days[0]), min(now, calendar.end(days[-1]))
-        self._now, self._calendar, self._weights = now, calendar, weights
-        self._midnights = {calendar.start(day) for day in days}
-        changes = (each.since for each in weights if self.start < each.since < self.end)
-        self._edges = [*sorted({*self._midnights, *changes}), self.end]
-        self._charges: list[dict[tuple[str, str], Charge]] = [{} for _ in self._edges[1:]]
-        self._records = [0] * len(self._charges)
-        self._owners: dict[tuple[str, str, str, str], tuple[str, str, str, str]] = {}
+        self._accounting = accounting
+        self._now = now
+        self._calendar = calendar
+        self.start = calendar.start(days[0])
+        self.end = min(now, calendar.end(days[-1]))
         self.last_event = 0
+        """The latest start or end of a job that has been read."""
         self.running: dict[tuple[str, str], RunningJob] = {}
         """The records that have started and have no end, by id and submit time."""
 
-    def read(self, accounting: Accounting, start: int, end: int, with_cpu_time: bool) -> int:
-        """Adds a window. Returns how many jobs ended in it."""
-        paused: list[Run] = []
-        older: list[Run] = []
-        ended = 0
-        for run in accounting.runs(start, end):
+        self._midnights = {calendar.start(day) for day in days}
+        changes = {change.since for change in weights if self.start < change.since < self.end}
+        period_starts = sorted(self._midnights | changes)
+        # Period N lasts from edge N to edge N + 1.
+        self._edges = [*period_starts, self.end]
+        self._charges: list[dict[tuple[str, str], Charge]] = [{} for _ in period_starts]
+        self._records = [0] * len(period_starts)
+        # A busy day's charges share one copy of each owner.
+        self._owners: dict[Owner, Owner] = {}
+
+    def read_window(self, start: int, end: int, with_cpu_time: bool) -> int:
+        """Charge all that lies in a window of time. Return how many jobs ended in it."""
+        suspended_runs: list[Run] = []
+        runs_with_earlier_steps: list[Run] = []
+        jobs_ended = 0
+        for run in self._accounting.runs(start, end):
             if run.start is not None and run.start < end:
                 if run.wait is not None and run.start >= start:
-                    self._event(run, run.start).wait = run.wait
-                if not self._hold_through(run, run.start, start, end):
-                    paused.append(run)
+                    self._charge_at_event(run, run.start).wait = run.wait
+                is_charged = self._charge_time(run, run.start, start, end)
+                if not is_charged:
+                    suspended_runs.append(run)
                 if run.end is None:
                     self._note_running(run, run.start)
             if run.end is not None and start <= run.end < end:
-                ended += 1
+                jobs_ended += 1
                 if run.outcome:
-                    charge = self._event(run, run.end)
-                    charge.outcome, charge.ended = run.outcome, run.jobs
-                    # A job that failed early, or was resized, says nothing of its estimate.
-                    if run.outcome in _RAN_ITS_COURSE and run.wait is not None:
-                        charge.limit, charge.limit_used = run.limit, min(run.limit, run.elapsed)
+                    self._charge_outcome(run, run.end)
                 if with_cpu_time and run.start is not None and run.start < start:
-                    older.append(run)
+                    runs_with_earlier_steps.append(run)
                 else:
-                    self._measure(run, run.cpu_used)
-        if paused:
-            self._hold_paused(accounting, paused, start, end)
-        if older:
-            # The window's answer lacked the steps that had ended before it.
-            for run, used in zip(older, accounting.cpu_used(older, _first_start(older), end)):
-                self._measure(run, used)
-        return ended
+                    self._charge_cpu_time(run, run.cpu_used)
+        if suspended_runs:
+            self._charge_suspended_runs(suspended_runs, start, end)
+        if runs_with_earlier_steps:
+            self._charge_cpu_time_of_all_steps(runs_with_earlier_steps, end)
+        return jobs_ended
 
-    def take_charges(self, since: int) -> Iterator[tuple[date, list[Charge], int]]:
-        """Gives up the days that begin at `since` or later, each with its count of records."""
+    def take_days(self, since: int) -> Iterator[DayRead]:
+        """Give and forget the days that begin at `since` or later, newest first."""
         while self._charges:
-            day = self._calendar.day_of(self._edges[len(self._charges) - 1])
+            day = self._calendar.day_of(self._start_of_last_period())
             midnight = self._calendar.start(day)
             if midnight < since:
                 return
             charges: list[Charge] = []
             records = 0
-            while self._charges and self._edges[len(self._charges) - 1] >= midnight:
+            while self._charges and self._start_of_last_period() >= midnight:
                 records += self._records.pop()
-                charges += self._charges.pop().values()
-            yield day, charges, records
+                charges.extend(self._charges.pop().values())
+            yield DayRead(day, charges, records)
+
+    def _start_of_last_period(self) -> int:
+        return self._edges[len(self._charges) - 1]
 
     def _note_running(self, run: Run, start: int) -> None:
-        key = run.id, run.submit
+        key = (run.id, run.submit)
         if key in self.running:
             return
-        owner = self._owners.setdefault(run.owner, run.owner)
-        job = RunningJob(*key, owner, run.held.cpus, gpus_of(run.held.gpu_types), start, self._now)
-        job.is_past_limit = run.limit > 0 and run.elapsed > run.limit + LIMIT_GRACE
-        self.running[key] = job
+        self.running[key] = RunningJob(
+            id=run.id,
+            submit=run.submit,
+            owner=self._owners.setdefault(run.owner, run.owner),
+            cpus=run.held.cpus,
+            gpus=gpus_of(run.held.gpu_types),
+            start=start,
+            charged_until=self._now,
+            is_past_limit=run.limit > 0 and run.elapsed > run.limit + LIMIT_GRACE,
+        )
 
-    def _event(self, run: Run, moment: int) -> Charge:
-        period = bisect_right(self._edges, moment) - 1
-        # The start of a running job can still move, as when its node has booted.
-        self._records[period] += run.end is not None
-        self.last_event = max(self.last_event, moment)
-        return self._charge(run, period)
-
-    def _charge(self, run: Run, period: int) -> Charge:
-        charges, key = self._charges[period], (run.id, run.submit)
+    def _charge_in(self, run: Run, period: int) -> Charge:
+        """Return the run's charge in a period, which is made if there is none yet."""
+        charges = self._charges[period]
+        key = (run.id, run.submit)
         charge = charges.get(key)
         if charge is None:
-            # A busy day's charges share one copy of each owner.
+            held = run.held
+            since = self._edges[period]
             owner = self._owners.setdefault(run.owner, run.owner)
-            held = run.held.cpus, gpus_of(run.held.gpu_types)
-            charge = charges[key] = Charge(*key, self._edges[period], owner, *held, run.end is None)
-            charge.billing, charge.shards = run.billing, run.held.shards
-            charge.memory_mib = run.held.memory >> 20
+            gpus = gpus_of(held.gpu_types)
+            is_running = run.end is None
+            charge = Charge(run.id, run.submit, since, owner, held.cpus, gpus, is_running)
+            charge.billing = run.billing
+            charge.shards = held.shards
+            charge.memory_mib = held.memory // _MIB
+            charges[key] = charge
         return charge
 
-    def _measure(self, run: Run, used: float) -> None:
-        held = run.held.cpus * run.elapsed
-        if 0 < used <= MOST_CPU_USED * held and run.end is not None:
-            charge = self._charge(run, bisect_right(self._edges, run.end) - 1)
-            charge.cpu_used, charge.cpu_measured = min(round(used), held), held
+    def _charge_at_event(self, run: Run, moment: int) -> Charge:
+        """Count the run's start or end at this time, and return its charge there."""
+        period = bisect_right(self._edges, moment) - 1
+        # The start of a running job can still move, as when its node has booted.
+        if run.end is not None:
+            self._records[period] += 1
+        if moment > self.last_event:
+            self.last_event = moment
+        return self._charge_in(run, period)
 
-    def _hold_through(self, run: Run, began: int, start: int, end: int) -> bool:
-        """Charges a run's share of the window, unless it must be asked when it was suspended."""
-        stop = end if run.end is None else min(run.end, end)
-        is_placed = not run.was_suspended
-        for period, since, until in self._cut(max(began, start), stop):
-            if run.end and since > began and since in self._midnights:
+    def _charge_outcome(self, run: Run, end: int) -> None:
+        charge = self._charge_at_event(run, end)
+        charge.outcome = run.outcome
+        charge.jobs_ended = run.jobs
+        # A job that failed early, or was resized, says nothing of its estimate.
+        if run.outcome in _RAN_ITS_COURSE and run.wait is not None:
+            charge.limit_seconds = run.limit
+            charge.limit_used_seconds = min(run.limit, run.elapsed)
+
+    def _charge_cpu_time(self, run: Run, used_seconds: float) -> None:
+        """Put the CPU time of a whole run into the period of its end."""
+        held_seconds = run.held.cpus * run.elapsed
+        if run.end is not None and 0 < used_seconds <= MOST_CPU_USED * held_seconds:
+            charge = self._charge_in(run, bisect_right(self._edges, run.end) - 1)
+            charge.cpu_used_seconds = min(round(used_seconds), held_seconds)
+            charge.cpu_measured_seconds = held_seconds
+
+    def _charge_cpu_time_of_all_steps(self, runs: list[Run], end: int) -> None:
+        """Ask sacct again, since a window's answer lacks the steps that had ended before it."""
+        cpu_times = self._accounting.cpu_used(runs, _first_start(runs), end)
+        for run, used_seconds in zip(runs, cpu_times):
+            self._charge_cpu_time(run, used_seconds)
+
+    def _charge_time(self, run: Run, run_start: int, window_start: int, window_end: int) -> bool:
+        """Charge the run's time in the window. Return False if that needs its suspensions."""
+        stop = window_end if run.end is None else min(run.end, window_end)
+        is_charged = not run.was_suspended
+        for period, since, until in self._periods_in(max(run_start, window_start), stop):
+            if run.end and since > run_start and since in self._midnights:
                 self._records[period] += 1
             if not run.was_suspended:
-                self._hold(run, period, until - since)
+                self._add_run_time(run, period, until - since)
                 continue
-            # All of it is a suspension, but for what `_hold` is given.
-            self._charge(run, period).suspended += until - since
-            if (since, until) == (began, run.end):
-                self._hold(run, period, run.elapsed)
-                is_placed = True
-        return is_placed
+            # All of it is a suspension, until `_add_run_time` is told otherwise.
+            self._charge_in(run, period).suspended_seconds += until - since
+            is_whole_run = since == run_start and until == run.end
+            if is_whole_run:
+                self._add_run_time(run, period, run.elapsed)
+                is_charged = True
+        return is_charged
 
-    def _hold_paused(self, accounting: Accounting, runs: list[Run], start: int, end: int) -> None:
-        closed = accounting.suspended(runs, _first_start(runs), self._now)
-        # Whatever time the closed suspensions do not explain is taken off the run's end. It is a
-        # suspension that goes on, or one whose record was purged.
-        stops = [(run.start or 0) + run.elapsed + int(pause) for run, pause in zip(runs, closed)]
-        for period, since, until in self._cut(start, end):
-            spans = (
-                (run, min(stop, run.end or stop, until) - max(run.start or 0, since))
-                for run, stop in zip(runs, stops)
-            )
-            present = [(run, seconds) for run, seconds in spans if seconds > 0]
-            pauses = accounting.suspended([run for run, _ in present], since, until)
-            for (run, seconds), pause in zip(present, pauses):
-                self._hold(run, period, seconds - int(pause))
+    def _charge_suspended_runs(self, runs: list[Run], start: int, end: int) -> None:
+        """Ask sacct how long the runs were suspended in each period, and charge the rest."""
+        all_suspensions = self._accounting.suspended(runs, _first_start(runs), self._now)
+        spans = []
+        for run, suspended in zip(runs, all_suspensions):
+            assert run.start is not None
+            # Whatever time the closed suspensions do not explain is taken off the run's end. It is
+            # a suspension that goes on, or one whose record was purged.
+            stop = run.start + run.elapsed + int(suspended)
+            if run.end:
+                stop = min(stop, run.end)
+            spans.append((run, run.start, stop))
 
-    def _cut(self, start: int, end: int) -> Iterator[tuple[int, int, int]]:
+        for period, since, until in self._periods_in(start, end):
+            present_runs = []
+            seconds_present = []
+            for run, run_start, stop in spans:
+                seconds = min(stop, until) - max(run_start, since)
+                if seconds > 0:
+                    present_runs.append(run)
+                    seconds_present.append(seconds)
+            suspensions = self._accounting.suspended(present_runs, since, until)
+            for run, seconds, suspended in zip(present_runs, seconds_present, suspensions):
+                self._add_run_time(run, period, seconds - int(suspended))
+
+    def _add_run_time(self, run: Run, period: int, seconds: int) -> None:
+        if seconds > 0:
+            charge = self._charge_in(run, period)
+            charge.seconds += seconds
+            if charge.suspended_seconds:
+                charge.suspended_seconds = max(0, charge.suspended_seconds - seconds)
+
+    def _periods_in(self, start: int, end: int) -> Iterator[tuple[int, int, int]]:
+        """Give each period that a span touches, with the start and the end of what they share."""
         period = bisect_right(self._edges, start) - 1
         while start < end:
             until = min(end, self._edges[period + 1])
             yield period, start, until
-            period, start = period + 1, until
-
-    def _hold(self, run: Run, period: int, seconds: int) -> None:
-        if seconds > 0:
-            charge = self._charge(run, period)
-            charge.seconds += seconds
-            charge.suspended = max(0, charge.suspended - seconds)
+            period += 1
+            start = until
 
 
 @lru_cache(maxsize=4096)
-def gpus_of(types: tuple[tuple[str, int], ...]) -> tuple[tuple[str, int], ...]:
-    """A job's GPUs by type. Its CPUs and its counts go with the first, of which it has most."""
-    named = ((UNTYPED if kind == ANY_GPU else kind, count) for kind, count in types)
-    return tuple(sorted(named, key=lambda pair: -pair[1])) or (("", 0),)
+def gpus_of(gpu_types: GpuCounts) -> GpuCounts:
+    """Return GPUs as the ledger keeps them: the most numerous type first, and "" for no GPU."""
+    if not gpu_types:
+        return (("", 0),)
+    counts = []
+    for gpu_type, count in gpu_types:
+        counts.append((UNTYPED if gpu_type == ANY_GPU else gpu_type, count))
+    counts.sort(key=lambda type_and_count: type_and_count[1], reverse=True)
+    return tuple(counts)
 
 
 def _first_start(runs: list[Run]) -> int:

@@ -5,136 +5,160 @@ from __future__ import annotations
 from datetime import date
 
 from ...config.values import DAY
-from ...sources.commands.accounting import Accounting
-from ..days import Calendar
-from ..guards import Controller
-from ..ledger.records import Charge, Day, Header, PurgedDay, Rows
-from ..ledger.store import Ledger
-from . import daily_rows as charges
+from ..ledger.records import Charge, DayStatus, PurgedDay, Rows
+from . import merging
 from .changes import Changes
+from .context import SyncContext
+from .daily_charges import DayRead
+from .daily_rows import any_falls, held_seconds, rows_of
+from .merging import MergedDay
 from .purges import Purge
-from .runaways import Overcharge
+from .runaways import Overcharge, earliest_submit
+
+# After a pause of this length between syncs, Slurm itself may have been down.
+LONG_PAUSE = 2 * DAY
 
 
 class DayWriter:
+    """Stores one sync's days. In `forced_days`, nothing is kept that Slurm has lost."""
+
     def __init__(
         self,
-        *,
-        ledger: Ledger,
-        accounting: Accounting,
-        header: Header,
-        calendar: Calendar,
-        now: int,
-        controller: Controller,
+        context: SyncContext,
         purge: Purge,
         overcharges: list[Overcharge],
-        late_days: int,
+        forced_days: set[date],
     ) -> None:
-        self._ledger = ledger
-        self._accounting = accounting
-        self._header = header
-        self._calendar = calendar
-        self._now = now
-        self._controller = controller
+        self._context = context
         self._purge = purge
         self._overcharges = overcharges
-        self._late_days = late_days
-        self.forced_days: set[date] = set()
-        self._days = ledger.days()
-        self._marks = ledger.purged_days()
+        self._forced_days = forced_days
+        self._known_days = context.ledger.days()
+        self._purge_marks = context.ledger.purged_days()
         self.changes = Changes()
 
-    def replace_day(self, day: date, new: list[Charge], records: int) -> None:
+    def replace_day(self, day_read: DayRead) -> None:
         """Store what Slurm has for the day, with what the ledger must keep of its earlier rows."""
-        about = self._days.get(day)
-        if about is None:
-            merged = charges.Merged(charges.rows_of(new, self._header.weights), new)
-            self._write(day, merged, records, self._purge.mark_if_unread(day, None))
+        ledger = self._context.ledger
+        weights = self._context.header.weights
+        day = day_read.day
+        status = self._new_status(day_read)
+        old_status = self._known_days.get(day)
+        if old_status is None:
+            rows = rows_of(day_read.charges, weights)
+            mark = self._purge.mark_if_unread(day, None)
+            ledger.put_day(day, status, rows, day_read.charges, mark)
             return
-        old_rows = self._ledger.rows(day)
-        merged = self._merge(day, about, old_rows, new)
-        self._write(day, merged, records, self._mark(day, about, old_rows, merged.rows))
+
+        old_rows = ledger.rows(day)
+        merged = self._merge(day, old_status, old_rows, day_read.charges)
+        mark = self._purge_mark(day, old_status, old_rows, merged.rows)
+        ledger.put_day(day, status, merged.rows, merged.charges, mark)
         if merged.has_kept:
-            self.changes.kept.add(day, charges.rows_of(new, self._header.weights), merged.rows)
+            self.changes.kept.add(day, rows_of(day_read.charges, weights), merged.rows)
         if merged.is_revised:
             self.changes.revised.add(day, old_rows, merged.rows)
-        elif self._is_unexpected(day, about, old_rows, merged.rows):
-            self.changes.revised.add(day, old_rows, merged.rows, only_falls=not about.is_complete)
+        elif self._is_unexpected(day, old_status, old_rows, merged.rows):
+            was_open = not old_status.is_complete
+            self.changes.revised.add(day, old_rows, merged.rows, only_falls=was_open)
 
-    def _merge(self, day: date, about: Day, old_rows: Rows, new: list[Charge]) -> charges.Merged:
-        weights = self._header.weights
-        if day in self.forced_days:
-            return charges.Merged(charges.rows_of(new, weights), new)
-        old = self._ledger.charges(day)
-        if old is None:
-            start = self._calendar.start(day)
-            end = min(self._calendar.end(day), about.read_at)
-            wrong = [each.charge(start, end) for each in self._overcharges]
-            rows = charges.without(old_rows, wrong, weights)
-            was_read_ahead = about.read_at > self._now
-            merged = charges.merge_totals(rows, new, weights, was_read_ahead)
+    def _merge(
+        self, day: date, old_status: DayStatus, old_rows: Rows, charges: list[Charge]
+    ) -> MergedDay:
+        context = self._context
+        weights = context.header.weights
+        if day in self._forced_days:
+            return MergedDay(rows_of(charges, weights), charges)
+        old_charges = context.ledger.charges(day)
+        if old_charges is None:
+            start = context.calendar.start(day)
+            end = min(context.calendar.end(day), old_status.read_at)
+            wrong_charges = [overcharge.charge(start, end) for overcharge in self._overcharges]
+            corrected_rows = merging.without_charges(old_rows, wrong_charges, weights)
+            was_read_ahead = old_status.read_at > context.now
+            merged = merging.merge_totals(corrected_rows, charges, weights, was_read_ahead)
         else:
-            merged = charges.merge(old_rows, old, new, weights, self._may_leave)
-        charges.keep_cpu_time(old_rows, merged.rows)
+            merged = merging.merge_charges(
+                old_rows, old_charges, charges, weights, self._ids_that_may_leave
+            )
+        merging.keep_cpu_time(old_rows, merged.rows)
         return merged
 
-    def _may_leave(self, running: list[Charge]) -> set[str]:
+    def _ids_that_may_leave(self, running: list[Charge]) -> set[str]:
         """Return the ids of the running jobs that have rightly left a day, and were not purged."""
         ids = {charge.id for charge in running}
-        overcharged = ids & {each.job.id for each in self._overcharges}
-        since = min(int(each.submit) if each.submit.isdecimal() else 1 for each in running)
-        return overcharged | self._accounting.recorded(ids - overcharged, since, self._now)
+        overcharged = ids & {overcharge.job.id for overcharge in self._overcharges}
+        still_recorded = self._context.accounting.recorded(
+            ids - overcharged, earliest_submit(running), self._context.now
+        )
+        return overcharged | still_recorded
 
-    def _is_unexpected(self, day: date, about: Day, old_rows: Rows, rows: Rows) -> bool:
-        """Return whether a day's hours changed, other than by growing while it was still open."""
-        if about.read_at > self._now:
+    def _is_unexpected(self, day: date, old_status: DayStatus, old_rows: Rows, rows: Rows) -> bool:
+        """Return whether a day's hours changed, other than by growing before it was final."""
+        if old_status.read_at > self._context.now:
             return False
-        before = charges.hours_of(old_rows)
-        after = charges.hours_of(rows)
-        if about.read_at >= about.final_after:
+        before = held_seconds(old_rows)
+        after = held_seconds(rows)
+        if old_status.read_at >= old_status.final_after:
             return before != after
-        start = self._calendar.start(day)
-        had_runaway = any(each.end < start for each in self._overcharges)
-        return (about.is_complete or had_runaway) and charges.falls(before, after)
+        start = self._context.calendar.start(day)
+        had_runaway = any(overcharge.end < start for overcharge in self._overcharges)
+        if old_status.is_complete or had_runaway:
+            return any_falls(before, after)
+        return False
 
-    def _mark(self, day: date, about: Day, old_rows: Rows, rows: Rows) -> PurgedDay | None:
+    def _purge_mark(
+        self, day: date, old_status: DayStatus, old_rows: Rows, rows: Rows
+    ) -> PurgedDay | None:
         """Return the purge mark of a day that was read again."""
-        if about.read_at > self._now:
+        if old_status.read_at > self._context.now:
             return self._purge.mark_if_unread(day, None)
-        mark = self._marks.get(day)
-        if not mark and day not in self.forced_days:
-            return self._purge.mark_if_unread(day, about)
-        before = charges.hours_of(old_rows)
-        after = charges.hours_of(rows)
-        if day in self.forced_days:
+        mark = self._purge_marks.get(day)
+        if day in self._forced_days:
             # What the ledger had read before no longer counts, if any of it was dropped.
-            is_short = bool(mark) or charges.falls(before, after)
-            return self._purge.mark_if_unread(day, None if is_short else about)
-        assert mark
-        has_grown = charges.falls(after, before)
+            if mark or any_falls(held_seconds(old_rows), held_seconds(rows)):
+                return self._purge.mark_if_unread(day, None)
+            return self._purge.mark_if_unread(day, old_status)
+        if not mark:
+            return self._purge.mark_if_unread(day, old_status)
+        has_grown = any_falls(held_seconds(rows), held_seconds(old_rows))
         if has_grown or not mark.missing_cpu_seconds:
             # The rollup is to be asked again.
             return PurgedDay(mark.purge_job_after)
         return mark
 
-    def _write(
-        self, day: date, merged: charges.Merged, records: int, mark: PurgedDay | None
-    ) -> None:
-        old = self._days.get(day)
-        now = self._now
-        end = self._calendar.end(day)
-        late = self._late_days * DAY
-        synced = self._header.synced
-        final_after = max(end + late, old.final_after if old and old.read_at <= now else 0)
-        # After a long outage, the controller may still be handing its backlog to slurmdbd.
-        if synced and now - synced > 2 * DAY and end + late > synced:
-            final_after = max(final_after, now + DAY)
-        known = self._controller.gpus_known
-        shards_known = self._controller.shards_known
-        if old and day not in self.forced_days:
-            # Records show the GPUs that were tracked when they were made.
-            known = old.gpus_known and (old.is_complete or known)
-            shards_known = old.shards_known and shards_known
+    def _new_status(self, day_read: DayRead) -> DayStatus:
+        context = self._context
+        day = day_read.day
+        old = self._known_days.get(day)
+        records = day_read.records
+        gpus_known = context.controller.gpus_known
+        shards_known = context.controller.shards_known
+        if old and day not in self._forced_days:
+            # Records show the TRES that were tracked when they were made.
+            if old.is_complete or not old.gpus_known:
+                gpus_known = old.gpus_known
+            if not old.shards_known:
+                shards_known = False
             records = max(records, old.records)
-        about = Day(now, final_after, records, now >= end, known, shards_known)
-        self._ledger.put_day(day, about, merged.rows, merged.charges, mark)
+        return DayStatus(
+            read_at=context.now,
+            final_after=self._final_after(day, old),
+            records=records,
+            is_complete=context.now >= context.calendar.end(day),
+            gpus_known=gpus_known,
+            shards_known=shards_known,
+        )
+
+    def _final_after(self, day: date, old: DayStatus | None) -> int:
+        """Return the time after which no late record is expected for the day."""
+        context = self._context
+        end_of_late_days = context.calendar.end(day) + context.config.late_days * DAY
+        final_after = end_of_late_days
+        if old and old.read_at <= context.now:
+            final_after = max(final_after, old.final_after)
+        # After a long outage, the controller may still be handing its backlog to slurmdbd.
+        synced = context.header.synced
+        if synced and context.now - synced > LONG_PAUSE and end_of_late_days > synced:
+            final_after = max(final_after, context.now + DAY)
+        return final_after

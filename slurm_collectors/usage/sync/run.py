@@ -1,43 +1,30 @@
-"""Brings the ledger up to date: which days are due, and in which windows they are read."""
+"""`usage sync`: the steps that bring the ledger up to date, in their order."""
 
 from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Iterator
 from datetime import date
-from itertools import groupby
 from typing import Callable
 
-from msgspec.structs import replace
-
 from ...config import Config
-from ...config.values import DAY
 from ...errors import ConfigError, SourceError
-from ...model.usage import HOUR
-from ...sources.commands.accounting import Accounting, TooWideError
-from .. import account_tree as tree
-from .. import guards
-from ..days import ONE_DAY, Calendar, days_from, months_before
-from ..guards import Controller, check_not_behind, is_ahead
-from ..ledger.lifetime_totals import publish
-from ..ledger.records import Header, Runaways, Running, RunningJob, Weights
-from ..ledger.store import Ledger, updating
-from ..rates import repricing
-from . import capacity, layouts, runaways
-from .daily_charges import Tally
+from ...sources.commands.accounting import Accounting
+from .. import account_tree, guards
+from ..days import ONE_DAY, Calendar, months_before
+from ..ledger.access import updating
+from ..ledger.lifetime_totals import lifetime_totals
+from ..ledger.records import Header, Runaways, RunningJob, RunningJobs, Weights
+from ..ledger.store import Ledger
+from ..rates.repricing import store_rates
+from . import capacity, layouts, preflight, runaways
+from .context import SyncContext
 from .day_writer import DayWriter
 from .purges import Purge
-
-# sacct and slurmdbd both hold a whole answer in memory, so a window aims at this many jobs.
-# Smaller ones cost more, since slurmdbd may scan its whole table for each.
-WINDOW_JOBS, WINDOW_JOBS_WITHOUT_STEPS = 12_000, 30_000
-SHORTEST_WINDOW, FIRST_WINDOW, LONGEST_WINDOW = HOUR // 4, DAY // 4, 45 * DAY
-# From an hour after its end, a busy day is searched for late records only so often.
-BUSY_RECORDS, BUSY_REST = 5_000, 6 * HOUR
+from .windows import WindowReader, due_days
 
 Progress = Callable[[date, int, int], None]
-"""Is told of each day that has been written, of how many those are, and of how many are due."""
+"""Is called with each day that has been written, how many those are, and how many are due."""
 
 log = logging.getLogger(__name__)
 
@@ -53,76 +40,87 @@ def sync(
     progress: Progress | None = None,
     clock: Callable[[], float] = time.time,
 ) -> int | None:
-    """Returns how many days were read, or None if another sync is doing the work.
+    """Bring the ledger up to date. Return how many days were read, or None if another sync runs.
 
     `since` reads every day from then on, anew. `rebuild` gives all days the present weights.
     `force` takes Slurm's word even where it has lost records, and the clock's for the time.
     `reprice` gives all days the present rates, and `reparent` the present account tree.
     """
-    with updating(config.state_dir, wait=any((since, rebuild, force, reprice, reparent))) as ledger:
+    # Another sync would not do what an option asks for, so such a sync waits its turn.
+    has_options = any((since, rebuild, force, reprice, reparent))
+    with updating(config.state_dir, wait=has_options) as ledger:
         if ledger is None:
             return None
-        now = int(clock())
-        controller = guards.ask_controller(config)
-        cluster = controller.cluster
-        guards.check_cluster(config, ledger.header() or ledger.opening(), cluster)
-        calendar = guards.calendar_of(config, ledger.header(), now)
-        today = calendar.day_of(now)
-        if since and since > today:
-            raise ConfigError(f"--since {since} is in the future")
-        if not force:
-            check_not_behind(ledger, ledger.header(), now, today)
-        accounting = Accounting(config, cluster)
-        guards.check_accounting(accounting, cluster)
-        header, days = _header(ledger, cluster, calendar, now, since), ledger.days()
-        last_read = max([header.synced or 0, *(about.read_at for about in days.values())])
-        _set_weights(ledger, header, config.usage.weights, now, rebuild)
-        repricing.store_rates(ledger, config.usage, today, reprice)
-        job = _Sync(config, ledger, accounting, header, calendar, now, controller, force)
-        days_read = job.read_all(since, progress)
-        running = job.running_jobs()
-        job.survey(reparent)
-        header.synced = now
-        future = [day for day in days if day > today]
-        # Last and all at once, so that a sync that is cut short leaves the signs for the next.
-        with ledger.writing():
-            for day in future:
-                ledger.drop_day(day)
-            ledger.put(header)
-            ledger.put(Running(running))
-            ledger.put(Runaways([each for each in running if runaways.is_suspected(each)]))
-            ledger.put(publish(ledger, now, anew=rebuild or is_ahead(last_read, now)))
-        if is_ahead(last_read, now):
-            log.warning(
-                "an earlier sync ran with the clock at %s, so its %d days in the future were"
-                " dropped, and the counters were set back to the ledger's totals",
-                *(calendar.day_of(last_read), len(future)),
-            )
+        context = _begin(config, ledger, int(clock()), since, force)
+        last_read_at = _last_read_at(context)
+        _store_header_and_weights(context, rebuild)
+        store_rates(ledger, config.usage, context.today, reprice)
+
+        due = due_days(context, since)
+        # Days that are read only to take off a runaway job keep what Slurm has purged.
+        forced_days = set(due) if force else set()
+        days_read, running_jobs = _read_jobs(context, due, forced_days, progress)
+        _record_tree_and_capacity(context, forced_days, reparent)
+        _finish(context, running_jobs, last_read_at, rebuild)
         return days_read
 
 
-def _header(
-    ledger: Ledger, cluster: str, calendar: Calendar, now: int, since: date | None
-) -> Header:
-    header, opening = ledger.header(), ledger.opening()
-    starts = [since, header and header.first_day, opening and opening.through + ONE_DAY]
+def _begin(
+    config: Config, ledger: Ledger, now: int, since: date | None, force: bool
+) -> SyncContext:
+    """Check that this ledger may be synced from this Slurm by this user. Nothing is written."""
+    controller = preflight.ask_controller(config)
+    cluster = controller.cluster
+    header = ledger.header()
+    guards.check_cluster(config, header or ledger.opening_balance(), cluster)
+    calendar = guards.calendar_of(config, header, now)
     today = calendar.day_of(now)
-    last_month = months_before(today, 1)
-    first_day = min((day for day in starts if day and day <= today), default=last_month)
-    header = header or Header(cluster, calendar.name, first_day, [])
-    header.first_day, header.last_event = first_day, min(header.last_event, now)
-    return header
+    if since and since > today:
+        raise ConfigError(f"--since {since} is in the future")
+    if not force:
+        preflight.check_clock(ledger, now, today)
+    accounting = Accounting(config, cluster)
+    preflight.check_accounting(accounting, cluster)
+
+    first_day = _first_day(ledger, calendar, now, since)
+    if header is None:
+        header = Header(cluster, calendar.name, first_day, weights=[])
+    header.first_day = first_day
+    header.last_event = min(header.last_event, now)
+    return SyncContext(config.usage, ledger, accounting, controller, calendar, header, now)
 
 
-def _set_weights(
-    ledger: Ledger, header: Header, wanted: dict[str, float], now: int, rebuild: bool
-) -> None:
-    """Stores the header too, so that a backfill that is cut short is taken up again."""
-    header.weights = [each for each in header.weights if each.since <= now]
+def _first_day(ledger: Ledger, calendar: Calendar, now: int, since: date | None) -> date:
+    """Return the earliest day that anything asks for, or else the first of last month."""
+    candidates = []
+    if since:
+        candidates.append(since)
+    header = ledger.header()
+    if header:
+        candidates.append(header.first_day)
+    balance = ledger.opening_balance()
+    if balance:
+        candidates.append(balance.through + ONE_DAY)
+    today = calendar.day_of(now)
+    return min((day for day in candidates if day <= today), default=months_before(today, 1))
+
+
+def _last_read_at(context: SyncContext) -> int:
+    """Return the time of the last sync, even if it was cut short."""
+    times = [status.read_at for status in context.ledger.days().values()]
+    return max([context.header.synced or 0, *times])
+
+
+def _store_header_and_weights(context: SyncContext, rebuild: bool) -> None:
+    """Note a change of weights. With the header stored, a backfill that is cut short resumes."""
+    ledger = context.ledger
+    header = context.header
+    configured = context.config.weights
+    header.weights = [weights for weights in header.weights if weights.since <= context.now]
     if rebuild or not ledger.days():
-        header.weights = [Weights(0, wanted)]
-    elif header.weights[-1].by_type != wanted:
-        header.weights.append(Weights(now, wanted))
+        header.weights = [Weights(0, configured)]
+    elif header.weights[-1].by_type != configured:
+        header.weights.append(Weights(context.now, configured))
         log.info(
             "the new weights apply from now on; `usage sync --rebuild` applies them to all days"
         )
@@ -130,167 +128,109 @@ def _set_weights(
         ledger.put(header)
         if rebuild:
             ledger.reweigh(header.weights[0])
-            if ledger.published():
-                ledger.put(publish(ledger, header.synced, anew=True))
+            if ledger.published_totals():
+                ledger.put(lifetime_totals(ledger, header.synced, reset=True))
 
 
-class _Sync:
-    def __init__(
-        self,
-        config: Config,
-        ledger: Ledger,
-        accounting: Accounting,
-        header: Header,
-        calendar: Calendar,
-        now: int,
-        controller: Controller,
-        force: bool,
-    ) -> None:
-        self._config = config.usage
-        self._ledger = ledger
-        self._accounting = accounting
-        self._header = header
-        self._calendar = calendar
-        self._now = now
-        self._controller = controller
-        self._force = force
-        self._days = ledger.days()
-        self._purge = Purge(accounting, calendar, now)
-        self._follow_up = runaways.follow_up(accounting, self._was_running(), self._purge, now)
-        self._writer = DayWriter(
-            ledger=ledger,
-            accounting=accounting,
-            header=header,
-            calendar=calendar,
-            now=now,
-            controller=controller,
-            purge=self._purge,
-            overcharges=self._follow_up.overcharges,
-            late_days=config.usage.late_days,
+def _read_jobs(
+    context: SyncContext, due: list[date], forced_days: set[date], progress: Progress | None
+) -> tuple[int, list[RunningJob]]:
+    """Read the days that are due, and those on which a job was charged beyond its end.
+
+    Return how many days that were, and the jobs that the next sync must follow up.
+    """
+    purge = Purge(context.accounting, context.calendar, context.now)
+    if context.ledger.running_jobs() is None:
+        # No sync of format 3 has finished.
+        with context.ledger.writing():
+            purge.mark_days_of_an_older_format(context.ledger)
+    follow_up = runaways.follow_up(context, purge)
+    days = sorted({*due, *runaways.overcharged_days(context, follow_up)})
+
+    reader = WindowReader(context)
+    writer = DayWriter(context, purge, follow_up.overcharges, forced_days)
+    try:
+        for count, day_read in enumerate(reader.read(days), 1):
+            writer.replace_day(day_read)
+            if progress:
+                progress(day_read.day, count, len(days))
+    finally:
+        writer.changes.warn()
+    runaways.warn_of_lost_jobs(follow_up, context.calendar)
+    purge.count_missing(context.ledger)
+    return len(days), runaways.jobs_to_follow(context, reader.running, follow_up)
+
+
+def _record_tree_and_capacity(context: SyncContext, forced_days: set[date], reparent: bool) -> None:
+    """Record the nodes, the account tree and the capacity. The hours stand if this fails."""
+    ledger = context.ledger
+    nodes = context.controller.nodes
+    if nodes:
+        with ledger.writing():
+            ledger.put_layout(layouts.updated(ledger.layouts(context.now), nodes, context.now))
+    error = context.controller.nodes_error
+    try:
+        _record_account_tree(context, reparent)
+        capacity.record(context, forced_days)
+    except SourceError as failure:
+        error = str(failure)
+    if error and not context.header.capacity_error:
+        log.warning("the hours are up to date, but the capacity is not: %s", error)
+    context.header.capacity_error = error
+
+
+def _record_account_tree(context: SyncContext, reparent: bool) -> None:
+    ledger = context.ledger
+    parents = context.accounting.parents()
+    known = ledger.account_tree()
+    if known:
+        new_parents = {name: parents[name] for name in parents.keys() - known.parents.keys()}
+        _warn_of_first_parents(context, new_parents)
+    with ledger.writing():
+        ledger.put(account_tree.updated(known, parents, context.today, reparent))
+
+
+def _warn_of_first_parents(context: SyncContext, new_parents: dict[str, str]) -> None:
+    """Warn of accounts that were billed before the tree had them, and now count under another."""
+    synced = context.header.synced
+    if not new_parents or not synced:
+        return
+    billed = context.ledger.sums(["account"], last=context.calendar.day_of(synced) - ONE_DAY)
+    moved = []
+    for (account,) in billed:
+        if account in new_parents and new_parents[account] != account_tree.ROOT:
+            moved.append(account)
+    if moved:
+        log.warning(
+            "the earlier usage of %s, which had no parent, now counts in the account tree,"
+            " so earlier reports with --depth or --account are out of date",
+            ", ".join(moved),
         )
-        self._running: dict[tuple[str, str], RunningJob] = {}
 
-    def _was_running(self) -> list[RunningJob]:
-        """Return the running jobs of the last sync that the days which are due may not settle."""
-        running = self._ledger.running()
-        if running is None:
-            # No sync of format 3 has finished.
-            with self._ledger.writing():
-                self._purge.mark_days_of_an_older_format(self._ledger)
-            running = Running(runaways.running_in(self._ledger, self._calendar))
-        settled_days = self._days.keys() - set(self._due(None))
-        due_from = self._calendar.end(max(settled_days)) if settled_days else 0
-        return [job for job in running.jobs if job.start < due_from or runaways.is_suspected(job)]
 
-    def read_all(self, since: date | None, progress: Progress | None) -> int:
-        """Read the days that are due, and those of jobs that ended earlier. Return how many."""
-        due = set(self._due(since))
-        today = self._calendar.day_of(self._now)
-        if self._force:
-            self._writer.forced_days = set(due)
-        for overcharge in self._follow_up.overcharges:
-            days = overcharge.days(self._calendar)
-            due.update(day for day in days if day in self._days and day <= today)
-        try:
-            for count, day in enumerate(self._read(sorted(due)), 1):
-                if progress:
-                    progress(day, count, len(due))
-        finally:
-            self._writer.changes.warn()
-        runaways.warn_of_lost_jobs(self._follow_up, self._calendar)
-        self._purge.count_missing(self._ledger)
-        return len(due)
+def _finish(
+    context: SyncContext, running_jobs: list[RunningJob], last_read_at: int, rebuild: bool
+) -> None:
+    """Drop the days of a clock that ran ahead, and publish the totals.
 
-    def running_jobs(self) -> list[RunningJob]:
-        """Return the jobs that the next sync must follow up."""
-        seen = list(self._running.values())
-        jobs = runaways.judged(self._accounting, seen, self._controller.shows_every_job, self._now)
-        # One that got its end while this sync ran may still be on days that were not read.
-        for job in self._follow_up.still_running:
-            if (job.id, job.submit) not in self._running:
-                jobs.append(replace(job, is_past_limit=False, is_unknown_to_controller=False))
-        return jobs
-
-    def survey(self, reparent: bool) -> None:
-        """Records the account tree, the nodes and the capacity. The hours stand if this fails."""
-        ledger = self._ledger
-        accounting = self._accounting
-        now = self._now
-        error = self._controller.nodes_error
-        if nodes := self._controller.nodes:
-            with ledger.writing():
-                ledger.put_layout(layouts.updated(ledger.layouts(now), nodes, now))
-        try:
-            self._set_tree(accounting.parents(), reparent)
-            late_days = self._config.late_days
-            forced_days = self._writer.forced_days
-            capacity.record(ledger, accounting, self._calendar, now, late_days, forced_days)
-        except SourceError as failure:
-            error = str(failure)
-        if error and not self._header.capacity_error:
-            log.warning("the hours are up to date, but the capacity is not: %s", error)
-        self._header.capacity_error = error
-
-    def _set_tree(self, parents: dict[str, str], reparent: bool) -> None:
-        known, synced = self._ledger.tree(), self._header.synced
-        new = {name for name in parents if known and name not in known.parents}
-        if new and synced:
-            billed = self._ledger.sums(["account"], last=self._calendar.day_of(synced) - ONE_DAY)
-            if moved := [name for (name,) in billed if name in new and parents[name] != tree.ROOT]:
-                log.warning(
-                    "the earlier usage of %s, which had no parent, now counts in the account tree,"
-                    " so earlier reports with --depth or --account are out of date",
-                    ", ".join(moved),
-                )
-        today = self._calendar.day_of(self._now)
-        with self._ledger.writing():
-            self._ledger.put(tree.updated(known, parents, today, reparent))
-
-    def _due(self, since: date | None) -> list[date]:
-        calendar = self._calendar
-        today = calendar.day_of(self._now)
-
-        def is_due(day: date) -> bool:
-            about = self._days.get(day)
-            if about is None or not about.is_complete or (since and day >= since):
-                return True
-            # It was read by a clock that ran ahead.
-            if about.read_at > self._now:
-                return True
-            may_rest = about.records > BUSY_RECORDS and about.read_at > calendar.end(day) + HOUR
-            is_resting = may_rest and self._now - about.read_at < BUSY_REST
-            return about.read_at < about.final_after and not is_resting
-
-        return [day for day in days_from(self._header.first_day, today) if is_due(day)]
-
-    def _read(self, due: list[date]) -> Iterator[date]:
-        """Goes from the newest day back, so that a window's length is learnt on the busiest."""
-        length, longest = FIRST_WINDOW, LONGEST_WINDOW
-        aim = WINDOW_JOBS if self._config.cpu_time else WINDOW_JOBS_WITHOUT_STEPS
-        stretches = groupby(enumerate(due), lambda pair: pair[1].toordinal() - pair[0])
-        for days in reversed([[day for _, day in stretch] for _, stretch in stretches]):
-            tally = Tally(days, self._now, self._calendar, self._header.weights)
-            end = tally.end
-            while True:
-                start = max(tally.start, end - length)
-                try:
-                    with_steps = self._config.cpu_time
-                    jobs = (
-                        tally.read(self._accounting, start, end, with_steps) if start < end else 0
-                    )
-                except TooWideError:
-                    # It comes before any row, and a query by job id is exempt.
-                    if end - start <= SHORTEST_WINDOW:
-                        raise
-                    length = longest = (end - start) // 2
-                    continue
-                self._header.last_event = max(self._header.last_event, tally.last_event)
-                for day, found, records in tally.take_charges(start):
-                    self._writer.replace_day(day, found, records)
-                    yield day
-                if start == tally.start:
-                    break
-                fitting = length * aim // max(1, jobs)
-                length = max(SHORTEST_WINDOW, min(fitting, 3 * length, longest))
-                end = start
-            self._running.update(tally.running)
+    This comes last and all at once, so that a sync that is cut short leaves the signs for the next.
+    """
+    ledger = context.ledger
+    today = context.today
+    future_days = [day for day in ledger.days() if day > today]
+    clock_ran_ahead = guards.is_in_the_future(last_read_at, context.now)
+    context.header.synced = context.now
+    with ledger.writing():
+        for day in future_days:
+            ledger.drop_day(day)
+        ledger.put(context.header)
+        ledger.put(RunningJobs(running_jobs))
+        ledger.put(Runaways([job for job in running_jobs if job.is_suspected()]))
+        ledger.put(lifetime_totals(ledger, context.now, reset=rebuild or clock_ran_ahead))
+    if clock_ran_ahead:
+        log.warning(
+            "an earlier sync ran with the clock at %s, so its %d days in the future were"
+            " dropped, and the counters were set back to the ledger's totals",
+            context.calendar.day_of(last_read_at),
+            len(future_days),
+        )

@@ -8,7 +8,7 @@ run here.
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from typing import NamedTuple
 
@@ -20,7 +20,9 @@ from ..days import Calendar, days_from
 from ..ledger.records import Charge, RunningJob
 from ..ledger.store import Ledger
 from ..messages import job_list
+from .context import SyncContext
 from .purges import Purge
+from .windows import due_days
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +34,7 @@ class Overcharge(NamedTuple):
     end: int
 
     def days(self, calendar: Calendar) -> Iterable[date]:
+        """Give the days that have some of the wrong charge."""
         return days_from(calendar.day_of(self.end), calendar.day_of(self.job.charged_until - 1))
 
     def charge(self, start: int, end: int) -> Charge:
@@ -39,7 +42,16 @@ class Overcharge(NamedTuple):
         job = self.job
         since = max(start, self.end)
         seconds = max(0, min(end, job.charged_until) - since)
-        return Charge(job.id, job.submit, since, job.owner, job.cpus, job.gpus, True, seconds)
+        return Charge(
+            job.id,
+            job.submit,
+            since,
+            job.owner,
+            job.cpus,
+            job.gpus,
+            is_running=True,
+            seconds=seconds,
+        )
 
 
 class FollowUp(NamedTuple):
@@ -53,55 +65,34 @@ class FollowUp(NamedTuple):
     """slurmdbd has no record of them, and they keep their hours."""
 
 
-def running_in(ledger: Ledger, calendar: Calendar) -> list[RunningJob]:
-    """Find the jobs with no end in a ledger that has no list of them, by reading all its days."""
-    jobs: dict[tuple[str, str], RunningJob] = {}
-    for day, about in ledger.days().items():
-        until = min(about.read_at, calendar.end(day))
-        for charge in ledger.charges(day) or ():
-            key = charge.id, charge.submit
-            if not charge.is_running:
-                jobs.pop(key, None)
-            elif key in jobs:
-                jobs[key].charged_until = until
-            else:
-                start = charge.since
-                jobs[key] = RunningJob(*key, charge.owner, charge.cpus, charge.gpus, start, until)
-    return list(jobs.values())
-
-
-def is_suspected(job: RunningJob) -> bool:
-    return job.is_unknown_to_controller or job.is_past_limit
-
-
-def follow_up(
-    accounting: Accounting, jobs: Sequence[RunningJob], purge: Purge, now: int
-) -> FollowUp:
-    result = FollowUp([], [], [], [])
-    ends = _ends(accounting, jobs, now)
+def follow_up(context: SyncContext, purge: Purge) -> FollowUp:
+    """Ask slurmdbd for the ends of the jobs that the last sync charged as running."""
+    jobs = _jobs_in_settled_days(context)
+    ends = _ends(context.accounting, jobs, context.now)
+    result = FollowUp(still_running=[], overcharges=[], lost_runaways=[], lost_jobs=[])
     for job in jobs:
-        key = job.id, job.submit
-        end = ends.get(key)
-        if key not in ends and _was_surely_a_runaway(job, purge):
+        key = (job.id, job.submit)
+        if key in ends:
+            end = ends[key]
+            if end is None:
+                result.still_running.append(job)
+            elif end < job.charged_until:
+                result.overcharges.append(Overcharge(job, end))
+        elif _was_surely_a_runaway(job, purge):
             result.lost_runaways.append(job)
             result.overcharges.append(Overcharge(job, job.start))
-        elif key not in ends:
+        else:
             result.lost_jobs.append(job)
-        elif end is None:
-            result.still_running.append(job)
-        elif end < job.charged_until:
-            result.overcharges.append(Overcharge(job, end))
     return result
 
 
-def _was_surely_a_runaway(job: RunningJob, purge: Purge) -> bool:
-    """Judge a job whose record is gone. A fix ends it at its start, where a purge may take it."""
-    if job.is_past_limit:
-        return True
-    if job.start >= purge.cutoff:
-        return False
-    # Had it really run for so long, the purge would have spared it.
-    return job.is_unknown_to_controller or purge.spares(job.charged_until)
+def overcharged_days(context: SyncContext, result: FollowUp) -> set[date]:
+    """Return the ledger's days, up to today, on which a job was charged beyond its end."""
+    days: set[date] = set()
+    for overcharge in result.overcharges:
+        days.update(overcharge.days(context.calendar))
+    today = context.today
+    return {day for day in days & context.ledger.days().keys() if day <= today}
 
 
 def warn_of_lost_jobs(result: FollowUp, calendar: Calendar) -> None:
@@ -120,20 +111,79 @@ def warn_of_lost_jobs(result: FollowUp, calendar: Calendar) -> None:
         )
 
 
-def judged(
-    accounting: Accounting, jobs: list[RunningJob], sees_every_job: bool, now: int
+def jobs_to_follow(
+    context: SyncContext, seen_running: Mapping[tuple[str, str], RunningJob], result: FollowUp
 ) -> list[RunningJob]:
-    """Return the jobs, with the suspected runaways flagged.
+    """Return the jobs that the next sync must follow up, with the suspected runaways flagged."""
+    jobs = _with_controllers_word(context, list(seen_running.values()))
+    # One that got its end while this sync ran may still be on days that were not read.
+    for job in result.still_running:
+        if (job.id, job.submit) not in seen_running:
+            jobs.append(replace(job, is_past_limit=False, is_unknown_to_controller=False))
+    return jobs
 
-    slurmctld's word decides. Where that cannot be had, a job past its time limit is suspected.
+
+def earliest_submit(jobs: Iterable[Charge | RunningJob]) -> int:
+    """Return a time from which sacct will find all these jobs, if it has them."""
+    return min(int(job.submit) if job.submit.isdecimal() else 1 for job in jobs)
+
+
+def _jobs_in_settled_days(context: SyncContext) -> list[RunningJob]:
+    """Return the last sync's running jobs, but for those that the days due will settle anyway."""
+    ledger = context.ledger
+    stored = ledger.running_jobs()
+    jobs = stored.jobs if stored else _find_running_jobs(ledger, context.calendar)
+    settled_days = ledger.days().keys() - set(due_days(context, since=None))
+    settled_until = context.calendar.end(max(settled_days)) if settled_days else 0
+    return [job for job in jobs if job.start < settled_until or job.is_suspected()]
+
+
+def _find_running_jobs(ledger: Ledger, calendar: Calendar) -> list[RunningJob]:
+    """Find the jobs with no end in a ledger that has no list of them, by reading all its days."""
+    jobs: dict[tuple[str, str], RunningJob] = {}
+    for day, status in ledger.days().items():
+        charged_until = min(status.read_at, calendar.end(day))
+        for charge in ledger.charges(day) or ():
+            key = (charge.id, charge.submit)
+            if not charge.is_running:
+                jobs.pop(key, None)
+            elif key in jobs:
+                jobs[key].charged_until = charged_until
+            else:
+                jobs[key] = RunningJob(
+                    id=charge.id,
+                    submit=charge.submit,
+                    owner=charge.owner,
+                    cpus=charge.cpus,
+                    gpus=charge.gpus,
+                    start=charge.since,
+                    charged_until=charged_until,
+                )
+    return list(jobs.values())
+
+
+def _was_surely_a_runaway(job: RunningJob, purge: Purge) -> bool:
+    """Judge a job whose record is gone. A fix ends it at its start, where a purge may take it."""
+    if job.is_past_limit:
+        return True
+    if job.start >= purge.cutoff:
+        return False
+    # Had it really run for so long, the purge would have spared it.
+    return job.is_unknown_to_controller or purge.spares(job.charged_until)
+
+
+def _with_controllers_word(context: SyncContext, jobs: list[RunningJob]) -> list[RunningJob]:
+    """Return the jobs, with those flagged that slurmctld does not know, and no others.
+
+    Where slurmctld's word cannot be had, the jobs past their time limits stay flagged.
     """
-    if not jobs or not sees_every_job:
+    if not jobs or not context.controller.shows_every_job:
         return jobs
     try:
-        known = accounting.controller_job_ids()
-        strangers = [job for job in jobs if job.id not in known]
+        known_ids = context.accounting.controller_job_ids()
+        unknown_jobs = [job for job in jobs if job.id not in known_ids]
         # A job may have ended, and been forgotten by slurmctld, while the sync ran.
-        ends = _ends(accounting, strangers, now)
+        ends = _ends(context.accounting, unknown_jobs, context.now)
     except SourceError as error:
         log.debug("cannot ask slurmctld for its jobs, so time limits must tell: %s", error)
         return jobs
@@ -154,6 +204,6 @@ def _ends(
     """Return the end, or None, of each of the jobs' records that slurmdbd has."""
     if not jobs:
         return {}
-    since = min(int(job.submit) if job.submit.isdecimal() else 1 for job in jobs)
-    runs = accounting.runs_of({job.id for job in jobs}, min(since, now - 1), now)
+    since = min(earliest_submit(jobs), now - 1)
+    runs = accounting.runs_of({job.id for job in jobs}, since, now)
     return {(run.id, run.submit): run.end for run in runs}

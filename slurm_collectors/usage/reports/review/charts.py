@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from datetime import date
+from typing import Any
 
 import pygal
 from pygal.style import Style
@@ -18,10 +20,30 @@ COLOURS = {
     "Out of service": "#d9662b",
 }
 _INK = "#46515c"
+_MOST_DAY_LABELS = 11
+_MOST_MONTH_LABELS = 12
+# <script ...></script>, <desc ...>12</desc>, <title>Idle</title> and <!--Generated with pygal-->
+_ONLY_FOR_SCRIPT = re.compile(r"<(script|desc|title)\b[^>]*>[^<]*</\1>|<!--.*?-->")
 
 
 def by_day(rows: Sequence[Row], resource: str) -> str:
-    """No text of a user's reaches the chart."""
+    """Return the SVG of `usage capacity --by day`, for `cpu` or `gpu`.
+
+    No text of a user's reaches the chart, so the page need not escape it.
+    """
+    chart = _empty_chart()
+    days = [date.fromisoformat(row["day"]) for row in rows]
+    month_format = "%b %Y" if len(days) > 366 else "%b"
+    labels = {day: f"{day.day} {day:{month_format}}" for day in days}
+    chart.x_labels = list(labels.values())
+    chart.x_labels_major = [labels[day] for day in _labelled_days(days)]
+    stacks = [_stack(row, resource) for row in rows]
+    for name in COLOURS:
+        chart.add(name, [stack[name] for stack in stacks])
+    return _ONLY_FOR_SCRIPT.sub("", chart.render())
+
+
+def _empty_chart() -> Any:
     style = Style(
         background="transparent",
         plot_background="transparent",
@@ -35,7 +57,7 @@ def by_day(rows: Sequence[Row], resource: str) -> str:
         label_font_size=13,
         major_label_font_size=13,
     )
-    chart = pygal.StackedBar(
+    return pygal.StackedBar(
         style=style,
         width=900,
         height=220,
@@ -49,22 +71,27 @@ def by_day(rows: Sequence[Row], resource: str) -> str:
         show_minor_x_labels=False,
         value_formatter=lambda hours: f"{hours:,.0f}",
     )
-    days = [date.fromisoformat(row["day"]) for row in rows]
-    step = -(-len(days) // 11)
-    form = "%b %Y" if len(days) > 366 else "%b"
-    chart.x_labels = [f"{day.day} {day:{form}}" for day in days]
-    firsts = [at for at, day in enumerate(days) if day.day == 1]
-    shown = firsts[:: -(-len(firsts) // 12)] if len(firsts) > 3 else range(0, len(days), step)
-    chart.x_labels_major = [chart.x_labels[at] for at in shown]
-    for name, values in zip(COLOURS, zip(*(_stack(row, resource) for row in rows))):
-        chart.add(name, list(values))
-    # What only pygal's script would read.
-    return re.sub(r"<(script|desc|title)\b[^>]*>[^<]*</\1>|<!--.*?-->", "", chart.render())
 
 
-def _stack(row: Row, resource: str) -> tuple[float, ...]:
-    configured, held, off, down = (
-        row[f"{resource}_hours_{part}"] or 0
-        for part in ("configured", "allocated", "planned_down", "down")
-    )
-    return held, max(0, configured - held - off - down), off, down
+def _labelled_days(days: list[date]) -> list[date]:
+    """Return evenly spaced days, which over more than three months are the firsts of months."""
+    firsts = [day for day in days if day.day == 1]
+    if len(firsts) > 3:
+        step = math.ceil(len(firsts) / _MOST_MONTH_LABELS)
+        return firsts[::step]
+    step = math.ceil(len(days) / _MOST_DAY_LABELS)
+    return days[::step]
+
+
+def _stack(row: Row, resource: str) -> dict[str, float]:
+    """Return one day's hours, by the names in COLOURS."""
+    configured = row[f"{resource}_hours_configured"] or 0
+    allocated = row[f"{resource}_hours_allocated"] or 0
+    planned_down = row[f"{resource}_hours_planned_down"] or 0
+    down = row[f"{resource}_hours_down"] or 0
+    return {
+        "Held by jobs": allocated,
+        "Idle": max(0, configured - allocated - planned_down - down),
+        "Switched off": planned_down,
+        "Out of service": down,
+    }

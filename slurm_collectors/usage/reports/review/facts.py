@@ -4,84 +4,111 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Callable, NamedTuple
 
-from ....model.usage import MEASURES, Amounts
-from ... import account_tree as tree
+from ....model.usage import Amounts
+from ... import account_tree
 from ...ledger.queries import CENTS, Query
 from .. import costs, hours
-from ..capacity import Capacities
+from ..capacity import CapacityReport
 from ..columns import USAGE, WASTE
 from ..period import Period
 from ..render import Report
-from ..waits import Waits
+from ..waits import WaitsReport
 
 WASTE_ROWS = 8
 
 Row = dict[str, Any]
+"""A report's cells, by the names of their columns."""
+AccountPath = tuple[str, ...]
+"""The accounts from just below root down to one. The empty path is the whole cluster."""
 
 
 class Table:
+    """A report, as the template looks things up in it."""
+
     def __init__(self, report: Report) -> None:
         self.rows: list[Row] = list(report.dicts())
         self.total: Row = dict(zip(report.figures, report.total))
-        self.by_name = {row[report.by[0]]: row for row in self.rows}
+        (key,) = report.by
+        self.by_name = {row[key]: row for row in self.rows}
 
 
-@dataclass
-class Facts:
+class Facts(NamedTuple):
+    """All that the page shows of one period."""
+
     period: Period
-    accounts: dict[tuple[str, ...], Row]
-    """By path in the tree, each with all below it. The empty path has the total."""
+    accounts: dict[AccountPath, Row]
+    """Each account with all below it, in the page's order."""
     has_rates: bool
-    tables: dict[str, Table] = field(default_factory=dict)
+    tables: dict[str, Table]
 
 
-def facts_of(period: Period, depth: int, is_brief: bool = False) -> Facts:
-    """With `is_brief`, only what the next period is compared with."""
-    reports: dict[str, Any] = {
-        "partitions": Capacities("partition"),
-        "gpu_types": Capacities("gpu_type"),
-        "partition_waits": Waits("partition"),
-        "size_waits": Waits("size"),
+def facts_of(period: Period, depth: int, only_to_compare: bool = False) -> Facts:
+    """Run the page's reports. `only_to_compare` leaves out those that show no change."""
+    reports: dict[str, Callable[[Period], Report]] = {
+        "partitions": CapacityReport("partition"),
+        "gpu_types": CapacityReport("gpu_type"),
+        "partition_waits": WaitsReport("partition"),
+        "size_waits": WaitsReport("size"),
     }
-    if not is_brief:
-        reports["days"] = Capacities("day")
-        for key in ("user", "account"):
-            reports[f"{key}_waste"] = hours.Hours(key, columns=WASTE, top=WASTE_ROWS)
-    tables = {name: Table(make(period)) for name, make in reports.items()}
-    return Facts(period, _accounts(period, depth), bool(period.config.usage.rates), tables)
+    if not only_to_compare:
+        reports["days"] = CapacityReport("day")
+        reports["user_waste"] = hours.HoursReport("user", columns=WASTE, top=WASTE_ROWS)
+        reports["account_waste"] = hours.HoursReport("account", columns=WASTE, top=WASTE_ROWS)
+    tables = {name: Table(report(period)) for name, report in reports.items()}
+    has_rates = bool(period.config.usage.rates)
+    return Facts(period, _accounts(period, depth), has_rates, tables)
 
 
-def _accounts(period: Period, depth: int) -> dict[tuple[str, ...], Row]:
-    """An account that moved in the period is under each of its parents, for its time there."""
-    accounts = hours.tree_of(period)
+def _accounts(period: Period, depth: int) -> dict[AccountPath, Row]:
+    """Return the account tree's rows, down to `depth`.
+
+    An account that moved in the period is under each of its parents, for its time there.
+    """
+    tree = hours.tree_of(period)
     every_row = Query(())
     price_list = costs.price_list_of(period, every_row)
+
+    def path_as_json(day: str, account: str) -> str:
+        # SQLite groups by text. Jobs of root itself get a row of their own.
+        below_root = account_tree.path_to(tree, day, account)[1:]
+        return json.dumps(below_root[:depth] or [account])
+
     query = Query(
         ["account"],
         period.first,
         period.last,
-        place=lambda day, name: json.dumps(tree.path(accounts, day, name)[1 : 1 + depth] or [name]),
-        moves=tree.moves(accounts),
+        roll_up=path_as_json,
+        account_moves=account_tree.days_of_moves(tree),
         prices=price_list,
     )
-    sums: dict[tuple[str, ...], Amounts] = defaultdict(lambda: dict.fromkeys((*MEASURES, CENTS), 0))
-    for (text,), amounts in hours.amounts_of(period, query):
-        path = tuple(json.loads(text))
-        for level in range(len(path) + 1):
-            hours.add(sums[path[:level]], amounts)
-    hours.note_blanks(period, sums[()])
+    sums: dict[AccountPath, Amounts] = defaultdict(hours.no_amounts)
+    total = sums[()]
+    for (text,), amounts in hours.sums_of(period, query):
+        hours.add_amounts(total, amounts)
+        for path in _with_ancestors(tuple(json.loads(text))):
+            hours.add_amounts(sums[path], amounts)
+
+    hours.note_blanks(period, total)
     if price_list:
         costs.note_free_hours(period, every_row, price_list)
     known = hours.known_in(period, price_list)
-    rows: dict[tuple[str, ...], Row] = {
-        path: dict(zip(USAGE.names, USAGE.of(amounts, known))) for path, amounts in sums.items()
-    }
+    in_order = sorted(sums, key=lambda path: _place_on_page(path, sums))
+    return {path: dict(zip(USAGE.names, USAGE.cells(sums[path], known))) for path in in_order}
 
-    def rank(path: tuple[str, ...]) -> list[tuple[float, float, str]]:
-        above = (path[: level + 1] for level in range(len(path)))
-        return [(-sums[each][CENTS], -sums[each]["cpu_seconds"], each[-1]) for each in above]
 
-    return {path: rows[path] for path in sorted(rows, key=rank)}
+def _with_ancestors(path: AccountPath) -> list[AccountPath]:
+    """Return the paths of the accounts above this one, from the top, and then its own."""
+    return [path[:length] for length in range(1, len(path) + 1)]
+
+
+def _place_on_page(
+    path: AccountPath, sums: dict[AccountPath, Amounts]
+) -> list[tuple[float, float, AccountPath]]:
+    """Return a sort key that puts each account below its parent, and the dearest sibling first."""
+    place = []
+    for ancestor in _with_ancestors(path):
+        amounts = sums[ancestor]
+        place.append((-amounts[CENTS], -amounts["cpu_seconds"], ancestor))
+    return place

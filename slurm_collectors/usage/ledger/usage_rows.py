@@ -1,0 +1,73 @@
+"""The tables usage_daily and usage_monthly. A month's rows are always the sums of its days'."""
+
+from __future__ import annotations
+
+import sqlite3
+from datetime import date
+
+from ...model.usage import KEYS, MEASURES
+from .records import Rows, Weights
+
+# `partition` is a keyword of SQL, so the keys are quoted.
+KEY_COLUMNS = ", ".join(f'"{key}"' for key in KEYS)
+_ALL_COLUMNS = f"period, {KEY_COLUMNS}, {', '.join(MEASURES)}"
+_ADD_TO_MEASURES = ", ".join(f"{name} = ifnull({name}, 0) + excluded.{name}" for name in MEASURES)
+_HAS_KEYS = " AND ".join(f'"{key}" = ?' for key in KEYS)
+_IS_EMPTY = " AND ".join(f"{measure} = 0" for measure in MEASURES)
+
+
+def placeholders(count: int) -> str:
+    """Return `?, ?, ?` for so many values of a statement."""
+    return ", ".join(["?"] * count)
+
+
+def read_day(sql: sqlite3.Connection, day: date) -> Rows:
+    """Return the day's rows. A measure that format 1 did not have reads 0."""
+    measures = ", ".join(f"ifnull({measure}, 0)" for measure in MEASURES)
+    statement = f"SELECT {KEY_COLUMNS}, {measures} FROM usage_daily WHERE period = ?"
+    width = len(KEYS)
+    return {row[:width]: list(row[width:]) for row in sql.execute(statement, (str(day),))}
+
+
+def replace_day(sql: sqlite3.Connection, day: date, rows: Rows) -> None:
+    """Make these the day's rows, by adding the differences to the day and to its month."""
+    differences = _differences(read_day(sql, day), rows)
+    fallen_keys = [key for key, difference in differences.items() if min(difference) < 0]
+    marks = placeholders(1 + len(KEYS) + len(MEASURES))
+    for table, period in (("usage_daily", str(day)), ("usage_monthly", f"{day:%Y-%m}")):
+        sql.executemany(
+            f"INSERT INTO {table} ({_ALL_COLUMNS}) VALUES ({marks})"
+            f" ON CONFLICT (period, {KEY_COLUMNS}) DO UPDATE SET {_ADD_TO_MEASURES}",
+            ((period, *key, *difference) for key, difference in differences.items()),
+        )
+        sql.executemany(
+            f"DELETE FROM {table} WHERE period = ? AND {_HAS_KEYS} AND {_IS_EMPTY}",
+            ((period, *key) for key in fallen_keys),
+        )
+
+
+def _differences(old_rows: Rows, new_rows: Rows) -> Rows:
+    """Return what must be added to each old row that is not yet the new one."""
+    zeros = [0] * len(MEASURES)
+    differences = {}
+    for key in {**old_rows, **new_rows}:
+        old_row = old_rows.get(key, zeros)
+        new_row = new_rows.get(key, zeros)
+        if new_row != old_row:
+            differences[key] = [new - old for new, old in zip(new_row, old_row)]
+    return differences
+
+
+def reweigh(sql: sqlite3.Connection, weights: Weights) -> None:
+    """Compute every day's weighted GPU time anew, and sum the months again."""
+    sql.create_function("weigh", 2, weights.apply)
+    sql.execute(
+        "UPDATE usage_daily SET gpu_weighted_seconds = weigh(gpu_type, gpu_seconds)"
+        " WHERE gpu_seconds > 0"
+    )
+    sums = ", ".join(f"sum({measure})" for measure in MEASURES)
+    sql.execute(
+        f"INSERT OR REPLACE INTO usage_monthly ({_ALL_COLUMNS})"
+        f" SELECT substr(period, 1, 7) AS month, {KEY_COLUMNS}, {sums}"
+        f" FROM usage_daily GROUP BY month, {KEY_COLUMNS}"
+    )
