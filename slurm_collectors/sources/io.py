@@ -1,4 +1,4 @@
-"""A source's raw answers: live, live and recorded, or replayed; and their lines."""
+"""Where a source's raw answers come from: Slurm, Slurm while recording, or a recording."""
 
 from __future__ import annotations
 
@@ -19,18 +19,31 @@ from .identity import slurm_uid
 # Format 3 has the host's identity in local_jobs.json; see node/recording.py.
 FORMAT_VERSION = 3
 MANIFEST = "recording.json"
-MAX_LINE = 16 << 20
+MAX_LINE_MIB = 16
+MAX_LINE = MAX_LINE_MIB << 20
 DEMO = Path(__file__).parent.parent / "demo"
+_CHUNK_BYTES = 65536
+# Raw answers hold what PrivateData may hide from other users.
+_OWNER_ONLY = 0o600
 
 Chunks = Generator[bytes, None, None]
+"""An answer, piece by piece as it arrives. A piece may end anywhere."""
 
 
 class Failure(msgspec.Struct):
+    """The error that a recording keeps in the place of an answer."""
+
     message: str
     unsupported: bool = False
 
 
 class Manifest(msgspec.Struct):
+    """A recording's recording.json.
+
+    {"format": 2, "source": "cli", "cluster": "lab", "time": 1798202362, "host": "n1",
+     "uid": 65534, "answers": ["local_jobs.json"], "failures": {}}
+    """
+
     format: int
     source: str
     cluster: str
@@ -40,9 +53,12 @@ class Manifest(msgspec.Struct):
     answers: list[str]
     """The files beside the manifest."""
     failures: dict[str, Failure]
+    """The errors, by the name of the file that each answer would have had."""
 
 
 class LiveIO:
+    """Gives a collection Slurm's answers, and this host's time, name and uid."""
+
     is_live = True
 
     def __init__(self, uses_cache: bool = True) -> None:
@@ -54,14 +70,15 @@ class LiveIO:
         """The NodeName that the last collection found for this host, if it looked."""
 
     def now(self) -> int:
+        """Return the collection's time, in seconds since the epoch."""
         return int(time.time())
 
     def node_name(self, configured: str | None) -> str:
-        """This host's name in Slurm."""
+        """Return this host's name in Slurm: configured, found, or else its short host name."""
         return configured or self.found_node_name or self.host.partition(".")[0]
 
     def open(self, name: str, ask: Callable[[], Chunks]) -> contextlib.closing[Chunks]:
-        """The answer that a recording keeps in the file `name`. `ask` gets it from Slurm."""
+        """Return one answer. `ask` gets it from Slurm, and a recording keeps it as `name`."""
         return contextlib.closing(self._chunks(name, ask))
 
     def _chunks(self, name: str, ask: Callable[[], Chunks]) -> Chunks:
@@ -69,6 +86,8 @@ class LiveIO:
 
 
 class RecordingIO(LiveIO):
+    """Asks Slurm, and writes each answer to a file in `folder` before it is read."""
+
     def __init__(self, folder: Path) -> None:
         super().__init__(uses_cache=False)
         self.folder = folder
@@ -90,68 +109,92 @@ class RecordingIO(LiveIO):
         yield from file_chunks(path)
 
     def finish(self, source: str, cluster: str, when: int) -> None:
-        answers = sorted(set(self._answers))
+        """Write the manifest, which makes the folder a recording."""
         manifest = Manifest(
-            FORMAT_VERSION, source, cluster, when, self.host, self.uid, answers, self._failures
+            format=FORMAT_VERSION,
+            source=source,
+            cluster=cluster,
+            time=when,
+            host=self.host,
+            uid=self.uid,
+            answers=sorted(set(self._answers)),
+            failures=self._failures,
         )
-        (self.folder / MANIFEST).touch(0o600)
+        (self.folder / MANIFEST).touch(_OWNER_ONLY)
         write_manifest(self.folder, manifest)
 
 
 class ReplayIO(LiveIO):
+    """Gives the answers, errors, time, host and uid of the recording in `folder`."""
+
     is_live = False
 
     def __init__(self, folder: Path) -> None:
         super().__init__(uses_cache=False)
-        self.folder, self.manifest = folder, _read_manifest(folder / MANIFEST)
-        self.uid, self.host = self.manifest.uid, self.manifest.host
+        self.folder = folder
+        self.manifest = _read_manifest(folder / MANIFEST)
+        self.uid = self.manifest.uid
+        self.host = self.manifest.host
 
     def now(self) -> int:
         return self.manifest.time
 
     def _chunks(self, name: str, ask: Callable[[], Chunks]) -> Chunks:
         failure = self.manifest.failures.get(name)
+        if failure and failure.unsupported:
+            raise UnsupportedError(failure.message)
         if failure:
-            raise (UnsupportedError if failure.unsupported else SourceError)(failure.message)
+            raise SourceError(failure.message)
         if name not in self.manifest.answers:
             raise UnsupportedError(f"the recording in {self.folder} has no {name}")
         yield from file_chunks(self.folder / name)
 
 
 def lines_of(chunks: Iterable[bytes]) -> Iterator[str]:
-    """Splits at newlines alone. A byte that is not UTF-8 becomes text such as `\\xe9`."""
+    """Return an answer's lines, split at "\\n" alone. An answer that is cut off raises.
+
+    A byte that is not UTF-8 becomes text such as `\\xe9`.
+    """
+    # In lists, since resuming a generator for each line is slow on 100,000 jobs.
     return chain.from_iterable(_lines_by_chunk(chunks))
 
 
 def _lines_by_chunk(chunks: Iterable[bytes]) -> Iterator[list[str]]:
-    rest = bytearray()
+    """Yield the lines that each chunk completes."""
+    pending = bytearray()
     for chunk in chunks:
-        rest += chunk
+        pending += chunk
         if b"\n" in chunk:
-            lines = rest.decode(errors="backslashreplace").split("\n")
-            del lines[-1], rest[: rest.rindex(b"\n") + 1]
+            lines = pending.decode(errors="backslashreplace").split("\n")
+            # The last line is unfinished, and stays pending.
+            lines.pop()
+            del pending[: pending.rindex(b"\n") + 1]
             yield lines
-        if len(rest) > MAX_LINE:
-            raise SourceError(f"the answer has a line of more than {MAX_LINE >> 20} MiB")
-    if rest.strip():
+        if len(pending) > MAX_LINE:
+            raise SourceError(f"the answer has a line of more than {MAX_LINE_MIB} MiB")
+    if pending.strip():
         raise SourceError("the answer ends in the middle of a line, so it was cut off")
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+    """Write a recording's manifest, indented for people to read."""
+    indented = msgspec.json.format(msgspec.json.encode(manifest))
+    (folder / MANIFEST).write_bytes(indented + b"\n")
 
 
 def file_chunks(path: Path) -> Iterator[bytes]:
+    """Yield a recorded answer piece by piece."""
     try:
         with path.open("rb") as file:
-            yield from iter(lambda: file.read(1 << 16), b"")
+            while chunk := file.read(_CHUNK_BYTES):
+                yield chunk
     except OSError as error:
         raise SourceError(f"cannot read {path}: {error.strerror}") from None
 
 
 def _private(path: str, flags: int) -> int:
-    """Raw answers hold what PrivateData may hide from other users."""
-    return os.open(path, flags, 0o600)
+    """Open a file so that, if it is new, only its owner can read it."""
+    return os.open(path, flags, _OWNER_ONLY)
 
 
 def _read_manifest(path: Path) -> Manifest:
