@@ -17,7 +17,8 @@ from tests.support import run_cli, write_config
 
 from .measure import Work, core, in_turns
 
-JOBS, ROUNDS = 128, 21
+JOBS = 128
+ROUNDS = 21
 
 
 def _empty_python() -> float:
@@ -35,22 +36,23 @@ def main() -> None:
             node.submit(f"user{1 + number % 6}", "-A lab -n1 --mem=31", "sleep 3600")
         works: dict[str, Work] = {"an empty Python": _empty_python}
         for by in ([], ["user", "account"], ["user", "account", "partition", "job"]):
-            (folder := Path(scratch, str(len(by)))).mkdir()
+            folder = Path(scratch, str(len(by)))
+            folder.mkdir()
             keys = {**node.config, "sections": ["local_jobs"]}
             keys["local_jobs"]["by"] = by
-            argv = "collect", "--config", write_config(folder, **keys)
+            config = write_config(folder, **keys)
+            argv = "collect", "--config", config
             while f" jobs={JOBS}i" not in run_cli(*argv).stdout:
                 time.sleep(5)
             works[f"by: [{', '.join(by)}]"] = core(*argv)
         in_turns(works, ROUNDS, node)
-        collector = Collector(load(str(argv[-1])))
+        collector = Collector(load(str(config)))
         collector.collect()
         began = time.process_time()
         for _ in range(ROUNDS):
             collector.collect()
-        print(
-            f"\nIn a process that stays: {(time.process_time() - began) / ROUNDS:.3f} CPU-seconds."
-        )
+        seconds = (time.process_time() - began) / ROUNDS
+        print(f"\nIn a process that stays: {seconds:.3f} CPU-seconds.")
 
 
 if __name__ == "__main__":

@@ -12,8 +12,12 @@ from pathlib import Path
 
 BY = ["user", "account", "partition", "job"]
 # The batch script and a step each burn and hold these. Beside them, 200 MiB go to the page cache.
-BATCH_MIB, STEP_MIB, SHARED_MIB = 100, 200, 50
-BATCH_SECONDS, STEP_SECONDS, BRIEF_SECONDS = 3, 5, 6
+BATCH_MIB = 100
+STEP_MIB = 200
+SHARED_MIB = 50
+BATCH_SECONDS = 3
+STEP_SECONDS = 5
+BRIEF_SECONDS = 6
 SCRIPT = f"""
 dd if=/dev/zero of=cache bs=1M count=200 conv=fsync status=none
 dd if=/dev/zero of=/dev/shm/$SLURMD_NODENAME bs=1M count={SHARED_MIB} status=none
@@ -37,7 +41,8 @@ def run(node, ours, recording, kernel_cpu=lambda: None):
     moments = {}
 
     def collect(name):
-        began, before = time.monotonic(), kernel_cpu()
+        began = time.monotonic()
+        before = kernel_cpu()
         points = json.loads(ours("collect", "--format", "json"))
         moments[name] = {"points": points, "began": began, "ended": time.monotonic()}
         moments[name]["kernel_cpu"] = before, kernel_cpu()

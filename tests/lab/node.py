@@ -43,10 +43,12 @@ class ComputeNode(Cluster):
 
     def __init__(self, root, settings=None, cgroup=None, prolog=None, shards=0, partition=""):
         self.node = f"n{uuid.uuid4().hex[:8]}"
-        self.cgroup, self.prolog, self.shards = {**CONSTRAINTS, **(cgroup or {})}, prolog, shards
+        self.cgroup = {**CONSTRAINTS, **(cgroup or {})}
+        self.prolog = prolog
+        self.shards = shards
         chosen = {**dict.fromkeys(_UNWANTED + _ACCOUNTING), **SETTINGS, **(settings or {})}
         chosen["GresTypes"] = "gpu,shard" if shards else "gpu"
-        gres = "gpu:a100:4" + f",shard:{shards}" * bool(shards)
+        gres = f"gpu:a100:4,shard:{shards}" if shards else "gpu:a100:4"
         shape = f"CPUs={os.cpu_count()} RealMemory=4000 Gres={gres}"
         layout = [
             f"NodeName={self.node} NodeAddr=127.0.0.1 {shape}",
@@ -95,7 +97,8 @@ class ComputeNode(Cluster):
         return self.run(argv, user).strip()
 
     def _write_files(self):
-        folder, self.work = self.folder, self.folder / "work"
+        folder = self.folder
+        self.work = folder / "work"
         if self.prolog:
             (folder / "prolog").write_text(self.prolog)
             (folder / "prolog").chmod(0o755)
@@ -109,9 +112,9 @@ class ComputeNode(Cluster):
         for number in range(4):
             os.mknod(folder / f"dev/nvidia{number}", stat.S_IFCHR, os.makedev(195, number))
         gres = f"Name=gpu Type=a100 File={folder}/dev/nvidia[0-3] Flags=nvidia_gpu_env\n"
-        (folder / "gres.conf").write_text(
-            gres + f"Name=shard Count={self.shards}\n" * bool(self.shards)
-        )
+        if self.shards:
+            gres += f"Name=shard Count={self.shards}\n"
+        (folder / "gres.conf").write_text(gres)
         cgroup = {"CgroupPlugin": "cgroup/v1", **self.cgroup}
         (folder / "cgroup.conf").write_text("".join(f"{k}={v}\n" for k, v in cgroup.items()))
 
@@ -133,14 +136,15 @@ class ComputeNode(Cluster):
         self.daemons[name] = Daemon(apart, self.folder / "slurmd.log", env=self.env).start()
 
     def _remove_cgroups(self):
-        """Kills what is left in them, all of which this node started."""
-        tops = list(CGROUPS.glob(f"*/slurm_{self.node}"))
-        for folder, _, _ in (each for top in tops for each in os.walk(top, topdown=False)):
-            with contextlib.suppress(OSError):
-                for pid in Path(folder, "cgroup.procs").read_text().split():
-                    os.kill(int(pid), signal.SIGKILL)
-                os.rmdir(folder)
-        return not tops
+        """Kill what this node has left in its cgroups, and return whether none was there."""
+        trees = list(CGROUPS.glob(f"*/slurm_{self.node}"))
+        for tree in trees:
+            for folder, _, _ in os.walk(tree, topdown=False):
+                with contextlib.suppress(OSError):
+                    for pid in Path(folder, "cgroup.procs").read_text().split():
+                        os.kill(int(pid), signal.SIGKILL)
+                    os.rmdir(folder)
+        return not trees
 
 
 def unprivileged(root, config):
@@ -174,10 +178,12 @@ def unprivileged(root, config):
 def run_experiment(root, out):
     """Returns the experiment's collections, and leaves its recording in `out`."""
     with ComputeNode(root, prolog=SCRIPT) as node:
-        os.chown(own := Path(tempfile.mkdtemp(dir=node.folder)), NOBODY, NOBODY)
-        keys = {**node.config, "sections": ["local_jobs"], "state_dir": str(own)}
+        state_dir = Path(tempfile.mkdtemp(dir=node.folder))
+        os.chown(state_dir, NOBODY, NOBODY)
+        keys = {**node.config, "sections": ["local_jobs"], "state_dir": str(state_dir)}
         keys["local_jobs"]["by"] = experiment.BY
-        (config := node.folder / "config.yaml").write_text(json.dumps(keys))
-        moments = experiment.run(node, unprivileged(root, config), own / "with-prolog")
-        shutil.copytree(own / "with-prolog", out / "with-prolog")
+        config = node.folder / "config.yaml"
+        config.write_text(json.dumps(keys))
+        moments = experiment.run(node, unprivileged(root, config), state_dir / "with-prolog")
+        shutil.copytree(state_dir / "with-prolog", out / "with-prolog")
         return moments
