@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from ..model.local_jobs import GAUGES, GPU_GAUGES, Figures
+from ..model.local_jobs import GAUGES, GPU_GAUGES, Figures, NodeUse
 from ..points import MAX_INTEGER, Fields, count_field, float_field
 from .declare import Metric, Row, metric
 from .view import View
@@ -17,32 +17,45 @@ USE_FIELDS = (
     count_field("memory_allocated_bytes", "Memory that the node's jobs hold."),
     count_field("memory_used_bytes", "Memory that jobs use now, without the page cache."),
     count_field("gpus_allocated", "GPUs that the node's jobs hold. A MIG slice is one."),
-    float_field("gpus_used", "The sum over jobs' GPUs of the part of the time that each worked."),
+    float_field("gpus_used", "GPUs that jobs kept busy: the sum of each one's utilization."),
     count_field("gpus_idle", "GPUs that jobs hold, and that worked under 1% of the time."),
     count_field("gpu_memory_used_bytes", "Memory in use on jobs' GPUs."),
     float_field("gpu_watts", "The power that jobs' GPUs draw.", "watts"),
     float_field("cpu_used_seconds_total", "CPU time that jobs have used."),
-    float_field("cpu_allocated_seconds_total", "CPUs that jobs have held, times seconds."),
+    float_field("cpu_allocated_seconds_total", "CPU-seconds that have been allocated to jobs."),
     float_field("gpu_used_seconds_total", "Time for which jobs' GPUs have worked."),
-    float_field("gpu_allocated_seconds_total", "Measured GPUs that jobs have held, times seconds."),
-    count_field("oom_kills_total", "Jobs' processes killed for want of memory. Needs cgroup v2."),
+    float_field("gpu_allocated_seconds_total", "GPU-seconds allocated to jobs while measured."),
+    count_field("oom_kills_total", "Jobs' processes that the OOM killer ended. Needs cgroup v2."),
 )
 
 
 def _fields(figures: Figures) -> Fields:
-    known = ((each, figures[each.name]) for each in USE_FIELDS if each.name in figures)
-    return {
-        each.name: min(int(value), MAX_INTEGER) if each.type is int else round(float(value), 4)
-        for each, value in known
-    }
+    """Return the figures in the order, and with the types, of USE_FIELDS."""
+    fields: Fields = {}
+    for field in USE_FIELDS:
+        if field.name not in figures:
+            continue
+        value = figures[field.name]
+        if field.type is int:
+            fields[field.name] = min(int(value), MAX_INTEGER)
+        else:
+            fields[field.name] = round(float(value), 4)
+    return fields
 
 
-def _no_jobs(tag: str, view: View) -> Fields:
+def _nodes(view: View) -> list[NodeUse]:
+    local_jobs = view.snapshot.local_jobs
+    return local_jobs.nodes if local_jobs else []
+
+
+def _zeros_after_last_job(tag: str, view: View) -> Fields:
+    """Return the fields of a user, account or partition whose last job on the node has ended."""
     # Another agent on this node may have reported the series, which have then not ended.
     if tag not in view.config.local_jobs.by:
         return {}
-    names: tuple[str, ...] = GAUGES
-    if view.snapshot.local_jobs and view.snapshot.local_jobs.has_gpus:
+    names = list(GAUGES)
+    local_jobs = view.snapshot.local_jobs
+    if local_jobs and local_jobs.has_gpus:
         names += GPU_GAUGES
     return _fields(dict.fromkeys(names, 0))
 
@@ -56,28 +69,34 @@ def _no_jobs(tag: str, view: View) -> Fields:
     fields=USE_FIELDS,
 )
 def node_use(view: View) -> Iterator[Row]:
-    for node in view.snapshot.local_jobs.nodes if view.snapshot.local_jobs else ():
+    for node in _nodes(view):
         yield (node.name,), _fields(node.figures)
 
 
-def _by(tag: str, help: str, *more: str) -> Metric:
+def _use_by(tag: str, help: str, more_tags: tuple[str, ...] = ()) -> Metric:
+    """Declare the measurement for one of the tags of `local_jobs.by`."""
+
     @metric(
         f"slurm_node_{tag}_use",
         f"{help} It needs `{tag}` in `local_jobs.by`.",
-        tags=("node", tag, *more),
+        tags=("node", tag, *more_tags),
         sections=("local_jobs",),
         fields=USE_FIELDS,
-        ended=None if tag == "job" else partial(_no_jobs, tag),
+        ended=None if tag == "job" else partial(_zeros_after_last_job, tag),
     )
     def rows(view: View) -> Iterator[Row]:
-        for node in view.snapshot.local_jobs.nodes if view.snapshot.local_jobs else ():
-            for names, figures in node.by.get(tag, {}).items():
-                yield (node.name, *names), _fields(figures)
+        for node in _nodes(view):
+            for tag_values, figures in node.by.get(tag, {}).items():
+                yield (node.name, *tag_values), _fields(figures)
 
     return rows
 
 
-user_use = _by("user", "What each user's jobs on a node hold and use.")
-account_use = _by("account", "What each account's jobs on a node hold and use.")
-partition_use = _by("partition", "What each partition's jobs on a node hold and use.")
-job_use = _by("job", "What each job holds and uses on a node. Counters run from its start.", "user")
+user_use = _use_by("user", "What each user's jobs on a node hold and use.")
+account_use = _use_by("account", "What each account's jobs on a node hold and use.")
+partition_use = _use_by("partition", "What each partition's jobs on a node hold and use.")
+job_use = _use_by(
+    "job",
+    "What each job holds and uses on a node. Counters run from its start.",
+    more_tags=("user",),
+)

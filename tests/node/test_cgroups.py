@@ -207,11 +207,11 @@ def test_a_job_that_ends_in_mid_read_is_left_out(tree, monkeypatch):
             raise OSError(errno.ENODEV, "No such device")
         return plain(path)
 
-    plain, tree.by = host._read, []
+    plain, tree.by = host._read_file, []
     tree.scope()
     tree.job(1)
     tree.collect().job(2)
-    monkeypatch.setattr(host, "_read", read)
+    monkeypatch.setattr(host, "_read_file", read)
     assert (tree.collect().row()["memory_used_bytes"], tree.health["partial"]) == (100 * MIB, 0)
 
 

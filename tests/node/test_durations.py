@@ -11,7 +11,7 @@ import types
 import pytest
 
 from slurm_collectors.sources.node import host
-from slurm_collectors.sources.node.agents import MAX_AGENTS
+from slurm_collectors.sources.node.agent_histories import MAX_AGENTS
 
 from ..support import select
 from .expected import CPU_TIME

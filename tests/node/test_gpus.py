@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from slurm_collectors.sources.node import measuring
+from slurm_collectors.sources.node import node_use
 from slurm_collectors.sources.node.gpu_drivers import PROBE, Cards, probe_name
 
 from ..lab.daemon import wait_for
@@ -260,7 +260,7 @@ def test_work_done_while_the_driver_is_asked_counts_in_the_next_mean(tree, drive
         return Cards()
 
     start(tree, 1, "0")
-    monkeypatch.setattr(measuring, "ask_drivers", slowly)
+    monkeypatch.setattr(node_use, "ask_drivers", slowly)
     assert tree.collect().row()["cpus_used"] == 0
 
 

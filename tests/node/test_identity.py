@@ -9,8 +9,8 @@ import pytest
 
 from slurm_collectors.config import Config
 from slurm_collectors.formats import graphite
-from slurm_collectors.sources.node import settings, trees
-from slurm_collectors.sources.node.slurmd import parse_options
+from slurm_collectors.sources.node import slurmd_conf, trees
+from slurm_collectors.sources.node.slurmd_process import parse_options
 
 from ..staging import fake_commands
 from ..support import MIB, column, replay, run_cli, select, write_config
@@ -36,7 +36,7 @@ def unnamed(tree):
 def unguided(tree, monkeypatch):
     """A node with one job, whose config names no slurm.conf, and whose /etc has a leftover."""
     monkeypatch.delenv("SLURM_CONF")
-    monkeypatch.setattr(settings, "_USUAL_PLACES", ("/etc/lab-slurm/slurm.conf",))
+    monkeypatch.setattr(slurmd_conf, "_USUAL_PLACES", ("/etc/lab-slurm/slurm.conf",))
     tree.keys["cli"] = {}
     tree.by = []
     tree.scope()

@@ -1,4 +1,8 @@
-"""The section `local_jobs`: what this host's jobs use, from their cgroups and with no RPC."""
+"""The section `local_jobs`: what this host's jobs use, from their cgroups and with no RPC.
+
+`identity` finds out which node this host is, and where its cgroups are. Each collection then takes
+a sample of the host (`host`), and `node_use` compares that with the last one (`history`).
+"""
 
 from __future__ import annotations
 
@@ -9,47 +13,59 @@ from ...errors import SourceError
 from ...model.local_jobs import Figures, LocalJobs
 from ..io import Chunks
 from ..readers import Context
-from .agents import history_key, inherit_history
-from .gaps import Troubles
+from .agent_histories import history_key, inherit_history
 from .history import History
 from .host import Host, Sample, open_host
 from .identity import HOST_IDENTITY, HostIdentity
-from .measuring import Measurer
+from .node_use import HostMeasurer
+from .partial_reasons import MeasuringFaults
 
 # With no earlier collection, the means are over this many seconds.
 FIRST_PAUSE = 1.0
-NO_STATE = "the state file cannot be written, so only jobs have counters, and means may be brief"
+NO_STATE_FILE = (
+    "the state file cannot be written, so only jobs have counters, and means may cover only a"
+    " second; let this user write to state_dir"
+)
 
 
 def read(context: Context) -> LocalJobs:
-    found = _from_history(context) if context.io.uses_cache else _from_recording(context)
-    context.status.rows = sum(len(node.jobs) for node in found.nodes)
-    context.status.partial = "; ".join(found.gaps)
-    return found
+    """Return what this host's jobs hold and use, and note on the status what is missing."""
+    if context.io.uses_cache:
+        local_jobs = _measure_since_last_collection(context)
+    else:
+        local_jobs = _measure_from_recording(context)
+    context.status.rows = sum(len(node.jobs) for node in local_jobs.nodes)
+    context.status.partial = "; ".join(local_jobs.partial_reasons)
+    return local_jobs
 
 
-def _from_history(context: Context) -> LocalJobs:
+def _measure_since_last_collection(context: Context) -> LocalJobs:
     cache = context.cache
     key = history_key(context.config)
-    is_in_memory = cache.is_unsaved(key)
+    is_kept_in_process = cache.is_unsaved(key)
     history = cache.get(key, History)
-    shortest = 0.0
+    shortest_interval = 0.0
     if not history:
         history = inherit_history(cache, context.config)
-        # The other agent may have looked just now.
-        shortest = FIRST_PAUSE
-    found = _measure(context, history, [], shortest)
+        # The other agent may have taken its sample just now.
+        shortest_interval = FIRST_PAUSE
+    local_jobs, _ = _sample_and_measure(context, history, shortest_interval)
     cache.put(key, history)
     cache.save()
-    if cache.problem and not is_in_memory:
-        # They would start from the same point each time, and so fall whenever a job had ended.
-        found.gaps.append(NO_STATE)
-        for node in found.nodes:
-            _drop_counters(node.figures)
-            for tag in node.by.keys() - {"job"}:
-                for figures in node.by[tag].values():
+    if cache.problem and not is_kept_in_process:
+        local_jobs.partial_reasons.append(NO_STATE_FILE)
+        _drop_counters_of_sums(local_jobs)
+    return local_jobs
+
+
+def _drop_counters_of_sums(local_jobs: LocalJobs) -> None:
+    """Keep only single jobs' counters. With no history, the others would fall as jobs end."""
+    for node in local_jobs.nodes:
+        _drop_counters(node.figures)
+        for tag, rows in node.by.items():
+            if tag != "job":
+                for figures in rows.values():
                     _drop_counters(figures)
-    return found
 
 
 def _drop_counters(figures: Figures) -> None:
@@ -58,32 +74,33 @@ def _drop_counters(figures: Figures) -> None:
             del figures[name]
 
 
-def _from_recording(context: Context) -> LocalJobs:
+def _measure_from_recording(context: Context) -> LocalJobs:
+    """Replay a recording's samples. On a live host, the samples are taken first."""
     from . import recording
 
     with context.io.open(recording.FILE, partial(_record, context)) as chunks:
         recorded = recording.decode(b"".join(chunks))
     context.status.cluster = recorded.identity.cluster
     history = History()
-    troubles = Troubles()
-    found = None
+    faults = MeasuringFaults()
+    local_jobs = None
     for sample in recorded.samples:
-        measurer = Measurer(Host(None, sample), recorded.identity, history, context.config)
-        found = measurer.measure(context.deadline, troubles)
-    if not found:
+        host = Host(None, sample)
+        measurer = HostMeasurer(host, recorded.identity, history, context.config, faults)
+        local_jobs = measurer.measure(context.deadline)
+    if not local_jobs:
         raise SourceError(f"the recording's {recording.FILE} has no sample")
-    return found
+    return local_jobs
 
 
 def _record(context: Context) -> Chunks:
     from . import recording
 
-    samples: list[Sample] = []
-    _measure(context, History(), samples, shortest=0)
-    yield recording.encode(recording.Recording(_identity(context), samples))
+    _, samples = _sample_and_measure(context, History(), shortest_interval=0)
+    yield recording.encode(recording.Recording(_host_identity(context), samples))
 
 
-def _identity(context: Context) -> HostIdentity:
+def _host_identity(context: Context) -> HostIdentity:
     """Return who this host is, which the collection has found out for all its sections."""
     result = context.snapshot.results.of(HOST_IDENTITY)
     if not result.records:
@@ -91,18 +108,24 @@ def _identity(context: Context) -> HostIdentity:
     return result.records
 
 
-def _measure(
-    context: Context, history: History, samples: list[Sample], shortest: float
-) -> LocalJobs:
-    """Look at the host, and again after a pause unless the history is over `shortest` old."""
-    identity = _identity(context)
+def _sample_and_measure(
+    context: Context, history: History, shortest_interval: float
+) -> tuple[LocalJobs, list[Sample]]:
+    """Return the figures of the live host, and the samples that were taken for them.
+
+    A second sample follows after a pause, unless the history's last one is older than
+    `shortest_interval` seconds.
+    """
+    identity = _host_identity(context)
     context.status.cluster = identity.cluster
-    troubles = Troubles()
+    faults = MeasuringFaults()
+    samples = []
     while True:
         host = open_host(context.config.local_jobs.root)
         samples.append(host.sample)
-        measurer = Measurer(host, identity, history, context.config)
-        found = measurer.measure(context.deadline, troubles)
-        if measurer.elapsed > shortest or len(samples) > 1:
-            return found
-        time.sleep(max(0, min(FIRST_PAUSE, (context.deadline - time.monotonic()) / 2)))
+        measurer = HostMeasurer(host, identity, history, context.config, faults)
+        local_jobs = measurer.measure(context.deadline)
+        if measurer.elapsed > shortest_interval or len(samples) == 2:
+            return local_jobs, samples
+        seconds_left = max(0, context.deadline - time.monotonic())
+        time.sleep(min(FIRST_PAUSE, seconds_left / 2))

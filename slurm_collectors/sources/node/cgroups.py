@@ -6,11 +6,15 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from .host import Host, number_in
-from .trees import JOB, V1_USER, CgroupTree, job_folders
+from .host import Host, parse_keyed_number, parse_number
+from .trees import CgroupTree, job_folders
 
-MAX_FOLDERS = 1000
-_NO_LIMIT = 1 << 62
+# Older releases of Slurm let a job's owner add cgroups below the job's, without end.
+MAX_FOLDERS_PER_LEVEL = 1000
+# cgroup v1 shows "no limit" as a number just below 2**63.
+_V1_NO_LIMIT = 2**62
+_NANOSECOND = 1e-9
+_MICROSECOND = 1e-6
 
 
 class Reading(Struct, array_like=True, gc=False):
@@ -18,129 +22,173 @@ class Reading(Struct, array_like=True, gc=False):
 
     value: float
     inode: int = 0
+    """0 stands for a cgroup that a live job does not have at the moment."""
 
 
 class JobCgroup(Struct):
+    """What a job's cgroup shows. A figure is None if it cannot be read."""
+
     folder: str
-    """Below the tree: `uid_1000/job_7`, `job_7` or a SLUID."""
+    """Its path below the tree: `uid_1000/job_7`, `job_7` or a SLUID."""
     version: int
     paths: list[str]
+    """Its folder in each controller, first the one that lasts longest."""
     inode: int
     age: float
     """Seconds by the wall clock. The kernel may forget a cgroup's time, so it can be older."""
-    cpu: Reading | None = None
+    cpu_time: Reading | None = None
     oom_kills: Reading | None = None
     cpus: int | None = None
+    """The size of its cpuset."""
     memory: int | None = None
+    """Anonymous and shared memory, in bytes. The page cache is left out."""
     memory_limit: int | None = None
-    """The hard limit."""
+    """The hard limit, in bytes."""
     memory_path: str = ""
+    """Its folder in the memory controller, if it has one."""
 
 
 def read_jobs(host: Host, tree: CgroupTree) -> Iterator[JobCgroup]:
     """Yield the jobs, without those that end meanwhile or whose cgroups Slurm has left behind."""
-    paths_by_folder: dict[str, dict[str, str]] = {}
-    for controller, path in tree.paths.items():
-        for folder in job_folders(host, path, tree.version):
-            paths_by_folder.setdefault(folder, {})[controller] = f"{path}/{folder}"
-    for folder, paths in paths_by_folder.items():
-        first = next(iter(paths.values()))
-        stat = host.stat(first)
+    for folder, path_by_controller in _job_paths(host, tree).items():
+        paths = list(path_by_controller.values())
+        stat = host.stat(paths[0])
         if not stat:
             continue
-        job = JobCgroup(folder, tree.version, list(paths.values()), stat.inode, stat.age)
-        is_live = _read_v1(host, job, paths, tree) if tree.version == 1 else _read_v2(host, job)
-        is_complete = None not in (job.cpu, job.cpus, job.memory, job.memory_limit)
-        if is_live and (is_complete or not host.is_gone(first)):
+        job = JobCgroup(folder, tree.version, paths, stat.inode, stat.age)
+        if tree.version == 1:
+            is_live = _read_v1(host, job, path_by_controller, tree)
+        else:
+            is_live = _read_v2(host, job)
+        is_complete = None not in (job.cpu_time, job.cpus, job.memory, job.memory_limit)
+        if is_live and (is_complete or not host.is_gone(paths[0])):
             yield job
+
+
+def _job_paths(host: Host, tree: CgroupTree) -> dict[str, dict[str, str]]:
+    """Return each job's path in each controller, by the job's folder below the tree."""
+    paths: dict[str, dict[str, str]] = {}
+    for controller, tree_path in tree.paths.items():
+        for folder in job_folders(host, tree_path, tree.version):
+            paths.setdefault(folder, {})[controller] = f"{tree_path}/{folder}"
+    return paths
 
 
 def _read_v2(host: Host, job: JobCgroup) -> bool:
     """Fill in the job's figures, and return whether it has a process."""
     (path,) = job.paths
-    job.cpu = cpu_time(host, path, 2)
+    job.cpu_time = cpu_time(host, path, 2)
     job.oom_kills = oom_kills(host, path)
-    _read_memory(host, job, path, "anon", "shmem", "memory.max")
+    _read_memory(host, job, path)
     # Not cpuset.cpus.effective, which is the whole node's where Slurm has set none.
     job.cpus = count_cpus(host.text(f"{path}/cpuset.cpus"))
-    # A live job's slurmstepd is in its cgroup.
-    return host.number(f"{path}/cgroup.events", "populated") != 0
+    # A live job's slurmstepd is in its cgroup, so cgroup.events has `populated 1`.
+    return parse_keyed_number(host.text(f"{path}/cgroup.events"), "populated") != 0
 
 
 def _read_v1(host: Host, job: JobCgroup, paths: dict[str, str], tree: CgroupTree) -> bool:
-    """Fill in the job's figures, and return whether it has a process."""
-    anonymous = None
+    """Fill in the job's figures from its path in each controller, and return whether it lives."""
+    anonymous_memory = None
     if "cpu" in paths:
-        job.cpu = cpu_time(host, paths["cpu"], 1)
+        job.cpu_time = cpu_time(host, paths["cpu"], 1)
     if "memory" in paths:
-        keys = "total_rss", "total_shmem", "memory.limit_in_bytes"
-        anonymous = _read_memory(host, job, paths["memory"], *keys)
+        anonymous_memory = _read_memory(host, job, paths["memory"])
     if "cpuset" in paths:
         job.cpus = count_cpus(host.text(f"{paths['cpuset']}/cpuset.cpus"))
-    lacking = tree.paths.keys() - paths.keys()
+    missing_controllers = tree.paths.keys() - paths.keys()
     # From 25.05, an allocation that runs no step has no cgroup for accounting.
-    if lacking and set(host.folders(job.paths[0]) or ()) == {"step_extern"}:
-        job.cpu = Reading(0) if "cpu" in lacking else job.cpu
-        job.memory = 0 if "memory" in lacking else job.memory
-    # From another PID namespace every cgroup looks empty, so the memory must agree.
-    return bool(anonymous) or any(next(processes(host, path), None) for path in job.paths)
+    if missing_controllers and host.folders(job.paths[0]) == ["step_extern"]:
+        if "cpu" in missing_controllers:
+            job.cpu_time = Reading(0)
+        if "memory" in missing_controllers:
+            job.memory = 0
+    # From another PID namespace every cgroup looks empty, but only processes hold such memory.
+    if anonymous_memory:
+        return True
+    return any(has_process(host, path) for path in job.paths)
 
 
-def _read_memory(
-    host: Host, job: JobCgroup, path: str, own: str, shared: str, limit_file: str
-) -> int | None:
-    """Leaves out the page cache. Returns the anonymous memory, which only processes can hold."""
-    text = host.text(f"{path}/memory.stat")
-    anonymous = number_in(text, own)
+def _read_memory(host: Host, job: JobCgroup, path: str) -> int | None:
+    """Fill in the job's memory and its limit, and return the anonymous memory alone.
+
+    v1's memory.stat          v2's memory.stat
+    total_rss 320811008       anon 320782336
+    total_shmem 52428800      shmem 52428800
+    """
+    memory_stat = host.text(f"{path}/memory.stat")
+    if job.version == 1:
+        anonymous = parse_keyed_number(memory_stat, "total_rss")
+        shared = parse_keyed_number(memory_stat, "total_shmem")
+        job.memory_limit = memory_limit(host, f"{path}/memory.limit_in_bytes")
+    else:
+        anonymous = parse_keyed_number(memory_stat, "anon")
+        shared = parse_keyed_number(memory_stat, "shmem")
+        job.memory_limit = memory_limit(host, f"{path}/memory.max")
     if anonymous is not None:
-        job.memory = anonymous + (number_in(text, shared) or 0)
-    job.memory_limit = memory_limit(host, f"{path}/{limit_file}")
+        job.memory = anonymous + (shared or 0)
     job.memory_path = path
     return anonymous
 
 
 def memory_limit(host: Host, file: str) -> int | None:
-    """Return None for no limit, which is `max` under v2 and a huge number under v1."""
+    """Return a limit in bytes, or None for no limit: `max` under v2, a huge number under v1."""
     limit = host.number(file)
-    return limit if limit and limit < _NO_LIMIT else None
+    if limit and limit < _V1_NO_LIMIT:
+        return limit
+    return None
 
 
 def cpu_time(host: Host, path: str, version: int) -> Reading | None:
-    """In seconds, with that of the cgroups below, even those that are gone."""
+    """Return a cgroup's CPU-seconds, with those of the cgroups below, even if they are gone.
+
+    v1's cpuacct.usage        v2's cpu.stat
+    8676855506                usage_usec 10712169
+    """
     if version == 1:
-        return _reading(host, path, host.number(f"{path}/cpuacct.usage"), 1e-9)
-    return _reading(host, path, host.number(f"{path}/cpu.stat", "usage_usec"), 1e-6)
+        return _reading(host, path, host.number(f"{path}/cpuacct.usage"), _NANOSECOND)
+    microseconds = parse_keyed_number(host.text(f"{path}/cpu.stat"), "usage_usec")
+    return _reading(host, path, microseconds, _MICROSECOND)
 
 
 def oom_kills(host: Host, path: str) -> Reading | None:
-    """v1 has no such count: it keeps a kill in the task's own cgroup, which goes with the task."""
-    return _reading(host, path, host.number(f"{path}/memory.events", "oom_kill"), 1)
+    """Return the OOM kills in and below a v2 cgroup, from `oom_kill 2` in its memory.events.
+
+    v1 has no such count: it keeps a kill in the task's own cgroup, which goes with the task.
+    """
+    kills = parse_keyed_number(host.text(f"{path}/memory.events"), "oom_kill")
+    return _reading(host, path, kills, unit=1)
 
 
 def _reading(host: Host, path: str, number: int | None, unit: float) -> Reading | None:
     stat = host.stat(path)
-    return Reading(number * unit, stat.inode) if stat and number is not None else None
-
-
-def daemons_in(host: Host, tree: CgroupTree) -> list[str]:
-    """Return the cgroups in the tree that are no job's."""
-    path = tree.paths["cpu"]
-    of_jobs = V1_USER if tree.version == 1 else JOB
-    return [f"{path}/{name}" for name in host.folders(path) or () if not of_jobs.fullmatch(name)]
-
-
-def cpus_of_host(host: Host) -> int | None:
-    return count_cpus(host.text("/sys/devices/system/cpu/present"))
+    if not stat or number is None:
+        return None
+    return Reading(number * unit, stat.inode)
 
 
 def processes(host: Host, path: str, depth: int = 4) -> Iterator[int]:
-    """Those in a cgroup and below it. Bounded, since older releases let the owner add folders."""
+    """Yield the pids in a cgroup, and in those up to `depth` levels below it."""
     level = [path]
     for _ in range(depth + 1):
-        for each in level:
-            words = (host.text(f"{each}/cgroup.procs") or "").split()
-            yield from filter(None, map(number_in, words))
-        level = [f"{p}/{name}" for p in level for name in host.folders(p) or ()][:MAX_FOLDERS]
+        for cgroup in level:
+            for word in (host.text(f"{cgroup}/cgroup.procs") or "").split():
+                # A process in another PID namespace is listed as 0.
+                if pid := parse_number(word):
+                    yield pid
+        next_level = []
+        for cgroup in level:
+            next_level += [f"{cgroup}/{name}" for name in host.folders(cgroup)]
+        level = next_level[:MAX_FOLDERS_PER_LEVEL]
+
+
+def has_process(host: Host, path: str, depth: int = 4) -> bool:
+    """Return whether a process is in a cgroup, or in one up to `depth` levels below it."""
+    return next(processes(host, path, depth), None) is not None
+
+
+def cpus_of_host(host: Host) -> int | None:
+    """Return the number of the host's hardware threads, online or not."""
+    return count_cpus(host.text("/sys/devices/system/cpu/present"))
 
 
 def count_cpus(text: str | None) -> int | None:
@@ -148,8 +196,8 @@ def count_cpus(text: str | None) -> int | None:
     total = 0
     for span in (text or "").strip().split(","):
         first_text, dash, last_text = span.partition("-")
-        first = number_in(first_text)
-        last = number_in(last_text) if dash else first
+        first = parse_number(first_text)
+        last = parse_number(last_text) if dash else first
         if first is None or last is None or last < first:
             return None
         total += last - first + 1

@@ -1,11 +1,9 @@
-"""Whose job a cgroup is, from nothing that the job's owner can write."""
+"""Tells a cgroup's job id and owner, from nothing that the job's owner can write."""
 
 from __future__ import annotations
 
-import contextlib
 import os
 import pwd
-import re
 import time
 from collections.abc import Collection, Iterator
 from itertools import islice
@@ -16,100 +14,145 @@ from msgspec import Struct
 from ...model.snapshot import SectionStatus
 from ..readers import Threads
 from .cgroups import JobCgroup, processes
-from .host import Host, number_in
+from .host import Host, parse_number
 from .prolog import Record
 
+# Of a job's processes, only this many are looked at.
 MAX_PROCESSES = 8
-_TITLE = r"^slurmstepd: \[[0-9]+\."
-_FOLDER = re.compile(r"(?:uid_(?P<uid>[0-9]+)/)?job_(?P<job>[0-9]+)")
-_IDENTITY_MAP = ["0", "0", "4294967295"]
+# slurmstepd: [7.batch]
+_STEPD_TITLE = r"^slurmstepd: \[[0-9]+\."
+# The /proc/PID/uid_map of a process that is in no user namespace.
+_HOSTS_UID_MAP = ["0", "0", "4294967295"]
+_LOOKUP_SECONDS = 1
 _threads = Threads()
 
 
-class Identity(Struct, array_like=True):
-    """What stays the same for as long as the cgroup does, and so is looked up once."""
+class JobIdentity(Struct, array_like=True):
+    """What stays the same for as long as a job's cgroup does, and so is looked up once.
+
+    It is stored as a list, so the order of its fields is part of the history's format.
+    """
 
     id: Optional[str]
     uid: Optional[int]
     started: float
-    """On the clock of the host's uptime."""
+    """The host's uptime when the job began."""
     user: Optional[str] = None
 
 
-def identify(host: Host, job: JobCgroup, record: Record | None, identity: Identity) -> None:
-    """Fill in the job's id and owner, from its cgroup's name, its record, or else its processes."""
-    named = _FOLDER.fullmatch(job.folder)
-    if named:
-        identity.id = named["job"]
+def identify(host: Host, job: JobCgroup, record: Record | None, identity: JobIdentity) -> None:
+    """Fill in the job's id and owner, from its record, its cgroup's name, or else its processes."""
     if record:
         if identity.uid != record.uid:
             identity.user = None
         identity.id = record.job
         identity.uid = record.uid
-        identity.user = identity.user or record.user or None
-    elif named and named["uid"]:
-        identity.uid = int(named["uid"])
+        if record.user and not identity.user:
+            identity.user = record.user
+        return
+    # uid_1000/job_7, job_7 or a SLUID
+    user_folder, _, name = job.folder.rpartition("/")
+    if name.startswith("job_"):
+        identity.id = name.removeprefix("job_")
+        if user_folder:
+            identity.uid = int(user_folder.removeprefix("uid_"))
     if identity.id is None:
-        ids = (job_id_of(host, pid) for pid in stepds(host, job))
-        identity.id = next(filter(None, ids), None)
+        identity.id = _job_id_from_stepds(host, job)
     if identity.uid is None:
-        identity.uid = _owner(host, job)
+        identity.uid = _owner_from_processes(host, job)
 
 
-def stepds(host: Host, job: JobCgroup) -> Iterator[int]:
+def stepd_pids(host: Host, job: JobCgroup) -> Iterator[int]:
     """Yield some of the job's slurmstepds. Under v1 they may share a cgroup with its tasks.
 
     Under v2 only root can put a process where they are, whatever others may call themselves.
     """
     path = job.paths[0]
     if job.version == 1:
-        return islice(processes(host, path, 2), MAX_PROCESSES)
-    places = [f"{path}/{step}/slurm" for step in host.folders(path) or ()]
-    return islice((pid for place in places for pid in processes(host, place, 0)), MAX_PROCESSES)
+        pids = processes(host, path, depth=2)
+    else:
+        pids = _processes_of_steps(host, path, host.folders(path), "slurm", depth=0)
+    return islice(pids, MAX_PROCESSES)
 
 
-def job_id_of(host: Host, pid: int) -> str | None:
-    """From the title of a slurmstepd."""
+def _processes_of_steps(
+    host: Host, job_path: str, steps: list[str], part: str, depth: int
+) -> Iterator[int]:
+    """Yield the pids in a part of each v2 step: `slurm` has slurmstepd, and `user` the tasks."""
+    for step in steps:
+        yield from processes(host, f"{job_path}/{step}/{part}", depth)
+
+
+def _job_id_from_stepds(host: Host, job: JobCgroup) -> str | None:
+    for pid in stepd_pids(host, job):
+        if job_id := job_id_of_stepd(host, pid):
+            return job_id
+    return None
+
+
+def job_id_of_stepd(host: Host, pid: int) -> str | None:
+    """Return the job id in a process's title, or None unless it is root's slurmstepd."""
     if real_uid(host, pid) != 0:
         return None
-    title = host.text(f"/proc/{pid}/cmdline", _TITLE)
-    return title.partition("[")[2].partition(".")[0] if title else None
+    title = host.text(f"/proc/{pid}/cmdline", only=_STEPD_TITLE)
+    if not title:
+        return None
+    job_id, _, _ = title.removeprefix("slurmstepd: [").partition(".")
+    return job_id
 
 
-def _owner(host: Host, job: JobCgroup) -> int | None:
-    """Never root, nor a subordinate uid: a user can become those, with `passwd` or `newuidmap`."""
+def _owner_from_processes(host: Host, job: JobCgroup) -> int | None:
+    """Return the uid of the job's tasks.
+
+    It is never root or a subordinate uid, which a user can become with `passwd` or `newuidmap`.
+    """
     path = job.paths[0]
-    steps = sorted(host.folders(path) or (), key=lambda step: step == "step_extern")
-    pids = (pid for step in steps for pid in processes(host, f"{path}/{step}/user", 1))
+    extern_last = sorted(host.folders(path), key=lambda step: step == "step_extern")
+    pids = _processes_of_steps(host, path, extern_last, "user", depth=1)
     for pid in islice(pids, MAX_PROCESSES):
-        if uid := real_uid(host, pid):
-            mapped = (host.text(f"/proc/{pid}/uid_map") or "").split()
-            # With no help from root, a user can map only their own uid, which has a name.
-            if mapped in ([], _IDENTITY_MAP) or names_of(host, [uid], time.monotonic() + 1).get(
-                uid
-            ):
-                return uid
+        uid = real_uid(host, pid)
+        if uid and not _may_be_subordinate(host, pid, uid):
+            return uid
     return None
+
+
+def _may_be_subordinate(host: Host, pid: int, uid: int) -> bool:
+    uid_map = (host.text(f"/proc/{pid}/uid_map") or "").split()
+    if not uid_map or uid_map == _HOSTS_UID_MAP:
+        return False
+    # With no help from root, a user can map only their own uid, which has a name.
+    names = user_names(host, [uid], time.monotonic() + _LOOKUP_SECONDS)
+    return not names.get(uid)
 
 
 def real_uid(host: Host, pid: int) -> int | None:
     """Return the process's real uid, which a setuid program does not change by itself."""
-    words = (host.text(f"/proc/{pid}/status", r"^Uid:.*") or "").split()
-    return number_in(words[1]) if len(words) > 1 else None
+    # Uid:    3001    3001    3001    3001
+    words = (host.text(f"/proc/{pid}/status", only=r"^Uid:.*") or "").split()
+    return parse_number(words[1]) if len(words) > 1 else None
 
 
-def names_of(host: Host, uids: Collection[int], deadline: float) -> dict[int, str | None]:
-    """None for a uid with no name. One is left out if the directory does not answer in time."""
-    found: dict[int, str | None] = {}
+def user_names(host: Host, uids: Collection[int], deadline: float) -> dict[int, str | None]:
+    """Look up these uids, and return all the names that the sample has.
+
+    A uid with no name has None. One is left out if the directory does not answer in time.
+    """
+    names: dict[int, str | None] = {}
 
     def look_up(_: SectionStatus) -> None:
         for uid in uids:
-            name = None
-            with contextlib.suppress(KeyError, OverflowError):
-                name = os.fsencode(pwd.getpwuid(uid).pw_name).decode(errors="backslashreplace")
-            found[uid] = name
+            names[uid] = _user_name(uid)
 
     if host.root is not None and uids:
-        _threads.start({"names": look_up}, deadline)()
-        host.sample.users.update(found)
+        wait = _threads.start({"names": look_up}, deadline)
+        wait()
+        host.sample.users.update(names)
     return host.sample.users
+
+
+def _user_name(uid: int) -> str | None:
+    try:
+        name = pwd.getpwuid(uid).pw_name
+    except (KeyError, OverflowError):
+        return None
+    return os.fsencode(name).decode(errors="backslashreplace")

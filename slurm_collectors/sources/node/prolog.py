@@ -20,15 +20,14 @@ Format 1 has no `format`, `user`, `cluster`, `conf` or `uptime`, and no link.
 
 from __future__ import annotations
 
-import re
-
 from msgspec import Struct
 
-from .host import Host, number_in
+from .host import Host, parse_number
 
 FORMAT_VERSION = 2
 FOLDER = "/run/slurm-collectors-jobs"
-# These stay even with no cgroup, as an allocation has none between steps without Contain.
+# This many records stay even if their jobs have no cgroup, since without PrologFlags=Contain an
+# allocation has none between its steps.
 NEWEST_KEPT = 1000
 SCRIPT = f"""#!/bin/sh
 # Tells slurm-collectors what slurmd knows of each job and of the node. Name this file as Prolog in
@@ -67,8 +66,7 @@ SCRIPT = f"""#!/bin/sh
 ) < /dev/null > /dev/null 2>&1 || true
 """
 
-_SAME_CPUS_ON_ALL_NODES = re.compile(r"([0-9]{1,6})(?:\(x[0-9]+\))?")
-_SECONDS = re.compile(r"[0-9]{1,12}(?:\.[0-9]{1,9})?")
+_READABLE_FORMATS = ("1", "2")
 
 
 class Record(Struct):
@@ -95,7 +93,7 @@ def recorded_nodes(host: Host) -> list[str]:
     """Return the NodeNames for which the Prolog has run, in folders that only root can write."""
     if not host.is_trusted(FOLDER):
         return []
-    return [name for name in host.folders(FOLDER) or () if host.is_trusted(f"{FOLDER}/{name}")]
+    return [name for name in host.folders(FOLDER) if host.is_trusted(f"{FOLDER}/{name}")]
 
 
 def latest_record(host: Host, node: str) -> Record | None:
@@ -109,6 +107,7 @@ def read_record(host: Host, node: str, cgroup_name: str) -> Record | None:
 
 
 def has_record(host: Host, node: str, cgroup_name: str) -> bool:
+    """Return whether the node has a record of the job whose cgroup has this name."""
     return host.is_trusted(_path_of(node, cgroup_name))
 
 
@@ -127,40 +126,57 @@ def _read(host: Host, path: str) -> Record | None:
 
 
 def parse_record(text: str) -> Record | None:
-    """Return None for a record that is cut off, or of a format that this release does not know."""
+    """Read a record like the one atop this file. Return None if it is cut off or too new."""
     values: dict[str, str] = {}
-    for line in text.split("\n"):
+    # Backwards, so that a key's first line counts, and not one that a later value has in it.
+    for line in reversed(text.split("\n")):
         key, equals, value = line.partition("=")
-        if equals and key not in values:
+        if equals:
             values[key] = value
-    job = number_in(values.get("job"))
-    uid = number_in(values.get("uid"))
-    if job is None or uid is None or "cards" not in values:
+    job = parse_number(values.get("job"))
+    uid = parse_number(values.get("uid"))
+    has_last_line = "cards" in values
+    if job is None or uid is None or not has_last_line:
         return None
-    if values.get("format", "1") not in ("1", "2"):
+    if values.get("format", "1") not in _READABLE_FORMATS:
         return None
-    record = Record(
+    # Of the partitions that a job was submitted to, Slurm puts the one that it runs in first.
+    partition, _, _ = values.get("partition", "").partition(",")
+    user = values.get("user", "")
+    return Record(
         job=str(job),
         uid=uid,
         account=values.get("account", ""),
-        # Of the partitions that a job was submitted to, Slurm puts the one that it runs in first.
-        partition=values.get("partition", "").partition(",")[0],
-        cpus=None,
-        gpus=_gpus(values.get("gpus", ""), values["cards"]),
+        partition=partition,
+        cpus=_cpus_on_every_node(values.get("cpus", "")),
+        gpus=_cards_by_index(values.get("gpus", ""), values["cards"]),
+        # Slurm says `nobody` for any uid that it cannot look up.
+        user="" if user == "nobody" else user,
         cluster=values.get("cluster", "").lower(),
         slurm_conf=values.get("conf", ""),
+        uptime=_parse_uptime(values.get("uptime", "")),
     )
-    # Slurm says `nobody` for any uid that it cannot look up.
-    if values.get("user") != "nobody":
-        record.user = values.get("user", "")
-    if cpus := _SAME_CPUS_ON_ALL_NODES.fullmatch(values.get("cpus", "")):
-        record.cpus = int(cpus[1])
-    if _SECONDS.fullmatch(values.get("uptime", "")):
-        record.uptime = float(values["uptime"])
-    return record
 
 
-def _gpus(index_list: str, card_list: str) -> dict[str, str]:
+def _cpus_on_every_node(cpus_per_node: str) -> int | None:
+    """Return 4 for `4` or `4(x2)`, and None where the nodes differ, as in `4(x2),8`."""
+    if "," in cpus_per_node:
+        return None
+    cpus, _, _ = cpus_per_node.partition("(x")
+    return parse_number(cpus)
+
+
+def _parse_uptime(text: str) -> float | None:
+    """Return the seconds in `5021.37`, or None if the text is no such number."""
+    if text.replace(".", "", 1).isdecimal():
+        return float(text)
+    return None
+
+
+def _cards_by_index(index_list: str, card_list: str) -> dict[str, str]:
+    """Pair `0,1` with `GPU-5b1c,GPU-90e2`, or with itself if the lists differ in length."""
+    if not index_list:
+        return {}
     indices = [index for index in index_list.split(",") if index]
     cards = [card for card in card_list.split(",") if card]
     if len(cards) != len(indices):

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from msgspec import Struct
 
@@ -17,6 +16,7 @@ _SERVICE_CGROUPS = (
     f"{MOUNT}/system.slice/slurmd.service",
     f"{MOUNT}/systemd/system.slice/slurmd.service",
 )
+# slurmd's options that take a value.
 _SHORT_WITH_VALUE = "dfLnN"
 _LONG_WITH_VALUE = (
     "authinfo",
@@ -28,15 +28,17 @@ _LONG_WITH_VALUE = (
     "instance-type",
     "parameters",
 )
+# With one of these options, slurmd prints something and exits.
 _ONLY_PRINTS = {"C", "G", "V", "h", "version"}
-# A setuid program that a user starts under the name slurmd can have root's uid, but stays here.
+# A setuid program that a user starts under the name slurmd can have root's uid, but stays in a
+# cgroup such as /user.slice/user-1000.slice/session-4.scope or .../job_7/step_0/user/task_0.
 _USERS_CGROUP = r"/user-[1-9][0-9]*\.slice|/step_"
 # node7_1234.4294967291, and a third number for a heterogeneous step.
-_STEP_SOCKET = r"(.+)_[0-9]+\.[0-9]+(?:\.[0-9]+)?"
+_STEP_SOCKET = r"(?P<node>.+)_[0-9]+\.[0-9]+(?:\.[0-9]+)?"
 
 
 class SlurmdProcess(Struct):
-    """A text is empty where the command line does not have that option."""
+    """A running slurmd. A text is empty where its command line does not have that option."""
 
     pid: int
     cgroups: list[str]
@@ -59,45 +61,54 @@ def find_slurmds(host: Host, is_one_expected: bool, may_scan: bool) -> list[Slur
     """Return root's slurmds. systemd's unit is tried first, since a scan of /proc costs more."""
     if is_one_expected:
         for cgroup in _SERVICE_CGROUPS:
-            for process in _slurmds_among(host, processes(host, cgroup, depth=1)):
-                return [process]
+            for pid in processes(host, cgroup, depth=1):
+                if slurmd := _read_slurmd(host, pid):
+                    return [slurmd]
     if not may_scan:
         return []
     pids = [int(name) for name in host.entries("/proc") if name.isascii() and name.isdigit()]
-    return list(_slurmds_among(host, sorted(pids)))
+    slurmds = []
+    for pid in sorted(pids):
+        if slurmd := _read_slurmd(host, pid):
+            slurmds.append(slurmd)
+    return slurmds
 
 
-def _slurmds_among(host: Host, pids: Iterable[int]) -> Iterator[SlurmdProcess]:
-    for pid in pids:
-        # Reading a command line can block on a process that hangs; reading its name cannot.
-        name = host.text(f"/proc/{pid}/comm") or ""
-        if name.strip() != "slurmd" or real_uid(host, pid) != 0:
-            continue
-        cgroup_lines = host.text(f"/proc/{pid}/cgroup") or ""
-        command_line = host.text(f"/proc/{pid}/cmdline")
-        if not command_line or re.search(_USERS_CGROUP, cgroup_lines):
-            continue
-        options = parse_options(command_line.split("\0")[1:])
-        if _ONLY_PRINTS & options.keys():
-            continue
-        yield SlurmdProcess(
-            pid=pid,
-            cgroups=[line.split(":", 2)[-1] for line in cgroup_lines.splitlines()],
-            node_name=options.get("N", ""),
-            slurm_conf=options.get("f") or _slurm_conf_variable(host, pid),
-            has_conf_server="conf-server" in options,
-            is_dynamic="Z" in options,
-            is_future="F" in options,
-            node_settings=_node_settings(options.get("conf", "")),
-        )
+def _read_slurmd(host: Host, pid: int) -> SlurmdProcess | None:
+    """Return what a process says of itself, or None unless it is a slurmd that root started."""
+    # Reading a command line can block on a process that hangs; reading its name cannot.
+    name = host.text(f"/proc/{pid}/comm") or ""
+    if name.strip() != "slurmd" or real_uid(host, pid) != 0:
+        return None
+    cgroups = host.cgroups_of(pid)
+    if any(re.search(_USERS_CGROUP, cgroup) for cgroup in cgroups):
+        return None
+    command_line = host.text(f"/proc/{pid}/cmdline")
+    if not command_line:
+        return None
+    _program, *arguments = command_line.split("\0")
+    options = parse_options(arguments)
+    if not _ONLY_PRINTS.isdisjoint(options):
+        return None
+    return SlurmdProcess(
+        pid=pid,
+        cgroups=cgroups,
+        node_name=options.get("N", ""),
+        slurm_conf=options.get("f") or _slurm_conf_variable(host, pid),
+        has_conf_server="conf-server" in options,
+        is_dynamic="Z" in options,
+        is_future="F" in options,
+        node_settings=_node_settings(options.get("conf", "")),
+    )
 
 
 def _slurm_conf_variable(host: Host, pid: int) -> str:
+    # LANG=C\0SLURM_CONF=/opt/slurm/etc/slurm.conf\0
     return host.text(f"/proc/{pid}/environ", only=r"(?:\A|\x00)SLURM_CONF=([^\x00]*)") or ""
 
 
 def _node_settings(text: str) -> dict[str, str]:
-    """Read `RealMemory=8000 Gres=gpu:2`."""
+    """Return the values of `RealMemory=8000 Gres=gpu:2`, by their keys in lower case."""
     settings = {}
     for word in text.split():
         key, _, value = word.partition("=")
@@ -106,7 +117,7 @@ def _node_settings(text: str) -> dict[str, str]:
 
 
 def parse_options(arguments: list[str]) -> dict[str, str]:
-    """Read slurmd's options as its getopt_long does, and skip none that a later release adds.
+    """Return slurmd's options as its getopt_long reads them. An unknown one is taken for a flag.
 
     -DZ -Nnode7 --conf "RealMemory=8000 Gres=gpu:2" --conf-server=ctl:6817
     """
@@ -127,12 +138,13 @@ def parse_options(arguments: list[str]) -> dict[str, str]:
 
 
 def _whole_name(name: str) -> str:
-    """Return the long option of which this is the unambiguous beginning, or else the same."""
+    """Return the long option of which `name` is the unambiguous beginning, or else `name`."""
     matches = [option for option in _LONG_WITH_VALUE if option.startswith(name)]
     return matches[0] if len(matches) == 1 else name
 
 
 def _short_options(letters: str, later_words: Iterator[str]) -> dict[str, str]:
+    """Return the options in one word such as `DZNnode7`. The last may take the next word."""
     options = {}
     for place, letter in enumerate(letters):
         rest = letters[place + 1 :]
@@ -147,18 +159,12 @@ def _short_options(letters: str, later_words: Iterator[str]) -> dict[str, str]:
     return options
 
 
-def nodes_with_steps(host: Host, spool: str) -> set[str]:
+def nodes_with_steps(host: Host, spool_dir: str) -> set[str]:
     """Return the NodeNames on the step sockets in SlurmdSpoolDir."""
-    if not host.is_trusted(spool):
+    if not host.is_trusted(spool_dir):
         return set()
-    matches = (re.fullmatch(_STEP_SOCKET, name) for name in host.entries(spool))
-    return {match[1] for match in matches if match}
-
-
-def container_of(tree_name: str, version: int) -> str:
-    """Return the cgroup that a tree's slurmd takes for the root, which is empty on a bare host."""
-    parent = os.path.dirname(tree_name)
-    if version == 2:
-        # The scope lies in a slice, which is system.slice unless CgroupSlice says otherwise.
-        parent = os.path.dirname(parent)
-    return parent.rstrip("/")
+    nodes = set()
+    for name in host.entries(spool_dir):
+        if socket := re.fullmatch(_STEP_SOCKET, name):
+            nodes.add(socket["node"])
+    return nodes

@@ -11,19 +11,22 @@ from ...state.cache import StateCache
 from .history import History
 
 MAX_AGENTS = 8
+_BEFORE_CHECKSUM = "\nagent "
 
 
 def history_key(config: Config) -> str:
     """Return this agent's key in the cache. An agent is a command line with a config."""
-    command = [os.path.basename(word) for word in sys.argv[:1]] + sys.argv[1:]
-    # A file stays the same agent's when it is edited.
-    own_config = config.path or (config.node_name, config.local_jobs.by)
-    checksum = zlib.crc32(ascii((command, own_config)).encode())
-    return f"{_shared_key(config)}\nagent {checksum:08x}"
+    command = list(sys.argv)
+    if command:
+        command[0] = os.path.basename(command[0])
+    # A config file stays the same agent's when it is edited.
+    config_name = config.path or (config.node_name, config.local_jobs.by)
+    checksum = zlib.crc32(ascii((command, config_name)).encode())
+    return f"{_key_prefix(config)}{_BEFORE_CHECKSUM}{checksum:08x}"
 
 
-def _shared_key(config: Config) -> str:
-    """A history of format 1 is stored under this, for all agents."""
+def _key_prefix(config: Config) -> str:
+    """Return how all agents' keys begin. It is the whole key of a history of format 1."""
     return f"local_jobs {config.local_jobs.root}"
 
 
@@ -34,17 +37,17 @@ def inherit_history(cache: StateCache, config: Config) -> History:
     """
     histories = {}
     for key in cache.stored_keys():
-        if key.partition("\nagent ")[0] == _shared_key(config):
+        if key.partition(_BEFORE_CHECKSUM)[0] == _key_prefix(config):
             histories[key] = cache.get(key, History) or History()
+    if not histories:
+        return History()
     latest_first = sorted(histories, key=lambda key: _saved_at(histories[key]), reverse=True)
     for key in latest_first[MAX_AGENTS - 1 :]:
         cache.delete(key)
-    if not latest_first:
-        return History()
     # Within a boot the uptime gives the order, even if the clock was stepped.
-    boot = histories[latest_first[0]].boot
-    of_that_boot = [history for history in histories.values() if history.boot == boot]
-    latest = max(of_that_boot, key=lambda history: history.uptime or 0)
+    last_boot = histories[latest_first[0]].boot
+    of_last_boot = [history for history in histories.values() if history.boot == last_boot]
+    latest = max(of_last_boot, key=lambda history: history.uptime or 0)
     # The latest may be that of a rare collection by hand, which has missed most jobs.
     for history in histories.values():
         latest.raise_totals_to(history)
@@ -52,4 +55,5 @@ def inherit_history(cache: StateCache, config: Config) -> History:
 
 
 def _saved_at(history: History) -> float:
+    """Return the wall clock's time at the history's last sample."""
     return (history.boot_time or 0) + (history.uptime or 0)
