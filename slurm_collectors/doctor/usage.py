@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ..config import Config
 from ..config.advice import nearest
 from ..errors import CollectorError
+from ..findings import Examination, Finding, ok, warning
 from ..model.nodes import UNTYPED
 from ..model.snapshot import Snapshot
 from ..model.usage import HOUR, Usage
@@ -19,7 +20,6 @@ from ..usage.ledger.access import NeverSyncedError, reading
 from ..usage.ledger.records import Header
 from ..usage.section import STALE_AFTER
 from ..usage.sync.preflight import HOW_TO_SEE_ALL, check_accounting
-from .finding import Examination, Finding, ok, warning
 from .nodes import shared_gres
 
 TOPIC = "usage"
