@@ -95,6 +95,20 @@ def test_slurmdbd_is_asked_every_five_minutes_even_if_it_fails(tmp_path, ending)
     assert f"--starttime=uts{NOW - 3600} " in asked.read_text()
 
 
+@pytest.mark.parametrize(
+    ("sacctmgr", "partial"),
+    [
+        ("echo \"Only 'accounting_storage/slurmdbd' is supported.\" >&2; exit 1", 0),
+        # Our own message quotes this unreadable row, and must not be taken for sacctmgr's.
+        ("echo 'a|b|c|d|e|f|this is supported'", 1),
+    ],
+)
+def test_only_sacctmgrs_own_error_means_that_there_is_no_slurmdbd(tmp_path, sacctmgr, partial):
+    script = f'case "$*" in *event*) {sacctmgr};; esac'
+    health = fields(collect_at(NOW, tmp_path, sacctmgr=script), "slurm_collector")
+    assert (health["up"], health["partial"]) == (1, partial)
+
+
 @pytest.mark.parametrize(("failed", "others", "shown"), [(5, 5, 1), (5, 6, 0), (4, 0, 0)])
 def test_a_few_failures_among_many_jobs_are_no_trouble(tmp_path, failed, others, shown):
     rows = jobs(failed, "1", "a") + jobs(others, "2", "a", "CANCELLED")

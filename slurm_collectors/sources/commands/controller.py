@@ -89,7 +89,7 @@ def parse_config(lines: Iterable[str], status: SectionStatus) -> dict[str, str]:
     return {"selecttypeparameters": "", "preemptparameters": "", **values}
 
 
-# UserName=ann(1001) DefAccount=lab DefWckey=(null) AdminLevel=Operator
+# UserName=root(0) DefAccount=root DefWckey= AdminLevel=Administrator
 def is_operator(lines: Iterable[str], uid: int) -> bool:
     """Return whether the answer to USERS lists the uid as an operator or an administrator."""
     operators = set()

@@ -73,7 +73,7 @@ ALLOCATIONS = ("scontrol", "-a", "-d", "-o", "--local", "show", "job")
 _ROW_START = re.compile(r"JobId=(?P<id>[0-9]{1,10}) (?:\w+=\S+ )*?JobName=")
 # SuspendTime=None
 _SUSPENDED = re.compile(r" SuspendTime=(?P<time>[0-9]+|None) ")
-# MinMemoryNode=1.5G, or MinMemoryCPU=1500M
+# MinMemoryNode=1.50G, or MinMemoryCPU=1500M
 _MEMORY = re.compile(
     r" MinMemory(?P<per>CPU|Node)=(?P<amount>[0-9]+(?:\.[0-9]+)?)(?P<unit>[MGTP]?) "
 )
@@ -104,8 +104,8 @@ def read_job_details(open_answer: Opener, status: SectionStatus) -> list[JobDeta
 
 
 # With | for SEPARATOR and <> for the mark:
-# 17<>8|2|0|4|4294901759|N/A|1798177454|N/A|1798177454|1798177454|1798182854|N/A|0|2|17|N/A|RUNNING|
-#   3001|ann|3001|lab|cpu|1|c1|c[1-2]|1:30:00|0:0|0:0<>train<>/home/ann/train.sh<>/home/ann<>
+# 1<>8|2|1|4|1|N/A|1798373075|N/A|1798373075|1798373075|1798378475|N/A|0|2|1|N/A|RUNNING|3001|user1|
+#   3001|lab|cpu|0|localhost|c[1-2]|1:30:00|0:0|0:0<>train<>(null)<>/<>
 def parse_job_details(lines: Iterable[str], status: SectionStatus) -> list[JobDetail]:
     """Return each job as squeue gives it, which is without what `add_allocations` adds."""
     jobs = []
@@ -229,8 +229,8 @@ class _Allocation(NamedTuple):
     suspended: int | None
 
 
-# JobId=17 JobName=train UserId=ann(3001) ... SuspendTime=None ... Nodes=c1 CPU_IDs=0-3 Mem=1536
-#   GRES= Nodes=c2 CPU_IDs=0-3 Mem=1536 GRES= MinCPUsNode=4 MinMemoryNode=1.5G ...
+# JobId=1 JobName=train ... SuspendTime=None ... Nodes=c[1-2] CPU_IDs=0-3 Mem=1536 GRES=
+#   MinCPUsNode=4 MinMemoryNode=1.50G ...
 def add_allocations(lines: Iterable[str], jobs: list[JobDetail]) -> None:
     """Add CPUs by node, memory and the time of suspension to the jobs, from scontrol's answer."""
     by_id = {job.id: job for job in jobs}

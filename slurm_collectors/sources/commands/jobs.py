@@ -162,7 +162,7 @@ def _add_placed_job(group: JobGroup, cell: str, eligible: str, start: str) -> bo
     return True
 
 
-# With ^ for _JOINER: 1798181054^c[01-02]^4294901759^0^N/A^1798177454
+# With ^ for _JOINER: 1798378475^c[1-2]^1^N/A^N/A^1798373075
 def _split_first_cell(cell: str, state: str) -> tuple[str, tuple[str, str], Standing | None]:
     """Return a job's submit time, its hostlist and end, and a running one's standing."""
     parts = cell.split(_JOINER)
