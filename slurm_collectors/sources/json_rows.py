@@ -10,35 +10,50 @@ import msgspec
 
 from ..model.snapshot import SectionStatus
 
-T = TypeVar("T")
-R = TypeVar("R")
+Row = TypeVar("Row")
+Record = TypeVar("Record")
 
+# What the error handler `surrogateescape` makes of a byte that is not UTF-8: 0xE9 is U+DCE9.
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
+_FIRST_SURROGATE = 0xDC00
 
 
 def decode_rows(
-    raws: Iterable[msgspec.Raw],
-    kind: type[T],
-    build: Callable[[T], R | None],
+    raw_rows: Iterable[msgspec.Raw],
+    row_type: type[Row],
+    to_record: Callable[[Row], Record | None],
     status: SectionStatus,
-) -> list[R]:
-    """One at a time, so that a bad row costs only itself. `build` gives None to leave one out."""
-    decoder, records = msgspec.json.Decoder(kind), []
-    for number, raw in enumerate(raws, 1):
+) -> list[Record]:
+    """Return the record that `to_record` makes of each row, and count the rows on `status`.
+
+    Rows are decoded one at a time, so that a bad row costs only itself. `to_record` returns None
+    to leave a row out, and raises ValueError to reject it.
+    """
+    decoder = msgspec.json.Decoder(row_type)
+    records = []
+    for number, raw in enumerate(raw_rows, 1):
         try:
-            if (record := build(decode(decoder, raw))) is not None:
-                records.append(record)
+            record = to_record(decode(decoder, raw))
         except (ValueError, msgspec.DecodeError) as error:
-            # The row itself may hold a user's command line.
+            # Only its number is told, since the row itself may hold a user's command line.
             status.reject(f"row {number}", error)
+            continue
+        if record is not None:
+            records.append(record)
     status.rows += len(records)
     return records
 
 
-def decode(decoder: msgspec.json.Decoder[T], raw: msgspec.Raw) -> T:
+def decode(decoder: msgspec.json.Decoder[Row], raw: msgspec.Raw) -> Row:
+    """Decode a value. As from the commands, a byte that is not UTF-8 becomes text like `\\xe9`."""
     try:
         return decoder.decode(raw)
     except (UnicodeDecodeError, msgspec.DecodeError):
-        # As from the commands, a byte that is not UTF-8 becomes text such as `\xe9`.
         text = bytes(raw).decode(errors="surrogateescape")
-        return decoder.decode(_STRAY_BYTE.sub(lambda m: rf"\\x{ord(m[0]) & 0xFF:x}", text))
+        return decoder.decode(_STRAY_BYTE.sub(_escape_stray_byte, text))
+
+
+def _escape_stray_byte(match: re.Match[str]) -> str:
+    """Return the byte as it is written inside a JSON string, where a backslash is doubled."""
+    byte = ord(match.group()) - _FIRST_SURROGATE
+    return rf"\\x{byte:x}"

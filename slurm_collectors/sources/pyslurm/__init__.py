@@ -22,74 +22,105 @@ from ..io import Chunks, LiveIO, lines_of
 from ..process import CommandError, stream
 from ..readers import Bound, bind, read_all
 from ..slurm_conf import local_settings
-from . import records
-from .dump import INSTALL
+from . import nodes, records
+from .dump import INSTALL_ADVICE
 
 T = TypeVar("T")
 Parser = Callable[[Iterable[Raw], SectionStatus], T]
 
-DUMP = str(Path(__file__).with_name("dump.py"))
+DUMP_SCRIPT = str(Path(__file__).with_name("dump.py"))
 # These may be how this Python finds pyslurm.
 _PYTHON_VARIABLES = ("PYTHONHOME", "PYTHONPATH", "PYTHONUSERBASE")
-_LINE = msgspec.json.Decoder(tuple[str, Raw])
+_LINE_DECODER = msgspec.json.Decoder(tuple[str, Raw])
 
 
 def read(config: Config, io: LiveIO, datasets: Sequence[str], deadline: float) -> Results:
-    def parsed(name: str, arguments: list[str], parse: Parser[T], status: SectionStatus) -> T:
-        with io.open(f"{name}.jsonl", partial(_run, config, arguments, deadline)) as chunks:
-            return parse(_rows(chunks), status)
-
-    def dump(dataset: Dataset[T], parse: Parser[T], *arguments: str) -> Bound:
-        return bind(dataset, partial(parsed, dataset, [dataset, *arguments], parse))
-
-    def local_node(status: SectionStatus) -> LocalNode:
-        name = io.node_name(config.node_name)
-        nodes = parsed("local_node", ["nodes", name], records.parse_nodes, status)
-        partitions = parsed("local_partitions", ["partitions"], records.parse_partitions, status)
-        node, status.rows = records.only(nodes, status), 1
-        return LocalNode(node, [each for each in partitions if each.name in node.partitions])
-
-    def settings(status: SectionStatus) -> Settings:
-        found = parsed(SETTINGS, [SETTINGS], partial(records.parse_settings, io.uid), status)
-        if found.preempt_type and found.preempt_parameters is None and io.is_live:
-            # pyslurm 24.11 does not give them.
-            found.preempt_parameters = local_settings(config).preempt_parameters
-        return found
-
-    readers = (
-        dump(Snapshot.nodes, records.parse_nodes),
-        dump(Snapshot.partitions, records.parse_partitions),
-        dump(Snapshot.jobs, records.parse_jobs, *["places"] * (Snapshot.job_nodes in datasets)),
+    """Return the records and the status of each dataset, which are read side by side."""
+    readers = _Readers(config, io, deadline)
+    job_options = ["places"] if Snapshot.job_nodes in datasets else []
+    table = (
+        readers.dump(Snapshot.nodes, nodes.parse_nodes),
+        readers.dump(Snapshot.partitions, nodes.parse_partitions),
+        readers.dump(Snapshot.jobs, records.parse_jobs, job_options),
+        readers.dump(Snapshot.scheduler, records.parse_scheduler),
+        readers.dump(Snapshot.licenses, records.parse_licenses),
+        readers.dump(Snapshot.reservations, records.parse_reservations),
+        bind(Snapshot.local_node, readers.local_node),
+        bind(SETTINGS, readers.settings),
+        # These two are in the dump of jobs, and need no process of their own.
         bind(Snapshot.job_nodes, lambda _: True),
         bind(Snapshot.ended_jobs, lambda _: True),
-        dump(Snapshot.scheduler, records.parse_scheduler),
-        dump(Snapshot.licenses, records.parse_licenses),
-        dump(Snapshot.reservations, records.parse_reservations),
-        bind(SETTINGS, settings),
-        bind(Snapshot.local_node, local_node),
     )
-    return read_all(datasets, dict(readers), deadline, "pyslurm")
+    return read_all(datasets, dict(table), deadline, "pyslurm")
 
 
-def _run(config: Config, arguments: list[str], deadline: float) -> Chunks:
+class _Readers:
+    """The readers of one collection. Every dump goes through `io`, which records or replays."""
+
+    def __init__(self, config: Config, io: LiveIO, deadline: float) -> None:
+        self._config = config
+        self._io = io
+        self._deadline = deadline
+
+    def dump(self, dataset: Dataset[T], parse: Parser[T], options: Sequence[str] = ()) -> Bound:
+        """Return the reader of a dataset that dump.py knows by the same name."""
+        return bind(dataset, partial(self._read, dataset, [dataset, *options], parse))
+
+    def local_node(self, status: SectionStatus) -> LocalNode:
+        """Return this host's node and the partitions that it is in."""
+        name = self._io.node_name(self._config.node_name)
+        named_nodes = self._read("local_node", ["nodes", name], nodes.parse_nodes, status)
+        partitions = self._read("local_partitions", ["partitions"], nodes.parse_partitions, status)
+        node = records.only_record(named_nodes, status)
+        status.rows = 1
+        partitions = [partition for partition in partitions if partition.name in node.partitions]
+        return LocalNode(node, partitions)
+
+    def settings(self, status: SectionStatus) -> Settings:
+        """Return the cluster's settings."""
+        parse = partial(records.parse_settings, self._io.uid)
+        settings = self._read(SETTINGS, [SETTINGS], parse, status)
+        if settings.preempt_type and settings.preempt_parameters is None and self._io.is_live:
+            # pyslurm 24.11 does not give PreemptParameters, so they come from slurm.conf.
+            settings.preempt_parameters = local_settings(self._config).preempt_parameters
+        return settings
+
+    def _read(self, name: str, arguments: list[str], parse: Parser[T], status: SectionStatus) -> T:
+        """Parse what dump.py prints for these arguments, which a recording keeps as NAME.jsonl."""
+        run = partial(_run_dump, self._config, arguments, self._deadline)
+        with self._io.open(f"{name}.jsonl", run) as chunks:
+            return parse(_rows(chunks), status)
+
+
+def _run_dump(config: Config, arguments: list[str], deadline: float) -> Chunks:
+    """Yield what dump.py prints. It runs in the environment that Slurm's commands get."""
     env = environment(config.cli)
-    env.update((name, os.environ[name]) for name in _PYTHON_VARIABLES if name in os.environ)
+    for name in _PYTHON_VARIABLES:
+        if name in os.environ:
+            env[name] = os.environ[name]
     try:
-        yield from stream([sys.executable, DUMP, *arguments], env, deadline)
+        yield from stream([sys.executable, DUMP_SCRIPT, *arguments], env, deadline)
     except SourceError as error:
+        message = f"pyslurm in {error}"
         # A crash is how a build for another Slurm most often shows.
-        has_crashed = isinstance(error, CommandError) and error.status < 0
-        advice = f"; if Slurm was upgraded, {INSTALL}" if has_crashed else ""
-        raise SourceError(f"pyslurm in {error}{advice}") from None
+        was_killed_by_signal = isinstance(error, CommandError) and error.status < 0
+        if was_killed_by_signal:
+            message += f"; if Slurm was upgraded, {INSTALL_ADVICE}"
+        raise SourceError(message) from None
 
 
+# ["row", {"name": "matlab", "total": 10, "in_use": 3, "available": 7, "remote": 0}]
+# ["end", ""]
 def _rows(chunks: Chunks) -> Iterator[Raw]:
-    ending, cause = "", ""
+    """Yield each row of a dump, still as JSON. Raises SourceError unless the dump ends well."""
+    ending = ""
+    cause = ""
     for line in lines_of(chunks):
         try:
-            tag, value = _LINE.decode(line)
+            tag, value = _LINE_DECODER.decode(line)
             if tag != "row":
-                ending, cause = tag, msgspec.json.decode(value, type=str)
+                ending = tag
+                cause = msgspec.json.decode(value, type=str)
                 continue
         except msgspec.DecodeError:
             raise SourceError(f"pyslurm's process printed {line[:60]!r}, not a record") from None

@@ -1,32 +1,39 @@
-"""Turns the rows that dump.py prints into records."""
+"""Turns the settings, jobs, licenses, reservations and statistics that dump.py prints into records.
+
+Recordings keep these rows, so a field that is added needs a default.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, Optional, TypeVar, Union
 
 from msgspec import UNSET, Raw, Struct, UnsetType
 from msgspec.structs import asdict
 
-from ...errors import SourceError, UnsupportedError
+from ...errors import SourceError
 from ...model.controller import License, Reservation, Scheduler, Settings
 from ...model.jobs import JobGroup
-from ...model.nodes import Node, Partition
 from ...model.snapshot import SectionStatus
-from .. import gres
 from ..jobs import JobAggregator, JobWords, Standing, group_of
 from ..json_rows import decode_rows
-from ..nodes import partition_from, split_state
 from ..rpc_tables import Calls
 from ..slurm_conf import hidden_from, settings_from
 from ..statistics import names_in, scheduler_of
-from ..tres import MIB, amount, resources
+from ..tres import resources
 
 T = TypeVar("T")
 
 
-class _Settings(Struct):
+def only_record(records: list[T], status: SectionStatus) -> T:
+    """Return the record of a dump that has just one. Raises SourceError for any other count."""
+    if len(records) != 1:
+        raise SourceError(status.partial or f"pyslurm gave {len(records)} records in place of one")
+    return records[0]
+
+
+class _SettingsRow(Struct):
     cluster_name: str
     version: str
     select_type_parameters: list[str]
@@ -43,47 +50,35 @@ class _Settings(Struct):
     preempt_parameters: Union[list[str], UnsetType] = UNSET
 
 
-class _Node(Struct):
-    name: str
-    state: str
-    partitions: list[str]
-    total_cpus: int
-    effective_cpus: Optional[int]
-    allocated_cpus: int
-    real_memory: Optional[int]
-    allocated_memory: int
-    memory_reserved_for_system: Optional[int]
-    free_memory: Optional[int]
-    cpu_load: float
-    current_watts: Optional[int]
-    reason: Optional[str]
-    reason_time: Optional[int]
-    configured_gres: dict[str, int]
-    allocated_gres: dict[str, object]
-    tracked_gres: list[str]
-    # Older recordings lack these, and a partition's policies.
-    has_owner: bool = False
-    mcs_label: Optional[str] = None
-    sockets: Optional[int] = None
-    available_features: Optional[list[str]] = None
+# {"cluster_name": "lab", "version": "25.11.7", "select_type_parameters": ["CR_CORE_MEMORY"],
+#  "accounting_storage_type": "accounting_storage/slurmdbd", "gres_types": ["gpu", "shard"],
+#  "priority_type": "priority/multifactor", "private_data": [], "slurm_user_id": 0, ...}
+def parse_settings(uid: int, rows: Iterable[Raw], status: SectionStatus) -> Settings:
+    """Return the cluster's settings, with what PrivateData hides from the user `uid`."""
+    all_values = decode_rows(rows, _SettingsRow, _as_slurm_conf, status)
+    values = only_record(all_values, status)
+    settings = settings_from(values)
+    # pyslurm cannot ask the controller who is an operator.
+    settings.hidden = hidden_from(str(uid), values, is_operator=lambda: False)
+    return settings
 
 
-class _Partition(Struct):
-    name: str
-    state: str
-    is_root_only: bool = False
-    requires_reservation: bool = False
-    is_user_exclusive: bool = False
-    oversubscribe: Optional[str] = None
-    total_nodes: Optional[int] = None
-    max_cpus_per_node: Union[int, str, None] = None
-    max_cpus_per_socket: Union[int, str, None] = None
-    select_type_parameters: list[str] = []
-    priority_tier: Union[int, str, None] = None
-    preempt_mode: Optional[str] = None
+def _as_slurm_conf(row: _SettingsRow) -> dict[str, str]:
+    """Return the row as `scontrol show config` has it, but for lower case in the keys."""
+    values = {"slurm_version": row.version, "slurmuser": str(row.slurm_user_id)}
+    for name, value in asdict(row).items():
+        if value is UNSET:
+            continue
+        # pyslurm's `gres_types` is Slurm's GresTypes.
+        key = name.replace("_", "")
+        if isinstance(value, list):
+            values[key] = ",".join(value)
+        else:
+            values[key] = str(value or "")
+    return values
 
 
-class _Job(Struct, gc=False):
+class _JobRow(Struct, gc=False):
     state: str
     state_reason: Optional[str]
     partition: Optional[str]
@@ -97,18 +92,66 @@ class _Job(Struct, gc=False):
     submit_time: Optional[int]
     eligible_time: Optional[int]
     start_time: Optional[int]
+    # Only with dump.py's option `places`.
     place: Optional[tuple[Optional[str], Optional[int]]] = None
+    """The job's hostlist and its end time."""
     standing: tuple[Optional[int], Optional[int], Optional[str]] = (None, None, None)
+    """The job's priority, its HetJobId and its HetJobIdSet."""
 
 
-class _License(Struct):
+# {"state": "RUNNING", "state_reason": "None", "partition": "cpu", "user_id": 3001,
+#  "account": "physics", "qos": "normal", "reservation": null, "array_tasks_waiting": null,
+#  "submit_time": 1798180158, "eligible_time": 1798180158, "start_time": 1798180158,
+#  "user_name": "user1", "tres": "cpu=32,mem=65536"}
+def parse_jobs(rows: Iterable[Raw], status: SectionStatus) -> list[JobGroup]:
+    """Return the jobs, added up into groups of those that are alike."""
+    # The times are numbers already.
+    jobs = JobAggregator[JobWords, Optional[int]](status, group_of, lambda time: time)
+
+    def add(row: _JobRow) -> None:
+        # A plain tuple in the order of JobWords, since one is made for each job.
+        key = (
+            row.state,
+            row.partition or "",
+            row.user_id,
+            row.user_name,
+            row.account or "",
+            row.qos or "",
+            row.reservation or "",
+            row.tres,
+            row.state_reason or "",
+        )
+        place = None
+        standing = None
+        if row.place:
+            hostlist, end_time = row.place
+            place = (hostlist or "", end_time)
+            standing = Standing(*row.standing)
+        tasks = row.array_tasks_waiting
+        jobs.add(key, tasks, row.submit_time, row.eligible_time, row.start_time, place, standing)
+
+    decode_rows(rows, _JobRow, add, status)
+    return jobs.groups()
+
+
+class _LicenseRow(Struct):
     name: str
     total: int
     in_use: int
     available: int
 
 
-class _Reservation(Struct):
+# {"name": "matlab", "total": 10, "in_use": 3, "available": 7, "remote": 0}
+def parse_licenses(rows: Iterable[Raw], status: SectionStatus) -> list[License]:
+    """Return the counts of each license. pyslurm does not say how many are reserved."""
+    return decode_rows(rows, _LicenseRow, _license, status)
+
+
+def _license(row: _LicenseRow) -> License:
+    return License(name=row.name, configured=row.total, used=row.in_use, free=row.available)
+
+
+class _ReservationRow(Struct):
     name: str
     start_time: Optional[int]
     end_time: Optional[int]
@@ -116,155 +159,55 @@ class _Reservation(Struct):
     tres: str
 
 
-def only(records: list[T], status: SectionStatus) -> T:
-    if len(records) != 1:
-        raise SourceError(status.partial or f"pyslurm gave {len(records)} records in place of one")
-    return records[0]
+# {"name": "course", "start_time": 1798180159, "end_time": 1829716159, "node_count": 1,
+#  "tres": "cpu=32"}
+def parse_reservations(rows: Iterable[Raw], status: SectionStatus) -> list[Reservation]:
+    """Return the reservations, those that have not begun included."""
+    return decode_rows(rows, _ReservationRow, _reservation, status)
 
 
-def parse_settings(uid: int, rows: Iterable[Raw], status: SectionStatus) -> Settings:
-    row = only(decode_rows(rows, _Settings, lambda row: row, status), status)
-    values = {
-        key.replace("_", ""): ",".join(value) if isinstance(value, list) else str(value or "")
-        for key, value in asdict(row).items()
-        if value is not UNSET
-    }
-    values.update(slurm_version=row.version, slurmuser=str(row.slurm_user_id))
-    settings = settings_from(values)
-    # pyslurm cannot ask the controller who is an operator.
-    settings.hidden = hidden_from(str(uid), values, is_operator=lambda: False)
-    return settings
-
-
-def parse_nodes(rows: Iterable[Raw], status: SectionStatus) -> list[Node]:
-    return decode_rows(rows, _Node, _node, status)
-
-
-def _node(row: _Node) -> Node:
-    memory = row.real_memory or 0
-    configured = ",".join(f"{name}:{count}" for name, count in row.configured_gres.items())
-    return Node(
-        row.name,
-        *split_state(row.state),
-        partitions=tuple(dict.fromkeys(row.partitions)),
-        cpus=row.effective_cpus or row.total_cpus,
-        cpus_allocated=row.allocated_cpus,
-        memory=max(0, memory - (row.memory_reserved_for_system or 0)) * MIB,
-        memory_allocated=row.allocated_memory * MIB,
-        gpus=gres.gpus(configured, ",".join(_gres_used(row))),
-        cpus_installed=row.total_cpus,
-        memory_installed=memory * MIB,
-        os_memory_free=None if row.free_memory is None else row.free_memory * MIB,
-        load=row.cpu_load,
-        # A node with no energy plugin reports 0.
-        watts=row.current_watts or None,
-        reason=row.reason or "",
-        reason_time=row.reason_time if row.reason else None,
-        owned=row.has_owner or bool(row.mcs_label),
-        sockets=row.sockets or 1,
-        features=None if row.available_features is None else tuple(row.available_features),
+def _reservation(row: _ReservationRow) -> Reservation:
+    return Reservation(
+        name=row.name,
+        start=row.start_time or None,
+        end=row.end_time or None,
+        nodes=row.node_count or 0,
+        cpus=resources(row.tres).cpus,
     )
 
 
-def _gres_used(row: _Node) -> Iterator[str]:
-    """GresUsed, from TRES: a total such as `gpu` includes its types, tracked or not."""
-    # A type keeps its case in Gres, but not in TRES.
-    in_tres = {kind.lower(): str(count) for kind, count in row.allocated_gres.items()}
-    for name in ("gpu", "shard", "mps"):
-        kinds = [kind for kind in row.configured_gres if kind.partition(":")[0] == name]
-        typed = [kind for kind in kinds if kind != name and kind in row.tracked_gres]
-        others = [kind for kind in kinds if kind not in typed]
-        if len(others) > (name in row.tracked_gres):
-            # Whatever is in use would read as free.
-            missing = ",".join(f"gres/{kind}" for kind in others)
-            raise UnsupportedError(
-                f"pyslurm sees what is in use on {row.name} only if AccountingStorageTRES has"
-                f" {missing}"
-            )
-        used = {kind: amount(in_tres.get(kind.lower(), "0")) for kind in (name, *typed)}
-        yield from (f"{kind}:{used[kind]}" for kind in typed)
-        rest = used[name] - sum(used[kind] for kind in typed)
-        yield from (f"{kind}:{max(0, rest)}" for kind in others)
-
-
-def parse_partitions(rows: Iterable[Raw], status: SectionStatus) -> list[Partition]:
-    def build(row: _Partition) -> Partition:
-        policies = {
-            "RootOnly": row.is_root_only,
-            "ReqResv": row.requires_reservation,
-            "ExclusiveUser": row.is_user_exclusive,
-            "PriorityTier": row.priority_tier or 0,
-            "PreemptMode": row.preempt_mode,
-            "OverSubscribe": row.oversubscribe,
-            "MaxCPUsPerNode": row.max_cpus_per_node,
-            "MaxCPUsPerSocket": row.max_cpus_per_socket,
-            "SelectTypeParameters": ",".join(row.select_type_parameters),
-            "TotalNodes": row.total_nodes,
-        }
-        return partition_from(row.name, row.state, policies)
-
-    return decode_rows(rows, _Partition, build, status)
-
-
-def parse_jobs(rows: Iterable[Raw], status: SectionStatus) -> list[JobGroup]:
-    jobs = JobAggregator[JobWords, Optional[int]](status, group_of, lambda time: time)
-
-    def add(job: _Job) -> None:
-        key = (
-            job.state,
-            job.partition or "",
-            job.user_id,
-            job.user_name,
-            job.account or "",
-            job.qos or "",
-            job.reservation or "",
-            job.tres,
-            job.state_reason or "",
-        )
-        place = job.place and (job.place[0] or "", job.place[1])
-        times = job.submit_time, job.eligible_time, job.start_time
-        jobs.add(key, job.array_tasks_waiting, *times, place, Standing(*job.standing))
-
-    decode_rows(rows, _Job, add, status)
-    return jobs.groups()
-
-
-def parse_licenses(rows: Iterable[Raw], status: SectionStatus) -> list[License]:
-    def build(row: _License) -> License:
-        return License(row.name, row.total, row.in_use, row.available)
-
-    return decode_rows(rows, _License, build, status)
-
-
-def parse_reservations(rows: Iterable[Raw], status: SectionStatus) -> list[Reservation]:
-    def build(row: _Reservation) -> Reservation:
-        times = row.start_time or None, row.end_time or None
-        return Reservation(row.name, *times, row.node_count or 0, resources(row.tres).cpus)
-
-    return decode_rows(rows, _Reservation, build, status)
-
-
-_QUEUE = ("queued", "dropped", "cycle_last", "cycle_max")
-
-
+# {"request_time": 1798180225, "jobs_submitted": 65, "backfill_active": false,
+#  "backfill_cycle_last": 446, "backfill_exit": {"end_of_job_queue": 2, ...},
+#  "rpcs_by_type": {"REQUEST_PING": {"count": 3, "time": 151, "queued": 0, ...}},
+#  "rpcs_by_user": {...}, "rpcs_pending": {}, ...}
 def parse_scheduler(rows: Iterable[Raw], status: SectionStatus) -> Scheduler:
-    build = partial(_scheduler, status)
-    scheduler = only(decode_rows(rows, dict[str, Any], build, status), status)
+    """Return the controller's statistics and its RPC tables, which are one row."""
+    schedulers = decode_rows(rows, dict[str, Any], partial(_scheduler, status), status)
+    scheduler = only_record(schedulers, status)
     status.rows = 1 + len(scheduler.rpc_types) + len(scheduler.rpc_users)
     return scheduler
 
 
 def _scheduler(status: SectionStatus, row: dict[str, Any]) -> Scheduler:
-    raw = {
-        ours: int((row[table] if table else row)[name]) for ours, table, name in names_in("pyslurm")
-    }
-    calls = [
-        Calls(name, each["count"], each["time"], None, *(each[key] for key in _QUEUE))
-        for name, each in row["rpcs_by_type"].items()
-    ]
-    calls += [
-        Calls(name, each["count"], each["time"], each["user_id"])
-        for name, each in row["rpcs_by_user"].items()
-    ]
-    pending = [Calls(name, each["count"]) for name, each in row["rpcs_pending"].items()]
-    return scheduler_of(raw, row["request_time"], calls, pending, status)
+    figures = {}
+    for our_name, table, pyslurm_name in names_in("pyslurm"):
+        members = row[table] if table else row
+        figures[our_name] = int(members[pyslurm_name])
+
+    calls = []
+    for rpc_type, rpc in row["rpcs_by_type"].items():
+        calls.append(
+            Calls(
+                name=rpc_type,
+                count=rpc["count"],
+                microseconds=rpc["time"],
+                queued=rpc["queued"],
+                dropped=rpc["dropped"],
+                cycle_last=rpc["cycle_last"],
+                cycle_max=rpc["cycle_max"],
+            )
+        )
+    for user, rpc in row["rpcs_by_user"].items():
+        calls.append(Calls(user, rpc["count"], microseconds=rpc["time"], uid=rpc["user_id"]))
+    pending = [Calls(rpc_type, rpc["count"]) for rpc_type, rpc in row["rpcs_pending"].items()]
+    return scheduler_of(figures, row["request_time"], calls, pending, status)
