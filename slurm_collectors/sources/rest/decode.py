@@ -1,36 +1,39 @@
-"""slurmrestd's JSON: the envelope, its rows, and values that differ between API versions."""
+"""The envelope of slurmrestd's answers: the JSON object around the data, and its errors.
+
+{"nodes": [], "meta": {...}, "warnings": [],
+ "errors": [{"description": "Failure to query node nope", "error_number": 0,
+             "error": "No error", "source": "_dump_nodes"}]}
+"""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Callable, Optional, TypeVar, Union
+from typing import Callable, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
 
 from ...errors import SourceError
 from ...model.snapshot import SectionStatus
-from ..json_rows import decode, decode_rows
+from ..json_rows import Record, Row, decode, decode_rows
 from .tokens import redact
+from .values import Text
 
 T = TypeVar("T")
-R = TypeVar("R")
 
 Envelope = dict[str, Raw]
-"""An answer's members, which point into its bytes and are decoded only when needed."""
+"""A JSON object's members, which point into the answer's bytes and are decoded only when needed."""
 
-
-class Wrapped(Struct, gc=False):
-    set: bool = False
-    infinite: bool = False
-    number: Union[int, float, dict[str, int]] = 0
-    """Empty braces stand for a number that is not finite."""
-
-
-Number = Union[int, float, Wrapped, None]
-Text = Optional[str]
-Words = Union[str, list[str], None]
+_MAX_CAUSE_LENGTH = 400
+_NOT_JSON = (ValueError, msgspec.DecodeError, RecursionError)
+# A value as in `"level": Infinity,` or `[-nan]`. slurmrestd prints these bare, though JSON has no
+# such values. json-c or libc picks the spelling.
+_NOT_FINITE = re.compile(
+    rb"[:,\[]\s*(?P<number>[+-]?(?:inf|infinity|nan|nan\(\w*\)))(?=\s*[,}\]])", re.IGNORECASE
+)
+# `\"` or `\\`. The second is matched so that the quote in `\\"` is not taken for an escaped one.
+_ESCAPE = re.compile(rb'\\[\\"]')
 
 
 class _Error(Struct):
@@ -39,130 +42,124 @@ class _Error(Struct):
     source: Text = None
 
 
-# NO_VAL and INFINITE. Their 64-bit kin come as they are, rounded, or wrapped round to negative.
-_UNSET = (0xFFFFFFFE, 0xFFFFFFFF)
-# slurmrestd prints these bare, though JSON has no such values. json-c or libc picks the spelling.
-_NOT_FINITE = re.compile(rb"(?i)[:,\[]\s*([+-]?(?:inf|infinity|nan|nan\(\w*\)))(?=\s*[,}\]])")
-_ESCAPE = re.compile(rb'\\[\\"]')
-
-
-def parse_float(value: Number) -> float | None:
-    if isinstance(value, Wrapped):
-        if not value.set or value.infinite or isinstance(value.number, dict):
-            return None
-        value = value.number
-    return None if value is None or value in _UNSET or not 0 <= value < 1 << 63 else value
-
-
-def parse_int(value: Number) -> int | None:
-    number = parse_float(value)
-    return None if number is None else int(number)
-
-
-def words(value: Words) -> list[str]:
-    return list(filter(None, value.split(","))) if isinstance(value, str) else value or []
-
-
 def envelope(body: bytearray) -> Envelope:
-    """Raises SourceError for an answer that is not JSON or that carries errors."""
+    """Return an answer's members. Raises SourceError if it is not JSON or carries errors."""
     try:
-        members = _members(body)
-    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        answer = _decode_object(body)
+    except _NOT_JSON as error:
         raise SourceError(_why_not_json(body, error)) from None
-    causes = _causes(members)
-    if causes and not _lacks_only_slurmdbd(members):
+    causes = _describe_errors(answer)
+    if causes and not _lacks_only_slurmdbd(answer):
         raise SourceError(f"slurmrestd reports: {redact(causes)}")
-    return members
+    return answer
 
 
-def is_usable(body: bytes) -> bool:
-    """Whether the body of an error status has all that we read, in spite of its errors."""
-    try:
-        return _lacks_only_slurmdbd(_members(bytearray(body)))
-    except (ValueError, msgspec.DecodeError, RecursionError, SourceError):
-        return False
-
-
-def cause_in(body: bytes) -> str:
-    """What the body of an error status says."""
-    try:
-        return _causes(_members(bytearray(body)))
-    except (ValueError, msgspec.DecodeError, RecursionError, SourceError):
-        text = body.decode(errors="replace").strip()
-        return "an HTML page" if text.startswith("<") else " ".join(text.split())
-
-
-def member(members: Envelope, name: str, kind: type[T]) -> T:
+def read_member(members: Envelope, name: str, member_type: type[T]) -> T:
+    """Return one member, decoded. Raises SourceError if it is missing or of another type."""
     if name not in members:
         raise SourceError(f"the answer has no `{name}`; is rest.url that of slurmrestd?")
     try:
-        return decode(msgspec.json.Decoder(kind), members[name])
+        return decode(msgspec.json.Decoder(member_type), members[name])
     except (ValueError, msgspec.DecodeError) as error:
         raise SourceError(f"cannot read `{name}` in the answer: {error}") from None
 
 
-def rows(
+def read_rows(
     members: Envelope,
     name: str,
-    kind: type[T],
-    build: Callable[[T], R | None],
+    row_type: type[Row],
+    to_record: Callable[[Row], Record | None],
     status: SectionStatus,
-) -> list[R]:
-    return decode_rows(member(members, name, list[Raw]), kind, build, status)
+) -> list[Record]:
+    """Return a record for each row of a member that is a list. A bad row costs only itself."""
+    return decode_rows(read_member(members, name, list[Raw]), row_type, to_record, status)
 
 
-def _members(body: bytearray) -> Envelope:
+def is_usable(body: bytes) -> bool:
+    """Return whether the body of an error status has all that we read, in spite of its errors."""
+    try:
+        return _lacks_only_slurmdbd(_decode_object(bytearray(body)))
+    except (*_NOT_JSON, SourceError):
+        return False
+
+
+def cause_in(body: bytes) -> str:
+    """Return, as one line, what the body of an error status says. It may be JSON, text or HTML."""
+    try:
+        return _describe_errors(_decode_object(bytearray(body)))
+    except (*_NOT_JSON, SourceError):
+        text = _one_line(body.decode(errors="replace"))
+        return "an HTML page" if text.startswith("<") else text
+
+
+def _decode_object(body: bytearray) -> Envelope:
+    """Decode the outer object. Numbers that are not finite are overwritten in `body`."""
     try:
         return msgspec.json.decode(body, type=Envelope)
     except msgspec.DecodeError:
-        # In place, since the answer may be large. An empty Wrapped is a number that is not set.
-        for start, end in list(_not_finite(body)):
+        # In place, since the answer may be large. Empty braces read as a number that is not set.
+        for start, end in list(_find_not_finite(body)):
             body[start:end] = b"{}".ljust(end - start)
         return msgspec.json.decode(body, type=Envelope)
 
 
-def _not_finite(body: bytearray) -> Iterator[tuple[int, int]]:
-    """Where such numbers are. After an odd count of quotes, the same letters are a user's text."""
-    quotes = counted = 0
-    for found in _NOT_FINITE.finditer(body):
-        start = found.start()
-        escaped = sum(each[0] == b'\\"' for each in _ESCAPE.finditer(body, counted, start))
-        quotes += body.count(b'"', counted, start) - escaped
-        counted = start
+def _find_not_finite(body: bytearray) -> Iterator[tuple[int, int]]:
+    """Yield the start and the end of each `inf` or `nan` that is not inside a string.
+
+    After an odd count of quotes, the same letters are a user's text, such as a job's name.
+    """
+    quotes = 0
+    counted_to = 0
+    for match in _NOT_FINITE.finditer(body):
+        start = match.start()
+        escaped_quotes = _ESCAPE.findall(body, counted_to, start).count(b'\\"')
+        quotes += body.count(b'"', counted_to, start) - escaped_quotes
+        counted_to = start
         if quotes % 2 == 0:
-            yield found.span(1)
+            yield match.span("number")
 
 
-def _errors(members: Envelope) -> list[_Error]:
-    return member(members, "errors", list[_Error]) if "errors" in members else []
+def _errors(answer: Envelope) -> list[_Error]:
+    if "errors" not in answer:
+        return []
+    return read_member(answer, "errors", list[_Error])
 
 
-def _lacks_only_slurmdbd(members: Envelope) -> bool:
-    """`/partitions` asks slurmdbd for the names of TRES, and lists every partition without them.
+def _lacks_only_slurmdbd(answer: Envelope) -> bool:
+    """Return whether this is a list of partitions whose only errors are about slurmdbd.
 
+    `/partitions` asks slurmdbd for the names of TRES, and lists every partition without them.
     No other answer that we read needs slurmdbd, and an empty list proves nothing.
     """
-    errors = _errors(members)
-    return (
-        bool(errors)
-        and all((each.source or "").startswith("slurmdb_") for each in errors)
-        and "partitions" in members
-        and bool(member(members, "partitions", list[Raw]))
-    )
+    sources = [error.source or "" for error in _errors(answer)]
+    if not sources or "partitions" not in answer:
+        return False
+    if not all(source.startswith("slurmdb_") for source in sources):
+        return False
+    return len(read_member(answer, "partitions", list[Raw])) > 0
 
 
-def _causes(members: Envelope) -> str:
-    causes = (
-        ": ".join(part for part in (each.description, each.error) if part and part != "No error")
-        for each in _errors(members)
-    )
-    return " ".join("; ".join(dict.fromkeys(c or "an unnamed error" for c in causes)).split())[:400]
+def _describe_errors(answer: Envelope) -> str:
+    """Return the answer's errors as one line, without repeats. It is empty if there are none."""
+    causes = []
+    for error in _errors(answer):
+        # "No error" is Slurm's text for the error number 0.
+        parts = [part for part in (error.description, error.error) if part and part != "No error"]
+        causes.append(": ".join(parts) or "an unnamed error")
+    distinct_causes = dict.fromkeys(causes)
+    return _one_line("; ".join(distinct_causes))[:_MAX_CAUSE_LENGTH]
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
 
 
 def _why_not_json(body: bytearray, error: Exception) -> str:
+    """Return the message for an answer that msgspec could not decode."""
     start = body[:200].lstrip()
     if start.startswith(b"<"):
         return "the answer is an HTML page, not JSON; is rest.url that of a proxy or a login page?"
+    # msgspec has no class for "Input data was truncated".
     if not start or "truncated" in str(error):
         return "the answer was cut off; see slurmrestd's log"
     return f"the answer is not slurmrestd's JSON ({error}); check rest.url"

@@ -1,8 +1,8 @@
-"""`/jobs` again, with each job in full."""
+"""`/jobs/`, with a record for each job. Only the `monster` output needs it."""
 
 from __future__ import annotations
 
-from typing import Any, Union
+from typing import Any, Optional, Union
 
 from msgspec import Struct, field
 
@@ -10,25 +10,29 @@ from ... import hostlists
 from ...model.job_detail import JobDetail
 from ...model.snapshot import SectionStatus
 from ..jobs import user_of
-from .decode import Envelope, Number, Text, Words, parse_int, rows, words
+from ..tres import MIB
+from .decode import Envelope, read_rows
 from .jobs import state_of
+from .values import Number, Text, Words, parse_int, parse_words
 
-MIB = 1 << 20
+_MINUTE = 60
+# A wait status, as waitpid(2) gives it, has the exit code above the signal's byte.
+_EXIT_CODE_SHIFT = 8
 
 
 class _Signal(Struct):
     id: Number = None
 
 
-class _Exit(Struct):
-    """From v0.0.40. v0.0.39 has a wrapped wait status, and the versions before it a plain one."""
-
+class _ExitCode(Struct):
+    # From v0.0.40.
     return_code: Number = None
     signal: _Signal = field(default_factory=_Signal)
+    # Only in v0.0.39, where it is a wait status.
     number: Number = None
 
 
-class _Job(Struct):
+class _JobRow(Struct):
     job_id: int
     array_job_id: Number
     array_task_id: Number
@@ -62,87 +66,107 @@ class _Job(Struct):
     end_time: Number
     resize_time: Number
     restart_cnt: Number
-    exit_code: Union[int, _Exit, None]
-    derived_exit_code: Union[int, _Exit, None]
-    job_resources: Union[dict[str, Any], None] = None
+    exit_code: Union[int, _ExitCode, None]
+    derived_exit_code: Union[int, _ExitCode, None]
+    job_resources: Optional[dict[str, Any]] = None
 
 
-def parse_job_details(members: Envelope, status: SectionStatus) -> list[JobDetail]:
-    return rows(members, "jobs", _Job, _detail, status)
+# {"jobs": [{"job_id": 2, "job_state": ["RUNNING"], "user_id": 3002, "group_id": 3002,
+#            "cluster": "lab", "partition": "all", "nodes": "c02", "batch_flag": false,
+#            "cpus": {"number": 8}, "memory_per_cpu": {"number": 1500},
+#            "exit_code": {...}, "job_resources": {...}}]}
+def parse_job_details(answer: Envelope, status: SectionStatus) -> list[JobDetail]:
+    """Return every job that the controller still has, ended ones included."""
+    return read_rows(answer, "jobs", _JobRow, _job_detail, status)
 
 
-def _detail(job: _Job) -> JobDetail:
+def _job_detail(row: _JobRow) -> JobDetail:
     detail = JobDetail(
-        id=job.job_id,
-        array_id=parse_int(job.array_job_id) or None,
-        array_task=parse_int(job.array_task_id),
-        name=job.name or "",
-        state=state_of(words(job.job_state)),
-        uid=job.user_id,
-        user=user_of(job.user_name or "", job.user_id),
-        gid=job.group_id,
-        cluster=job.cluster or "",
-        partition=job.partition or "",
-        command=job.command or "",
-        directory=job.current_working_directory or "",
-        is_batch=job.batch_flag,
-        batch_host=job.batch_host or "",
-        nodes=hostlists.expand(job.nodes or ""),
-        node_count=parse_int(job.node_count),
-        cpus=parse_int(job.cpus),
-        tasks=parse_int(job.tasks),
-        tasks_per_node=parse_int(job.tasks_per_node),
-        cpus_per_task=parse_int(job.cpus_per_task),
-        priority=parse_int(job.priority),
-        time_limit=_times(job.time_limit, 60),
-        deadline=parse_int(job.deadline) or None,
-        submit=parse_int(job.submit_time) or None,
-        preempted=parse_int(job.preempt_time) or None,
-        eligible=parse_int(job.eligible_time) or None,
-        start=parse_int(job.start_time) or None,
-        end=parse_int(job.end_time) or None,
-        resized=parse_int(job.resize_time) or None,
-        restarts=parse_int(job.restart_cnt),
-        wait_status=_wait_status(job.exit_code),
-        derived_wait_status=_wait_status(job.derived_exit_code),
-        memory_per_node=_times(job.memory_per_node, MIB),
-        memory_per_cpu=_times(job.memory_per_cpu, MIB),
-        suspended=parse_int(job.suspend_time) or None,
+        id=row.job_id,
+        array_id=parse_int(row.array_job_id) or None,
+        array_task=parse_int(row.array_task_id),
+        name=row.name or "",
+        state=state_of(parse_words(row.job_state)),
+        uid=row.user_id,
+        user=user_of(row.user_name or "", row.user_id),
+        gid=row.group_id,
+        cluster=row.cluster or "",
+        partition=row.partition or "",
+        command=row.command or "",
+        directory=row.current_working_directory or "",
+        is_batch=row.batch_flag,
+        batch_host=row.batch_host or "",
+        nodes=hostlists.expand(row.nodes or ""),
+        node_count=parse_int(row.node_count),
+        cpus=parse_int(row.cpus),
+        tasks=parse_int(row.tasks),
+        tasks_per_node=parse_int(row.tasks_per_node),
+        cpus_per_task=parse_int(row.cpus_per_task),
+        memory_per_node=_scaled(row.memory_per_node, MIB),
+        memory_per_cpu=_scaled(row.memory_per_cpu, MIB),
+        priority=parse_int(row.priority),
+        time_limit=_scaled(row.time_limit, _MINUTE),
+        # Slurm gives 0 for a time that has not come.
+        deadline=parse_int(row.deadline) or None,
+        submit=parse_int(row.submit_time) or None,
+        eligible=parse_int(row.eligible_time) or None,
+        start=parse_int(row.start_time) or None,
+        end=parse_int(row.end_time) or None,
+        preempted=parse_int(row.preempt_time) or None,
+        suspended=parse_int(row.suspend_time) or None,
+        resized=parse_int(row.resize_time) or None,
+        restarts=parse_int(row.restart_cnt),
+        wait_status=_wait_status(row.exit_code),
+        derived_wait_status=_wait_status(row.derived_exit_code),
     )
     try:
-        counts = _counts(job.job_resources or {}, detail.nodes)
+        cpus_by_node = _cpus_by_node(row.job_resources or {}, detail.nodes)
     except (AttributeError, KeyError, TypeError):
         # A shape that we have not met costs this one field.
-        counts = {}
-    detail.cpus_by_node = detail.spread(counts)
+        cpus_by_node = {}
+    detail.cpus_by_node = detail.spread(cpus_by_node)
     return detail
 
 
-def _times(value: Number, unit: int) -> int | None:
+def _scaled(value: Number, unit: int) -> int | None:
+    """Return a count of MiB or of minutes as bytes or seconds, or None if it is not set."""
     number = parse_int(value)
-    return number and number * unit
+    return None if number is None else number * unit
 
 
-def _wait_status(status: int | _Exit | None) -> int | None:
-    if not isinstance(status, _Exit):
-        return parse_int(status)
-    if status.number is not None:
-        return parse_int(status.number)
-    return (parse_int(status.return_code) or 0) << 8 | (parse_int(status.signal.id) or 0)
+# v0.0.38: 0
+# v0.0.42: {"status": ["SUCCESS"], "return_code": {"number": 0}, "signal": {"id": {"set": false}}}
+def _wait_status(exit_code: int | _ExitCode | None) -> int | None:
+    """Return an exit code and a signal as one wait status, as versions before v0.0.40 give it."""
+    if not isinstance(exit_code, _ExitCode):
+        return parse_int(exit_code)
+    if exit_code.number is not None:
+        return parse_int(exit_code.number)
+    return_code = parse_int(exit_code.return_code) or 0
+    signal = parse_int(exit_code.signal.id) or 0
+    return (return_code << _EXIT_CODE_SHIFT) | signal
 
 
-def _counts(resources: dict[str, Any], nodes: list[str]) -> dict[str, int]:
-    """CPUs by node from v0.0.41 on and in v0.0.37. The versions between list only cores."""
-    if isinstance(resources.get("nodes"), dict):
-        return {each["name"]: each["cpus"]["count"] for each in resources["nodes"]["allocation"]}
-    allocated = resources.get("allocated_nodes", [])
+def _cpus_by_node(job_resources: dict[str, Any], node_names: list[str]) -> dict[str, int]:
+    """Return a job's CPUs on each node. v0.0.38 to v0.0.40 list only cores, which are counted."""
+    # From v0.0.41: {"nodes": {"allocation": [{"name": "c02", "cpus": {"count": 8, "used": 0}}]}}
+    nodes = job_resources.get("nodes")
+    if isinstance(nodes, dict):
+        return {node["name"]: node["cpus"]["count"] for node in nodes["allocation"]}
+
+    # v0.0.37: {"allocated_nodes": {"0": {"cpus": 8}}}
+    allocated = job_resources.get("allocated_nodes", [])
     if isinstance(allocated, dict):
-        return {name: allocated[str(index)]["cpus"] for index, name in enumerate(nodes)}
-    return {
-        each["nodename"]: sum(
-            word.startswith("allocated")
-            for socket in each["sockets"].values()
-            for word in socket["cores"].values()
-        )
-        for each in allocated
-    }
+        return {name: allocated[str(index)]["cpus"] for index, name in enumerate(node_names)}
+
+    # Between them: {"allocated_nodes": [{"nodename": "c02",
+    #                                     "sockets": {"0": {"cores": {"0": "allocated"}}}}]}
+    cores_by_node = {}
+    for node in allocated:
+        cores = 0
+        for socket in node["sockets"].values():
+            for core_state in socket["cores"].values():
+                if core_state.startswith("allocated"):
+                    cores += 1
+        cores_by_node[node["nodename"]] = cores
+    return cores_by_node

@@ -1,4 +1,4 @@
-"""`/jobs`."""
+"""`/jobs`, added up into groups of jobs that are alike."""
 
 from __future__ import annotations
 
@@ -7,12 +7,15 @@ from msgspec import Struct
 from ...model.jobs import JobGroup
 from ...model.snapshot import SectionStatus
 from ..jobs import JobAggregator, JobWords, Standing, group_of
-from .decode import Envelope, Number, Text, Words, parse_int, rows, words
+from .decode import Envelope, read_rows
+from .values import Number, Text, Words, parse_int, parse_words
 
-_ENDING = ("COMPLETING", "STAGE_OUT", "REVOKED")
+# The flags that decide how a job counts, whatever its base state is.
+_ENDING_FLAGS = ("COMPLETING", "STAGE_OUT", "REVOKED")
+_CUT_ARRAY_ADVICE = "; start slurmrestd with SLURM_BITSTR_LEN=0 in its environment"
 
 
-class _Job(Struct, gc=False):
+class _JobRow(Struct, gc=False):
     """No field has a default, so one that a later version renames is noticed."""
 
     job_state: Words
@@ -32,7 +35,9 @@ class _Job(Struct, gc=False):
     start_time: Number
 
 
-class _PlacedJob(_Job, gc=False):
+class _JobRowWithNodes(_JobRow, gc=False):
+    """Adds the fields that are decoded only if a section needs to know where each job runs."""
+
     nodes: Text = None
     end_time: Number = None
     priority: Number = None
@@ -40,39 +45,52 @@ class _PlacedJob(_Job, gc=False):
     het_job_id_set: Text = None
 
 
+# {"jobs": [{"job_state": ["RUNNING"], "state_reason": "None", "state_description": "",
+#            "user_id": 3001, "user_name": "user1", "account": "physics", "qos": "high",
+#            "partition": "gpu", "resv_name": "", "array_task_string": "", "nodes": "a1",
+#            "tres_alloc_str": "cpu=8,mem=100G,node=1,billing=8,gres/gpu=3,gres/gpu:a100=3",
+#            "submit_time": {"number": 1798372140}, "start_time": {"number": 1798372140}}]}
 def parse_jobs(
-    members: Envelope, status: SectionStatus, with_places: bool = False
+    answer: Envelope, status: SectionStatus, with_places: bool = False
 ) -> list[JobGroup]:
-    advice = "; start slurmrestd with SLURM_BITSTR_LEN=0 in its environment"
-    jobs = JobAggregator[JobWords, Number](status, group_of, parse_int, advice)
+    """Return the groups of jobs. With `with_places`, a group also has the nodes of its jobs."""
+    jobs = JobAggregator[JobWords, Number](status, group_of, parse_int, _CUT_ARRAY_ADVICE)
 
-    def add(job: _Job) -> None:
+    def add(row: _JobRow) -> None:
+        # A plain tuple in the order of JobWords, since one is made for each job.
         key = (
-            state_of(words(job.job_state)),
-            job.partition or "",
-            job.user_id,
-            job.user_name or "",
-            job.account or "",
-            job.qos or "",
-            job.resv_name or "",
-            job.tres_alloc_str or job.tres_req_str or "",
-            job.state_description or job.state_reason or "",
+            state_of(parse_words(row.job_state)),
+            row.partition or "",
+            row.user_id,
+            row.user_name or "",
+            row.account or "",
+            row.qos or "",
+            row.resv_name or "",
+            row.tres_alloc_str or row.tres_req_str or "",
+            row.state_description or row.state_reason or "",
         )
         place = None
         standing = None
-        if isinstance(job, _PlacedJob) and job.nodes:
-            place = job.nodes, job.end_time
-            het_job_id = parse_int(job.het_job_id)
-            standing = Standing(parse_int(job.priority), het_job_id, job.het_job_id_set)
-        times = job.submit_time, job.eligible_time, job.start_time
-        jobs.add(key, job.array_task_string, *times, place, standing)
+        if isinstance(row, _JobRowWithNodes) and row.nodes:
+            place = (row.nodes, row.end_time)
+            het_job_id = parse_int(row.het_job_id)
+            standing = Standing(parse_int(row.priority), het_job_id, row.het_job_id_set)
+        tasks = row.array_task_string
+        jobs.add(key, tasks, row.submit_time, row.eligible_time, row.start_time, place, standing)
 
-    rows(members, "jobs", _PlacedJob if with_places else _Job, add, status)
+    row_type = _JobRowWithNodes if with_places else _JobRow
+    read_rows(answer, "jobs", row_type, add, status)
     return jobs.groups()
 
 
-def state_of(state: list[str]) -> str:
-    """From v0.0.40, the base state and then its flags. Before, the one word that squeue prints."""
-    if not state:
+def state_of(job_state: list[str]) -> str:
+    """Return one word for a job's state: COMPLETING for `["CANCELLED", "COMPLETING"]`.
+
+    From v0.0.40 the list is the base state and then its flags. Before, it is squeue's one word.
+    """
+    if not job_state:
         raise ValueError("a job with no state")
-    return next((flag for flag in _ENDING if flag in state), state[0])
+    for flag in _ENDING_FLAGS:
+        if flag in job_state:
+            return flag
+    return job_state[0]

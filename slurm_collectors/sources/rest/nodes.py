@@ -1,28 +1,30 @@
-"""`/nodes`, `/node/NAME` and `/partitions`."""
+"""`/nodes` and `/node/NAME`."""
 
 from __future__ import annotations
 
 from functools import partial
-from typing import Annotated, Optional, Union
+from typing import Annotated, Optional
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct
 
-from ...model.nodes import Node, Partition
+from ...model.nodes import Node
 from ...model.snapshot import SectionStatus
 from .. import gres
-from ..nodes import partition_from
 from ..tres import MIB, resources
-from .decode import Envelope, Number, Text, Words, parse_int, rows, words
+from .decode import Envelope, read_rows
+from .values import Number, Text, Words, parse_int, parse_words
 
-_Count = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
-_SHARED_FORCE = 0x8000
+# A row with a count that is negative, or is Slurm's 64-bit mark for unset, is rejected.
+_Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 
 
 class _Energy(Struct):
     current_watts: Number = None
 
 
-class _Node(Struct, gc=False):
+class _NodeRow(Struct, gc=False):
+    """Memory is in MiB, and `cpu_load` in hundredths."""
+
     name: Text
     state: Words
     partitions: Words
@@ -50,112 +52,60 @@ class _Node(Struct, gc=False):
     energy: Optional[_Energy] = None
 
 
-class _State(Struct):
-    state: Words
-    # From v0.0.45.
-    exclusive: Words = None
-    oversubscribe: Words = None
+# {"nodes": [{"name": "a3", "state": ["MIXED", "DRAIN"], "partitions": ["gpu", "all"],
+#             "cpus": 64, "effective_cpus": 64, "alloc_cpus": 4, "cpu_load": 235,
+#             "real_memory": 512000, "alloc_memory": 16384, "free_mem": {"number": 22765},
+#             "gres": "gpu:a100:4", "gres_used": "gpu:a100:1",
+#             "tres": "cpu=64,mem=500G,billing=64,gres/gpu=4,gres/gpu:a100=4",
+#             "reason": "won't boot | see ticket, 12"}]}
+# v0.0.38 has "state": "mixed", "state_flags": ["DRAIN"].
+def parse_nodes(answer: Envelope, status: SectionStatus, tracked: set[str]) -> list[Node]:
+    """Return the nodes, and add to `tracked` their TRES, which are in AccountingStorageTRES."""
+    return read_rows(answer, "nodes", _NodeRow, partial(_node, tracked), status)
 
 
-class _Maximums(Struct):
-    cpus_per_node: Number = None
-    cpus_per_socket: Number = None
-    shares: Number = None
-
-
-class _Nodes(Struct):
-    total: Number = None
-
-
-class _Priority(Struct):
-    tier: Number = None
-
-
-class _Partition(Struct):
-    name: str
-    partition: Optional[_State] = None
-    maximums: _Maximums = field(default_factory=_Maximums)
-    nodes: Union[_Nodes, str, None] = None
-    select_type: Words = None
-    priority: Optional[_Priority] = None
-    # Not in v0.0.40 to 44.
-    preempt_mode: Words = None
-    flags: Words = None
-    # Only in v0.0.38.
-    state: Words = None
-    maximum_cpus_per_node: Number = None
-    total_nodes: Number = None
-
-
-def parse_nodes(members: Envelope, status: SectionStatus, tracked: set[str]) -> list[Node]:
-    """Adds to `tracked` the TRES that the nodes list, which are those in AccountingStorageTRES."""
-    return rows(members, "nodes", _Node, partial(_node, tracked), status)
-
-
-def _node(tracked: set[str], row: _Node) -> Node | None:
+def _node(tracked: set[str], row: _NodeRow) -> Node | None:
     # The controller blanks the name of a node that it hides, such as a FUTURE one.
     if not row.name:
         return None
-    base, *flags = (word.upper() for word in words(row.state) + words(row.state_flags))
-    tracked.update(item.partition("=")[0].lower() for item in words(row.tres))
-    free = parse_int(row.free_memory if row.free_mem is None else row.free_mem)
-    load = parse_int(row.cpu_load)
+    state_words = parse_words(row.state) + parse_words(row.state_flags)
+    base_state, *flags = [word.upper() for word in state_words]
+    for tres in parse_words(row.tres):
+        tres_name, _, _ = tres.partition("=")
+        tracked.add(tres_name.lower())
+
+    # CoreSpecCount and MemSpecLimit keep some from jobs. v0.0.38 shows the first only in TRES.
+    cpus_for_jobs = parse_int(row.effective_cpus) or resources(row.tres or "").cpus or row.cpus
+    system_mib = parse_int(row.specialized_memory) or 0
+    free_mib = parse_int(row.free_memory if row.free_mem is None else row.free_mem)
+    load_hundredths = parse_int(row.cpu_load)
+    watts = None
+    if row.energy:
+        # A node with no energy plugin reports 0.
+        watts = parse_int(row.energy.current_watts) or None
+    reason_time = None
+    if row.reason:
+        reason_time = parse_int(row.reason_changed_at) or None
+    distinct_partitions = dict.fromkeys(parse_words(row.partitions))
+
     return Node(
         name=row.name,
-        state=base,
+        state=base_state,
         flags=frozenset(flags),
-        partitions=tuple(dict.fromkeys(words(row.partitions))),
-        cpus=parse_int(row.effective_cpus) or resources(row.tres or "").cpus or row.cpus,
+        partitions=tuple(distinct_partitions),
+        cpus=cpus_for_jobs,
         cpus_allocated=row.alloc_cpus,
-        memory=max(0, row.real_memory - (parse_int(row.specialized_memory) or 0)) * MIB,
+        memory=max(0, row.real_memory - system_mib) * MIB,
         memory_allocated=row.alloc_memory * MIB,
         gpus=gres.gpus(row.gres or "", row.gres_used or ""),
         cpus_installed=row.cpus,
         memory_installed=row.real_memory * MIB,
-        os_memory_free=None if free is None else free * MIB,
-        load=None if load is None else load / 100,
-        # A node with no energy plugin reports 0.
-        watts=(parse_int(row.energy.current_watts) or None) if row.energy else None,
+        os_memory_free=None if free_mib is None else free_mib * MIB,
+        load=None if load_hundredths is None else load_hundredths / 100,
+        watts=watts,
         reason=row.reason or "",
-        reason_time=(parse_int(row.reason_changed_at) or None) if row.reason else None,
+        reason_time=reason_time,
         owned=bool(row.owner or row.mcs_label),
         sockets=parse_int(row.sockets) or 1,
-        features=tuple(words(row.features)),
+        features=tuple(parse_words(row.features)),
     )
-
-
-def parse_partitions(members: Envelope, status: SectionStatus) -> list[Partition]:
-    return rows(members, "partitions", _Partition, _partition, status)
-
-
-def _partition(row: _Partition) -> Partition:
-    state = words(row.partition.state if row.partition else row.state)
-    if not state:
-        raise ValueError("a partition with no state")
-    flags, most = {word.upper() for word in words(row.flags)}, row.maximums
-    policies = {
-        "RootOnly": "ROOT_ONLY" in flags,
-        "ReqResv": bool(flags & {"REQ_RESV", "RESERVATION_REQUIRED"}),
-        "ExclusiveUser": "EXCLUSIVE_USER" in flags,
-        "Exclusive": "".join(words(row.partition.exclusive)) if row.partition else None,
-        "OverSubscribe": _oversubscribe(row),
-        "MaxCPUsPerNode": parse_int(most.cpus_per_node or row.maximum_cpus_per_node),
-        "MaxCPUsPerSocket": parse_int(most.cpus_per_socket),
-        "SelectTypeParameters": ",".join(words(row.select_type)),
-        "PriorityTier": parse_int(row.priority.tier) if row.priority else None,
-        "PreemptMode": ",".join(x for x in words(row.preempt_mode) if x != "CLUSTER_GLOBAL"),
-        "TotalNodes": parse_int(
-            row.nodes.total if isinstance(row.nodes, _Nodes) else row.total_nodes
-        ),
-    }
-    return partition_from(row.name, ",".join(state), policies)
-
-
-def _oversubscribe(row: _Partition) -> str | None:
-    # v0.0.45 has the word, and leaves `shares` at 0 whatever it is.
-    if row.partition and row.partition.oversubscribe:
-        return "".join(words(row.partition.oversubscribe))
-    shares = parse_int(row.maximums.shares)
-    if shares and shares & _SHARED_FORCE:
-        return f"FORCE:{shares - _SHARED_FORCE}"
-    return "EXCLUSIVE" if shares == 0 else None

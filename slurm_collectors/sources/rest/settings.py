@@ -1,4 +1,4 @@
-"""The cluster's settings: `/conf` from v0.0.45, and before that what `/ping` says of itself."""
+"""The cluster's settings: from `/conf` in v0.0.45, and before that from the `meta` of `/ping`."""
 
 from __future__ import annotations
 
@@ -8,14 +8,17 @@ from typing import Optional
 from urllib.parse import quote
 
 from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from ...errors import SourceError
 from ...model.controller import Settings
 from ..slurm_conf import hidden_from, settings_from
-from .decode import Text, Words, member, words
+from .decode import read_member
 from .session import Session
+from .values import Text, Words, parse_words
 
 FIRST_WITH_CONF = 45
+_OPERATOR_LEVELS = frozenset({"Operator", "Administrator"})
 
 
 class _Slurm(Struct):
@@ -30,11 +33,12 @@ class _Plugin(Struct):
 class _Meta(Struct):
     plugin: _Plugin = field(default_factory=_Plugin)
     slurm: Optional[_Slurm] = None
+    # Before v0.0.40 the name has a capital.
     old_slurm: _Slurm = field(name="Slurm", default_factory=_Slurm)
 
 
 class _Conf(Struct):
-    """The rest of `/conf` may hold secrets, and is never decoded or recorded."""
+    """The keys that we read. The rest of `/conf` may hold secrets, and is never decoded."""
 
     ClusterName: str
     SelectTypeParameters: Words
@@ -50,65 +54,88 @@ class _Conf(Struct):
     PreemptParameters: Words = None
 
 
-class _Cluster(Struct):
+class _ClusterRow(Struct):
     name: str
 
 
-class _User(Struct):
+class _UserRow(Struct):
     administrator_level: Words
 
 
 def fetch_settings(session: Session) -> Settings:
+    """Return what this version of slurmrestd tells of the cluster's settings."""
     if session.version() >= FIRST_WITH_CONF:
-        return _from_conf(session)
-    with session.members("slurm", "ping") as members:
-        meta = member(members, "meta", _Meta)
-    slurm = meta.slurm or meta.old_slurm
-    # slurmrestd's own slurm.conf may be a short one, so its silence proves nothing.
-    accounting = "slurmdbd" in (meta.plugin.accounting_storage or "") or None
-    cluster, user = slurm.cluster or _only_cluster(session), session.user() or _own_name()
-    viewer = None if user == "root" or _is_operator(session, user) else user
-    return Settings(cluster, slurm.release, accounting=accounting, viewer=viewer)
+        return _settings_from_conf(session)
+    return _settings_from_ping(session)
 
 
-def _from_conf(session: Session) -> Settings:
-    with session.members("slurm", "conf") as members:
-        conf, meta = member(members, "slurm_conf", _Conf), member(members, "meta", _Meta)
-    values = {
-        name.lower(): ",".join(words(getattr(conf, name))) for name in _Conf.__struct_fields__
-    }
+# v0.0.45: {"slurm_conf": {"ClusterName": "lab", "SelectTypeParameters": ["CR_CORE_MEMORY"],
+#                          "GresTypes": ["gpu", "shard"], "PriorityFlags": ["FAIR_TREE"],
+#                          "PrivateData": [], "SlurmUser": "root"},
+#           "meta": {"slurm": {"release": "26.05.5"}}}
+def _settings_from_conf(session: Session) -> Settings:
+    with session.fetch("slurm", "conf") as answer:
+        conf = read_member(answer, "slurm_conf", _Conf)
+        meta = read_member(answer, "meta", _Meta)
+    values = {key.lower(): ",".join(parse_words(value)) for key, value in asdict(conf).items()}
     settings = settings_from(values)
     # `/conf` lists the flags that are on, so it has no NO_FAIR_TREE.
-    settings.fair_tree = "FAIR_TREE" in words(conf.PriorityFlags)
+    settings.fair_tree = "FAIR_TREE" in parse_words(conf.PriorityFlags)
     settings.version = meta.slurm.release if meta.slurm else None
-    # With no token, slurmrestd asks as the user at this end of its socket.
-    user = session.user() or _own_name()
+    user = _requesting_user(session)
     settings.hidden = hidden_from(user, values, lambda: _is_operator(session, user))
     return settings
 
 
-def _own_name() -> str:
+# {"meta": {"plugin": {"accounting_storage": "accounting_storage/slurmdbd"},
+#           "slurm": {"release": "24.11.5", "cluster": "lab"}}}
+# v0.0.38: {"meta": {"Slurm": {"release": "22.05.8"}}}
+def _settings_from_ping(session: Session) -> Settings:
+    with session.fetch("slurm", "ping") as answer:
+        meta = read_member(answer, "meta", _Meta)
+    slurm = meta.slurm or meta.old_slurm
+    settings = Settings(cluster=slurm.cluster or _only_cluster(session), version=slurm.release)
+    # slurmrestd's own slurm.conf may be a short one, so its silence proves nothing.
+    if "slurmdbd" in (meta.plugin.accounting_storage or ""):
+        settings.accounting = True
+    user = _requesting_user(session)
+    if user != "root" and not _is_operator(session, user):
+        # PrivateData, which these versions do not give, may hide things from this user.
+        settings.viewer = user
+    return settings
+
+
+def _requesting_user(session: Session) -> str:
+    """Return whom slurmrestd asks Slurm as. With no token, it is this end of its Unix socket."""
+    user = session.user()
+    if user:
+        return user
     try:
         return pwd.getpwuid(os.geteuid()).pw_name
     except KeyError:
         return str(os.geteuid())
 
 
-def _is_operator(session: Session, name: str) -> bool:
-    """PrivateData hides nothing from an operator or an administrator."""
+# {"users": [{"name": "user1", "administrator_level": ["None"]}]}
+def _is_operator(session: Session, user: str) -> bool:
+    """Return whether the user has an AdminLevel, and so sees what PrivateData hides."""
     try:
-        with session.members("slurmdb", f"user/{quote(name, safe='')}") as members:
-            users = member(members, "users", list[_User])
+        with session.fetch("slurmdb", f"user/{quote(user, safe='')}") as answer:
+            rows = read_member(answer, "users", list[_UserRow])
     except SourceError:
         return False
-    return any({"Operator", "Administrator"} & set(words(u.administrator_level)) for u in users)
+    return any(_OPERATOR_LEVELS.intersection(parse_words(row.administrator_level)) for row in rows)
 
 
+# {"clusters": [{"name": "lab"}]}
 def _only_cluster(session: Session) -> str | None:
-    """Before v0.0.40 the controller's answers do not name it, but slurmdbd may know only one."""
+    """Return the name of slurmdbd's cluster, if it has only one.
+
+    Before v0.0.40 the controller's answers do not name theirs.
+    """
     try:
-        with session.members("slurmdb", "clusters") as members:
-            clusters = member(members, "clusters", list[_Cluster])
+        with session.fetch("slurmdb", "clusters") as answer:
+            rows = read_member(answer, "clusters", list[_ClusterRow])
     except SourceError:
         return None
-    return clusters[0].name if len(clusters) == 1 else None
+    return rows[0].name if len(rows) == 1 else None
