@@ -12,7 +12,7 @@ from .buckets import BUCKETS
 
 # The HELP line of each bucket's field. {} is the resource, such as "CPUs".
 _BUCKET_HELP = {
-    "configured": "{} configured for jobs, whatever the state of the nodes but FUTURE.",
+    "configured": "{} configured for jobs, allocated or not, on all nodes that are not FUTURE.",
     "allocated": "{} allocated to jobs.",
     "unavailable": "{} not allocated, on nodes that are DOWN, drained or otherwise out of service.",
     "reserved": "{} not allocated, on nodes kept for a reservation, root, a user or an MCS label.",

@@ -22,7 +22,11 @@ _SUMMARY_FIELDS = (
 )
 _GPU_SUMMARY_FIELDS = (
     *GPU_TYPE_FIELDS,
-    int_field("pending", "GPUs that pending jobs request, for a type in AccountingStorageTRES."),
+    int_field(
+        "pending",
+        "GPUs that pending jobs request. Slurm shows a request's type only if it is in"
+        " AccountingStorageTRES.",
+    ),
     int_field(
         "pending_eligible",
         "GPUs requested by pending jobs that wait only for resources or priority.",
