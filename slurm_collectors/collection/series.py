@@ -190,6 +190,9 @@ def _fold(rows: list[Row], metric: Metric, limit: int) -> tuple[list[Row], int]:
         return rows, 0
     # A row without the tag is nobody's, and stays.
     kept_values = {"", *ranked[:limit]}
+    if not any(field.summable for field in measurement.fields.values()):
+        # No sum will take that name, so a source's own `_other`, such as sdiag's, can stay.
+        kept_values.add(OTHER_NAME)
     kept = []
     folded = []
     for tags, fields in rows:
