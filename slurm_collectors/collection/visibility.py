@@ -6,7 +6,6 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from .. import hostlists
 from ..model.controller import Settings
 from ..model.snapshot import Results, SectionStatus, Snapshot
 from ..model.users import canonical_user
@@ -68,21 +67,14 @@ def unlisted_nodes(results: Results) -> str:
         total = partition.nodes or 0
         # Expanding a hostlist is slow, so it is done only where nodes seem to be missing.
         if total > listed[partition.name]:
-            total -= _repeats_in(partition.hostlist)
+            from ..sources.nodes import repeats_in
+
+            total -= repeats_in(partition.hostlist)
         if total > listed[partition.name]:
             missing.append(f"{total - listed[partition.name]:,} of {total:,} in {partition.name}")
     if len(missing) > MAX_NAMED_PARTITIONS:
         missing[MAX_NAMED_PARTITIONS:] = ["and more"]
     return ", ".join(missing)
-
-
-def _repeats_in(hostlist: str) -> int:
-    """Return how many names are repeats. Before Slurm 22.05, TotalNodes counts each of them."""
-    try:
-        names = hostlists.expand(hostlist, keep_duplicates=True)
-    except ValueError:
-        return 0
-    return len(names) - len(set(names))
 
 
 def flag_own_view(results: Results, viewer: str) -> None:

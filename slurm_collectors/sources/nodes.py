@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
+from .. import hostlists
 from ..model.nodes import PREEMPT_OFF, PREEMPT_UNKNOWN, Partition
 
 # A sign after the first word stands for a flag. From 21.08, scontrol spells the flags out.
@@ -71,6 +72,15 @@ _YES = ("YES", "TRUE")
 
 
 # {"OverSubscribe": "FORCE:2", "RootOnly": "NO", "MaxCPUsPerNode": "UNLIMITED", "TotalNodes": "7"}
+def repeats_in(hostlist: str) -> int:
+    """Return how many names are repeats. Before Slurm 22.05, TotalNodes counts each of them."""
+    try:
+        names = hostlists.expand(hostlist, keep_duplicates=True)
+    except ValueError:
+        return 0
+    return len(names) - len(set(names))
+
+
 def partition_from(name: str, state: str, policies: Mapping[str, object]) -> Partition:
     """Return a partition, from its policies under scontrol's names.
 

@@ -1,5 +1,7 @@
 """A cluster with no node, and one of whose nodes Slurm hides some."""
 
+import re
+
 import pytest
 
 from slurm_collectors.collection.visibility import flag_hidden_nodes
@@ -79,3 +81,12 @@ def test_no_node_does_not_prove_that_every_gpu_type_is_tracked(tmp_path):
     }
     cluster = fields(replay(stage(tmp_path, **answers), sections="nodes,jobs"), "slurm_cluster")
     assert (cluster["cpus_pending"], cluster.get("gpus_pending")) == (1, None)
+
+
+def test_a_node_that_is_named_twice_is_not_hidden_once_anonymized(tmp_path):
+    # Before Slurm 22.05, TotalNodes counts both names.
+    row = re.sub(r" Nodes=\S*", " Nodes=n1,n1", counting(2)[0])
+    recording = stage(tmp_path, nodes=[node()], partitions=[row])
+    run_cli("record", tmp_path / "anonymous", "--anonymize", "--replay", recording)
+    for folder in (recording, tmp_path / "anonymous"):
+        assert fields(replay(folder, sections="nodes"), "slurm_collector")["partial"] == 0

@@ -16,6 +16,7 @@ from typing import Callable
 from ...errors import SourceError
 from ...model.snapshot import SectionStatus
 from ..jobs import reason_of, user_of
+from ..nodes import repeats_in
 from ..stand_ins import StandIns
 from . import controller, jobs, limits, nodes, scheduler, shares
 
@@ -95,10 +96,23 @@ def partition_rows(lines: list[str], stand_ins: StandIns) -> Iterator[str]:
             if start:
                 yield _shape(line[:start])
             name, state = row.groups()
-            policies = "".join(policy[0] for policy in nodes.POLICY.finditer(line, start))
+            policies = _policies(line[start:])
             yield f"PartitionName={name} Nodes=(null) State={state} TotalCPUs=0{policies}"
         elif _is_rejected(nodes.parse_partitions, line):
             yield _shape(line)
+
+
+def _policies(row: str) -> str:
+    """Return a partition's policies. Without the list of nodes, TotalNodes may have no repeats."""
+    repeats = 0
+    for partition in nodes.parse_partitions([row], SectionStatus()):
+        repeats = repeats_in(partition.hostlist)
+    text = ""
+    for key, value in nodes.POLICY.findall(row):
+        if key == "TotalNodes" and repeats and value.isdecimal():
+            value = max(0, int(value) - repeats)
+        text += f" {key}={value}"
+    return text
 
 
 # a3|all|up|mixed+drain|4/0/60/64|512000|16384|23615|0.06|gpu:a100:4|gpu:a100:1|
