@@ -38,8 +38,8 @@ def _findings(config: Config, io: LiveIO, is_overridden: bool) -> Iterator[Findi
     collection = collector.collect()
     snapshot = collection.snapshot
     examination = Examination(config, snapshot, io.is_live, is_chosen_host(config, io))
-    chosen = [SECTIONS[name] for name in collector.sections if name in SECTIONS]
-    asks_slurm = any(section.datasets or section.scope == "cluster" for section in chosen)
+    chosen = [collector.known_sections[name] for name in collector.sections]
+    asks_slurm = any(_asks_slurm(section) for section in chosen)
     is_unreadable = controller.is_unreadable(snapshot)
     of_sections = _sections_own_checks(collector.known_sections.values(), examination)
 
@@ -70,6 +70,13 @@ def _config_to_try(config: Config, bad_conf: Finding | None) -> Config:
     if bad_conf and controller.commands_are_stuck(config, TIMEOUT_WITHOUT_SLURM_CONF):
         timeout = min(timeout, TIMEOUT_WITHOUT_SLURM_CONF)
     return replace(config, run_on=None, timeout=timeout)
+
+
+def _asks_slurm(section: Section) -> bool:
+    """Return whether a section needs Slurm itself, which a site's own may have no use for."""
+    if section.datasets or section.follows or section.answers:
+        return True
+    return section.scope == "cluster" and section.name in SECTIONS
 
 
 def _run_on(name: str, chosen: list[Section]) -> Finding:
@@ -108,8 +115,8 @@ def _sections_own_checks(sections: Iterable[Section], examination: Examination) 
     is_unreadable = controller.is_unreadable(snapshot)
     findings: list[Finding] = []
     for section in sections:
-        is_on = section.name in snapshot.health
-        if not section.checks or not (is_on or section.is_checked_when_off):
+        is_due = snapshot.up(section.name) or section.is_checked_when_off
+        if not section.checks or not is_due:
             continue
         if is_unreadable and section.datasets:
             # They would only repeat the one cause.

@@ -8,7 +8,7 @@ import pytest
 from slurm_collectors import formats
 
 from ..staging import fake_commands, job, node, stage
-from ..support import PROJECT, fields, replay, run_cli, write_config
+from ..support import PROJECT, column, fields, replay, run_cli, write_config
 
 EXAMPLES = PROJECT / "examples"
 
@@ -30,6 +30,34 @@ def test_the_site_section_runs_on_a_host_outside_run_on_with_no_slurm(tmp_path):
     assert scratch["fields"]["size_bytes"] == disk.f_blocks * disk.f_frsize
     assert health["tags"] == {"cluster": "c", "section": "scratch", "node": "n7"}
     assert (health["fields"]["up"], health["fields"]["rows"]) == (1, 1)
+
+
+def test_doctor_knows_that_the_site_section_runs_outside_run_on(tmp_path):
+    keys = {"cluster": "c", "run_on": "elsewhere", "sections": ["scratch"]}
+    config = write_config(tmp_path, plugins=[str(EXAMPLES / "scratch.py")], **keys)
+    report = " ".join(run_cli("doctor", "--config", config).stdout.split())
+    assert "so this host collects only scratch" in report and "warning" not in report
+
+
+def test_priorities_are_those_of_a_real_sprio(reference, tmp_path):
+    def by_sprio():
+        highest = {}
+        for line in reference.run("sprio --noheader -o '%.30u %.20Y'").splitlines():
+            user, priority = line.split()
+            highest[user] = max(int(priority), highest.get(user, 0))
+        return highest
+
+    keys = {"plugins": [str(EXAMPLES / "priorities.py")], "sections": ["priorities"]}
+    config = write_config(tmp_path, **keys, **reference.config)
+    before = by_sprio()
+    run_cli("record", tmp_path / "recording", "--config", config)
+    after = by_sprio()
+    highest = column(
+        replay(tmp_path / "recording", **keys), "slurm_user_priority", "user", "highest"
+    )
+    assert highest and highest.keys() == before.keys()
+    # slurmctld computes the priorities anew now and then.
+    assert all(highest[user] in (before[user], after[user]) for user in highest)
 
 
 @pytest.mark.parametrize("name", formats.NAMES)
