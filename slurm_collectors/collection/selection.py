@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from .. import hostlists, schemas
 from ..config import Config
 from ..config.entry_points import installed_plugins
+from ..config.keys import DEFAULT_SECTIONS
 from ..errors import ConfigError
 from ..sections import SECTIONS, Section
 from ..sources.io import LiveIO
@@ -41,6 +42,34 @@ def sections_of_schemas(schema_names: Iterable[str]) -> list[str]:
     for schema_name in schema_names:
         names += schemas.load(schema_name, ()).sections
     return names
+
+
+def sections_for_outputs(config: Config, chosen: list[str]) -> list[Section]:
+    """Return the sections that the outputs need beside the chosen ones.
+
+    One that has metrics would add them to the other outputs too, so a config that lists its
+    sections must name it. Raises ConfigError if it does not.
+    """
+    lists_its_sections = config.sections and DEFAULT_SECTIONS not in config.sections
+    needed = []
+    for section in SECTIONS.values():
+        fed = [output.type for output in config.outputs if output.type in section.feeds_outputs]
+        if not fed or _is_read_by(section, chosen):
+            continue
+        if section.metrics and lists_its_sections:
+            raise ConfigError(
+                f"the {fed[0]} output needs the section {section.name}; add it to sections"
+            )
+        needed.append(section)
+    return needed
+
+
+def _is_read_by(section: Section, chosen: list[str]) -> bool:
+    """Return whether one of the chosen sections reads all that this section would."""
+    if not section.datasets:
+        return section.name in chosen
+    built_in = [SECTIONS[name] for name in chosen if name in SECTIONS]
+    return any(set(section.datasets) <= set(other.datasets) for other in built_in)
 
 
 def with_followers(

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from ..collection import Collector
 from ..collection.gathering import UNKNOWN_CLUSTER
-from ..collection.selection import is_chosen_host
+from ..collection.selection import is_chosen_host, sections_for_outputs
 from ..config import Config
-from ..errors import CollectorError
-from ..findings import Examination, Finding, ok, warning
+from ..errors import CollectorError, ConfigError
+from ..findings import Examination, Finding, error, ok, warning
 from ..model.snapshot import Snapshot
 from ..sections import SECTIONS, Section, function_of
 from ..sources.io import LiveIO
@@ -52,6 +52,7 @@ def _findings(config: Config, io: LiveIO, is_overridden: bool) -> Iterator[Findi
         yield from _command_checks(config, bad_conf)
     if not is_overridden:
         yield from unused_keys.checks(config, snapshot.health)
+        yield from _sections_of_outputs(config, collector.sections)
     if io.is_live:
         yield from host.state_folder(config)
     yield from cluster.sections(snapshot, of_sections)
@@ -123,8 +124,8 @@ def _sections_own_checks(sections: Iterable[Section], examination: Examination) 
             continue
         try:
             findings += function_of(section.checks)(examination)
-        except CollectorError as error:
-            findings.append(warning(section.name, f"its checks failed: {error}"))
+        except CollectorError as failure:
+            findings.append(warning(section.name, f"its checks failed: {failure}"))
     return findings
 
 
@@ -149,6 +150,13 @@ def _slurmrestd_checks(examination: Examination, chosen: list[Section]) -> Itera
         # Without an answer, only the config can be judged.
         snapshot = Snapshot(snapshot.time, snapshot.cluster)
     yield from rest.checks(examination.config, snapshot)
+
+
+def _sections_of_outputs(config: Config, chosen: list[str]) -> Iterator[Finding]:
+    try:
+        sections_for_outputs(config, chosen)
+    except ConfigError as failure:
+        yield error("outputs", f"`run` will not start: {failure}")
 
 
 def _output_checks(config: Config) -> Iterator[Finding]:

@@ -8,16 +8,14 @@ from collections.abc import Mapping
 from msgspec.structs import replace
 
 from ..collection import Collection, Collector
-from ..collection.selection import sections_of_schemas
+from ..collection.selection import sections_for_outputs, sections_of_schemas
 from ..collection.series import as_points
 from ..config import Config
-from ..config.keys import DEFAULT_SECTIONS
 from ..config.outputs import PrometheusOutput
 from ..errors import ConfigError
 from ..metrics.health import OUTPUT
 from ..outputs.running import schemas_of
 from ..points import Fields
-from ..sections import SECTIONS, Section
 from ..sources.io import LiveIO
 
 log = logging.getLogger(__name__)
@@ -47,31 +45,14 @@ def collector_for(config: Config, io: LiveIO) -> Collector:
     for output in config.outputs:
         schema_names += [name for name in schemas_of(output, config) if name not in schema_names]
     default_sections = sections_of_schemas(schema_names)
-    chosen = config.chosen_sections(default_sections)
     read_anyway = []
-    for section in SECTIONS.values():
-        fed = [output.type for output in config.outputs if output.type in section.feeds_outputs]
-        if not fed or _is_read_by(section, chosen):
-            continue
-        if not section.metrics:
-            # It adds nothing to the other outputs, so the config need not name it.
-            read_anyway.append(section.name)
-        elif config.sections and DEFAULT_SECTIONS not in config.sections:
-            raise ConfigError(
-                f"the {fed[0]} output needs the section {section.name}; add it to sections"
-            )
-        else:
+    for section in sections_for_outputs(config, config.chosen_sections(default_sections)):
+        if section.metrics:
             default_sections.append(section.name)
+        else:
+            read_anyway.append(section.name)
     config = replace(config, schemas=tuple(schema_names) or config.schemas)
     return Collector(config, io, read_anyway, default_sections)
-
-
-def _is_read_by(section: Section, chosen: list[str]) -> bool:
-    """Return whether one of the chosen sections reads all that this section would."""
-    if not section.datasets:
-        return section.name in chosen
-    built_in = [SECTIONS[name] for name in chosen if name in SECTIONS]
-    return any(set(section.datasets) <= set(other.datasets) for other in built_in)
 
 
 def add_health(collection: Collection, health: Mapping[str, Fields], collector: Collector) -> None:

@@ -29,3 +29,11 @@ def test_it_is_no_fault_where_the_section_is_on_or_only_the_command_line_leaves_
     keys = {"local_jobs": {"by": ["user"]}, "sections": ["default", "local_jobs"]}
     assert unused(tmp_path, features=["ib"], groups=["root"], **keys) == []
     assert unused(tmp_path, "--only", "jobs", **keys) == []
+
+
+@pytest.mark.parametrize(("sections", "is_named"), [("jobs", True), ("node_detail", False)])
+def test_an_output_that_lacks_its_section(tmp_path, sections, is_named):
+    outputs = [{"type": "monster", "dsn": f"host={tmp_path}"}]
+    findings = doctor(tmp_path, "--demo", status=1, sections=sections, outputs=outputs)
+    expected = "error outputs: `run` will not start: the monster output needs the section nodes"
+    assert any(text.startswith(expected) for text in findings) == is_named
