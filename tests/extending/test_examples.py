@@ -33,7 +33,7 @@ def test_the_site_section_runs_on_a_host_outside_run_on_with_no_slurm(tmp_path):
 
 
 def test_doctor_knows_that_the_site_section_runs_outside_run_on(tmp_path):
-    keys = {"cluster": "c", "run_on": "elsewhere", "sections": ["scratch"]}
+    keys = {"cluster": "c", "run_on": "elsewhere", "sections": ["scratch"], "local_jobs": {}}
     config = write_config(tmp_path, plugins=[str(EXAMPLES / "scratch.py")], **keys)
     report = " ".join(run_cli("doctor", "--config", config).stdout.split())
     assert "so this host collects only scratch" in report and "warning" not in report
