@@ -6,13 +6,13 @@ the password `0755` mean what they say. No message quotes the file, which may ho
 
 from __future__ import annotations
 
+import codecs
 import re
 from typing import Any
 
 import yaml
 
 from ..errors import ConfigError
-from ..files import decode_text
 from . import unquoted_secrets
 
 MAX_BYTES = 256 << 10
@@ -36,11 +36,12 @@ def parse(data: bytes) -> dict[str, object]:
     """Return the settings in a config file's bytes, which are UTF-8 or UTF-16."""
     if len(data) > MAX_BYTES:
         raise ConfigError(f"is larger than {MAX_BYTES >> 10} KiB; is it the right file?")
-    text = _text_of(data)
+    # PyYAML skips one byte order mark, and a file that was saved twice may have two.
+    data = data.removeprefix(codecs.BOM_UTF8)
     try:
-        loaded = list(yaml.load_all(text, _Loader))
+        loaded = list(yaml.load_all(data, _Loader))
     except (yaml.YAMLError, ValueError, OverflowError) as error:
-        raise ConfigError(_describe(error)) from None
+        raise ConfigError(_describe(error, data)) from None
     documents = [document for document in loaded if document is not None]
     if not documents:
         return {}
@@ -51,21 +52,11 @@ def parse(data: bytes) -> dict[str, object]:
     return documents[0]
 
 
-def _text_of(data: bytes) -> str:
-    try:
-        text = decode_text(data)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise ConfigError(f"line {line} is not UTF-8; save the file as UTF-8") from None
-    # Pasted from a web page, an indent may be of no-break spaces, which YAML takes for a name.
-    if pasted := re.search("^ *\u00a0|:\u00a0", text, re.MULTILINE):
-        line = text.count("\n", 0, pasted.end()) + 1
-        raise ConfigError(f"line {line} has a no-break space; type a plain space there")
-    return text
-
-
-def _describe(error: Exception) -> str:
+def _describe(error: Exception, data: bytes) -> str:
     """Say what is wrong without PyYAML's own words, which quote the file."""
+    if isinstance(error, yaml.reader.ReaderError) and error.encoding != "unicode":
+        line = data.count(b"\n", 0, error.position) + 1
+        return f"line {line} is not UTF-8; save the file as UTF-8"
     if not isinstance(error, yaml.MarkedYAMLError) or not error.problem_mark:
         return "holds a control character or bad escape; save it as plain text"
     mark = error.problem_mark
@@ -83,8 +74,9 @@ def _describe(error: Exception) -> str:
 class _Loader(yaml.SafeLoader):
     """PyYAML's safe loader, with the limits and checks of a config file."""
 
-    def __init__(self, text: str) -> None:
-        super().__init__(text)
+    def __init__(self, data: bytes) -> None:
+        super().__init__(data)
+        _refuse_no_break_spaces(self.buffer)
         self._depth = 0
         self._value_count = 0
         self._values_in: dict[yaml.Node, int] = {}
@@ -133,6 +125,13 @@ class _Loader(yaml.SafeLoader):
             _check_keys(mapping)
         self._mappings = []
         return super().construct_document(node)
+
+
+def _refuse_no_break_spaces(text: str) -> None:
+    """Name an indent that was pasted from a web page, which YAML would take for part of a key."""
+    if pasted := re.search("^\ufeff? *\u00a0|:\u00a0", text, re.MULTILINE):
+        line = text.count("\n", 0, pasted.end()) + 1
+        raise ConfigError(f"line {line} has a no-break space; type a plain space there")
 
 
 def _keep_as_text(node: yaml.Node, is_key: bool) -> None:
