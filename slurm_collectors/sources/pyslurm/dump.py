@@ -255,7 +255,7 @@ def tracked_gres(configured_gres: Iterable[str], tracked_tres: set[str]) -> list
 
     pyslurm takes what is in use from TRES, and so sees only these.
     """
-    names = set()
+    names: set[str] = set()
     for name_and_type in configured_gres:
         name, _, _ = name_and_type.partition(":")
         names.update((name, name_and_type))
