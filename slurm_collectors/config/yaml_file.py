@@ -83,7 +83,7 @@ class _Loader(yaml.SafeLoader):
         self._aliases: set[str] = set()
         self._mappings: list[yaml.MappingNode] = []
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         """Count each value as it is read. A few lines of aliases can stand for billions."""
         event = self.peek_event()  # type: ignore[no-untyped-call]
         self._check_event(event)
@@ -91,7 +91,6 @@ class _Loader(yaml.SafeLoader):
         self._depth += 1
         node = super().compose_node(parent, index)
         self._depth -= 1
-        assert node is not None
         if isinstance(event, yaml.AliasEvent):
             self._aliases.add(str(event.anchor))
             # A node that has no count yet holds an alias of itself, and so has no end.
