@@ -29,13 +29,6 @@ def check(moments, version):
     def rise(first, second, field=CPU_TIME, by="", **tags):
         return row(second, by, **tags)[field] - row(first, by, **tags)[field]
 
-    def at_most(first, second, by_arithmetic):
-        # v2 runs under emulation, where a guest's processes are also charged the time for which a
-        # busy host kept the guest waiting. So the kernel's own count is the bound there.
-        if version == 1:
-            return by_arithmetic
-        return moments[second]["kernel_cpu"][1] - moments[first]["kernel_cpu"][0] + 0.1
-
     idle = dict(row("idle"))
     assert idle.pop("cpus_used") < 0.01 and idle.pop(CPU_TIME) < 0.1
     assert set(idle.values()) == {0} and {"jobs", "memory_used_bytes"} <= idle.keys()
@@ -50,7 +43,7 @@ def check(moments, version):
         assert (*held, now["gpus_allocated"]) == (1, 1, 1000 * MIB, 2)
         assert now["memory_used_bytes"] == approx(HELD, rel=0.05)
         burnt = rise("ready", "done", by=by, **tags)
-        assert 0.97 * BURNT <= burnt <= at_most("ready", "done", 1.03 * BURNT)
+        assert 0.97 * BURNT <= burnt <= 1.03 * BURNT
         seconds = rise("ready", "done", "cpu_allocated_seconds_total", by, **tags)
         assert shortest <= seconds <= longest
         assert now["cpus_used"] == approx(burnt / seconds, rel=0.001)
@@ -65,7 +58,13 @@ def check(moments, version):
     names = ("idle", "ready", "done", "allocation", "ended", "brief", "killed")
     assert all(rise(a, b) >= 0 for a, b in zip(names, names[1:]))
     # With the time that slurmstepd takes to start it.
-    assert BRIEF_SECONDS <= rise("ended", "brief") <= at_most("ended", "brief", BRIEF_SECONDS + 0.2)
+    at_most = BRIEF_SECONDS + 0.2
+    if version == 2:
+        # The emulated CPU is slow at starting a job, so the kernel's own count is the bound.
+        kernel_before, _ = moments["ended"]["kernel_cpu"]
+        _, kernel_after = moments["brief"]["kernel_cpu"]
+        at_most = kernel_after - kernel_before + 0.1
+    assert BRIEF_SECONDS <= rise("ended", "brief") <= at_most
     assert row("killed").get("oom_kills_total") in ([None] if version == 1 else [1, 2])
     report = " ".join(moments["doctor"].split())
     assert f"has 2 jobs, under cgroup v{version}" in report
