@@ -43,6 +43,7 @@ Parser = Callable[[Envelope, SectionStatus], T]
 
 _FIRST_WITH_SHARES = 40
 _FIRST_WITH_JOB_FLAGS = 40
+_FIRST_WITH_QOS_MODES = 39
 _WITHOUT_PARTITION_STATE = 39
 _NODE_NAME_ADVICE = "if Slurm knows this host by another name, set node_name"
 
@@ -186,6 +187,11 @@ def _path(endpoint: str, version: int) -> str:
     """Return the path to ask for in an API version, such as `/slurm/v0.0.42/nodes`."""
     if endpoint == "shares" and version < _FIRST_WITH_SHARES:
         raise UnsupportedError(f"slurmrestd's v0.0.{version} has no fair-share; it needs sshare")
+    if endpoint == "qos" and version < _FIRST_WITH_QOS_MODES:
+        # It gives an empty PreemptMode both for the cluster's mode and for WITHIN alone.
+        raise UnsupportedError(
+            f"slurmrestd's v0.0.{version} lacks part of a QOS's PreemptMode; it needs sacctmgr"
+        )
     if endpoint == "partitions" and version == _WITHOUT_PARTITION_STATE:
         version -= 1
     if endpoint == "jobs" and version >= _FIRST_WITH_JOB_FLAGS:

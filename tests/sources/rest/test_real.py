@@ -10,6 +10,7 @@ from slurm_collectors.collection import Collector
 from slurm_collectors.config import from_mapping
 from slurm_collectors.sources.rest import tokens
 
+from ...lab.cluster import Cluster, node
 from ...lab.daemon import wait_for
 from ...lab.roots import RELEASES
 from ...support import column, fields, isolated, replay, run_cli, write_config
@@ -83,6 +84,19 @@ def test_the_local_node_is_that_of_the_commands(reference, tmp_path):
     assert Collector(from_mapping(config)).collect().failures
     failures = Collector(from_mapping({**config, "node_name": "stranger"})).collect().failures
     assert "set node_name" in failures["local_node"]
+
+
+def test_the_qos_that_v0_0_38_cannot_describe_come_from_sacctmgr(database, tmp_path):
+    layout = [node("c01"), "PartitionName=all Nodes=ALL"]
+    settings = {"PreemptType": "preempt/qos", "PreemptMode": "CANCEL"}
+    with Cluster(RELEASES["22.05"], database, layout, settings=settings) as cluster:
+        # With two clusters slurmrestd cannot name its own, so the settings come from scontrol.
+        cluster.run("sacctmgr -i add cluster other")
+        cluster.run("sacctmgr -i add qos low preemptmode=requeue")
+        cluster.run("sacctmgr -i add qos high preempt=low,normal")
+        keys = {**rest_keys(cluster, tmp_path), **cluster.config, "sections": ["nodes", "jobs"]}
+        snapshot = Collector(from_mapping(keys)).collect().snapshot
+    assert snapshot.preemptible_qos == {"low": "requeue", "normal": ""}
 
 
 def test_an_awkward_cluster_then_private_data_then_an_outage(database, release, tmp_path):
