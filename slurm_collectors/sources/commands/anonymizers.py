@@ -18,7 +18,7 @@ from ...model.snapshot import SectionStatus
 from ..jobs import reason_of, user_of
 from ..nodes import repeats_in
 from ..stand_ins import StandIns
-from . import controller, jobs, limits, nodes, scheduler, shares
+from . import controller, jobs, limits, local_node, nodes, scheduler, shares
 
 # A key of scontrol's, such as NodeName=
 _KEY = re.compile(r"(?<!\S)[A-Z][A-Za-z_]*=")
@@ -70,11 +70,11 @@ def node_rows(lines: list[str], stand_ins: StandIns) -> Iterator[str]:
 def _node_row(line: str, stand_ins: StandIns) -> str:
     node = nodes.parse_node(line)
     cpus, gres, state, partitions = nodes.node_parts(line)
-    configured_gres, used_gres = gres.groups("")
+    used_gres = gres["used"] or ""
     owner = "someone" if node.owned else "N/A"
     # The text of `state` ends with ThreadsPerCore=, and that of `partitions` with BootTime=.
     row = (
-        f"NodeName={stand_ins.of('node', node.name)}{cpus[0]}Gres={configured_gres}"
+        f"NodeName={stand_ins.of('node', node.name)}{cpus[0]}Gres={gres['configured']}"
         f" GresUsed={used_gres}{state[0]}1 TmpDisk=0 Weight=1"
         f" Owner={owner} MCS_label=N/A{partitions[0]}None"
         f" CurrentWatts={node.watts or 0} AveWatts=0"
@@ -95,9 +95,9 @@ def partition_rows(lines: list[str], stand_ins: StandIns) -> Iterator[str]:
         if row:
             if start:
                 yield _shape(line[:start])
-            name, state = row.groups()
             policies = _policies(line[start:])
-            yield f"PartitionName={name} Nodes=(null) State={state} TotalCPUs=0{policies}"
+            head = f"PartitionName={row['name']} Nodes=(null) State={row['state']}"
+            yield f"{head} TotalCPUs=0{policies}"
         elif _is_rejected(nodes.parse_partitions, line):
             yield _shape(line)
 
@@ -117,12 +117,12 @@ def _policies(row: str) -> str:
 
 # a3|all|up|mixed+drain|4/0/60/64|512000|16384|23615|0.06|gpu:a100:4|gpu:a100:1|
 def local_node_rows(lines: list[str], stand_ins: StandIns) -> Iterator[str]:
-    nodes.parse_local_node(lines, SectionStatus())
+    local_node.parse_local_node(lines, SectionStatus())
     for line in lines:
         if not line:
             continue
         try:
-            nodes.parse_local_node([line], SectionStatus())
+            local_node.parse_local_node([line], SectionStatus())
         except SourceError:
             # sinfo prints a row with no name for a partition that lacks the node.
             if not line.startswith("|"):
@@ -233,7 +233,8 @@ def operator_rows(lines: list[str], stand_ins: StandIns) -> Iterator[str]:
     for line in lines:
         row = controller.OPERATOR_ROW.match(line)
         if row:
-            yield f"UserName=operator({stand_ins.uid(row[1])}) DefAccount= AdminLevel={row[2]}"
+            uid = stand_ins.uid(row["uid"])
+            yield f"UserName=operator({uid}) DefAccount= AdminLevel={row['level']}"
 
 
 def _is_rejected(parse: Callable[[list[str], SectionStatus], object], line: str) -> bool:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from ...errors import SourceError
-from ...model.nodes import LocalNode, Node, Partition
+from ...model.nodes import Node, Partition
 from ...model.snapshot import SectionStatus
 from .. import gres
 from ..jobs import array_tasks
@@ -319,10 +319,3 @@ def parse_partitions(lines: Iterable[str], status: SectionStatus) -> list[Partit
         partitions[name] = partition
     status.rows = len(partitions)
     return list(partitions.values())
-
-
-def parse_local_node(lines: Iterable[str], status: SectionStatus) -> LocalNode:
-    """Return the node in sinfo's answer, as `local_node.parse_local_node` does."""
-    from . import local_node
-
-    return local_node.parse_local_node(lines, status)
