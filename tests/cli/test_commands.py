@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from slurm_collectors import formats
-from slurm_collectors.screen.capacity import bar
+from slurm_collectors.cli.show.capacity import bar
 
 from ..staging import fake_commands, job, node, stage
 from ..support import BIN, RECORDINGS, fields, replay, run_cli, write_config
