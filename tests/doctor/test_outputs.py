@@ -122,7 +122,7 @@ def test_postgresql(tmp_path):
         "password authentication failed",
         'database "absent" does not exist',
         "needs CREATE on its default schema, CREATE on the database;",
-        "needs UPDATE on slurm.jobs;",
+        "needs UPDATE on slurm.jobs, REFERENCES on nodes;",
     ]
     for text, words in zip(findings[1:], causes):
         assert text.startswith("error: ")

@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from slurm_collectors.config import from_mapping
-from slurm_collectors.errors import ConfigError
+from slurm_collectors.errors import CollectorError, ConfigError
 from slurm_collectors.outputs.monster import Monster
 from slurm_collectors.outputs.sink import PermanentWriteError, RetryableWriteError
 
@@ -237,3 +237,32 @@ def test_an_unescaped_password_in_a_uri_is_refused_unseen(password):
     with pytest.raises(ConfigError, match="write @ as %40") as raised:
         Feeder({"type": "monster", "dsn": f"postgresql://me:{password}@127.0.0.1/metrics"})
     assert "guessable" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("user", "keys", "granted", "missing"),
+    [
+        ("creator", {}, "SELECT", "REFERENCES on nodes"),
+        ("adder", {"add_nodes": True}, "SELECT, REFERENCES", "INSERT on nodes"),
+    ],
+)
+def test_the_check_names_the_right_to_an_inventory_that_a_write_lacks(
+    postgres, snapshot, user, keys, granted, missing
+):
+    database = postgres.new_database()
+    postgres.query(
+        database,
+        f"{INVENTORY}; CREATE USER {user} PASSWORD '{postgres.password}';"
+        f" GRANT CREATE ON DATABASE {database} TO {user}; GRANT {granted} ON nodes TO {user};"
+        f" GRANT USAGE ON SEQUENCE nodes_nodeid_seq TO {user}",
+    )
+    output = {"type": "monster", "dsn": postgres.dsn(database, user), **keys}
+    sink = Monster(from_mapping({"outputs": [output]}).outputs[0])
+    (batch,) = sink.encode([], snapshot, TIMES[0])
+    with pytest.raises(RetryableWriteError, match="permission denied for table nodes"):
+        sink.send(batch)
+    with pytest.raises(CollectorError, match=f"needs {missing}; grant it"):
+        sink.check()
+    postgres.query(database, f"GRANT {missing} TO {user}")
+    assert "has the rights" in sink.check()
+    sink.send(batch)

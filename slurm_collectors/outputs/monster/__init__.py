@@ -89,7 +89,7 @@ class Monster:
                     raise CollectorError(
                         "this PostgreSQL is a standby, which takes no writes; check dsn"
                     )
-                missing = missing_privileges(connection)
+                missing = missing_privileges(connection, self._output.add_nodes)
         except TimeoutError:
             raise CollectorError("PostgreSQL does not answer; check it and the network") from None
         except psycopg.Error as error:

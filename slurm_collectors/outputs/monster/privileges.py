@@ -6,28 +6,35 @@ from typing import Any
 
 from psycopg import Connection
 
-from .tables import ALL_TABLES
+from .tables import ALL_TABLES, SERIES_COLUMNS
 
 
 def is_standby(connection: Connection[Any]) -> bool:
     return _is_true(connection, "pg_is_in_recovery()")
 
 
-def missing_privileges(connection: Connection[Any]) -> list[str]:
+def missing_privileges(connection: Connection[Any], adds_nodes: bool) -> list[str]:
     """Return what writing needs and the user lacks, as in `INSERT on slurm.jobs`."""
+    absent_tables = [table for table in ALL_TABLES if not _exists(connection, table)]
     missing = []
     for table in ALL_TABLES:
-        if _exists(connection, table):
-            missing += _missing_on_table(connection, table, _needed_to_write(table))
+        if table not in absent_tables:
+            missing += _missing_on_table(connection, table, _needed_to_write(table, adds_nodes))
             continue
         for privilege in _missing_to_create(connection, table):
             if privilege not in missing:
                 missing.append(privilege)
+    # A new table of series gets a foreign key to `nodes`.
+    creates_series = any(f"slurm.{name}" in absent_tables for name in SERIES_COLUMNS)
+    if creates_series and "nodes" not in absent_tables:
+        may_refer = _is_true(connection, "has_any_column_privilege('nodes', 'REFERENCES')")
+        if not may_refer:
+            missing.append("REFERENCES on nodes")
     return missing
 
 
-def _needed_to_write(table: str) -> list[str]:
-    if table == "nodes":
+def _needed_to_write(table: str, adds_nodes: bool) -> list[str]:
+    if table == "nodes" and not adds_nodes:
         return ["SELECT"]
     if table == "slurm.jobs":
         return ["SELECT", "INSERT", "UPDATE"]
