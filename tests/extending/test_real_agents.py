@@ -22,7 +22,7 @@ def agents(tmp_path_factory):
 
 
 @each(ALL)
-def test_broken_plugins_are_down_and_all_else_arrives_in_every_interval(agents, kind):
+def test_broken_plugins_are_down_and_all_else_arrives_in_every_collection(agents, kind):
     agent = agents[kind]
     failing = {*BROKEN, *HANGING} - {"reader_raises"}
 
@@ -37,5 +37,10 @@ def test_broken_plugins_are_down_and_all_else_arrives_in_every_interval(agents, 
     assert values == {"jobs": {1}, "good": {1}, "n": {7}, "running": {8}} | {
         name: {0} for name in failing
     }
-    times = sorted(found["running"])
-    assert round((times[2] - times[1]) / INTERVAL) == 1
+    # How far apart the collections are depends on the machine: Diamond starts its schedule anew
+    # after one that outlasts the interval. So look for what would make an agent skip one.
+    for sign_of_a_lost_collection in ("no values", "suspend", "Collector failed", "Took too long"):
+        assert sign_of_a_lost_collection not in agent.log()
+    second_and_third = sorted(found["jobs"])[1:3]
+    for name, history in found.items():
+        assert set(second_and_third) <= set(history), name

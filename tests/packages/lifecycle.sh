@@ -1,7 +1,8 @@
 # A package's life on a booted Debian. Each step writes one line to out/steps.
 set -eux
 step() { echo "$*" >> out/steps.partial; }
-await() { end=$(($(date +%s) + 240)); until sh -c "$1"; do [ "$(date +%s)" -lt $end ] || fail; sleep 2; done; }
+# It counts tries, not seconds: on a busy host a try slows down as much as what it waits for.
+await() { tries=0; until sh -c "$1"; do tries=$((tries + 1)); [ $tries -lt 100 ] || fail; sleep 2; done; }
 fail() { journalctl -n 25 -u slurmdbd -u collectd -u 'slurm-collectors*' -u 'printed*'; exit 1; }
 # With bash, since a Python for each try would take the emulated CPUs from what is awaited.
 cat > page <<'END'
@@ -81,8 +82,8 @@ await 'pgrep -u user1 -x sleep'
 what_the_unit_sees() {
     systemctl daemon-reload
     systemctl start printed@node
-    await "bash page 9343 | grep -q '^slurm_device_opened'"
-    bash page 9343 > "out/$1.metrics"
+    await "bash page 9343 > out/$1.metrics && grep -q '^slurm_device_opened' out/$1.metrics \
+        && grep -q '^slurm_collector_up{.*local_jobs.* 1$' out/$1.metrics"
     systemctl stop printed@node
     owners=$(sed -n 's/^slurm_node_user_use_jobs{.*user="\(.*\)"} 1$/\1/p' "out/$1.metrics")
     opened=$(sed -n 's/^slurm_device_opened{.*} //p' "out/$1.metrics")
