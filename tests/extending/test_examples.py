@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -48,7 +49,12 @@ def test_priorities_are_those_of_a_real_sprio(reference, tmp_path):
         return highest
 
     keys = {"plugins": [str(EXAMPLES / "priorities.py")], "sections": ["priorities"]}
-    config = write_config(tmp_path, **keys, **reference.config)
+    # The lab has a wrapper for each command that the core runs, and sprio is none of them.
+    bin_dir = shutil.copytree(reference.bin_dir, tmp_path / "bin")
+    (bin_dir / "sprio").write_text((bin_dir / "squeue").read_text().replace("squeue", "sprio"))
+    (bin_dir / "sprio").chmod(0o755)
+    cli = {**reference.config["cli"], "bin_dir": str(bin_dir)}
+    config = write_config(tmp_path, **keys, cli=cli)
     before = by_sprio()
     run_cli("record", tmp_path / "recording", "--config", config)
     after = by_sprio()
