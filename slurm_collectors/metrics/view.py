@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Container
 from functools import cache, cached_property
 from operator import attrgetter
-from typing import Callable, Literal
+from typing import TYPE_CHECKING, Callable, Literal
 
 from msgspec import Struct
 
@@ -15,11 +15,13 @@ from ..model.jobs import JobGroup
 from ..model.nodes import Node
 from ..model.snapshot import Snapshot
 from ..model.users import canonical_user
-from .buckets import assign_buckets, state_of
-from .capacity import Capacity
-from .grouping import grouped
-from .preemption import Preemptible, preemptible
-from .spread import Names, spread, without_owners
+
+# A compute node's collection needs none of the modules that group nodes and jobs, so each
+# method imports what it uses.
+if TYPE_CHECKING:
+    from .capacity import Capacity
+    from .preemption import Preemptible
+    from .spread import Names
 
 # The GRES that share a GPU among jobs: our name in fields and attributes, and Slurm's.
 _SHARED_GRES = {"shards": "shard", "mps": "mps"}
@@ -63,17 +65,23 @@ class View:
     @cached_property
     def nodes_with_buckets(self) -> list[tuple[Node, str]]:
         """Each node that is not FUTURE, with the bucket of what jobs do not hold on it."""
+        from .buckets import assign_buckets
+
         partitions = self.snapshot.partitions or ()
         return assign_buckets(self.nodes, partitions, self.snapshot.settings, self.config)
 
     @cached_property
     def node_states(self) -> Counter[tuple[Names, str]]:
         """The number of nodes, by their partitions and their state."""
+        from .buckets import state_of
+
         return Counter([(node.partitions, state_of(node)) for node in self.nodes])
 
     @cached_property
     def _node_sets(self) -> list[_NodeSet]:
         """The nodes in sets, so that each is summed once, however many partitions it is in."""
+        from .capacity import Capacity
+
         alike = defaultdict(list)
         for node, bucket in self.nodes_with_buckets:
             alike[node.partitions, bucket].append(node)
@@ -85,6 +93,8 @@ class View:
     @cached_property
     def capacity(self) -> Capacity:
         """The capacity of the whole cluster."""
+        from .capacity import Capacity
+
         capacity = Capacity()
         for node_set in self._node_sets:
             capacity.merge(node_set.capacity)
@@ -93,6 +103,8 @@ class View:
     @cached_property
     def capacity_by_partition(self) -> dict[str, Capacity]:
         """The capacity of each partition. In one that is not UP, what is left is unavailable."""
+        from .capacity import Capacity
+
         partitions = self.snapshot.partitions or ()
         not_up = {partition.name for partition in partitions if not partition.up}
         capacities: dict[str, Capacity] = defaultdict(Capacity)
@@ -107,6 +119,8 @@ class View:
     @cached_property
     def preemptible(self) -> Preemptible | None:
         """What preempting jobs would free, or None if there is no preemption or that is unknown."""
+        from .preemption import preemptible
+
         return preemptible(self.snapshot)
 
     # Jobs, with their users and accounts
@@ -118,6 +132,8 @@ class View:
 
         Users are named as in the tag `user`, in lower case.
         """
+        from .grouping import grouped
+
         if attribute not in self._jobs_by:
             if attribute == "user":
                 groups = self._jobs_by_canonical_user()
@@ -144,6 +160,8 @@ class View:
     @cached_property
     def jobs_by_login(self) -> dict[str, list[JobGroup]]:
         """The jobs by their user as passwd spells the name, which is how a directory knows it."""
+        from .grouping import grouped
+
         by_login = grouped(self.jobs, attrgetter("user"))
         return dict(sorted(by_login.items()))
 
@@ -170,6 +188,8 @@ class View:
     @cached_property
     def merged_jobs(self) -> list[JobGroup]:
         """All jobs, in groups that have no user and no account."""
+        from .spread import without_owners
+
         return without_owners(self.jobs)
 
     @cached_property
@@ -186,6 +206,8 @@ class View:
     @cached_property
     def merged_jobs_by_reservation(self) -> dict[str, list[JobGroup]]:
         """The merged jobs of each reservation that exists and that a job names."""
+        from .spread import spread
+
         existing = {reservation.name for reservation in self.snapshot.reservations or ()}
         split = cache(_split_at_commas)
         # Only a reservation that exists gets a series, so folding all other names loses none.
@@ -198,6 +220,8 @@ class View:
         self, names_of: Callable[[JobGroup], Names], known: Container[str] = ()
     ) -> dict[str, list[JobGroup]]:
         """Return the merged jobs by name, and count the names that `max_series_per_tag` folds."""
+        from .spread import spread
+
         limit = self.config.max_series_per_tag
         by_name, folded = spread(self.merged_jobs, names_of, limit, known, ranked_by=self.jobs)
         self.folded["jobs"] += folded
