@@ -6,13 +6,17 @@ Each source is asked at most once, and the costly ones only if they are needed.
 from __future__ import annotations
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ...config import Config
 from . import prolog
 from .host import open_host
 from .slurmd_conf import ConfChooser, SlurmdConf
-from .slurmd_process import SlurmdProcess, find_slurmds, nodes_with_steps
 from .trees import MOUNT, CgroupTree, TreeSearch, job_names
+
+if TYPE_CHECKING:
+    # A node with the Prolog never looks for its slurmd, so the module is imported on demand.
+    from .slurmd_process import SlurmdProcess
 
 _DEFAULT_SPOOL_DIR = "/var/spool/slurmd"
 
@@ -76,6 +80,8 @@ class Evidence:
 
     @cached_property
     def _slurmds(self) -> list[SlurmdProcess]:
+        from .slurmd_process import find_slurmds
+
         tree_count = len(self.search.trees)
         may_scan = self._is_known_node or tree_count > 0
         return find_slurmds(self.host, is_one_expected=tree_count <= 1, may_scan=may_scan)
@@ -108,6 +114,8 @@ class Evidence:
 
     def name_on_sockets(self, slurmd: SlurmdProcess | None, conf: SlurmdConf) -> str:
         """Return the NodeName on the sockets of running steps, if all have the same."""
+        from .slurmd_process import nodes_with_steps
+
         spool_dir = conf.slurm.values.get("slurmdspooldir", _DEFAULT_SPOOL_DIR)
         spool_dir = spool_dir.replace("%h", self.short_hostname)
         names: set[str] = set()

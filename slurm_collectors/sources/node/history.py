@@ -4,8 +4,7 @@ It is stored as JSON in the state file, so the names of its fields are part of i
 time in it is the host's uptime, which setting the clock does not move.
 """
 
-from __future__ import annotations
-
+# No `from __future__ import annotations`: msgspec would compile each one in every collection.
 from typing import Optional
 
 from msgspec import Struct, field
@@ -29,7 +28,7 @@ class CounterDelta(Struct, gc=False):
     """By how much one of the kernel's counters rose."""
 
     amount: float
-    seconds: float | None
+    seconds: Optional[float]
     """The time since its last reading. None for a cgroup that is read for the first time."""
 
 
@@ -149,7 +148,7 @@ class History(Struct):
             self.counters(*names).add(old.totals)
         self.format = FORMAT_VERSION
 
-    def pop_job_of_format_1(self, node: str, folder: str, inode: int) -> JobHistory | None:
+    def pop_job_of_format_1(self, node: str, folder: str, inode: int) -> Optional[JobHistory]:
         """Remove and return a job that is filed as `NODE/FOLDER`, perhaps under the host name."""
         if f"{node}/{folder}" in self.jobs:
             return self.jobs.pop(f"{node}/{folder}")
@@ -168,7 +167,7 @@ class History(Struct):
         self.sums[key] = counters
         return counters
 
-    def raise_totals_to(self, other: History) -> None:
+    def raise_totals_to(self, other: "History") -> None:
         """Raise each node's and owner's counter to the other history's, where that is higher."""
         if other.format != self.format:
             return

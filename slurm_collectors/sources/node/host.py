@@ -150,8 +150,9 @@ class Host:
     def total_memory(self) -> int | None:
         """Return the host's physical memory in bytes."""
         # MemTotal:       263921668 kB
-        words = (self.text("/proc/meminfo", only=r"^MemTotal:.*") or "").split()
-        kibibytes = parse_number(words[1]) if len(words) > 1 else None
+        _, _, after_key = (self.text("/proc/meminfo") or "").partition("MemTotal:")
+        number, _, _ = after_key.partition("kB")
+        kibibytes = parse_number(number)
         return kibibytes * 1024 if kibibytes else None
 
     def cgroups_of(self, pid: int) -> list[str]:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+from typing import TYPE_CHECKING
 
 from ...config import Config
 from ...model.local_jobs import NodeSettings
 from ..conf_file import ConfFile, read_cgroup_conf, read_slurm_conf
 from .host import parse_number
-from .slurmd_process import SlurmdProcess
+
+if TYPE_CHECKING:
+    from .slurmd_process import SlurmdProcess
 
 _USUAL_PLACES = (
     "/etc/slurm/slurm.conf",
