@@ -10,7 +10,7 @@ from typing import Any
 
 from slurm_collectors.config.keys import Cli
 from slurm_collectors.sources.commands import controller, jobs, nodes, scheduler, shares
-from slurm_collectors.sources.commands.commands import environment
+from slurm_collectors.sources.commands.runner import environment
 from tests.lab.daemon import free_port, listening, wait_for
 
 from .measure import Work, peak_mb

@@ -121,19 +121,19 @@ def ask_slurm(context: Context, answer: str, *argv: str) -> list[str]:
     `answer` is one of the section's `answers`. Raises SourceError if the command fails, or at the
     deadline.
     """
-    from .sources.commands import commands
+    from .sources.commands import runner
 
     asker = context.section
     if asker is None or answer not in asker.answers:
         raise SourceError(f"ask_slurm was given {answer!r}; add that to the section's answers")
-    ask = partial(commands.run, context.config.cli, argv, context.deadline, MAX_OUTPUT_BYTES)
+    ask = partial(runner.run, context.config.cli, argv, context.deadline, MAX_OUTPUT_BYTES)
     with context.io.open(asker.answer_file(answer), ask) as chunks:
         return list(lines_of(chunks))
 
 
 def run(context: Context, *argv: str) -> list[str]:
     """Return the lines that a command prints. Raises SourceError if it fails or is too late."""
-    from .sources.commands.commands import environment
+    from .sources.commands.runner import environment
     from .sources.process import stream
 
     if context.section and context.section.answers and not context.io.is_live:

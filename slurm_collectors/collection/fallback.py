@@ -40,7 +40,7 @@ class Commands:
 
     def exist(self) -> bool:
         """Return whether the commands are installed, or a recording has answers of theirs."""
-        from ..sources.commands.commands import find
+        from ..sources.commands.runner import find
 
         if isinstance(self._io, ReplayIO):
             manifest = self._io.manifest

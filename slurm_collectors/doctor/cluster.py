@@ -10,7 +10,7 @@ from ..config import Config
 from ..errors import SourceError
 from ..findings import Finding, ok, warning
 from ..model.snapshot import SectionStatus, Snapshot
-from ..sources.commands import commands
+from ..sources.commands import runner
 from ..state.cache import StateCache
 from .controller import is_unreadable, slurm_sections
 
@@ -144,9 +144,9 @@ def accounting(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
 
 def _ask_sacctmgr(config: Config, deadline: float) -> bool:
     """Return whether slurmdbd could be asked. Raises SourceError if it does not answer."""
-    if not commands.find(config.cli, "sacctmgr"):
+    if not runner.find(config.cli, "sacctmgr"):
         return False
-    list(commands.run(config.cli, ("sacctmgr", "-nP", "show", "tres"), deadline))
+    list(runner.run(config.cli, ("sacctmgr", "-nP", "show", "tres"), deadline))
     return True
 
 

@@ -12,7 +12,7 @@ from ..errors import SourceError
 from ..findings import Finding, error
 from ..model.snapshot import Snapshot
 from ..sections import SECTIONS
-from ..sources.commands import commands
+from ..sources.commands import runner
 from ..sources.daemons import CONTROLLER
 from ..sources.io import lines_of
 from ..sources.process import stream
@@ -69,7 +69,7 @@ def unreadable_slurm_conf(config: Config) -> Finding | None:
 
 def commands_are_stuck(config: Config, seconds: float) -> bool:
     """Return whether scontrol is there, but says nothing of any slurmctld within this time."""
-    scontrol = commands.find(config.cli, "scontrol")
+    scontrol = runner.find(config.cli, "scontrol")
     if scontrol is None:
         return False
     return not any(_PING.match(line) for line in _ping(config, scontrol, seconds))
@@ -81,7 +81,7 @@ def cause(config: Config, snapshot: Snapshot, is_live: bool) -> Finding:
         return error("controller", f"the recording has nothing: {_first_error(snapshot)}")
     if config.source == "rest":
         return _cause_behind_slurmrestd(snapshot)
-    scontrol = commands.find(config.cli, "scontrol")
+    scontrol = runner.find(config.cli, "scontrol")
     if config.source == "cli" and not scontrol:
         where = f"in {config.cli.bin_dir}" if config.cli.bin_dir else "on PATH"
         fix = "install Slurm's client commands, set cli.bin_dir to their folder, or use source rest"
@@ -120,7 +120,7 @@ def _ping(config: Config, scontrol: str, seconds: float) -> list[str]:
     deadline = time.monotonic() + seconds
     lines = []
     with contextlib.suppress(SourceError):
-        chunks = stream(argv, commands.environment(config.cli), deadline, _MAX_PING_BYTES)
+        chunks = stream(argv, runner.environment(config.cli), deadline, _MAX_PING_BYTES)
         for line in lines_of(chunks):
             lines.append(line.removeprefix("scontrol: ").removeprefix("error: "))
     return lines

@@ -13,7 +13,7 @@ from ..config import Config
 from ..errors import StateError
 from ..findings import Finding, ok, warning
 from ..points import Point
-from ..sources.commands.commands import find
+from ..sources.commands.runner import find
 
 COMMANDS = ("scontrol", "squeue", "sshare", "sdiag", "sinfo", "sacct")
 

@@ -83,10 +83,10 @@ def _seconds_completing(view: View) -> dict[str, int] | None:
     for group in view.jobs:
         if group.state != "completing":
             continue
-        if not group.places:
+        if not group.node_lists:
             # The jobs were read without their nodes.
             return None
-        for hostlist, end_time in group.places:
+        for hostlist, end_time in group.node_lists:
             if not end_time:
                 continue
             seconds = view.snapshot.time - end_time

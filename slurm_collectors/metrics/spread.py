@@ -27,7 +27,9 @@ _DemandKey = tuple[str, Names]
 _NEVER = 1 << 63
 # The width of one amount in a packed integer. No sum over a queue comes near it.
 _AMOUNT_BITS = 128
-_ALL_BUT_OWNER = attrgetter("state", "word", "partitions", "qos", "reservation", "reason", "each")
+_ALL_BUT_OWNER = attrgetter(
+    "state", "slurm_state", "partitions", "qos", "reservation", "reason", "each"
+)
 
 
 class _Demand(Struct, gc=False):
@@ -47,7 +49,7 @@ def without_owners(jobs: list[JobGroup]) -> list[JobGroup]:
         merged = merged_groups.get(key)
         if merged is None:
             waits = group.waits.copy()
-            merged_groups[key] = replace(group, user="", account="", waits=waits, places=None)
+            merged_groups[key] = replace(group, user="", account="", waits=waits, node_lists=None)
             continue
         merged.count += group.count
         merged.waits += group.waits

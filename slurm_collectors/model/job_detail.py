@@ -54,7 +54,7 @@ class JobDetail(Struct, array_like=True, gc=False):
     memory_per_cpu: Optional[int] = None
     suspended: Optional[int] = None
 
-    def spread(self, counts: dict[str, int]) -> dict[str, int]:
+    def scale_cpus_by_node(self, counts: dict[str, int]) -> dict[str, int]:
         """Return the job's CPUs by node, or {} if Slurm's `counts` by node do not fit the job.
 
         The counts may be of cores where the job's CPUs are threads, or the other way round, so they

@@ -60,12 +60,12 @@ class JobGroup(Struct, gc=False):
     """For running jobs, each one's seconds from eligible to start."""
     queued_seconds: int = 0
     """For running jobs, the sum of the seconds from submit to start."""
-    places: list[tuple[str, int | None]] | None = None
+    node_lists: list[tuple[str, int | None]] | None = None
     """Each running or completing job's NodeList, with the EndTime of a completing one.
 
     None unless the dataset `job_nodes` was read.
     """
-    word: str = ""
+    slurm_state: str = ""
     """The state as squeue prints it, such as CONFIGURING."""
     running_jobs: list[RunningJob] | None = None
     """Each running job. None unless the dataset `job_nodes` was read."""

@@ -89,7 +89,7 @@ class Snapshot:
     local_jobs: Dataset[LocalJobs] = Dataset("local_jobs")
     jobs: Dataset[list[JobGroup]] = Dataset("jobs")
     job_nodes: Dataset[bool] = Dataset("job_nodes")
-    """It has no records of its own. Asking for it gives `jobs` their `places`."""
+    """It has no records of its own. Asking for it gives `jobs` their `node_lists`."""
     ended_jobs: Dataset[bool] = Dataset("ended_jobs")
     """It has no records of its own. Asking for it makes the `ended_by_state` of `jobs` complete."""
     preemptible_qos: Dataset[dict[str, str]] = Dataset("preemptible_qos")

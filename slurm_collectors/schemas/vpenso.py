@@ -152,12 +152,12 @@ def gpus_utilization(view: View) -> Iterator[Row]:
 
 def _jobs_in(groups: list[JobGroup], state: str) -> int:
     word = state.upper()
-    return sum(group.count for group in groups if group.word == word)
+    return sum(group.count for group in groups if group.slurm_state == word)
 
 
 def _cpus_in(groups: list[JobGroup], state: str) -> int:
     word = state.upper()
-    return sum(group.count * group.each.cpus for group in groups if group.word == word)
+    return sum(group.count * group.each.cpus for group in groups if group.slurm_state == word)
 
 
 def _queued_gauge(state: str) -> Metric:

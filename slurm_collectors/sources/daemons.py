@@ -18,7 +18,7 @@ from ..model.snapshot import SectionStatus
 from ..model.trouble import Daemon
 from ..state.cache import StateCache
 from .io import Chunks
-from .readers import Patience, Probe
+from .readers import Probe, ProbeDeadline
 
 CONTROLLER = "slurmctld"
 DATABASE = "slurmdbd"
@@ -36,7 +36,7 @@ _DATABASE_COUNT = "databases"
 _SLURMDBD_HUNG_AT = "slurmdbd hung"
 
 
-class Questions(NamedTuple):
+class DaemonChecks(NamedTuple):
     """A source's ways to find out whether a daemon and its backups are up."""
 
     ping: Callable[[], list[bool]]
@@ -47,11 +47,11 @@ class Questions(NamedTuple):
     """Both go through slurmrestd, which may hang itself, and keeps a thread for each that hangs."""
 
 
-def survey(
-    controllers: Questions,
-    database: Questions,
+def ping_daemons(
+    controllers: DaemonChecks,
+    database: DaemonChecks,
     count_controllers: Callable[[], int | None],
-    patience: Patience,
+    probe_deadline: ProbeDeadline,
     cache: StateCache,
 ) -> Chunks:
     """Ping slurmctld and slurmdbd side by side, and yield a line for each, for `parse_daemons`.
@@ -62,9 +62,9 @@ def survey(
     def known_controller_count() -> int | None:
         return count_controllers() or cache.get(_CONTROLLER_COUNT, int)
 
-    databases = Probe(partial(_check_databases, database, patience, cache))
+    databases = Probe(partial(_check_databases, database, probe_deadline, cache))
     try:
-        daemons = _check_controllers(controllers, known_controller_count, patience)
+        daemons = _check_controllers(controllers, known_controller_count, probe_deadline)
     except SourceError:
         # The source itself has failed, so it was not slurmdbd that hung.
         databases.is_done.wait()
@@ -99,19 +99,19 @@ def parse_daemons(lines: Iterable[str], status: SectionStatus) -> list[Daemon]:
 
 
 def _check_controllers(
-    questions: Questions, count_controllers: Callable[[], int | None], patience: Patience
+    checks: DaemonChecks, count_controllers: Callable[[], int | None], probe_deadline: ProbeDeadline
 ) -> list[Daemon]:
     """Return the state of each slurmctld, from the primary on."""
-    assert questions.request
-    ping = Probe(questions.ping)
+    assert checks.request
+    ping = Probe(checks.ping)
     request = None
     configured = None
-    if _is_slow(ping, patience):
+    if _is_slow(ping, probe_deadline):
         configured = count_controllers()
         if configured != 1:
-            request = Probe(questions.request)
+            request = Probe(checks.request)
 
-    is_overtaken = not patience.wait(ping) and _has_succeeded(request)
+    is_overtaken = not probe_deadline.wait(ping) and _has_succeeded(request)
     if is_overtaken and configured == 2 and not ping.is_done.wait(_LAST_CHANCE):
         # The request was sent after the ping and answered before it, so the backup hangs.
         return [
@@ -119,13 +119,13 @@ def _check_controllers(
             Daemon(CONTROLLER, "backup", up=False, active=False),
         ]
 
-    patience.wait(ping, in_full=True)
-    if ping.error and patience.left():
+    probe_deadline.wait(ping, in_full=True)
+    if ping.error and probe_deadline.left():
         raise ping.error
     if ping.answer is None:
-        return _controllers_without_ping(questions, _has_succeeded(request), configured or 1)
+        return _controllers_without_ping(checks, _has_succeeded(request), configured or 1)
 
-    in_control = _in_control(ping.answer, questions.request, request, patience)
+    in_control = _in_control(ping.answer, checks.request, request, probe_deadline)
     controllers = []
     for index, is_up in enumerate(ping.answer):
         controllers.append(Daemon(CONTROLLER, _role(index), up=is_up, active=index == in_control))
@@ -133,12 +133,12 @@ def _check_controllers(
 
 
 def _controllers_without_ping(
-    questions: Questions, request_succeeded: bool, configured: int
+    checks: DaemonChecks, request_succeeded: bool, configured: int
 ) -> list[Daemon]:
     """Return what is known of each slurmctld when the ping hung until the deadline."""
     if request_succeeded:
         primary = Daemon(CONTROLLER, "primary", up=None, active=False)
-    elif questions.is_relayed:
+    elif checks.is_relayed:
         raise SourceError("slurmrestd did not answer by the deadline; check it and slurmctld")
     else:
         # A primary that works would have answered the request.
@@ -151,7 +151,7 @@ def _in_control(
     are_up: list[bool],
     send_request: Callable[[], object],
     request: Probe[object] | None,
-    patience: Patience,
+    probe_deadline: ProbeDeadline,
 ) -> int | None:
     """Return the index of the slurmctld that is in control, or None if none is.
 
@@ -165,29 +165,33 @@ def _in_control(
     # A backup takes control only after SlurmctldTimeout, and answers no request until then.
     if request is None:
         request = Probe(send_request)
-    if patience.wait(request) and _has_succeeded(request):
+    if probe_deadline.wait(request) and _has_succeeded(request):
         return first_up
     return None
 
 
-def _check_databases(questions: Questions, patience: Patience, cache: StateCache) -> list[Daemon]:
+def _check_databases(
+    checks: DaemonChecks, probe_deadline: ProbeDeadline, cache: StateCache
+) -> list[Daemon]:
     """Return the state of each slurmdbd, from the primary on."""
-    are_up = _ping_databases(questions, patience, cache)
+    are_up = _ping_databases(checks, probe_deadline, cache)
     return [Daemon(DATABASE, _role(index), up=is_up) for index, is_up in enumerate(are_up)]
 
 
-def _ping_databases(questions: Questions, patience: Patience, cache: StateCache) -> list[bool]:
+def _ping_databases(
+    checks: DaemonChecks, probe_deadline: ProbeDeadline, cache: StateCache
+) -> list[bool]:
     """Return whether each slurmdbd is up. If all hang, only the primary is listed."""
     now = int(time.time())
     hung_at = cache.get(_SLURMDBD_HUNG_AT, int) or 0
     if 0 <= now - hung_at < _HUNG_SLURMDBD_PAUSE:
         return [False]
 
-    ping = Probe(questions.ping)
+    ping = Probe(checks.ping)
     request = None
-    if questions.request and _is_slow(ping, patience):
-        request = Probe(questions.request)
-    ping_has_ended = patience.wait(ping)
+    if checks.request and _is_slow(ping, probe_deadline):
+        request = Probe(checks.request)
+    ping_has_ended = probe_deadline.wait(ping)
     if not ping_has_ended and _has_succeeded(request):
         ping_has_ended = ping.is_done.wait(_LAST_CHANCE)
 
@@ -201,14 +205,14 @@ def _ping_databases(questions: Questions, patience: Patience, cache: StateCache)
         # The primary has answered the request, so it is the backup that hangs, if there is one.
         known_count = cache.get(_DATABASE_COUNT, int) or 1
         return [True, False] if known_count > 1 else [True]
-    if questions.is_relayed:
+    if checks.is_relayed:
         cache.put(_SLURMDBD_HUNG_AT, now)
     return [False]
 
 
-def _is_slow(ping: Probe[list[bool]], patience: Patience) -> bool:
+def _is_slow(ping: Probe[list[bool]], probe_deadline: ProbeDeadline) -> bool:
     """Wait for up to HEAD_START, and return whether the ping still has no answer."""
-    return not ping.is_done.wait(min(HEAD_START, patience.left()))
+    return not ping.is_done.wait(min(HEAD_START, probe_deadline.left()))
 
 
 def _has_succeeded(request: Probe[object] | None) -> bool:

@@ -203,7 +203,7 @@ def empty_group(labels: Labels, user: str, tres: str) -> JobGroup:
     else:
         per_job = resources(tres)
     group = JobGroup(state, partitions, user, account, qos, reservation, per_job, reason)
-    group.word = word
+    group.slurm_state = word
     return group
 
 
@@ -214,7 +214,7 @@ def group_of(words: JobWords) -> JobGroup:
     return empty_group(labels, intern(user_of(user, uid)), tres)
 
 
-class Standing(NamedTuple):
+class PreemptionFacts(NamedTuple):
     """What bears on preempting a job, besides its partition and its QOS."""
 
     priority: int | None = None
@@ -223,13 +223,13 @@ class Standing(NamedTuple):
     """The ids of a heterogeneous job's components, such as `15-17`."""
 
 
-def _running_job(nodes: str, standing: Standing) -> RunningJob:
-    if not standing.het_job_id:
-        return RunningJob(nodes, standing.priority)
+def _running_job(nodes: str, preemption: PreemptionFacts) -> RunningJob:
+    if not preemption.het_job_id:
+        return RunningJob(nodes, preemption.priority)
     size = None
-    if standing.het_job_id_set:
-        size, _ = array_tasks(standing.het_job_id_set)
-    return RunningJob(nodes, standing.priority, standing.het_job_id, size)
+    if preemption.het_job_id_set:
+        size, _ = array_tasks(preemption.het_job_id_set)
+    return RunningJob(nodes, preemption.priority, preemption.het_job_id, size)
 
 
 class JobAggregator(Generic[K, T]):
@@ -261,7 +261,7 @@ class JobAggregator(Generic[K, T]):
         eligible: T,
         start: T,
         place: tuple[str, T] | None = None,
-        standing: Standing | None = None,
+        preemption: PreemptionFacts | None = None,
     ) -> None:
         """Add a job to its group. Raises ValueError for a job that is unreadable.
 
@@ -280,9 +280,11 @@ class JobAggregator(Generic[K, T]):
             count, is_complete = array_tasks(tasks)
 
         # The controller keeps ended jobs for MinJobAge.
-        if group.word in ENDED:
+        if group.slurm_state in ENDED:
             status.ended += 1
-            status.ended_by_state[group.word] = status.ended_by_state.get(group.word, 0) + count
+            status.ended_by_state[group.slurm_state] = (
+                status.ended_by_state.get(group.slurm_state, 0) + count
+            )
             return
         if group.state == "other" or not is_complete:
             self._flag_as_partial(group)
@@ -292,7 +294,7 @@ class JobAggregator(Generic[K, T]):
         else:
             group.add(count, None, time_of(eligible), None)
         if place:
-            self._add_place(group, place, standing)
+            self._add_place(group, place, preemption)
         status.rows += 1
 
     def groups(self) -> list[JobGroup]:
@@ -305,26 +307,29 @@ class JobAggregator(Generic[K, T]):
             return
         if group.state == "other":
             self._status.partial = (
-                f"jobs in the state {group.word[:30]!r} count only as `other`, though they may be"
-                " running or pending; a later slurm-collectors may know that state"
+                f"jobs in the state {group.slurm_state[:30]!r} count only as `other`,"
+                " though they may be running or pending;"
+                " a later slurm-collectors may know that state"
             )
         else:
             self._status.partial = (
                 f"an array's list of tasks is cut short, so its count is low{self._advice}"
             )
 
-    def _add_place(self, group: JobGroup, place: tuple[str, T], standing: Standing | None) -> None:
+    def _add_place(
+        self, group: JobGroup, place: tuple[str, T], preemption: PreemptionFacts | None
+    ) -> None:
         """Keep the nodes of a running or a completing job."""
         if group.state not in ("running", "completing"):
             return
         hostlist, end = place
         hostlist = intern(hostlist)
-        if group.places is None:
-            group.places = []
+        if group.node_lists is None:
+            group.node_lists = []
         if group.state == "completing":
-            group.places.append((hostlist, self._time_of(end)))
+            group.node_lists.append((hostlist, self._time_of(end)))
             return
-        group.places.append((hostlist, None))
+        group.node_lists.append((hostlist, None))
         if group.running_jobs is None:
             group.running_jobs = []
-        group.running_jobs.append(_running_job(hostlist, standing or Standing()))
+        group.running_jobs.append(_running_job(hostlist, preemption or PreemptionFacts()))

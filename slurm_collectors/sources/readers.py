@@ -24,7 +24,7 @@ Bound = tuple[str, Reader[object]]
 # A reader keeps the deadline itself. This is the time that it gets to clean up and say why.
 GRACE = 0.5
 # The least that a daemon gets to answer a probe, in seconds.
-PATIENCE = 3.0
+LEAST_PROBE_SECONDS = 3.0
 # At the deadline a probe would end in an error of its own, so it is given up this much earlier.
 _BEFORE_DEADLINE = 0.1
 _POLL_SECONDS = 0.02
@@ -106,8 +106,8 @@ class Probe(Generic[T]):
         self.is_done.set()
 
 
-class Patience:
-    """How long a Probe is waited for: while the other datasets are read, and at least PATIENCE."""
+class ProbeDeadline:
+    """Waits for a Probe while other datasets are read, and for at least LEAST_PROBE_SECONDS."""
 
     def __init__(self, deadline: float, *datasets: str) -> None:
         """`datasets` are those whose readers wait in this way."""
@@ -124,7 +124,7 @@ class Patience:
         while not probe.is_done.wait(_POLL_SECONDS):
             if not self.left():
                 return False
-            has_had_its_time = time.monotonic() > probe.started + PATIENCE
+            has_had_its_time = time.monotonic() > probe.started + LEAST_PROBE_SECONDS
             if has_had_its_time and self.others_are_read.is_set() and not in_full:
                 return False
         return True
@@ -148,22 +148,22 @@ def read_all(
     readers: Mapping[str, Reader[object]],
     deadline: float,
     source: str = "",
-    patience: Patience | None = None,
+    probe_deadline: ProbeDeadline | None = None,
 ) -> Results:
     """Read the datasets side by side. One for which `source` has no reader is unsupported."""
-    patience = patience or Patience(deadline)
+    probe_deadline = probe_deadline or ProbeDeadline(deadline)
     ordinary = {}
     probing = {}
     for name in datasets:
         reader = readers.get(name) or partial(_refuse, source, name)
-        if name in patience.datasets:
+        if name in probe_deadline.datasets:
             probing[name] = reader
         else:
             ordinary[name] = reader
     wait_for_ordinary = Threads().start(ordinary, deadline)
     wait_for_probing = Threads().start(probing, deadline)
     results = wait_for_ordinary()
-    patience.others_are_read.set()
+    probe_deadline.others_are_read.set()
     results.update(wait_for_probing())
     return results
 

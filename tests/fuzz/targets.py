@@ -15,7 +15,6 @@ from slurm_collectors.metrics.view import View
 from slurm_collectors.model.snapshot import SectionStatus
 from slurm_collectors.sections import SECTIONS
 from slurm_collectors.sources.commands import (
-    accounting,
     controller,
     jobs,
     limits,
@@ -24,6 +23,7 @@ from slurm_collectors.sources.commands import (
     scheduler,
     shares,
 )
+from slurm_collectors.sources.commands.sacct import FIELDS, job_rows, parse_runs
 from slurm_collectors.sources.io import lines_of
 from slurm_collectors.sources.rest import jobs as rest_jobs
 from slurm_collectors.sources.rest import nodes as rest_nodes
@@ -104,8 +104,8 @@ def rest_json(parse, *more):
 
 def sacct(data):
     with contextlib.suppress(CollectorError):
-        rows = accounting.job_rows(lines_of([data + b"\n"]), "|", len(accounting.FIELDS))
-        for run in accounting.parse_runs(rows):
+        rows = job_rows(lines_of([data + b"\n"]), "|", len(FIELDS))
+        for run in parse_runs(rows):
             assert all(abs(cell) < 1e30 for cell in astuple(run) if isinstance(cell, (int, float)))
 
 

@@ -12,7 +12,7 @@ from slurm_collectors.sources.pyslurm import records
 from slurm_collectors.sources.rest import controller as rest_controller
 from slurm_collectors.sources.rest import scheduler as rest_scheduler
 from slurm_collectors.sources.rest.decode import envelope
-from slurm_collectors.sources.statistics import names_in
+from slurm_collectors.sources.scheduler_statistics import names_in
 from slurm_collectors.state.cache import StateCache
 
 from ..staging import job, settings, stage

@@ -11,7 +11,7 @@ from slurm_collectors.config.keys import Cli
 from slurm_collectors.errors import SourceError
 from slurm_collectors.model.job_detail import JobDetail
 from slurm_collectors.model.snapshot import SectionStatus
-from slurm_collectors.sources.commands import commands
+from slurm_collectors.sources.commands import runner
 from slurm_collectors.sources.commands.job_details import (
     add_allocations,
     parse_job_details,
@@ -48,7 +48,7 @@ def test_a_real_queue_by_the_commands_and_by_slurmrestd(database, release):
 
         def ask(name, argv):
             cli = Cli(**cluster.config["cli"])
-            return contextlib.closing(commands.run(cli, argv, time.monotonic() + 60))
+            return contextlib.closing(runner.run(cli, argv, time.monotonic() + 60))
 
         assert read_job_details(ask, SectionStatus()) == []
         awkward = "a|\x1f UserId=root(0) SuspendTime=5 MinMemoryNode=9G \nb"
@@ -149,5 +149,5 @@ def test_bad_answers():
     ],
 )
 def test_cpus_by_node_are_given_only_if_they_fit_the_job(cpus, nodes, counts, expected):
-    shares = JobDetail.spread(SimpleNamespace(cpus=cpus, nodes=list(nodes)), counts)
+    shares = JobDetail.scale_cpus_by_node(SimpleNamespace(cpus=cpus, nodes=list(nodes)), counts)
     assert repr(shares) == repr(expected)

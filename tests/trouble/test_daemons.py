@@ -19,7 +19,7 @@ DBD = "echo 'slurmdbd(primary) at a is UP'"
 
 @pytest.fixture(autouse=True)
 def _brief(monkeypatch):
-    monkeypatch.setattr(readers, "PATIENCE", 0.8)
+    monkeypatch.setattr(readers, "LEAST_PROBE_SECONDS", 0.8)
     monkeypatch.setattr(daemons, "HEAD_START", 0.3)
 
 
@@ -106,11 +106,11 @@ def test_through_slurmrestd_a_frozen_slurmdbd_is_left_alone(is_restd_hung):
         thaw.wait()
 
     ping = thaw.wait if is_restd_hung else lambda: [True]
-    questions = daemons.Questions(ping, thaw.wait, True), daemons.Questions(hang, None, True)
+    checks = daemons.DaemonChecks(ping, thaw.wait, True), daemons.DaemonChecks(hang, None, True)
     for _ in range(2):
-        patience = readers.Patience(time.monotonic() + 1.5)
-        patience.others_are_read.set()
-        lines = daemons.survey(*questions, lambda: 1, patience, cache)
+        probe_deadline = readers.ProbeDeadline(time.monotonic() + 1.5)
+        probe_deadline.others_are_read.set()
+        lines = daemons.ping_daemons(*checks, lambda: 1, probe_deadline, cache)
         if is_restd_hung:
             with pytest.raises(SourceError, match="slurmrestd did not answer"):
                 list(lines)

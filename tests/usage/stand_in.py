@@ -3,7 +3,7 @@
 import time
 
 from slurm_collectors.errors import SourceError
-from slurm_collectors.sources.commands import commands
+from slurm_collectors.sources.commands import runner
 from slurm_collectors.sources.process import CommandError
 
 from ..lab.cluster import USERS
@@ -26,7 +26,7 @@ class StandIn:
         self.rolled_up = None
         """The jobs that sreport counts. None makes it fail."""
         self.asked = []
-        monkeypatch.setattr(commands, "run", self._run)
+        monkeypatch.setattr(runner, "run", self._run)
 
     def _run(self, cli, argv, *limits):
         self.asked.append(argv)

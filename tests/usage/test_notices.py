@@ -3,7 +3,7 @@
 import pytest
 
 from slurm_collectors.errors import SourceError
-from slurm_collectors.sources.commands import accounting, commands
+from slurm_collectors.sources.commands import accounting, runner
 from slurm_collectors.sources.commands.accounting import Accounting
 from slurm_collectors.sources.commands.rollup import Rollup
 
@@ -23,7 +23,7 @@ NOTICES = [
 
 def with_notices(monkeypatch, word, lines_in_answer):
     """Lets the command that has `word` print each notice at each place, with or without a break."""
-    run = commands.run
+    run = runner.run
     for notice in NOTICES:
         for place in range(lines_in_answer + 1):
             for ending in ("\n", ""):
@@ -34,7 +34,7 @@ def with_notices(monkeypatch, word, lines_in_answer):
                         lines.insert(place, text.encode())
                     yield b"".join(lines)
 
-                monkeypatch.setattr(commands, "run", wrapped)
+                monkeypatch.setattr(runner, "run", wrapped)
                 yield notice + ending, place
 
 
@@ -113,6 +113,6 @@ def test_a_wrapper_that_sets_its_own_time_format_is_named(slurmdbd, monkeypatch)
             row = "7|100|7|2025-02-09|None|150|0|00:00:00|00:00:00|CANCELLED||gpu|normal|1|ann|5|a|"
             yield row.replace("|", delimiter).encode() + b"\n"
 
-    monkeypatch.setattr(commands, "run", wrapped)
+    monkeypatch.setattr(runner, "run", wrapped)
     with pytest.raises(SourceError, match=r"sacct printed .*2025-02-09.*wrapper"):
         list(slurmdbd().runs(0, 200))

@@ -19,12 +19,12 @@ from ...model.nodes import LocalNode, Node
 from ...model.snapshot import SETTINGS, Dataset, Results, SectionStatus, Snapshot
 from ...model.trouble import Daemon, NodeHistory
 from ...state.cache import StateCache
-from ..daemons import parse_daemons, survey
+from ..daemons import parse_daemons, ping_daemons
+from ..dbd_cache import cached_query
 from ..io import Chunks, LiveIO, lines_of
-from ..readers import Bound, Patience, bind, read_all
-from ..remembered import remembered
+from ..readers import Bound, ProbeDeadline, bind, read_all
 from ..slurm_conf import controller_count, hidden_from, local_values, says_all, settings_from
-from . import commands, controller, daemons, jobs, nodes, scheduler, shares
+from . import controller, daemons, jobs, nodes, runner, scheduler, shares
 
 T = TypeVar("T")
 Parser = Callable[[Iterable[str], SectionStatus], T]
@@ -34,8 +34,10 @@ def read(
     config: Config, io: LiveIO, cache: StateCache, datasets: Sequence[str], deadline: float
 ) -> Results:
     """Return a result for each dataset, from commands that run side by side."""
-    patience = Patience(deadline, Snapshot.daemons, Snapshot.node_history, Snapshot.preemptible_qos)
-    source = _Readers(config, io, cache.until(deadline), deadline, patience)
+    probe_deadline = ProbeDeadline(
+        deadline, Snapshot.daemons, Snapshot.node_history, Snapshot.preemptible_qos
+    )
+    source = _Readers(config, io, cache.until(deadline), deadline, probe_deadline)
     squeue = jobs.command(
         with_places=Snapshot.job_nodes in datasets, with_ended=Snapshot.ended_jobs in datasets
     )
@@ -62,20 +64,25 @@ def read(
     # squeue takes longest by far, so it starts first.
     in_order = [name for name in datasets if name == Snapshot.jobs]
     in_order += [name for name in datasets if name != Snapshot.jobs]
-    return read_all(in_order, dict(readers), deadline, patience=patience)
+    return read_all(in_order, dict(readers), deadline, probe_deadline=probe_deadline)
 
 
 class _Readers:
     """The reader of each dataset, for one collection."""
 
     def __init__(
-        self, config: Config, io: LiveIO, cache: StateCache, deadline: float, patience: Patience
+        self,
+        config: Config,
+        io: LiveIO,
+        cache: StateCache,
+        deadline: float,
+        probe_deadline: ProbeDeadline,
     ) -> None:
         self._config = config
         self._io = io
         self._cache = cache
         self._deadline = deadline
-        self._patience = patience
+        self._probe_deadline = probe_deadline
 
     def command(self, dataset: Dataset[T], argv: Sequence[str], parse: Parser[T]) -> Bound:
         """Return the reader of a dataset that needs only one command and its parser."""
@@ -104,8 +111,8 @@ class _Readers:
         now = self._io.now()
         options = self._config.node_trouble
         key = f"node history {options.window} {options.quick}"
-        query = partial(node_history.read, self._config, now, self._patience)
-        history = remembered(self._cache, key, NodeHistory, now, query)
+        query = partial(node_history.read, self._config, now, self._probe_deadline)
+        history = cached_query(self._cache, key, NodeHistory, now, query)
         status.partial = history.partial
         if history.jobs_ended:
             status.rows = sum(history.jobs_ended.values())
@@ -134,17 +141,21 @@ class _Readers:
         return self._parse("limits", LIMITS, parse_limits, status)
 
     def read_daemons(self, status: SectionStatus) -> list[Daemon]:
-        controllers, database = daemons.questions(self._config, self._deadline)
+        controllers, database = daemons.checks(self._config, self._deadline)
         count = partial(controller_count, self._config)
-        ping_all = partial(survey, controllers, database, count, self._patience, self._cache)
+        ping_all = partial(
+            ping_daemons, controllers, database, count, self._probe_deadline, self._cache
+        )
         with self._io.open("daemons.txt", ping_all) as chunks:
             return parse_daemons(lines_of(chunks), status)
 
     def read_preemptible_qos(self, status: SectionStatus) -> dict[str, str]:
         show_qos = partial(self._parse, "qos", daemons.QOS, daemons.parse_qos, status)
-        query = partial(self._patience.answer, show_qos, "slurmdbd")
+        query = partial(self._probe_deadline.answer, show_qos, "slurmdbd")
         now = self._io.now()
-        return remembered(self._cache, "preemptible QOS", dict[str, str], now, query, lasts=True)
+        return cached_query(
+            self._cache, "preemptible QOS", dict[str, str], now, query, keep_last_answer=True
+        )
 
     def read_settings(self, status: SectionStatus) -> Settings:
         # `scontrol show config` costs two RPCs, so slurm.conf answers where it can. A recording
@@ -159,7 +170,7 @@ class _Readers:
 
     def _open(self, name: str, argv: Sequence[str]) -> contextlib.closing[Chunks]:
         """Run a command, or replay its answer. `name` is that answer's in a recording."""
-        run = partial(commands.run, self._config.cli, argv, self._deadline)
+        run = partial(runner.run, self._config.cli, argv, self._deadline)
         return self._io.open(f"{name}.txt", run)
 
     def _parse(self, name: str, argv: Sequence[str], parse: Parser[T], status: SectionStatus) -> T:
@@ -184,7 +195,7 @@ class _Readers:
 
     def _show_config(self) -> Chunks:
         """Yield only the lines of `scontrol show config` that we read: others may hold secrets."""
-        chunks = commands.run(self._config.cli, controller.CONFIG, self._deadline)
+        chunks = runner.run(self._config.cli, controller.CONFIG, self._deadline)
         with contextlib.closing(chunks):
             for line in controller.config_lines(lines_of(chunks)):
                 yield f"{line}\n".encode()

@@ -19,7 +19,7 @@ from ...model.usage import Event, Run
 from ..identity import slurm_uid, token_user
 from ..io import lines_of
 from ..process import CommandError
-from . import commands, sacctmgr
+from . import runner, sacctmgr
 from .cells import parse_duration
 from .events import events_command, parse_events
 from .rollup import Rollup, parse_rollup, rollup_command
@@ -256,7 +256,7 @@ class Accounting:
         timeout = self._config.timeout if is_quick else self._config.usage.timeout
         option = "timeout" if is_quick else self._timeout_option
         deadline = time.monotonic() + timeout
-        chunks = commands.run(self._config.cli, argv, deadline, MAX_ANSWER, option)
+        chunks = runner.run(self._config.cli, argv, deadline, MAX_ANSWER, option)
         try:
             with contextlib.closing(chunks):
                 yield from lines_of(chunks)

@@ -9,11 +9,11 @@ from functools import partial
 from ...config import Config
 from ...errors import SourceError
 from ...model.snapshot import SectionStatus
-from ..daemons import Questions
+from ..daemons import DaemonChecks
 from ..io import lines_of
 from ..nodes import preemptible_qos
 from ..process import CommandError
-from . import commands, controller
+from . import controller, runner
 from .cells import names
 
 # The name comes twice, to show up a notice with no newline that has become part of the first.
@@ -36,13 +36,13 @@ _UNREACHABLE = ("PersistInit", "Problem talking to the database")
 _NO_PING = "invalid keyword"
 
 
-def questions(config: Config, deadline: float) -> tuple[Questions, Questions]:
+def checks(config: Config, deadline: float) -> tuple[DaemonChecks, DaemonChecks]:
     """Return the ways to ask whether slurmctld is up, and whether slurmdbd is."""
-    controllers = Questions(
+    controllers = DaemonChecks(
         ping=partial(_ping, config, deadline, "scontrol"),
         request=partial(_request, config, deadline, controller.LICENSES),
     )
-    database = Questions(
+    database = DaemonChecks(
         ping=partial(_ping_slurmdbd, config, deadline),
         request=partial(_request, config, deadline, QOS),
     )
@@ -57,14 +57,14 @@ def means_no_slurmdbd(error: SourceError) -> bool:
 
 
 def _request(config: Config, deadline: float, argv: Sequence[str]) -> list[bytes]:
-    return list(commands.run(config.cli, argv, deadline))
+    return list(runner.run(config.cli, argv, deadline))
 
 
 def _ping(config: Config, deadline: float, program: str) -> list[bool]:
     """Return whether each daemon that scontrol or sacctmgr pings is up, from the primary on."""
     lines = []
     try:
-        for line in lines_of(commands.run(config.cli, (program, "ping"), deadline)):
+        for line in lines_of(runner.run(config.cli, (program, "ping"), deadline)):
             lines.append(line)
     except CommandError:
         # It also exits with an error when a daemon is down.

@@ -201,7 +201,7 @@ def _job(cells: list[str]) -> JobDetail:
         cpus_by_node={},
         **numbers,
     )
-    job.cpus_by_node = job.spread({})
+    job.cpus_by_node = job.scale_cpus_by_node({})
     return job
 
 
@@ -296,7 +296,7 @@ def _cpus_by_node(text: str, job: JobDetail) -> dict[str, int]:
         count = _count_ids(cpu_ids)
         for node in _node_names(hostlist):
             counts[node] = count
-    return job.spread(counts)
+    return job.scale_cpus_by_node(counts)
 
 
 def _count_ids(ranges: str) -> int:

@@ -21,7 +21,7 @@ from ..jobs import (
     JobAggregator,
     JobWords,
     Labels,
-    Standing,
+    PreemptionFacts,
     empty_group,
     group_of,
     labels_of,
@@ -127,12 +127,12 @@ def parse_jobs(lines: Iterable[str], status: SectionStatus) -> list[JobGroup]:
                         continue
             array_tasks = None if tasks == "N/A" else tasks
             place = None
-            standing = None
+            preemption = None
             if _JOINER in submit:
                 if not _ROW_START.match(row):
                     raise ValueError("it does not start with a time")
-                submit, place, standing = _split_first_cell(submit, group.state)
-            aggregator.add(key, array_tasks, submit, eligible, start, place, standing)
+                submit, place, preemption = _split_first_cell(submit, group.state)
+            aggregator.add(key, array_tasks, submit, eligible, start, place, preemption)
         except ValueError as error:
             _refuse_joined_row(row, token)
             status.reject(row.replace(token, ""), error)
@@ -154,27 +154,27 @@ def _add_placed_job(group: JobGroup, cell: str, eligible: str, start: str) -> bo
     nodes = intern(nodes)
     job = RunningJob(nodes, parse_int(priority))
     group.add(1, parse_int(submit), parse_int(eligible), parse_int(start))
-    if group.places is None or group.running_jobs is None:
-        group.places = []
+    if group.node_lists is None or group.running_jobs is None:
+        group.node_lists = []
         group.running_jobs = []
-    group.places.append((nodes, None))
+    group.node_lists.append((nodes, None))
     group.running_jobs.append(job)
     return True
 
 
 # With ^ for _JOINER: 1798378475^c[1-2]^1^N/A^N/A^1798373075
-def _split_first_cell(cell: str, state: str) -> tuple[str, tuple[str, str], Standing | None]:
-    """Return a job's submit time, its hostlist and end, and a running one's standing."""
+def _split_first_cell(cell: str, state: str) -> tuple[str, tuple[str, str], PreemptionFacts | None]:
+    """Return a job's submit time, its hostlist and end, and a running one's PreemptionFacts."""
     parts = cell.split(_JOINER)
     if len(parts) == 3:
         # A recording may have only these.
         nodes, end, submit = parts
         return submit, (nodes, end), None
     end, nodes, priority, het_job_id, id_set, submit = parts
-    standing = None
+    preemption = None
     if state == "running":
-        standing = Standing(parse_int(priority), parse_int(het_job_id), id_set)
-    return submit, (nodes, end), standing
+        preemption = PreemptionFacts(parse_int(priority), parse_int(het_job_id), id_set)
+    return submit, (nodes, end), preemption
 
 
 def _refuse_joined_row(line: str, token: str) -> None:

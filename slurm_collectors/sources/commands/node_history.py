@@ -15,7 +15,7 @@ from ...errors import SourceError
 from ...model.trouble import NodeHistory
 from ...model.usage import Event
 from ..node_failures import JobStart, failures_by_node
-from ..readers import NoAnswerError, Patience
+from ..readers import NoAnswerError, ProbeDeadline
 from .accounting import Accounting
 from .cells import parse_int
 from .daemons import means_no_slurmdbd
@@ -25,14 +25,14 @@ _FAILED_STATES = ("FAILED", "NODE_FAIL", "BOOT_FAIL")
 _SECONDS_PER_DAY = 86400
 
 
-def read(config: Config, now: int, patience: Patience) -> NodeHistory:
+def read(config: Config, now: int, probe_deadline: ProbeDeadline) -> NodeHistory:
     """Return each node's outages and jobs within `node_trouble.window`."""
-    accounting = _accounting_until(config, patience.deadline)
+    accounting = _accounting_until(config, probe_deadline.deadline)
     since = now - int(config.node_trouble.window)
     history = NodeHistory()
     try:
         # The cheap query comes first, so that a frozen slurmdbd holds nothing up for long.
-        events = patience.answer(partial(accounting.events, since, now + 1), "slurmdbd")
+        events = probe_deadline.answer(partial(accounting.events, since, now + 1), "slurmdbd")
         history.down_events = down_events(events, since)
     except NoAnswerError:
         raise

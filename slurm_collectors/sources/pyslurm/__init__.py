@@ -17,7 +17,7 @@ from ...errors import SourceError, UnsupportedError
 from ...model.controller import Settings
 from ...model.nodes import LocalNode
 from ...model.snapshot import SETTINGS, Dataset, Results, SectionStatus, Snapshot
-from ..commands.commands import environment
+from ..commands.runner import environment
 from ..io import Chunks, LiveIO, lines_of
 from ..process import CommandError, stream
 from ..readers import Bound, bind, read_all

@@ -16,11 +16,11 @@ from ...errors import SourceError
 from ...model.controller import License, Reservation, Scheduler, Settings
 from ...model.jobs import JobGroup
 from ...model.snapshot import SectionStatus
-from ..jobs import JobAggregator, JobWords, Standing, group_of
+from ..jobs import JobAggregator, JobWords, PreemptionFacts, group_of
 from ..json_rows import decode_rows
 from ..rpc_tables import Calls
+from ..scheduler_statistics import names_in, scheduler_of
 from ..slurm_conf import hidden_from, settings_from
-from ..statistics import names_in, scheduler_of
 from ..tres import resources
 
 T = TypeVar("T")
@@ -126,7 +126,7 @@ def parse_jobs(rows: Iterable[Raw], status: SectionStatus) -> list[JobGroup]:
         if row.place:
             hostlist, end_time = row.place
             place = (hostlist or "", end_time)
-            standing = Standing(*row.standing)
+            standing = PreemptionFacts(*row.standing)
         tasks = row.array_tasks_waiting
         jobs.add(key, tasks, row.submit_time, row.eligible_time, row.start_time, place, standing)
 

@@ -21,13 +21,13 @@ from ...model.nodes import LocalNode, Node
 from ...model.snapshot import SETTINGS, Dataset, Results, SectionStatus, Snapshot
 from ...model.trouble import Daemon
 from ...state.cache import StateCache
-from ..commands.commands import find
-from ..daemons import parse_daemons, survey
+from ..commands.runner import find
+from ..daemons import parse_daemons, ping_daemons
+from ..dbd_cache import cached_query
 from ..io import Chunks, LiveIO, lines_of
-from ..readers import Bound, Patience, bind, read_all
-from ..remembered import remembered
+from ..readers import Bound, ProbeDeadline, bind, read_all
 from .controller import parse_licenses, parse_reservations, parse_shares
-from .daemons import controller_questions, database_questions, parse_qos
+from .daemons import controller_checks, database_checks, parse_qos
 from .decode import Envelope, read_member
 from .job_details import parse_job_details
 from .jobs import parse_jobs
@@ -61,8 +61,8 @@ class RestSource:
         """Return the records and the status of each dataset, which are read side by side."""
         cache = self._cache.until(deadline)
         session = Session(self._config, self._tokens, cache, deadline)
-        patience = Patience(deadline, Snapshot.daemons, Snapshot.preemptible_qos)
-        readers = _Readers(self._config, self._io, cache, session, patience)
+        probe_deadline = ProbeDeadline(deadline, Snapshot.daemons, Snapshot.preemptible_qos)
+        readers = _Readers(self._config, self._io, cache, session, probe_deadline)
 
         tracked_tres: set[str] = set()
         with_places = Snapshot.job_nodes in datasets
@@ -84,7 +84,7 @@ class RestSource:
             bind(Snapshot.job_nodes, lambda _: True),
             bind(Snapshot.ended_jobs, lambda _: True),
         )
-        results = read_all(datasets, dict(table), deadline, "slurmrestd", patience)
+        results = read_all(datasets, dict(table), deadline, "slurmrestd", probe_deadline)
         _complete_settings_from_nodes(results, tracked_tres)
         return results
 
@@ -93,13 +93,18 @@ class _Readers:
     """The readers of one collection. Every answer goes through `io`, which records or replays."""
 
     def __init__(
-        self, config: Config, io: LiveIO, cache: StateCache, session: Session, patience: Patience
+        self,
+        config: Config,
+        io: LiveIO,
+        cache: StateCache,
+        session: Session,
+        probe_deadline: ProbeDeadline,
     ) -> None:
         self._config = config
         self._io = io
         self._cache = cache
         self._session = session
-        self._patience = patience
+        self._probe_deadline = probe_deadline
 
     def endpoint(self, dataset: Dataset[T], endpoint: str, parse: Parser[T]) -> Bound:
         """Return the reader of a dataset that is one request and one parser."""
@@ -114,10 +119,12 @@ class _Readers:
         """Return which of the controllers and slurmdbd are up."""
 
         def ping_all() -> Chunks:
-            controllers = controller_questions(self._session)
-            database = database_questions(self._session)
+            controllers = controller_checks(self._session)
+            database = database_checks(self._session)
             # Only a ping that is answered tells how many controllers there are.
-            return survey(controllers, database, lambda: None, self._patience, self._cache)
+            return ping_daemons(
+                controllers, database, lambda: None, self._probe_deadline, self._cache
+            )
 
         with self._io.open("daemons.jsonl", ping_all) as chunks:
             return parse_daemons(lines_of(chunks), status)
@@ -129,9 +136,11 @@ class _Readers:
             with self._answer("qos", "qos") as answer:
                 return parse_qos(answer)
 
-        ask = partial(self._patience.answer, read_qos, "slurmdbd")
+        ask = partial(self._probe_deadline.answer, read_qos, "slurmdbd")
         now = self._io.now()
-        return remembered(self._cache, "preemptible QOS", dict[str, str], now, ask, lasts=True)
+        return cached_query(
+            self._cache, "preemptible QOS", dict[str, str], now, ask, keep_last_answer=True
+        )
 
     def local_node(self, status: SectionStatus) -> LocalNode:
         """Return this host's node and the partitions that it is in."""

@@ -8,7 +8,7 @@ from typing import Optional
 from msgspec import Struct
 
 from ...errors import SourceError
-from ..daemons import Questions
+from ..daemons import DaemonChecks
 from ..nodes import preemptible_qos
 from .decode import Envelope, read_member
 from .session import NotFoundError, Session
@@ -19,18 +19,18 @@ FIRST_WITH_DATABASE_PING = 42
 _SLURMDBD_IS_DOWN = ("connect to database", "Database connection")
 
 
-def controller_questions(session: Session) -> Questions:
+def controller_checks(session: Session) -> DaemonChecks:
     """Return the ways to find out which controllers are up."""
-    return Questions(
+    return DaemonChecks(
         ping=partial(_ping, session, "slurm"),
         request=partial(_request, session, "slurm", "licenses"),
         is_relayed=True,
     )
 
 
-def database_questions(session: Session) -> Questions:
+def database_checks(session: Session) -> DaemonChecks:
     """Return the way to find out whether slurmdbd is up."""
-    return Questions(ping=partial(_ping_database, session), request=None, is_relayed=True)
+    return DaemonChecks(ping=partial(_ping_database, session), request=None, is_relayed=True)
 
 
 class _PingRow(Struct):

@@ -124,7 +124,7 @@ def _job_detail(row: _JobRow) -> JobDetail:
     except (AttributeError, KeyError, TypeError):
         # A shape that we have not met costs this one field.
         cpus_by_node = {}
-    detail.cpus_by_node = detail.spread(cpus_by_node)
+    detail.cpus_by_node = detail.scale_cpus_by_node(cpus_by_node)
     return detail
 
 

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from ...model.jobs import JobGroup
 from ...model.snapshot import SectionStatus
-from ..jobs import JobAggregator, JobWords, Standing, group_of
+from ..jobs import JobAggregator, JobWords, PreemptionFacts, group_of
 from .decode import Envelope, read_rows
 from .values import Number, Text, Words, parse_int, parse_words
 
@@ -70,13 +70,13 @@ def parse_jobs(
             row.state_description or row.state_reason or "",
         )
         place = None
-        standing = None
+        preemption = None
         if isinstance(row, _JobRowWithNodes) and row.nodes:
             place = (row.nodes, row.end_time)
             het_job_id = parse_int(row.het_job_id)
-            standing = Standing(parse_int(row.priority), het_job_id, row.het_job_id_set)
+            preemption = PreemptionFacts(parse_int(row.priority), het_job_id, row.het_job_id_set)
         tasks = row.array_task_string
-        jobs.add(key, tasks, row.submit_time, row.eligible_time, row.start_time, place, standing)
+        jobs.add(key, tasks, row.submit_time, row.eligible_time, row.start_time, place, preemption)
 
     row_type = _JobRowWithNodes if with_places else _JobRow
     read_rows(answer, "jobs", row_type, add, status)

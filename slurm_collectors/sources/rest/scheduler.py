@@ -9,7 +9,7 @@ from msgspec import Struct
 from ...model.controller import Scheduler
 from ...model.snapshot import SectionStatus
 from ..rpc_tables import Calls
-from ..statistics import names_in, scheduler_of
+from ..scheduler_statistics import names_in, scheduler_of
 from .decode import Envelope, read_member, read_rows
 from .values import Number, Text, parse_int
 

@@ -65,7 +65,7 @@ def test_single_jobs_and_arrays_add_up_in_any_order(with_places):
         assert pending.eligible_since == min(set(since) - {"N/A"}, default=None)
         assert sorted(running.waits) == sorted(max(0, wait) for wait in waits)
         assert running.queued_seconds == sum(max(0, wait + 2) for wait in waits)
-        assert running.places == ([("n1", None)] * len(waits) if with_places else None)
+        assert running.node_lists == ([("n1", None)] * len(waits) if with_places else None)
         assert (reading.rows, reading.rejected) == (len(waits) + len(since), 2)
         assert (reading.ended, reading.ended_by_state) == (2, {"FAILED": 3})
 

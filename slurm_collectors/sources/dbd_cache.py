@@ -22,23 +22,23 @@ class _CacheEntry(Struct, Generic[T]):
     error: str = ""
 
 
-def remembered(
+def cached_query(
     cache: StateCache,
     key: str,
     answer_type: type[T],
     now: int,
     query: Callable[[], T],
-    lasts: bool = False,
+    keep_last_answer: bool = False,
 ) -> T:
     """Return the cached answer, or that of `query` if the cached one is too old.
 
-    A failure is cached too, and raised again. If the answer `lasts`, the previous one stands in.
+    A failure is cached too, and raised again. With `keep_last_answer`, the last one stands in.
     """
     entry = cache.get(key, _CacheEntry[answer_type])  # type: ignore[valid-type]
     is_fresh = entry is not None and 0 <= now - entry.time < MAX_AGE_SECONDS
     if entry is None or not is_fresh:
         fallback = None
-        if entry is not None and lasts:
+        if entry is not None and keep_last_answer:
             fallback = entry.answer
         entry = _refresh(cache, key, now, query, fallback)
     answer: T | None = entry.answer
