@@ -32,13 +32,14 @@ from tests.lab.cluster import Cluster
 from .measure import peak_mb
 
 DAYS = 1096
-ACCOUNTS, USERS_EACH = 40, 15
+ACCOUNTS = 40
+USERS_EACH = 15
 PROGRAM = str(Path(sys.executable).parent / "slurm-collectors")
 REPORTS = ("user", "account,user", "month,partition,gpu_type")
 
 
 def stage(cluster: Any, records: int, start: int, end: int) -> float:
-    """Spreads jobs evenly over the span, with a step each, and returns their GPU-hours."""
+    """Spread jobs evenly over the span, with a step each, and return their GPU-hours."""
     accounts = [f"project{n}" for n in range(ACCOUNTS)]
     cluster.run(f"sacctmgr -i add account {','.join(f'school{n}' for n in range(5))}")
     cluster.sql(f"UPDATE {cluster.name}_event_table SET time_start = {start}")
@@ -47,8 +48,11 @@ def stage(cluster: Any, records: int, start: int, end: int) -> float:
         users = ",".join(f"{account}u{n}" for n in range(USERS_EACH))
         cluster.run(f"sacctmgr -i add user {users} account={account}")
     tres, qos, _ = history.identifiers(cluster)
-    gpu, a100, h100 = (tres[f"gres/gpu{kind}"] for kind in ("", ":a100", ":h100"))
-    jobs, steps = f"{cluster.name}_job_table", f"{cluster.name}_step_table"
+    gpu = tres["gres/gpu"]
+    a100 = tres["gres/gpu:a100"]
+    h100 = tres["gres/gpu:h100"]
+    jobs = f"{cluster.name}_job_table"
+    steps = f"{cluster.name}_step_table"
     rows = cluster.sql(f"""{history.LENIENT}
         CREATE TEMPORARY TABLE people (n INT PRIMARY KEY) SELECT id_assoc, acct,
             row_number() OVER (ORDER BY id_assoc) - 1 AS n
@@ -78,16 +82,18 @@ def stage(cluster: Any, records: int, start: int, end: int) -> float:
 
 
 def time_sacct(cluster: Any, start: int, end: int, cpu_time: bool) -> float:
-    """sacct alone, printing the fields that a sync asks for to /dev/null."""
+    """Return the seconds that sacct takes to print a sync's fields to /dev/null."""
     name, *argv = sacct_command(cluster.name, FIELDS, start, end, "|")
-    command = [cluster.bin_dir / name, *argv, *([] if cpu_time else ["--allocations"])]
+    command = [cluster.bin_dir / name, *argv]
+    if not cpu_time:
+        command.append("--allocations")
     began = time.monotonic()
     subprocess.run(command, env={"SLURM_TIME_FORMAT": "%s"}, stdout=subprocess.DEVNULL, check=True)
     return time.monotonic() - began
 
 
 def backfill(config_path: str, first: date, parent: Connection) -> None:
-    """A sync that stops at the first of each month until it is told to go on."""
+    """Run a sync that stops at the first of each month until it is told to go on."""
 
     def progress(day: date, done: int, due: int) -> None:
         if day.day == 1 or day == first:
@@ -98,28 +104,32 @@ def backfill(config_path: str, first: date, parent: Connection) -> None:
 
 
 def race(cluster: Any, config_path: str, first: date, cpu_time: bool) -> None:
-    """The sync and sacct take turns month by month, so that both meet the same load."""
+    """Time the sync and sacct in turns, month by month, so that both meet the same load."""
     context = multiprocessing.get_context("spawn")
     here, there = context.Pipe()
     process = context.Process(target=backfill, args=(config_path, first, there), daemon=True)
-    began, end, theirs, own, together = time.monotonic(), int(time.time()), 0.0, 0.0, 0.0
+    began = time.monotonic()
+    end = int(time.time())
+    sacct_seconds = 0.0
+    sync_mb = 0.0
+    total_mb = 0.0
     process.start()
     threads = Path(f"/proc/{process.pid}/task")
     while process.is_alive():
         with contextlib.suppress(OSError):
-            own = max(own, _peak(str(process.pid)))
-            children = " ".join(each.read_text() for each in threads.glob("*/children")).split()
-            together = max(together, own + sum(map(_peak, children)))
+            sync_mb = max(sync_mb, _peak(str(process.pid)))
+            children = " ".join(file.read_text() for file in threads.glob("*/children")).split()
+            total_mb = max(total_mb, sync_mb + sum(map(_peak, children)))
         if here.poll(0.02):
             start = Calendar("UTC").start(here.recv())
-            theirs += time_sacct(cluster, start, end, cpu_time)
+            sacct_seconds += time_sacct(cluster, start, end, cpu_time)
             end = start
             here.send(None)
     assert process.exitcode == 0
-    ours = time.monotonic() - began - theirs
-    print(f"sacct alone, a month at a time: {theirs:.1f} s")
-    print(f"sync: {ours:.1f} s, {ours / theirs:.2f} times that")
-    print(f"peak memory: {own:.0f} MB, and {together:.0f} MB with sacct")
+    sync_seconds = time.monotonic() - began - sacct_seconds
+    print(f"sacct alone, a month at a time: {sacct_seconds:.1f} s")
+    print(f"sync: {sync_seconds:.1f} s, {sync_seconds / sacct_seconds:.2f} times that")
+    print(f"peak memory: {sync_mb:.0f} MB, and {total_mb:.0f} MB with sacct")
 
 
 def _peak(pid: str) -> float:
@@ -127,7 +137,7 @@ def _peak(pid: str) -> float:
 
 
 def time_command(*argv: str) -> tuple[float, str]:
-    """The median of five runs, and the output."""
+    """Return the median seconds of five runs of the program, and its output."""
     times = []
     for _ in range(5):
         began = time.monotonic()
@@ -138,7 +148,8 @@ def time_command(*argv: str) -> tuple[float, str]:
 
 def measure(cluster: Any, folder: Path, records: int, cpu_time: bool) -> None:
     first = date.today() - timedelta(DAYS)
-    start, end = Calendar("UTC").start(first), int(time.time())
+    start = Calendar("UTC").start(first)
+    end = int(time.time())
     staged = stage(cluster, records, start, end)
     usage = {"timezone": "UTC", "gpu_weights": {"a100": 209.1}, "cpu_time": cpu_time}
     priced = folder / "priced.yaml"
@@ -152,8 +163,8 @@ def measure(cluster: Any, folder: Path, records: int, cpu_time: bool) -> None:
     print(f"the next sync: {time_command('usage', 'sync', *config)[0]:.1f} s")
     print(f"state file: {(folder / 'state.db').stat().st_size / 1e6:.0f} MB")
     for by in REPORTS:
-        asked = ("--since", str(first), "--by", by, "--format", "csv")
-        seconds, output = time_command("usage", "report", *asked, *config)
+        options = ("--since", str(first), "--by", by, "--format", "csv")
+        seconds, output = time_command("usage", "report", *options, *config)
         rows = list(csv.DictReader(output.splitlines()))
         total = sum(float(row["gpu_hours"]) for row in rows)
         assert abs(total - staged) < 0.01, f"{total} GPU-hours reported, {staged} staged"

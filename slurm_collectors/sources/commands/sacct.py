@@ -183,13 +183,12 @@ def _parse_run(row: list[str], resizes: set[tuple[str, str]]) -> Run | None:
         tres = ""
         partition, _, _ = partition.partition(",")
         jobs = _pending_tasks(job_id)
-    elif eligible == submit and start < int(submit) and (not end or int(submit) <= end):
-        # After a resize, 22.05 keeps the job's first start, which the record before has too.
+    elif eligible == submit and _has_start_from_before_resize(int(submit), start, end):
         resized_at = int(submit)
         elapsed = max(0, elapsed - (resized_at - start))
         start = resized_at
     # sacct sorts by submit time, so the record before a resize comes first.
-    elif not resizes or (raw_id, start_text) not in resizes:
+    elif (raw_id, start_text) not in resizes:
         wait = 0 if eligible in _NO_TIME else max(0, start - int(eligible))
     if state == "RESIZING":
         resizes.add((raw_id, end_text))
@@ -213,6 +212,16 @@ def _parse_run(row: list[str], resizes: set[tuple[str, str]]) -> Run | None:
         billing(tres),
         _parse_time_limit(time_limit),
     )
+
+
+def _has_start_from_before_resize(submit: int, start: int, end: int | None) -> bool:
+    """Return whether the record seems to start before it was submitted, and to run on after.
+
+    After a resize, 22.05 keeps the job's first start, which the record before has too.
+    """
+    if start >= submit:
+        return False
+    return end is None or submit <= end
 
 
 # 12_[1-100%5]
