@@ -249,7 +249,7 @@ class View:
 
     @cached_property
     def shared_gres(self) -> tuple[str, ...]:
-        """Those of `shards` and `mps` that the cluster has and that its jobs show."""
+        """The ways of sharing a GPU, `shards` or `mps`, that the cluster has and its jobs show."""
         return tuple(name for name in _SHARED_GRES if self._jobs_show_shared_gres(name))
 
     def _jobs_show_shared_gres(self, name: str) -> bool:
