@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-import zlib
+from binascii import crc32
 
 from ...config import Config
 from ...state.cache import StateCache
@@ -21,7 +21,7 @@ def history_key(config: Config) -> str:
         command[0] = os.path.basename(command[0])
     # A config file stays the same agent's when it is edited.
     config_name = config.path or (config.node_name, config.local_jobs.by)
-    checksum = zlib.crc32(ascii((command, config_name)).encode())
+    checksum = crc32(ascii((command, config_name)).encode())
     return f"{_key_prefix(config)}{_BEFORE_CHECKSUM}{checksum:08x}"
 
 

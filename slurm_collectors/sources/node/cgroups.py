@@ -95,9 +95,9 @@ def _read_v1(host: Host, job: JobCgroup, paths: dict[str, str], tree: CgroupTree
         anonymous_memory = _read_memory(host, job, paths["memory"])
     if "cpuset" in paths:
         job.cpus = count_cpus(host.text(f"{paths['cpuset']}/cpuset.cpus"))
-    missing_controllers = tree.paths.keys() - paths.keys()
     # From 25.05, an allocation that runs no step has no cgroup for accounting.
-    if missing_controllers and host.folders(job.paths[0]) == ["step_extern"]:
+    if len(paths) < len(tree.paths) and host.folders(job.paths[0]) == ["step_extern"]:
+        missing_controllers = tree.paths.keys() - paths.keys()
         if "cpu" in missing_controllers:
             job.cpu_time = Reading(0)
         if "memory" in missing_controllers:

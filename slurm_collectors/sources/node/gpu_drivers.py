@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-import zlib
+from binascii import crc32
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Optional
 
@@ -93,7 +93,7 @@ def ask_drivers(root: str, vendors: Sequence[str], seconds: float, deadline: flo
 
 def probe_name(root: str) -> str:
     """Return the process name of the probe for a `local_jobs.root`, in the kernel's 15 letters."""
-    checksum = f"{zlib.crc32(os.fsencode(root)):08x}"
+    checksum = f"{crc32(os.fsencode(root)):08x}"
     return f"slurm-gpu-{checksum[-5:]}"
 
 

@@ -5,11 +5,12 @@ time in it is the host's uptime, which setting the clock does not move.
 """
 
 # No `from __future__ import annotations`: msgspec would compile each one in every collection.
+from collections.abc import Sequence
 from typing import Optional
 
 from msgspec import Struct, field
 
-from ...model.local_jobs import Figures
+from ...model.local_jobs import Figures, sum_figures
 from ...model.users import canonical_user
 from .cgroups import Reading
 from .host import Sample
@@ -64,6 +65,17 @@ class Counters(Struct):
             new_totals[name] = self.totals.get(name, 0) + amount
         self.totals.update(new_totals)
         return new_totals
+
+    def add_jobs(self, deltas_by_job: Sequence[Figures], names: Sequence[str]) -> Figures:
+        """Add each job's deltas, and return the totals of the counters that every job gave.
+
+        What only some jobs gave is added too, and shows once all give it again.
+        """
+        sums = {}
+        for name in names:
+            sums[name] = sum(deltas.get(name, 0) for deltas in deltas_by_job)
+        totals = self.add(sums)
+        return {name: totals[name] for name in sum_figures(deltas_by_job, names)}
 
 
 class JobHistory(Struct):

@@ -6,7 +6,7 @@ slurmd, and that slurmd's slurm.conf. What none of them says is noted as a doubt
 
 from __future__ import annotations
 
-import zlib
+from binascii import crc32
 from typing import Optional
 
 from msgspec import Struct
@@ -146,7 +146,7 @@ def _name_trees(evidence: Evidence, doubts: list[str]) -> dict[str, list[CgroupT
     if not configured_name:
         doubts.append(_UNKNOWN_AMONG_SEVERAL.format(tag="the host name and a checksum"))
         for tree in nameless:
-            checksum = zlib.crc32(tree.name.encode())
+            checksum = crc32(tree.name.encode())
             trees_by_name[f"{evidence.short_hostname}-{checksum:08x}"] = [tree]
     elif configured_name not in trees_by_name:
         trees_by_name[configured_name] = nameless

@@ -30,7 +30,6 @@ from .history import History
 from .host import Host
 from .identity import HostIdentity, SlurmNode
 from .job_use import JobMeasurer, MeasuredJob
-from .owner_sums import CountedJob, add_to_counters, sum_by_owner
 from .partial_reasons import MeasuringFaults, partial_reasons
 
 _CGROUP_PLUGIN_KEYS = ("proctracktype", "taskplugin", "jobacctgathertype")
@@ -192,19 +191,24 @@ class HostMeasurer:
             gauge_names += GPU_GAUGES
             counter_names += GPU_COUNTERS
         counters = self._history.counters(name)
-        figures.update(add_to_counters(counters, [job.deltas for job in jobs], counter_names))
+        figures.update(counters.add_jobs([job.deltas for job in jobs], counter_names))
         if measured.oom_kills is not None:
             figures.update(counters.add({OOM_KILLS: measured.oom_kills}))
         figures.update(self._cpu_figures(measured))
+        use = NodeUse(name, figures, [_local_job(job) for job in jobs])
+        if self._counted_tags():
+            self._add_owners(use, jobs, [*gauge_names, *counter_names, CPU_TIME, OOM_KILLS])
+        return use
 
-        counted_jobs = [CountedJob(_local_job(job), job.deltas) for job in jobs]
-        use = NodeUse(name, figures, [counted.job for counted in counted_jobs])
-        fields = [*gauge_names, *counter_names, CPU_TIME, OOM_KILLS]
+    def _add_owners(self, use: NodeUse, jobs: list[MeasuredJob], fields: list[str]) -> None:
+        """Fill in `use.by` with these fields, and move the owners' counters on."""
+        from .owner_sums import sum_by_owner
+
+        deltas_by_job = [job.deltas for job in jobs]
         for tag in self._counted_tags():
-            rows = sum_by_owner(name, tag, counted_jobs, fields, self._history)
+            rows = sum_by_owner(use.name, tag, use.jobs, deltas_by_job, fields, self._history)
             if tag in self._wanted_tags:
                 use.by[tag] = rows
-        return use
 
     def _cpu_figures(self, measured: _MeasuredNode) -> Figures:
         """Return the node's CPU time and mean from its trees, and note what is wrong with them."""

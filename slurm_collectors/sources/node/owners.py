@@ -1,7 +1,6 @@
 """Tells a cgroup's job id and owner, from nothing that the job's owner can write."""
 
-from __future__ import annotations
-
+# No `from __future__ import annotations`: msgspec would compile each one in every collection.
 import os
 import pwd
 import time
@@ -40,7 +39,7 @@ class JobIdentity(Struct, array_like=True):
     user: Optional[str] = None
 
 
-def identify(host: Host, job: JobCgroup, record: Record | None, identity: JobIdentity) -> None:
+def identify(host: Host, job: JobCgroup, record: Optional[Record], identity: JobIdentity) -> None:
     """Fill in the job's id and owner, from its record, its cgroup's name, or else its processes."""
     if record:
         if identity.uid != record.uid:
@@ -83,14 +82,14 @@ def _processes_of_steps(
         yield from processes(host, f"{job_path}/{step}/{part}", depth)
 
 
-def _job_id_from_stepds(host: Host, job: JobCgroup) -> str | None:
+def _job_id_from_stepds(host: Host, job: JobCgroup) -> Optional[str]:
     for pid in stepd_pids(host, job):
         if job_id := job_id_of_stepd(host, pid):
             return job_id
     return None
 
 
-def job_id_of_stepd(host: Host, pid: int) -> str | None:
+def job_id_of_stepd(host: Host, pid: int) -> Optional[str]:
     """Return the job id in a process's title, or None unless it is root's slurmstepd."""
     if real_uid(host, pid) != 0:
         return None
@@ -101,7 +100,7 @@ def job_id_of_stepd(host: Host, pid: int) -> str | None:
     return job_id
 
 
-def _owner_from_processes(host: Host, job: JobCgroup) -> int | None:
+def _owner_from_processes(host: Host, job: JobCgroup) -> Optional[int]:
     """Return the uid of the job's tasks.
 
     It is never root or a subordinate uid, which a user can become with `passwd` or `newuidmap`.
@@ -125,19 +124,19 @@ def _may_be_subordinate(host: Host, pid: int, uid: int) -> bool:
     return not names.get(uid)
 
 
-def real_uid(host: Host, pid: int) -> int | None:
+def real_uid(host: Host, pid: int) -> Optional[int]:
     """Return the process's real uid, which a setuid program does not change by itself."""
     # Uid:    3001    3001    3001    3001
     words = (host.text(f"/proc/{pid}/status", only=r"^Uid:.*") or "").split()
     return parse_number(words[1]) if len(words) > 1 else None
 
 
-def user_names(host: Host, uids: Collection[int], deadline: float) -> dict[int, str | None]:
+def user_names(host: Host, uids: Collection[int], deadline: float) -> dict[int, Optional[str]]:
     """Look up these uids, and return all the names that the sample has.
 
     A uid with no name has None. One is left out if the directory does not answer in time.
     """
-    names: dict[int, str | None] = {}
+    names: dict[int, Optional[str]] = {}
 
     def look_up(_: SectionStatus) -> None:
         for uid in uids:
@@ -150,7 +149,7 @@ def user_names(host: Host, uids: Collection[int], deadline: float) -> dict[int, 
     return host.sample.users
 
 
-def _user_name(uid: int) -> str | None:
+def _user_name(uid: int) -> Optional[str]:
     try:
         name = pwd.getpwuid(uid).pw_name
     except (KeyError, OverflowError):

@@ -26,8 +26,8 @@ _V1_MOUNTS = {
     "devices": ("devices",),
     "cpu": ("cpuacct", "cpu,cpuacct", "cpuacct,cpu"),
 }
-_V1_TREE = re.compile(r"slurm(?:_(?P<node>.+))?")  # slurm, slurm_node1
-_V2_TREE = re.compile(r"(?:(?P<node>.+)_)?slurmstepd\.scope")  # [node1_]slurmstepd.scope
+_V1_TREE = r"slurm(?:_(?P<node>.+))?"  # slurm, slurm_node1
+_V2_TREE = r"(?:(?P<node>.+)_)?slurmstepd\.scope"  # [node1_]slurmstepd.scope
 V1_USER = re.compile(r"uid_[0-9]{1,10}")  # uid_1000
 JOB = re.compile(r"job_[0-9]{1,10}|s[0-9A-Z]{13}")  # job_7, s34SMAPKKR6F00
 
@@ -92,7 +92,7 @@ class TreeSearch:
         A user can give any name to a cgroup below one of their own, or of their job's, so the
         search enters neither.
         """
-        tree_pattern = _V1_TREE if version == 1 else _V2_TREE
+        tree_pattern = re.compile(_V1_TREE if version == 1 else _V2_TREE)
         trees: list[CgroupTree] = []
         to_search = deque([hierarchy])
         cgroups_seen = 0
@@ -122,7 +122,7 @@ class TreeSearch:
             return False
         names = self._host.folders(path)
         has_users = any(V1_USER.fullmatch(name) for name in names)
-        return not has_users and any(_V1_TREE.fullmatch(name) for name in names)
+        return not has_users and any(re.fullmatch(_V1_TREE, name) for name in names)
 
 
 def _join_controllers(parts: list[CgroupTree]) -> list[CgroupTree]:
