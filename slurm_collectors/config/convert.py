@@ -6,6 +6,7 @@ A `kind` is msgspec's description of a key's type, and `key` is the path that a 
 from __future__ import annotations
 
 import functools
+import logging
 import re
 from collections.abc import Mapping
 from typing import Any, Callable, TypeVar, cast
@@ -19,6 +20,8 @@ from .scalars import convert_scalar
 
 T = TypeVar("T")
 _type_info: Callable[[Any], types.Type] = functools.cache(types.type_info)
+
+log = logging.getLogger(__name__)
 
 
 def convert(value: object, kind: type[T] | Any, key: str = "") -> T:
@@ -109,6 +112,7 @@ def _block(value: object, kind: types.StructType, key: str) -> object:
     prefix = f"{key}." if key else ""
     fields = _keys_of(kind)
     _check_names(given, kind, prefix)
+    _check_blanks(given, kind, prefix)
     values = {}
     for name, item in given.items():
         if item is not None and item != "":
@@ -123,16 +127,27 @@ def _block(value: object, kind: types.StructType, key: str) -> object:
 
 
 def _check_names(given: dict[str, object], kind: types.StructType, prefix: str) -> None:
-    """Refuse a key that the block does not have, and a blank one that has no safe default."""
+    """Refuse a key that the block does not have."""
     fields = _keys_of(kind)
     for name in given:
         if name not in fields:
             shown = advice.safe_to_show(name)
             blocks = {field.name: _keys_below(field.type) for field in fields.values()}
             raise mistake(prefix + shown, advice.for_unknown_key(shown, fields, blocks))
-    for name in getattr(kind.cls, "NEVER_BLANK", ()):
-        if name in given and given[name] in (None, "", {}):
-            raise mistake(prefix + name, "is blank; give a number, such as 0, or remove the key")
+
+
+def _check_blanks(given: dict[str, object], kind: types.StructType, prefix: str) -> None:
+    """Refuse, or warn of, a blank key whose default would change a bill."""
+    for name, value in given.items():
+        if value not in (None, "", {}):
+            continue
+        key = prefix + name
+        if name in getattr(kind.cls, "NEVER_BLANK", ()):
+            raise mistake(key, "is blank; give a number, such as 0, or remove the key")
+        if name in getattr(kind.cls, "WARN_IF_BLANK", ()):
+            log.warning(
+                "config: %s is blank, so it restricts nothing; fill it in or remove it", key
+            )
 
 
 def _keys_of(kind: types.StructType) -> dict[str, types.Field]:

@@ -32,6 +32,8 @@ class Price(NamedTuple):
 class Rate(Block, frozen=True):
     NEVER_BLANK: ClassVar[tuple[str, ...]] = RESOURCES
     """A price that was left blank must not pass for one that was left out."""
+    WARN_IF_BLANK: ClassVar[tuple[str, ...]] = ("since", "partition", "qos")
+    """Left blank, these make the price apply to every job, which may not be meant."""
 
     since: Annotated[
         Optional[str], option("The first day that it applies to, as YYYY-MM-DD. Default: all days.")

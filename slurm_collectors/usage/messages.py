@@ -46,7 +46,7 @@ def _missing_hours(marks: Sequence[PurgedDay]) -> str:
     text = f"by sreport's rollup, {amount} of the whole cluster are missing"
     if len(counted) < len(marks):
         text += f" on {len(counted):,} of those days, and for the others it is not known"
-    return text
+    return f"{text} (the rollup also counts idle time in reservations)"
 
 
 def runaway_warning(jobs: Sequence[RunningJob], calendar: Calendar) -> str:

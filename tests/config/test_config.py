@@ -153,3 +153,11 @@ def test_run_on(tmp_path, host, run_on, is_chosen):
     collector = Collector(from_mapping(isolated(tmp_path, run_on=run_on)), answers)
     assert bool(collector.collect().points()) == is_chosen
     assert (tmp_path / "state").exists() == is_chosen
+
+
+@pytest.mark.parametrize("key", ["since", "partition", "qos"])
+def test_a_rate_whose_blank_key_makes_it_apply_to_all_is_named(tmp_path, caplog, key):
+    loaded(tmp_path, "usage: {rates: [{cpu_hour: 2}, {gpu_hour: 1}]}")
+    assert not caplog.messages
+    loaded(tmp_path, f"usage: {{rates: [{{cpu_hour: 2}}, {{{key}: , gpu_hour: 1}}]}}")
+    assert f"usage.rates[2].{key} is blank" in caplog.text
