@@ -16,7 +16,6 @@ from ..sections import Section, function_of
 from ..sources import Source, open_source
 from ..sources.io import LiveIO, ReplayIO
 from ..sources.readers import GRACE, Context, Threads, read_all
-from ..sources.slurm_conf import local_settings
 from ..state.cache import StateCache
 from .cycle_mean import correct_cycle_mean
 from .fallback import CachedSettings, Commands
@@ -123,6 +122,8 @@ class Gatherer:
         if self._source_name == "rest":
             # This host's slurm.conf may be another cluster's.
             return Settings()
+        from ..sources.slurm_conf import local_settings
+
         # Under the deadline, since slurm.conf is often on NFS.
         results = read_all([SETTINGS], {SETTINGS: lambda _: local_settings(self._config)}, deadline)
         return results.of(SETTINGS).records or Settings()
