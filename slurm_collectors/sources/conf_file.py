@@ -21,8 +21,9 @@ MAX_INCLUDE_DEPTH = 20
 
 _PAIR = re.compile(r'\s*([\w.]+)\s*[-*+/]?=\s*(?:"([^"]*)"|(\S+))(?=\s|$)', re.ASCII)
 _INCLUDE = re.compile(r"include\s+(\S+)", re.IGNORECASE)
-_BEFORE_COMMENT = re.compile(r"(?:[^\\#]+|\\.?)*")
-_ESCAPED = re.compile(r"\\(.)")
+# Few files have a backslash, so these two are compiled only when one does.
+_BEFORE_COMMENT = r"(?:[^\\#]+|\\.?)*"
+_ESCAPED = r"\\(.)"
 # The other keys on such a line describe that one thing, and are no settings of the cluster.
 _STARTS_A_RECORD = ("partitionname", "nodeset", "downnodes", "frontendname")
 
@@ -188,14 +189,14 @@ def _logical_lines(text: str) -> Iterator[str]:
 def _without_comment(line: str) -> str:
     if "\\#" not in line:
         return line.partition("#")[0]
-    kept = _BEFORE_COMMENT.match(line)
+    kept = re.match(_BEFORE_COMMENT, line)
     return kept[0] if kept else ""
 
 
 def _without_escapes(line: str) -> str:
     if "\\" not in line:
         return line
-    return _ESCAPED.sub(r"\1", line)
+    return re.sub(_ESCAPED, r"\1", line)
 
 
 def _pairs(line: str) -> dict[str, str]:
