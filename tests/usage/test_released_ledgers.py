@@ -3,7 +3,7 @@
 The files in released/ are never made again. Each release imported an opening balance through 14
 January 2025, and synced on 16 February, after a change of weights and rates, and on 20 February.
 The JSON has its `usage` block, and what it then printed. Job 1 of user3 held 10 CPUs from noon on
-20 January, and had no end.
+20 January, and had no end. Only the scope of their cached look-ups was edited, to drop its paths.
 """
 
 import csv
