@@ -89,7 +89,9 @@ def fake_commands(folder, **scripts):
         "sdiag": 'cat "$ANSWERS/scheduler.txt"',
         "sinfo": 'cat "$ANSWERS/local_node.txt"',
         "sacct": "true",
-        "sacctmgr": '[ "$1" != ping ] || echo "slurmdbd(primary) at head is UP"',
+        # Whoever runs the tests is slurmdbd's SlurmUser, from whom PrivateData hides nothing.
+        "sacctmgr": 'case "$*" in ping) echo "slurmdbd(primary) at head is UP";;'
+        ' *"show config") echo "SlurmUser              = slurm($(id -u))";; esac',
     }
     for name, script in {**defaults, **scripts}.items():
         draft = bin_dir / f"{name}.new"

@@ -1,5 +1,6 @@
 """The old Pythons that the two plugin files must run on."""
 
+import glob
 import os
 import shutil
 import subprocess
@@ -13,8 +14,12 @@ ADVICE = "install it with pyenv, or put micromamba on PATH, and run `make lab`"
 def find(version):
     """The interpreter of a version such as "2.7", from the lab or from pyenv, or None."""
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    folders = (LAB_DIR / f"python{version}", *pyenv.glob(f"versions/{version}.*"))
-    return next((f / "bin/python" for f in folders if (f / "bin/python").exists()), None)
+    # Unlike pathlib, these two pass over a folder that this user may not open.
+    folders = [LAB_DIR / f"python{version}", *glob.glob(f"{pyenv}/versions/{version}.*")]
+    for folder in folders:
+        if os.access(f"{folder}/bin/python", os.X_OK):
+            return Path(folder, "bin/python")
+    return None
 
 
 def install(version):
