@@ -35,9 +35,7 @@ class ClusterWithNoSlurmd(Cluster):
     """For a layout with no node, or none that is on."""
 
     def _start(self):
-        files = {"key-file": "key", "socket": "sock", "pid-file": "pid", "seed-file": "seed"}
-        options = [f"--{option}={self.folder}/munge.{end}" for option, end in files.items()]
-        self._launch("munged", ["munged", "-F", "-f", *options], self.munge_socket.exists)
+        self._start_munged()
         self._launch("slurmdbd", ["slurmdbd", "-D"], self._slurmdbd_answers)
         self.run(["sacctmgr", "-i", "add", "cluster", self.name])
         self._launch("slurmctld", ["slurmctld", "-D", "-i"], self._answers)

@@ -19,7 +19,6 @@ pytestmark = pytest.mark.lab
 NODES = {
     "plain": ([], "idle", True),
     "stopping": (["power_down"], "powering_down", False),
-    "busy": (["job", "power_down"], "mixed", True),
     "rebootlater": (["job", "reboot"], "mixed", True),
     "rebootsoon": (["job", "reboot asap"], "draining", False),
     "rebooting": (["reboot"], "rebooting", False),
@@ -31,8 +30,12 @@ CLOUD_NODES = {
     "down": (["down reason=x"], "down", False),
     "drained": (["drain reason=x"], "drained", False),
 }
-# Slurm 20.11 has no such request.
-LATER_NODES = {"stopsoon": (["job", "power_down_asap"], "draining", False)}
+LATER_NODES = {
+    # Slurm 20.11 marks this one as not responding until its next ping, so it has no steady state.
+    "busy": (["job", "power_down"], "mixed", True),
+    # Slurm 20.11 has no such request.
+    "stopsoon": (["job", "power_down_asap"], "draining", False),
+}
 
 
 def change(cluster, name, step):
