@@ -129,4 +129,5 @@ def _boot(folder):
     command = ["setpriv", "--pdeathsig", "KILL", *TRIXIE.daemon_command(*argv)]
     with open(folder / "console", "wb") as console:
         files = {"stdin": subprocess.DEVNULL, "stdout": console, "stderr": console}
-        subprocess.run(command, env=ENVIRONMENT, timeout=2400, check=False, **files)
+        # This only ends a guest that hangs. The longest takes 11 minutes of a free core.
+        subprocess.run(command, env=ENVIRONMENT, timeout=3600, check=False, **files)
