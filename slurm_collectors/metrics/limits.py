@@ -29,6 +29,15 @@ from .view import View
             "used_ratio",
             "The use of a group limit, as a ratio of it. It can pass 1. Absent for a limit of 0.",
         ),
+        float_field(
+            "committed",
+            "What the running jobs may still use of GrpTRESMins, up to their time limits.",
+        ),
+        float_field(
+            "exhausted_in_seconds",
+            "When GrpTRESMins or GrpWall is spent at the rate of the jobs that run, or 0 if it is."
+            " Absent if decay keeps up, or a reset of usage comes first.",
+        ),
     ),
     fold=("user", "used"),
 )

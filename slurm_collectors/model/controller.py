@@ -34,6 +34,12 @@ class Settings(Struct):
     """The cluster's PreemptMode, in lower case."""
     preempt_parameters: Optional[str] = None
     """PreemptParameters, in lower case."""
+    enforce: Optional[list[str]] = None
+    """The words of AccountingStorageEnforce, with those that they imply."""
+    decay_half_life: Optional[int] = None
+    """PriorityDecayHalfLife, in seconds. With 0, usage does not decay."""
+    usage_reset_period: Optional[str] = None
+    """PriorityUsageResetPeriod, in lower case, such as `none` or `monthly`."""
 
 
 class Share(Struct, gc=False):
@@ -140,3 +146,7 @@ class Limit(Struct):
     """The TRES that is limited, or `jobs`."""
     limit: float
     used: float
+    committed: float | None = None
+    """For GrpTRESMins, what the running jobs may still use: the use of GrpTRESRunMins."""
+    running: float | None = None
+    """For GrpTRESMins, how much of the TRES the running jobs hold. For GrpWall, their number."""
