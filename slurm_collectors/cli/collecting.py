@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import sys
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import click
 
@@ -39,22 +39,63 @@ def collect(options: Options, format_name: str) -> None:
 
 
 @click.command("show")
+@click.option("--user", metavar="NAME", multiple=True, help="Show a user's jobs, share and limits.")
+@click.option(
+    "--account", metavar="NAME", multiple=True, help="Show an account's subtree, users and limits."
+)
+@click.option(
+    "--partition", metavar="NAME", multiple=True, help="Show a partition's capacity and queue."
+)
+@click.option("--job", metavar="ID", multiple=True, help="Show why a job waits, or what it holds.")
 @reads_slurm
-def show(options: Options) -> None:
+def show(options: Options, **names_by_kind: tuple[str, ...]) -> None:
     """Show the cluster, or a compute node's jobs, on one screen.
 
-    With --only, it shows those sections in full.
+    With --only, it shows those sections in full. With --user, --account, --partition or --job, it
+    shows that one subject.
 
     \b
     Examples:
       slurm-collectors show
       slurm-collectors show --only fairshare,limits
+      slurm-collectors show --user alice
+      slurm-collectors show --job 4711_3
     """
-    from .show import print_screen
-
+    subject = _one_subject(options, names_by_kind)
     with claim_stdout() as output:
-        has_failed = print_screen(options, output)
+        if subject:
+            from .show.subjects import print_subject
+
+            has_failed = print_subject(options, subject.kind, subject.name, output)
+        else:
+            from .show import print_screen
+
+            has_failed = print_screen(options, output)
     sys.exit(1 if has_failed else 0)
+
+
+class _Subject(NamedTuple):
+    kind: str
+    """`user`, `account`, `partition` or `job`."""
+    name: str
+
+
+def _one_subject(options: Options, names_by_kind: dict[str, tuple[str, ...]]) -> _Subject | None:
+    """Return the subject that the options of `show` name, if any. Refuse more than one."""
+    subjects = []
+    for kind, names in names_by_kind.items():
+        subjects += [_Subject(kind, name.strip()) for name in names]
+    if not subjects:
+        return None
+    subject = subjects[0]
+    if len(subjects) > 1:
+        flags = f"--{subject.kind} and --{subjects[1].kind}"
+        raise click.UsageError(f"show takes one subject at a time, but was given {flags}")
+    if "sections" in options.overrides:
+        raise click.UsageError(f"give --only or --{subject.kind}, not both")
+    if not subject.name:
+        raise click.UsageError(f"--{subject.kind} needs a value")
+    return subject
 
 
 @click.command("doctor")

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Sequence
 from typing import TextIO
 
 from msgspec.structs import replace
-from rich.console import Console, Group
+from rich.console import Group
 
 from ...collection import Collector
 from ...collection.selection import is_chosen_host, without_options
@@ -17,6 +16,7 @@ from ...sections import SECTIONS, defaults
 from ...sources.io import LiveIO
 from ..options import Options
 from ..program import log
+from .drawing import new_console
 from .layout import Layout
 
 
@@ -43,11 +43,7 @@ def print_screen(options: Options, output: TextIO) -> bool:
     collector = Collector(config, io)
     collection = collector.collect()
     layout = Layout(collector, collection, asked)
-    console = Console(file=output, highlight=False)
-    if output.isatty() and "COLUMNS" not in os.environ:
-        # rich asks the standard streams, which may be the plugins' pipe.
-        console.width = os.get_terminal_size(output.fileno()).columns or console.width
-    console.print(Group(*layout.parts()))
+    new_console(output).print(Group(*layout.parts()))
     return bool(collection.failures) or layout.has_failed
 
 

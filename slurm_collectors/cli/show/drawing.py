@@ -2,10 +2,33 @@
 
 from __future__ import annotations
 
+import os
+from typing import TextIO
+
 import rich.table
+from rich.console import Console
 from rich.text import Text
 
 from ...tables import Cell, Table
+
+# Wider than any table, so that a pipe gets every cell whole and on one line.
+UNBOUNDED_WIDTH = 1_000_000
+
+
+def has_no_width(output: TextIO) -> bool:
+    """Return whether the output is a pipe or a file, for which $COLUMNS gives no width."""
+    return not output.isatty() and "COLUMNS" not in os.environ
+
+
+def new_console(output: TextIO) -> Console:
+    """Return a console as wide as the terminal, or as $COLUMNS. A pipe has no bound."""
+    console = Console(file=output, highlight=False, markup=False, emoji=False)
+    if has_no_width(output):
+        console.width = UNBOUNDED_WIDTH
+    elif "COLUMNS" not in os.environ:
+        # rich asks the standard streams, which may be the plugins' pipe.
+        console.width = os.get_terminal_size(output.fileno()).columns or console.width
+    return console
 
 
 def draw(table: Table, max_rows: int | None) -> rich.table.Table:
