@@ -140,6 +140,14 @@ def test_jobs_that_slurm_itself_ran_resized_suspended_and_cancelled(each_site):
     cluster.start_job("user3", "-p gpu --gres=gpu:a100:2 -J paused")
     cluster.start_job(4444, f"-p cpu -A '{forged}'")
     ids = dict(line.split() for line in cluster.run("squeue -h -o '%j %i'").splitlines())
+
+    def slurmdbd_knows_both():
+        # slurmctld sends a start record up to 5 s late. A job that changes before that is stored
+        # under the name `allocation` for a while.
+        names = cluster.run("sacct -aXnP -s R -S now-1hour -E now -o JobName").split()
+        return {"resized", "paused"} <= set(names)
+
+    wait_for(slurmdbd_knows_both, "the start records")
     time.sleep(2)
     cluster.run(f"scontrol update jobid={ids['resized']} NumNodes=1")
     for verb in ("suspend", "resume"):
@@ -151,7 +159,8 @@ def test_jobs_that_slurm_itself_ran_resized_suspended_and_cancelled(each_site):
         asked = "-S now-1hour -E now -s CA,RS -o JobName,Submit,Start,End,ElapsedRaw"
         text = cluster.run(f"sacct -aDXnP {asked}", env={"SLURM_TIME_FORMAT": "%s"})
         rows = [line.split("|") for line in text.splitlines()]
-        return len(rows) == 6 and rows
+        names = [row[0] for row in rows]
+        return len(rows) == 6 and "allocation" not in names and rows
 
     rows = wait_for(records, "the six records")
     wait_for(lambda: time.time() > max(int(row[3]) for row in rows) + 1, "the next second")
