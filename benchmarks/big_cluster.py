@@ -1,4 +1,4 @@
-"""A real cluster of any size: two running and eight held jobs a node, and a user to five nodes."""
+"""A real cluster of any size: ten jobs to a node, of which two run, and a user to five nodes."""
 
 from __future__ import annotations
 
@@ -19,7 +19,12 @@ USERS_PER_ACCOUNT = 10
 # How many different requests one user's jobs make.
 SHAPES_PER_USER = 5
 RUNNING_PER_NODE = 2
-HELD_PER_NODE = 8
+PENDING_PER_NODE = 8
+# Of a hundred pending records. An array's record stands for up to MAX_ARRAY_TASKS jobs.
+PENDING_MIX = {"eligible": 65, "dependent": 20, "held": 10, "array": 5}
+MAX_ARRAY_TASKS = 100
+# Given to the accounts in turn. A user runs ten jobs on average, and an account 1,250 CPUs.
+ACCOUNT_LIMITS = ("MaxJobs=5", "GrpTRES=cpu=100", "GrpTRESMins=cpu=100000000", None, None)
 GRES = "Gres=gpu:a100:4"
 
 
@@ -44,11 +49,24 @@ def big_cluster(root: Any, database: Any, nodes: int, has_metrics: bool = False)
         "PriorityCalcPeriod": 5,
         "SlurmctldDebug": "error",
         "MessageTimeout": 100,
+        "AccountingStorageEnforce": "limits",
+        "PriorityWeightAge": 1000,
+        "PriorityWeightJobSize": 1000,
+        # Backfill would keep a core busy beside what is measured. The main scheduler still gives
+        # every pending job its reason.
+        "SchedulerType": "sched/builtin",
+        "SchedulerParameters": "defer_batch,batch_sched_delay=60,max_sched_time=40",
     }
     with Cluster(root, database, layout, "big", settings) as cluster:
         _list_nodes_as_ranges(cluster.conf, cpu_range, gpu_range)
         _add_associations(cluster, users)
-        _submit(cluster, "".join(_job_lines(cpu_nodes + gpu_nodes, len(users))))
+        load = _build_load(cluster)
+        chance = random.Random(1)
+        node_names = cpu_nodes + gpu_nodes
+        _submit(cluster, load, _running_jobs(chance, node_names, len(users)))
+        _set_limits(cluster, len(users))
+        _submit(cluster, load, _pending_jobs(chance, node_names, len(users)))
+        wait_for(lambda: _was_scheduled(cluster), "a scheduling pass", timeout=900, every=10)
         yield cluster
 
 
@@ -83,30 +101,57 @@ def _account_of(user_number: int) -> str:
     return f"lab{user_number // USERS_PER_ACCOUNT}"
 
 
-def _job_lines(node_names: list[str], user_count: int) -> Iterator[str]:
-    """Yield load.c's input: the running jobs, and then the held ones. It is the same each time."""
-    chance = random.Random(1)
-    for job_on_node in range(RUNNING_PER_NODE + HELD_PER_NODE):
-        is_running = job_on_node < RUNNING_PER_NODE
+def _set_limits(cluster: Any, user_count: int) -> None:
+    accounts = [_account_of(number) for number in range(0, user_count, USERS_PER_ACCOUNT)]
+    for position, limit in enumerate(ACCOUNT_LIMITS):
+        chosen = accounts[position :: len(ACCOUNT_LIMITS)]
+        if limit and chosen:
+            cluster.run(f"sacctmgr -i modify account {','.join(chosen)} set {limit}")
+
+
+def _was_scheduled(cluster: Any) -> bool:
+    """Return whether a full pass has replaced the reason that the jobs got when submitted."""
+    reasons = cluster.run("squeue -h -t PENDING -O Reason").split()
+    return reasons.count("Resources") < len(reasons) / 100
+
+
+def _running_jobs(chance: random.Random, node_names: list[str], user_count: int) -> Iterator[str]:
+    """Yield load.c's line for each job that is to run."""
+    for _ in range(RUNNING_PER_NODE):
         for name in node_names:
-            user = chance.randrange(user_count)
-            shape = user + chance.randrange(SHAPES_PER_USER)
-            cpus = 1 + shape % 24
-            mebibytes = 1024 * (1 + shape % 61)
-            partition = "cpu"
-            gpus = 0
-            if name.startswith("g"):
-                partition = "gpu"
-                gpus = 1 + shape % 2
-            required_node = name if is_running else "-"
-            yield (
-                f"{FIRST_UID + user} {_account_of(user)} {partition}"
-                f" {cpus} {mebibytes} {gpus} {required_node}\n"
-            )
+            yield f"{_request(chance, name, user_count)} running {name}\n"
 
 
-def _submit(cluster: Any, job_lines: str) -> None:
-    """Build load.c against the headers and library of the cluster's release, and run it."""
+def _pending_jobs(chance: random.Random, node_names: list[str], user_count: int) -> Iterator[str]:
+    """Yield load.c's line for each job that is to wait. The running jobs have the first ids."""
+    running_count = RUNNING_PER_NODE * len(node_names)
+    for _ in range(PENDING_PER_NODE):
+        for name in node_names:
+            (kind,) = chance.choices(list(PENDING_MIX), weights=list(PENDING_MIX.values()))
+            detail = "-"
+            if kind == "array":
+                detail = f"1-{chance.randint(2, MAX_ARRAY_TASKS)}"
+            elif kind == "dependent":
+                detail = f"afterok:{chance.randint(1, running_count)}"
+            yield f"{_request(chance, name, user_count)} {kind} {detail}\n"
+
+
+def _request(chance: random.Random, node_name: str, user_count: int) -> str:
+    """Return a user's request for a node like this one: uid account partition cpus MiB gpus."""
+    user = chance.randrange(user_count)
+    shape = user + chance.randrange(SHAPES_PER_USER)
+    cpus = 1 + shape % 24
+    mebibytes = 1024 * (1 + shape % 61)
+    partition = "cpu"
+    gpus = 0
+    if node_name.startswith("g"):
+        partition = "gpu"
+        gpus = 1 + shape % 2
+    return f"{FIRST_UID + user} {_account_of(user)} {partition} {cpus} {mebibytes} {gpus}"
+
+
+def _build_load(cluster: Any) -> Path:
+    """Build load.c against the headers and library of the cluster's release."""
     system = cluster.root.path
     program = cluster.folder / "load"
     (cluster.folder / "slurm").symlink_to(system / "usr/include/slurm")
@@ -114,6 +159,9 @@ def _submit(cluster: Any, job_lines: str) -> None:
     source = Path(__file__).with_name("load.c")
     build = ["cc", f"-I{cluster.folder}", "-o", program, source, library]
     subprocess.run([*build, "-Wl,--allow-shlib-undefined"], check=True, stderr=subprocess.PIPE)
-    subprocess.run(
-        cluster.root.command(program), input=job_lines, text=True, env=cluster.env, check=True
-    )
+    return Path(program)
+
+
+def _submit(cluster: Any, load: Path, job_lines: Iterator[str]) -> None:
+    command = cluster.root.command(load)
+    subprocess.run(command, input="".join(job_lines), text=True, env=cluster.env, check=True)

@@ -1,22 +1,30 @@
 /* Submits the jobs described on standard input, far faster than one sbatch each could.
- * A line is: uid account partition cpus MiB gpus node. With the node "-", the job is held. */
+ * A line is: uid account partition cpus MiB gpus kind detail. The kinds and their details:
+ *   running NODE, held -, eligible -, array TASKS, dependent DEPENDENCY */
 #include <slurm/slurm.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-static int submit(job_desc_msg_t *job, char *node)
+static int submit(job_desc_msg_t *job, char *kind, char *detail)
 {
 	static char *environment[] = { "LANG=C" };
 	resource_allocation_response_msg_t *allocation;
 	submit_response_msg_t *receipt;
 
-	if (strcmp(node, "-")) {
-		job->req_nodes = node;
+	if (!strcmp(kind, "running")) {
+		job->req_nodes = detail;
 		job->immediate = 1;
 		return slurm_allocate_resources(job, &allocation);
 	}
-	job->priority = 0;
+	if (!strcmp(kind, "held"))
+		job->priority = 0;
+	if (!strcmp(kind, "array"))
+		job->array_inx = detail;
+	if (!strcmp(kind, "dependent"))
+		job->dependency = detail;
+	/* As with --exclusive. Every node has a running job, so this one has to wait. */
+	job->shared = JOB_SHARED_NONE;
 	job->script = "#!/bin/true\n";
 	job->environment = environment;
 	job->env_size = 1;
@@ -26,11 +34,11 @@ static int submit(job_desc_msg_t *job, char *node)
 int main(void)
 {
 	unsigned uid, cpus, memory, gpus;
-	char account[64], partition[64], node[64], gres[64];
+	char account[64], partition[64], kind[64], detail[64], gres[64];
 
 	slurm_init(NULL);
-	while (scanf("%u %63s %63s %u %u %u %63s", &uid, account, partition, &cpus, &memory, &gpus,
-		     node) == 7) {
+	while (scanf("%u %63s %63s %u %u %u %63s %63s", &uid, account, partition, &cpus, &memory,
+		     &gpus, kind, detail) == 8) {
 		job_desc_msg_t job;
 
 		slurm_init_job_desc_msg(&job);
@@ -45,7 +53,7 @@ int main(void)
 		job.tres_per_node = gpus ? gres : NULL;
 		job.user_id = job.group_id = uid;
 		/* The owner is whoever munge says is calling. */
-		if (setegid(uid) || seteuid(uid) || submit(&job, node) || seteuid(0)) {
+		if (setegid(uid) || seteuid(uid) || submit(&job, kind, detail) || seteuid(0)) {
 			slurm_perror("cannot submit");
 			return 1;
 		}
