@@ -19,17 +19,20 @@ from .big_cluster import big_cluster
 from .measure import core, in_turns
 from .replay import measure_demo, measure_replays
 from .sources import measure_sources
+from .views import measure_views
 
 OURS = "slurm-collectors"
 # squeue's time varies by more than we add to it, so that comparison needs this many times as many
 # rounds.
 BARE_COMMANDS_ROUNDS_FACTOR = 17
+VIEWS_ROUNDS_FACTOR = 3
 
 
 def measure_cluster(cluster: Any, folder: Path, exporters: list[str], rounds: int) -> None:
     config = write_config(folder, timeout=600, **cluster.config)
     _compare_with_bare_commands(cluster, config, BARE_COMMANDS_ROUNDS_FACTOR * rounds)
     _compare_with_exporters(cluster, config, exporters, rounds)
+    measure_views(cluster, config, VIEWS_ROUNDS_FACTOR * rounds)
     record = core("record", folder / "recording", "--config", config)
     record()
     measure_replays(folder / "recording", config, rounds)
