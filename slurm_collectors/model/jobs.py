@@ -69,6 +69,13 @@ class JobGroup(Struct, gc=False):
     """The state as squeue prints it, such as CONFIGURING."""
     running_jobs: list[RunningJob] | None = None
     """Each running job. None unless the dataset `job_nodes` was read."""
+    nodes: int | None = None
+    """Each job's number of nodes, which while pending is the least that it can start on.
+
+    None in a recording of format 1 or 2.
+    """
+    job_id: str = ""
+    """The id of one of the jobs, as squeue prints it. Empty in a recording of format 1 or 2."""
 
     def add(self, count: int, submit: int | None, eligible: int | None, start: int | None) -> None:
         """Add a job, or the `count` tasks of a pending array. A time that is not set is None."""

@@ -13,6 +13,7 @@ from .nodes import LocalNode, Node, Partition
 if TYPE_CHECKING:
     from .job_detail import JobDetail
     from .local_jobs import LocalJobs
+    from .queue import QueuedJob
     from .trouble import Daemon, NodeHistory
     from .usage import Usage
 
@@ -90,6 +91,8 @@ class Snapshot:
     jobs: Dataset[list[JobGroup]] = Dataset("jobs")
     job_nodes: Dataset[bool] = Dataset("job_nodes")
     """It has no records of its own. Asking for it gives `jobs` their `node_lists`."""
+    queue: Dataset[list[QueuedJob]] = Dataset("queue")
+    """The single jobs of `jobs`, from the same answer."""
     ended_jobs: Dataset[bool] = Dataset("ended_jobs")
     """It has no records of its own. Asking for it makes the `ended_by_state` of `jobs` complete."""
     preemptible_qos: Dataset[dict[str, str]] = Dataset("preemptible_qos")

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from sys import intern
-from typing import Callable, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Callable, Generic, NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from ..model.jobs import OTHER_NAME, JobGroup, RunningJob
 from ..model.reasons import CAUSES, OTHER
-from ..model.snapshot import SectionStatus
+from ..model.snapshot import ReadResult, Results, SectionStatus, Snapshot
 from .tres import requested, resources
+
+if TYPE_CHECKING:
+    from ..model.queue import QueuedJob
 
 # Slurm's own ceiling on MaxArraySize.
 MAX_ARRAY_TASKS = 4_000_001
 # Without AccountingStorageEnforce, an account or a QOS is any text of up to 1,024 bytes.
 MAX_NAME = 128
 MAX_QOS_PER_JOB = 8
+# Several times the nodes that the largest clusters have.
+MAX_NODES = 1 << 20
 
 # Our state for each of Slurm's. squeue prints a flag, where one is set, in place of the base state.
 STATE_OF = {
@@ -116,6 +123,16 @@ def _bad_range(item: str) -> ValueError:
     return ValueError(f"{item[:30]!r} is not a range of array tasks")
 
 
+def node_count(count: int | None) -> int | None:
+    """Return a job's number of nodes, or None if Slurm has none or no cluster has that many.
+
+    Slurm queues `sbatch -H -N 2000000000`, and squeue prints a still larger number as negative.
+    """
+    if count is None or not 0 < count <= MAX_NODES:
+        return None
+    return count
+
+
 def user_of(name: str, uid: int) -> str:
     """Return the login as Slurm spells it, or the uid of a user with no passwd entry.
 
@@ -212,6 +229,35 @@ def group_of(words: JobWords) -> JobGroup:
     word, partitions, uid, user, account, qos, reservation, tres, reason = words
     labels = labels_of(word, partitions, account, qos, reservation, reason)
     return empty_group(labels, intern(user_of(user, uid)), tres)
+
+
+class QueueCollector:
+    """Gives the dataset `queue` from the answer for `jobs`, so that Slurm is asked only once."""
+
+    def __init__(self, datasets: Sequence[str]) -> None:
+        self.jobs: list[QueuedJob] | None = None
+        """The parser of `jobs` adds to this list. It is None unless the queue was asked for."""
+        self.datasets = list(datasets)
+        """Those that have a reader."""
+        if Snapshot.queue not in datasets:
+            return
+        self.jobs = []
+        self.datasets.remove(Snapshot.queue)
+        if Snapshot.jobs not in datasets:
+            self.datasets.append(Snapshot.jobs)
+
+    def add_result(self, results: Results) -> None:
+        """Add the result of `queue`, if it was asked for. It shares the faults of `jobs`."""
+        if self.jobs is None:
+            return
+        groups = results.of(Snapshot.jobs)
+        if groups.records is None:
+            results[Snapshot.queue] = ReadResult(replace(groups.status))
+        elif groups.records and not self.jobs:
+            cause = "this recording has no ids of jobs; record again with this release"
+            results[Snapshot.queue] = ReadResult(SectionStatus(cause, unsupported=True))
+        else:
+            results[Snapshot.queue] = ReadResult(replace(groups.status), self.jobs)
 
 
 class PreemptionFacts(NamedTuple):

@@ -16,7 +16,17 @@ from .daemon import Daemon, free_port, listening, wait_for
 from .roots import BULLSEYE, ENVIRONMENT
 
 USERS = {f"user{n}": 3000 + n for n in range(1, 7)}
-CLIENTS = ("sacct", "sacctmgr", "scontrol", "sdiag", "sinfo", "squeue", "sreport", "sshare")
+CLIENTS = (
+    "sacct",
+    "sacctmgr",
+    "scontrol",
+    "sdiag",
+    "sinfo",
+    "sprio",
+    "squeue",
+    "sreport",
+    "sshare",
+)
 TRES = "gres/gpu,gres/gpu:a100,gres/gpu:h100,gres/gpu:1g.10gb,gres/shard,license/matlab"
 
 

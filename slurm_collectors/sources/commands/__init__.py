@@ -22,6 +22,7 @@ from ...state.cache import StateCache
 from ..daemons import parse_daemons, ping_daemons
 from ..dbd_cache import cached_query
 from ..io import Chunks, LiveIO, lines_of
+from ..jobs import QueueCollector
 from ..readers import Bound, ProbeDeadline, bind, read_all
 from ..slurm_conf import controller_count, hidden_from, local_values, says_all, settings_from
 from . import controller, daemons, jobs, nodes, runner, scheduler, shares
@@ -41,8 +42,9 @@ def read(
     squeue = jobs.command(
         with_places=Snapshot.job_nodes in datasets, with_ended=Snapshot.ended_jobs in datasets
     )
+    queue = QueueCollector(datasets)
     readers = (
-        source.command(Snapshot.jobs, squeue, jobs.parse_jobs),
+        source.command(Snapshot.jobs, squeue, partial(jobs.parse_jobs, queue=queue.jobs)),
         source.command(Snapshot.partitions, nodes.PARTITIONS, nodes.parse_partitions),
         source.command(Snapshot.shares, shares.SHARES, shares.parse_shares),
         source.command(Snapshot.scheduler, scheduler.SCHEDULER, scheduler.parse_scheduler),
@@ -62,9 +64,11 @@ def read(
         bind(SETTINGS, source.read_settings),
     )
     # squeue takes longest by far, so it starts first.
-    in_order = [name for name in datasets if name == Snapshot.jobs]
-    in_order += [name for name in datasets if name != Snapshot.jobs]
-    return read_all(in_order, dict(readers), deadline, probe_deadline=probe_deadline)
+    in_order = [name for name in queue.datasets if name == Snapshot.jobs]
+    in_order += [name for name in queue.datasets if name != Snapshot.jobs]
+    results = read_all(in_order, dict(readers), deadline, probe_deadline=probe_deadline)
+    queue.add_result(results)
+    return results
 
 
 class _Readers:

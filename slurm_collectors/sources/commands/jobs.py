@@ -12,23 +12,29 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
 from sys import intern
-from typing import Callable
+from typing import TYPE_CHECKING, Callable, cast
 
 from ...errors import SourceError
 from ...model.jobs import JobGroup, RunningJob
 from ...model.snapshot import SectionStatus
 from ..jobs import (
+    ENDED,
     JobAggregator,
     JobWords,
     Labels,
     PreemptionFacts,
+    array_tasks,
     empty_group,
     group_of,
     labels_of,
+    node_count,
     user_of,
 )
 from .cells import parse_int
 from .foreign import ForeignTextError, is_masked
+
+if TYPE_CHECKING:
+    from ...model.queue import QueuedJob
 
 # The ASCII unit, record and group separators. A field with a suffix and no width is never cut.
 SEPARATOR = "\x1f"
@@ -42,6 +48,8 @@ _FREE_TEXT = ("Partition", "Account", "QOS", "Reservation", "Reason")
 # Where they are asked for, these share the first cell with the job's submit time. A time comes
 # first, because text that has joined a row would pass for part of a hostlist.
 _PLACE_FIELDS = ("EndTime", "NodeList", "PriorityLong", "HetJobID", "HetJobIDSet")
+# These follow a field in its cell. A recording of format 1 or 2 has none of them.
+_JOINED_FIELDS = {"ArrayTaskID": ("JobID", "JobArrayID", "PriorityLong"), "State": ("NumNodes",)}
 # The fields of rows with no marks, as in recordings of format 1 and anonymized ones.
 FIELDS = (
     *_PER_JOB,
@@ -79,7 +87,10 @@ def command(with_places: bool = False, with_ended: bool = False) -> tuple[str, .
     fields = []
     if with_places:
         fields += [f"{name}:{_JOINER}" for name in _PLACE_FIELDS]
-    fields += [f"{name}:{SEPARATOR}" for name in _PLAIN[:-1]]
+    for first_name in _PLAIN[:-1]:
+        names = (first_name, *_JOINED_FIELDS.get(first_name, ()))
+        fields += [f"{name}:{_JOINER}" for name in names[:-1]]
+        fields.append(f"{names[-1]}:{SEPARATOR}")
     fields.append(f"{_PLAIN[-1]}:{mark}")
     fields += [f"{name}:{mark}" for name in _FREE_TEXT[:-1]]
     fields.append(f"{_FREE_TEXT[-1]}:{_END}{token}")
@@ -90,26 +101,35 @@ def command(with_places: bool = False, with_ended: bool = False) -> tuple[str, .
     return (*argv, "-O", ",".join(fields))
 
 
-# With | for SEPARATOR and $ for _END, a row is:
-# 1798177454|1798177454|1798177454|N/A|RUNNING|3002|ann|cpu=8,mem=12000M,node=1|~9ac436526074work|
-# ~9ac436526074lab|~9ac436526074normal|~9ac436526074(null)|~9ac436526074None$~9ac436526074
-def parse_jobs(lines: Iterable[str], status: SectionStatus) -> list[JobGroup]:
-    """Return the jobs in groups that differ only in their times."""
+# With | for SEPARATOR, ^ for _JOINER and $ for _END, a row is:
+# 1798177454|1798177454|1798177454|N/A^16^15+1^1000|RUNNING^1|3002|ann|cpu=8,mem=12000M,node=1|
+# ~9ac436526074work|~9ac436526074lab|~9ac436526074normal|~9ac436526074(null)|~9ac436526074None$
+# ~9ac436526074
+def parse_jobs(
+    lines: Iterable[str], status: SectionStatus, queue: list[QueuedJob] | None = None
+) -> list[JobGroup]:
+    """Return the jobs in groups that differ only in their times, and add each job to `queue`."""
     token, rows = _find_rows(lines)
+    kept_rows: list[str] = []
+    if queue is not None:
+        kept_rows = list(rows)
+        rows = iter(kept_rows)
     new_group = _group_reader(token)
     aggregator = JobAggregator[str, str](status, new_group, parse_int)
     groups = aggregator.by_key
     added_here = 0
     for row in rows:
         try:
-            submit, eligible, start, tasks, key = row.split(SEPARATOR, 4)
+            submit, eligible, start, ids, key = row.split(SEPARATOR, 4)
             group = groups.get(key)
             if group is None:
                 group = new_group(key)
+                if _JOINER in ids:
+                    _, _, group.job_id, _ = ids.split(_JOINER)
                 groups[key] = group
             # Nearly all rows of a large queue are single pending or running jobs. They are added
             # in place, since each call counts at 100,000 rows.
-            if tasks == "N/A":
+            if "N/A" in ids:
                 if group.state == "pending":
                     if eligible == "N/A":
                         group.count += 1
@@ -125,19 +145,61 @@ def parse_jobs(lines: Iterable[str], status: SectionStatus) -> list[JobGroup]:
                     if _add_placed_job(group, submit, eligible, start):
                         added_here += 1
                         continue
-            array_tasks = None if tasks == "N/A" else tasks
+            tasks = _tasks_in(ids)
             place = None
             preemption = None
             if _JOINER in submit:
                 if not _ROW_START.match(row):
                     raise ValueError("it does not start with a time")
                 submit, place, preemption = _split_first_cell(submit, group.state)
-            aggregator.add(key, array_tasks, submit, eligible, start, place, preemption)
+            aggregator.add(key, tasks, submit, eligible, start, place, preemption)
         except ValueError as error:
             _refuse_joined_row(row, token)
             status.reject(row.replace(token, ""), error)
     status.rows += added_here
+    if queue is not None:
+        queue.extend(_queued_jobs(kept_rows, groups, token))
     return aggregator.groups()
+
+
+def _tasks_in(ids: str) -> str | None:
+    """Return the tasks in the cell of a job's ids, or None for a job that is not of an array."""
+    tasks, _, _ = ids.partition(_JOINER)
+    return None if tasks == "N/A" else tasks
+
+
+def _queued_jobs(rows: list[str], groups: dict[str, JobGroup], token: str) -> Iterator[QueuedJob]:
+    """Yield the job of each row that has its ids, and that `parse_jobs` has put in a group."""
+    from ...model.queue import QueuedJob
+
+    reason_texts: dict[str, str] = {}
+    for row in rows:
+        try:
+            first_cell, eligible, start, ids, key = row.split(SEPARATOR, 4)
+            group = groups.get(key)
+            if group is None or not group.count or group.slurm_state in ENDED:
+                continue
+            if key not in reason_texts:
+                reason_texts[key] = _job_words(key, token)[-1]
+            tasks, raw_id, printed_id, priority = ids.split(_JOINER)
+            count = 1
+            if tasks != "N/A":
+                count, _ = array_tasks(tasks)
+            _, _, submit = first_cell.rpartition(_JOINER)
+            yield QueuedJob(
+                printed_id,
+                int(raw_id),
+                group,
+                count,
+                parse_int(priority),
+                reason_texts[key],
+                parse_int(submit),
+                parse_int(eligible),
+                parse_int(start),
+            )
+        except ValueError:
+            # The row has no ids, or cannot be read.
+            continue
 
 
 def _add_placed_job(group: JobGroup, cell: str, eligible: str, start: str) -> bool:
@@ -266,7 +328,7 @@ def _unmarked_rows(lines: Iterable[str]) -> Iterator[str]:
 def _group_reader(token: str) -> Callable[[str], JobGroup]:
     """Return a function from a row's key to a new group. It parses each part of a key only once."""
     if not token:
-        return lambda key: group_of(_job_words(key, token))
+        return _unmarked_group
 
     @lru_cache(maxsize=8192)
     def labels(state: str, free_text: str) -> Labels:
@@ -277,14 +339,35 @@ def _group_reader(token: str) -> Callable[[str], JobGroup]:
         return intern(user_of(user, int(uid)))
 
     def new_group(key: str) -> JobGroup:
-        state, uid, user, tres, free_text = key.split(SEPARATOR, 4)
-        return empty_group(labels(state, free_text), owner(uid, user), tres)
+        state_cell, uid, user, tres, free_text = key.split(SEPARATOR, 4)
+        state, nodes = _state_and_nodes(state_cell)
+        group = empty_group(labels(state, free_text), owner(uid, user), tres)
+        group.nodes = nodes
+        return group
 
     return new_group
 
 
+def _unmarked_group(key: str) -> JobGroup:
+    state_cell, *other_words = _job_words(key, "")
+    state, nodes = _state_and_nodes(state_cell)
+    group = group_of(cast(JobWords, (state, *other_words)))
+    group.nodes = nodes
+    return group
+
+
+# With ^ for _JOINER: PENDING^2
+@lru_cache(maxsize=1024)
+def _state_and_nodes(cell: str) -> tuple[str, int | None]:
+    state, _, nodes = cell.partition(_JOINER)
+    return state, node_count(parse_int(nodes))
+
+
 def _job_words(key: str, token: str) -> JobWords:
-    """Return the cells of a row's key, which is all that follows the fields of _PER_JOB."""
+    """Return the cells of a row's key, which is all that follows the fields of _PER_JOB.
+
+    The state's cell is whole, with the number of nodes.
+    """
     if token:
         state, uid, user, tres, free_text = key.split(SEPARATOR, 4)
         partitions, account, qos, reservation, reason = _free_text(free_text, token)

@@ -18,6 +18,7 @@ CELLS = {
     **{"tres-alloc": "cpu=2", "Partition": "p", "Account": "a", "QOS": "q"},
     **{"Reservation": "(null)", "Reason": "None", "NodeList": "n1", "EndTime": "N/A"},
     **{"PriorityLong": "5", "HetJobID": "0", "HetJobIDSet": "N/A"},
+    **{"JobID": "16", "JobArrayID": "15+1", "NumNodes": "3"},
 }
 
 
