@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec import NODEFAULT, Struct
 from msgspec import inspect as types
+from msgspec.structs import replace
 from rich.console import Console, Group
 
 from slurm_collectors import schemas
@@ -15,6 +16,7 @@ from slurm_collectors.cli.show.layout import Layout
 from slurm_collectors.collection import Collector
 from slurm_collectors.config import Config
 from slurm_collectors.metrics import buckets
+from slurm_collectors.metrics.breakdowns import breakdown_metric
 from slurm_collectors.metrics.capacity import CAPACITY_FIELDS
 from slurm_collectors.metrics.health import OUTPUT
 from slurm_collectors.metrics.local_jobs import USE_FIELDS
@@ -33,6 +35,7 @@ _SHARED = {
     "Wait fields": WAIT_FIELDS,
     "Use fields": USE_FIELDS,
 }
+_SAMPLE_BREAKDOWNS = (("user", "partition"), ("account", "cause"))
 _TYPE_NAMES = {int: "integer", float: "float", str: "text"}
 _KEY_KINDS = {
     types.BoolType: "true or false",
@@ -85,6 +88,10 @@ def _metrics() -> Iterator[str]:
     for metric in schemas.load("native").metrics:
         yield from _measurement(metric.measurement, metric.sections, bool(metric.ended))
     yield from _measurement(OUTPUT, (), False)
+    for tags in _SAMPLE_BREAKDOWNS:
+        sample = breakdown_metric(tags)
+        about = f"{sample.measurement.help} One of the [breakdowns](#breakdowns), if configured."
+        yield from _measurement(replace(sample.measurement, help=about), sample.sections, True)
     for title, fields in _SHARED.items():
         yield f"\n## {title}\n{_fields(fields)}"
 

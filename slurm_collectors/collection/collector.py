@@ -109,7 +109,9 @@ class Collector:
             self._read = [section for section in self._read if section.scope == "node"]
         names_read = [section.name for section in self._read]
         self.sections = [name for name in chosen if name in names_read]
-        self._schemas = {name: schemas.load(name, names_read) for name in config.schemas}
+        self._schemas = {
+            name: schemas.load(name, names_read, config.breakdowns) for name in config.schemas
+        }
         self._warn_of_empty_schemas(chosen)
         self._check_include_and_exclude()
 
@@ -139,7 +141,7 @@ class Collector:
             return
         metrics = []
         for name in schemas.NAMES:
-            metrics += schemas.load(name).metrics
+            metrics += schemas.load(name, breakdowns=self.config.breakdowns).metrics
         if self._plugins:
             metrics += self._plugins.metrics
         check_patterns(self.config, [OUTPUT, *(metric.measurement for metric in metrics)])

@@ -65,7 +65,7 @@ class Plugins:
         self._threads = Threads()
         self._plugins: list[_Plugin] = []
         self._declared: list[object] = []
-        self._taken = _built_in_names()
+        self._taken = _built_in_names(config)
         self._load(find_plugins(config, installed), config.timeout / 2)
         self.has_failed = any(plugin.error for plugin in self._plugins)
         self.default_sections = [name for name, row in self.sections.items() if row.default_for]
@@ -189,12 +189,12 @@ class Plugins:
         return not all(section.is_recorded for section in of_plugins)
 
 
-def _built_in_names() -> set[str]:
+def _built_in_names(config: Config) -> set[str]:
     """Return the names of all schemas' metrics, which no plugin may take."""
     taken: set[str] = set()
     claim_names(OUTPUT, taken)
     for name in schemas.NAMES:
-        for metric in schemas.load(name).metrics:
+        for metric in schemas.load(name, breakdowns=config.breakdowns).metrics:
             claim_names(metric.measurement, taken)
     return taken
 

@@ -92,13 +92,16 @@ def with_followers(
 
 
 def without_options(config: Config, keep: Collection[str] = ()) -> Config:
-    """Return the config without the keys that turn sections on, but for the sections in `keep`."""
+    """Return the config without `breakdowns` and the keys that turn sections on.
+
+    The sections in `keep` stay on.
+    """
     unset = Config()
     changes = {}
     for section in SECTIONS.values():
         if section.option and section.name not in keep:
             changes[section.option] = getattr(unset, section.option)
-    return replace(config, **changes)
+    return replace(config, breakdowns=(), **changes)
 
 
 def is_chosen_host(config: Config, io: LiveIO) -> bool:

@@ -43,10 +43,14 @@ def points_of(
             if time.monotonic() > deadline:
                 raise DeadlineError("its metrics were not computed by the deadline")
             rows.append(row)
-    if metric.ended:
-        rows = _with_ended(rows, metric, view, cache)
-    if metric.fold:
+    zeros = _zeros_for_ended(rows, metric, view, cache)
+    if metric.fold_series_by:
+        # Pairs come and go all the time, so their zeros must get through at the limit too.
         rows, folded = _fold(rows, metric, config.max_series_per_tag)
+        rows = rows + zeros
+    else:
+        rows, folded = _fold(rows + zeros, metric, config.max_series_per_tag)
+    if folded:
         view.folded[metric.sections[0]] += folded
     points = list(as_points(measurement, rows, config, view.snapshot.cluster, timestamp))
     if sections_up and all(status.is_local for status in sections_up):
@@ -131,12 +135,12 @@ class _Seen(Struct):
     """Each with the seconds for which it has read 0."""
 
 
-def _with_ended(rows: list[Row], metric: Metric, view: View, cache: StateCache) -> list[Row]:
-    """Add zeros for series that have just ended, so that a graph falls instead of holding on."""
+def _zeros_for_ended(rows: list[Row], metric: Metric, view: View, cache: StateCache) -> list[Row]:
+    """Return zeros for series that have just ended, so that a graph falls instead of holding on."""
     health = view.snapshot.health
     statuses = [health[name] for name in metric.sections if name in health]
     if not metric.ended or not statuses:
-        return rows
+        return []
     key = f"seen {metric.measurement.name}"
     seen = cache.get(key, _Seen) or _Seen()
     is_local = len(statuses) == len(metric.sections) and all(status.is_local for status in statuses)
@@ -148,11 +152,11 @@ def _with_ended(rows: list[Row], metric: Metric, view: View, cache: StateCache) 
     # After a rejected row, a series that is missing may not have ended.
     if any(status.error or status.rejected for status in statuses):
         cache.put(key, _Seen(None, seen.live, seen.ended))
-        return rows
+        return []
     seen = _seen_next(seen, rows, metric, view)
     cache.put(key, seen)
     zeros = metric.ended(view)
-    return rows + [(tags, dict(zeros)) for tags, _ in seen.ended]
+    return [(tags, dict(zeros)) for tags, _ in seen.ended]
 
 
 def _seen_next(before: _Seen, rows: list[Row], metric: Metric, view: View) -> _Seen:
@@ -169,21 +173,48 @@ def _seen_next(before: _Seen, rows: list[Row], metric: Metric, view: View) -> _S
         if tags not in present and age + elapsed < ZEROS_FOR:
             ended.append((tags, age + elapsed))
     ended += [(tags, 0) for tags in before.live if tags not in present]
-    if metric.fold:
+    if metric.fold or metric.fold_series_by:
         # The one more is `_other`.
         ended = ended[-(limit + 1) :]
     return _Seen(now, live, ended)
 
 
 def _fold(rows: list[Row], metric: Metric, limit: int) -> tuple[list[Row], int]:
-    """Keep the rows of the tag's `limit` largest values, and sum the rest as `_other`.
-
-    Return the rows, and how many were folded.
-    """
-    if not metric.fold or len(rows) <= limit:
+    """Return the rows that `max_series_per_tag` lets through, and how many were folded."""
+    if len(rows) <= limit:
         return rows, 0
-    tag, size_field = metric.fold
-    measurement = metric.measurement
+    if metric.fold_series_by:
+        return _fold_series(rows, metric.measurement, metric.fold_series_by, limit)
+    if metric.fold:
+        tag, size_field = metric.fold
+        return _fold_tag(rows, metric.measurement, tag, size_field, limit)
+    return rows, 0
+
+
+def _fold_series(
+    rows: list[Row], measurement: Measurement, size_fields: tuple[str, ...], limit: int
+) -> tuple[list[Row], int]:
+    """Keep the `limit` largest rows, and sum the rest in one that has `_other` for every tag."""
+    other = (OTHER_NAME,) * len(measurement.tags)
+
+    def size_of(row: Row) -> list[float]:
+        _tags, fields = row
+        return [cast(float, fields.get(name, 0)) for name in size_fields]
+
+    # A row that has the reserved name already can only be part of the sum.
+    candidates = [(tags, fields) for tags, fields in rows if tags != other]
+    largest = sorted(candidates, key=size_of, reverse=True)[:limit]
+    kept_tags = {tags for tags, _fields in largest}
+    kept = [(tags, fields) for tags, fields in rows if tags in kept_tags]
+    folded = [fields for tags, fields in rows if tags not in kept_tags]
+    kept.append((other, _sums(folded, measurement)))
+    return kept, len(folded)
+
+
+def _fold_tag(
+    rows: list[Row], measurement: Measurement, tag: str, size_field: str, limit: int
+) -> tuple[list[Row], int]:
+    """Keep the rows of the tag's `limit` largest values, and sum the rest as `_other`."""
     position = measurement.tags.index(tag)
     ranked = _ranked_values(rows, position, size_field)
     if len(ranked) <= limit:

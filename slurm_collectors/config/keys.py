@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Optional
 from .. import hostlists
 from ..errors import ConfigError
 from ..sections import SECTIONS
+from .breakdowns import Breakdown, check_breakdowns
 from .entry_points import installed_plugins
 from .ldap import Ldap
 from .local_jobs import LocalJobsConfig
@@ -69,7 +70,8 @@ class Config(Block, frozen=True):
         tuple[str, ...], option("Leave these metrics out. They are written as in `include`.")
     ] = ()
     max_series_per_tag: Annotated[
-        int, option("Users, accounts or QOS past this many are summed as `_other`.", ge=1)
+        int,
+        option("Users, accounts, QOS or a breakdown's pairs past this many become `_other`.", ge=1),
     ] = 5000
     graphite_tags: Annotated[bool, option("Emit Graphite tags instead of long paths.")] = False
     stranded_memory: Annotated[int, size("A node with less memory left is stranded.")] = 512 << 20
@@ -91,6 +93,10 @@ class Config(Block, frozen=True):
     node_trouble: Annotated[
         NodeTroubleConfig, option("The thresholds of the section `node_trouble`.")
     ] = NodeTroubleConfig()
+    breakdowns: Annotated[
+        tuple[Breakdown, ...],
+        option("Pairs of tags to [count jobs by](metrics.md#breakdowns): `[[user, partition]]`."),
+    ] = ()
 
     def check(self) -> None:
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", self.prefix):
@@ -102,6 +108,7 @@ class Config(Block, frozen=True):
             hostlists.expand(",".join(self.run_on or ()))
         except ValueError as error:
             raise ValueError(f"run_on: {error}") from None
+        check_breakdowns(self.breakdowns)
         # A name that is not ours may be a plugin's, which is known only once that is loaded.
         other_names = set(self.sections or ()) - {DEFAULT_SECTIONS, *SECTIONS}
         if other_names and not (self.plugins or installed_plugins()):

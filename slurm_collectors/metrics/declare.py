@@ -28,6 +28,8 @@ class Metric(Struct, frozen=True):
     """Returns the fields that a series reads for ten minutes after its last row."""
     fold: tuple[str, str] | None = None
     """The tag that `max_series_per_tag` bounds, and the field by which its values are ranked."""
+    fold_series_by: tuple[str, ...] = ()
+    """The fields that rank whole series, if `max_series_per_tag` bounds those and not one tag."""
 
 
 def metric(

@@ -6,10 +6,11 @@ package that has METRICS, and the SECTIONS to collect when the config names none
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from importlib import import_module
 from typing import NamedTuple, get_args
 
+from ..config.breakdowns import Breakdown
 from ..config.values import SchemaName
 from ..metrics.declare import Metric, declared_in
 from ..sections import SECTIONS, defaults
@@ -24,14 +25,24 @@ class Schema(NamedTuple):
     sections: tuple[str, ...]
 
 
-def load(name: str, sections: Container[str] = SECTIONS) -> Schema:
-    """Import and return a schema. Of `native`, only the modules that `sections` need are read."""
+def load(
+    name: str, sections: Container[str] = SECTIONS, breakdowns: Sequence[Breakdown] = ()
+) -> Schema:
+    """Import and return a schema. Of `native`, only the modules that `sections` need are read.
+
+    `breakdowns` are the config's, each of which adds a metric to `native`.
+    """
     if name != "native":
         module_name = name.replace("-", "_")
         module = import_module(f".{module_name}", __name__)
         return Schema(module.METRICS, module.SECTIONS)
     modules = [import_module(f"..{path}", __name__) for path in _native_modules(sections)]
-    return Schema(declared_in(*modules), defaults("collect"))
+    metrics = declared_in(*modules)
+    if breakdowns and "jobs" in sections:
+        from ..metrics.breakdowns import breakdown_metric
+
+        metrics += [breakdown_metric(tags) for tags in breakdowns]
+    return Schema(metrics, defaults("collect"))
 
 
 def _native_modules(sections: Container[str]) -> list[str]:
