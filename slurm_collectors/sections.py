@@ -106,7 +106,7 @@ def _needs_fairshare(settings: Settings) -> str:
 _TABLE = (
     Section(
         name="nodes",
-        help="Capacity by bucket, node states and problem nodes.",
+        help="Capacity by bucket, other GRES, node states and problem nodes.",
         default_for=("collect", "record", "show"),
         datasets=(Snapshot.nodes, Snapshot.partitions),
         private_data=("nodes", "partitions"),
@@ -136,8 +136,12 @@ _TABLE = (
         metrics=("metrics.cluster", "metrics.jobs"),
         overview="cli.show.jobs:queue",
         tables="cli.show.jobs:accounts",
-        config_keys=("groups", "ldap"),
-        answers={"jobs": "sources.commands.anonymizers:job_rows"},
+        config_keys=("groups", "ldap", "breakdowns"),
+        answers={
+            "jobs": "sources.commands.anonymizers:job_rows",
+            "job_requests": "sources.commands.anonymize_jobs:request_rows",
+            "priority_factors": "sources.commands.anonymize_jobs:priority_rows",
+        },
     ),
     Section(
         name="fairshare",

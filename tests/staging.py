@@ -84,7 +84,9 @@ def fake_commands(folder, **scripts):
     choose = "".join(f"*'show {word}'*) f={name};; " for word, name in cases.items())
     defaults = {
         "scontrol": f'case "$*" in {choose}ping) echo "{PING}"; exit;; esac; cat "$ANSWERS/$f.txt"',
-        "squeue": 'cat "$ANSWERS/jobs.txt"',
+        "squeue": 'case "$*" in *Dependency:*) f=job_requests;; *) f=jobs;; esac;'
+        ' cat "$ANSWERS/$f.txt"',
+        "sprio": 'cat "$ANSWERS/priority_factors.txt"',
         "sshare": 'cat "$ANSWERS/shares.txt"',
         "sdiag": 'cat "$ANSWERS/scheduler.txt"',
         "sinfo": 'cat "$ANSWERS/local_node.txt"',

@@ -14,6 +14,7 @@ from ..collection import Collector
 from ..collection.selection import known_sections, load_plugins, with_followers, without_options
 from ..config import Config
 from ..errors import ConfigError
+from ..model.snapshot import Snapshot
 from ..sections import defaults
 from ..sources.io import RecordingIO, ReplayIO
 from .options import Options, reads_slurm
@@ -73,14 +74,29 @@ def _record(config: Config, plugins: Plugins | None, folder: Path) -> bool:
     sections = _sections_to_record(config, plugins)
     config = replace(without_options(config), sections=tuple(sections), run_on=None)
     recorder = RecordingIO(folder)
-    collection = Collector(config, recorder, plugins=plugins).collect()
+    more_datasets = []
+    if config.source == "pyslurm" and "jobs" in sections:
+        # Its answer has what the views of `show` need of each job only if that is asked for.
+        more_datasets.append(Snapshot.queue)
+    collection = Collector(config, recorder, more_datasets, plugins=plugins).collect()
     snapshot = collection.snapshot
+    if snapshot.jobs:
+        _record_single_jobs(config, recorder, snapshot)
     recorder.host = config.node_name or recorder.found_node_name or recorder.host
     recorder.finish(config.source, snapshot.cluster, snapshot.time)
     recorded = [name for name in sections if snapshot.up(name)]
     log.info("recorded %s", ", ".join(recorded) or "only failures")
     # A plugin's metrics are no part of a recording, so their failure does not count.
     return not any(name in collection.failures for name in sections)
+
+
+def _record_single_jobs(config: Config, recorder: RecordingIO, snapshot: Snapshot) -> None:
+    """Record what `show --job` asks about a job, for every job. A failure costs only that view."""
+    from ..collection.job_lookup import JobLookup
+
+    for what, status in JobLookup(config, recorder, snapshot).record_all().items():
+        if status.error and not status.unsupported:
+            log.warning("the %s are not recorded, for `show --job`: %s", what, status.error)
 
 
 def _sections_to_record(config: Config, plugins: Plugins | None) -> list[str]:

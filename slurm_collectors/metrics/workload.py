@@ -40,6 +40,12 @@ WAIT_FIELDS = (
     int_field(
         "pending_oldest_seconds", f"The longest time since EligibleTime among {_ELIGIBLE_JOBS}."
     ),
+    int_field(
+        "pending_largest_nodes",
+        f"The most nodes that one of the {_ELIGIBLE_JOBS} needs. A range counts as its least.",
+    ),
+    int_field("pending_largest_cpus", f"The most CPUs that one of the {_ELIGIBLE_JOBS} requests."),
+    int_field("pending_largest_gpus", f"The most GPUs that one of the {_ELIGIBLE_JOBS} requests."),
     float_field("running_wait_mean_seconds", f"The mean {_WAIT}."),
     int_field("running_wait_p50_seconds", f"The median {_WAIT}."),
     int_field("running_wait_p90_seconds", f"The 90th percentile of the {_WAIT}."),
@@ -142,6 +148,8 @@ def wait_fields(groups: list[JobGroup], gpus_known: bool, now: int) -> Fields:
     eligible_times = [group.eligible_since for group in eligible_groups if group.eligible_since]
     if eligible_times:
         fields["pending_oldest_seconds"] = max(0, now - min(eligible_times))
+    if eligible_groups:
+        fields.update(_largest_requests(eligible_groups, gpus_known))
 
     waits: list[int] = []
     for group in groups:
@@ -152,6 +160,29 @@ def wait_fields(groups: list[JobGroup], gpus_known: bool, now: int) -> Fields:
         fields["running_wait_p50_seconds"] = _percentile(waits, 50)
         fields["running_wait_p90_seconds"] = _percentile(waits, 90)
         fields["running_wait_max_seconds"] = waits[-1]
+    return fields
+
+
+def _largest_requests(groups: list[JobGroup], gpus_known: bool) -> Fields:
+    """Return the most nodes, CPUs and GPUs that a job requests. They may be of different jobs."""
+    nodes = 0
+    cpus = 0
+    gpus = 0
+    # Comparisons cost much less than max(), and a large queue has thousands of groups.
+    for group in groups:
+        per_job = group.each
+        if group.nodes and group.nodes > nodes:
+            nodes = group.nodes
+        if per_job.cpus > cpus:
+            cpus = per_job.cpus
+        if per_job.gpus > gpus:
+            gpus = per_job.gpus
+    fields: Fields = {}
+    if nodes:
+        fields["pending_largest_nodes"] = nodes
+    fields["pending_largest_cpus"] = cpus
+    if gpus_known:
+        fields["pending_largest_gpus"] = gpus
     return fields
 
 

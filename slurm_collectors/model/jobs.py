@@ -75,7 +75,10 @@ class JobGroup(Struct, gc=False):
     None in a recording of format 1 or 2.
     """
     job_id: str = ""
-    """The id of one of the jobs, as squeue prints it. Empty in a recording of format 1 or 2."""
+    """The id of one of the jobs. Empty in a recording of format 1 or 2.
+
+    It is as squeue prints it, such as `9_3`, but from `rest` and `pyslurm` it is the plain JobId.
+    """
 
     def add(self, count: int, submit: int | None, eligible: int | None, start: int | None) -> None:
         """Add a job, or the `count` tasks of a pending array. A time that is not set is None."""

@@ -6,7 +6,7 @@ import re
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from sys import intern
-from typing import TYPE_CHECKING, Callable, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Callable, Generic, NamedTuple, Optional, TypeVar
 
 from msgspec.structs import replace
 
@@ -186,8 +186,8 @@ K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
 # These two are plain tuples, since a large queue builds or unpacks one for nearly every job.
-JobWords = tuple[str, str, int, str, str, str, str, str, str]
-"""A job's state, partitions, uid, user, account, QOS, reservation, TRES and reason."""
+JobWords = tuple[str, str, int, str, str, str, str, str, str, Optional[int]]
+"""A job's state, partitions, uid, user, account, QOS, reservation, TRES, reason and node count."""
 Labels = tuple[str, str, tuple[str, ...], str, str, str, str]
 """A job's state, Slurm's word for it, partitions, account, QOS, reservation and reason."""
 
@@ -226,9 +226,11 @@ def empty_group(labels: Labels, user: str, tres: str) -> JobGroup:
 
 def group_of(words: JobWords) -> JobGroup:
     """Return the group, with no jobs yet, that a job with these words belongs in."""
-    word, partitions, uid, user, account, qos, reservation, tres, reason = words
+    word, partitions, uid, user, account, qos, reservation, tres, reason, nodes = words
     labels = labels_of(word, partitions, account, qos, reservation, reason)
-    return empty_group(labels, intern(user_of(user, uid)), tres)
+    group = empty_group(labels, intern(user_of(user, uid)), tres)
+    group.nodes = node_count(nodes)
+    return group
 
 
 class QueueCollector:
@@ -308,8 +310,8 @@ class JobAggregator(Generic[K, T]):
         start: T,
         place: tuple[str, T] | None = None,
         preemption: PreemptionFacts | None = None,
-    ) -> None:
-        """Add a job to its group. Raises ValueError for a job that is unreadable.
+    ) -> JobGroup:
+        """Add a job to its group, and return that. Raises ValueError for a job that is unreadable.
 
         `tasks` are those of a pending array, and `place` is the job's hostlist and its end time.
         """
@@ -331,7 +333,7 @@ class JobAggregator(Generic[K, T]):
             status.ended_by_state[group.slurm_state] = (
                 status.ended_by_state.get(group.slurm_state, 0) + count
             )
-            return
+            return group
         if group.state == "other" or not is_complete:
             self._flag_as_partial(group)
 
@@ -342,6 +344,7 @@ class JobAggregator(Generic[K, T]):
         if place:
             self._add_place(group, place, preemption)
         status.rows += 1
+        return group
 
     def groups(self) -> list[JobGroup]:
         """Return the groups that have jobs."""

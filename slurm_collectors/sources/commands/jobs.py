@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
 from sys import intern
-from typing import TYPE_CHECKING, Callable, cast
+from typing import TYPE_CHECKING, Callable
 
 from ...errors import SourceError
 from ...model.jobs import JobGroup, RunningJob
@@ -180,7 +180,7 @@ def _queued_jobs(rows: list[str], groups: dict[str, JobGroup], token: str) -> It
             if group is None or not group.count or group.slurm_state in ENDED:
                 continue
             if key not in reason_texts:
-                reason_texts[key] = _job_words(key, token)[-1]
+                *_, reason_texts[key], _nodes = _job_words(key, token)
             tasks, raw_id, printed_id, priority = ids.split(_JOINER)
             count = 1
             if tasks != "N/A":
@@ -258,10 +258,12 @@ def job_rows(lines: Iterable[str]) -> Iterator[str]:
     for row in rows:
         _refuse_joined_row(row, token)
         try:
-            first_cell, eligible, start, tasks, key = row.split(SEPARATOR, len(_PER_JOB))
+            first_cell, eligible, start, ids, key = row.split(SEPARATOR, len(_PER_JOB))
             _, _, submit = first_cell.rpartition(_JOINER)
-            cells = [submit, eligible, start, tasks]
-            cells += [str(word) for word in _job_words(key, token)]
+            state_cell, _, _ = key.partition(SEPARATOR)
+            _state, *words, _nodes = _job_words(key, token)
+            cells = [submit, eligible, start, ids, state_cell]
+            cells += [str(word) for word in words]
         except ValueError:
             cells = [row]
         yield "".join(cell.translate(escapes) + SEPARATOR for cell in cells)
@@ -328,7 +330,7 @@ def _unmarked_rows(lines: Iterable[str]) -> Iterator[str]:
 def _group_reader(token: str) -> Callable[[str], JobGroup]:
     """Return a function from a row's key to a new group. It parses each part of a key only once."""
     if not token:
-        return _unmarked_group
+        return lambda key: group_of(_job_words(key, token))
 
     @lru_cache(maxsize=8192)
     def labels(state: str, free_text: str) -> Labels:
@@ -348,14 +350,6 @@ def _group_reader(token: str) -> Callable[[str], JobGroup]:
     return new_group
 
 
-def _unmarked_group(key: str) -> JobGroup:
-    state_cell, *other_words = _job_words(key, "")
-    state, nodes = _state_and_nodes(state_cell)
-    group = group_of(cast(JobWords, (state, *other_words)))
-    group.nodes = nodes
-    return group
-
-
 # With ^ for _JOINER: PENDING^2
 @lru_cache(maxsize=1024)
 def _state_and_nodes(cell: str) -> tuple[str, int | None]:
@@ -364,21 +358,19 @@ def _state_and_nodes(cell: str) -> tuple[str, int | None]:
 
 
 def _job_words(key: str, token: str) -> JobWords:
-    """Return the cells of a row's key, which is all that follows the fields of _PER_JOB.
-
-    The state's cell is whole, with the number of nodes.
-    """
+    """Return the cells of a row's key, which is all that follows the fields of _PER_JOB."""
     if token:
-        state, uid, user, tres, free_text = key.split(SEPARATOR, 4)
+        state_cell, uid, user, tres, free_text = key.split(SEPARATOR, 4)
         partitions, account, qos, reservation, reason = _free_text(free_text, token)
     else:
         cells = key.removesuffix(SEPARATOR).split(SEPARATOR)
-        state, partitions, uid, user, account, qos, reservation, tres, reason = cells
+        state_cell, partitions, uid, user, account, qos, reservation, tres, reason = cells
         partitions = _text(partitions)
         account = _text(account)
         qos = _text(qos)
         reservation = _text(reservation)
-    return state, partitions, int(uid), user, account, qos, reservation, tres, reason
+    state, nodes = _state_and_nodes(state_cell)
+    return state, partitions, int(uid), user, account, qos, reservation, tres, reason, nodes
 
 
 def _free_text(marked: str, token: str) -> tuple[str, str, str, str, str]:

@@ -19,6 +19,7 @@ from ...model.nodes import LocalNode
 from ...model.snapshot import SETTINGS, Dataset, Results, SectionStatus, Snapshot
 from ..commands.runner import environment
 from ..io import Chunks, LiveIO, lines_of
+from ..jobs import QueueCollector
 from ..process import CommandError, stream
 from ..readers import Bound, bind, read_all
 from ..slurm_conf import local_settings
@@ -37,11 +38,16 @@ _LINE_DECODER = msgspec.json.Decoder(tuple[str, Raw])
 def read(config: Config, io: LiveIO, datasets: Sequence[str], deadline: float) -> Results:
     """Return the records and the status of each dataset, which are read side by side."""
     readers = _Readers(config, io, deadline)
-    job_options = ["places"] if Snapshot.job_nodes in datasets else []
+    queue = QueueCollector(datasets)
+    job_options = []
+    if Snapshot.job_nodes in datasets:
+        job_options.append("places")
+    if Snapshot.queue in datasets:
+        job_options.append("ids")
     table = (
         readers.dump(Snapshot.nodes, nodes.parse_nodes),
         readers.dump(Snapshot.partitions, nodes.parse_partitions),
-        readers.dump(Snapshot.jobs, records.parse_jobs, job_options),
+        readers.dump(Snapshot.jobs, partial(records.parse_jobs, queue=queue.jobs), job_options),
         readers.dump(Snapshot.scheduler, records.parse_scheduler),
         readers.dump(Snapshot.licenses, records.parse_licenses),
         readers.dump(Snapshot.reservations, records.parse_reservations),
@@ -51,7 +57,9 @@ def read(config: Config, io: LiveIO, datasets: Sequence[str], deadline: float) -
         bind(Snapshot.job_nodes, lambda _: True),
         bind(Snapshot.ended_jobs, lambda _: True),
     )
-    return read_all(datasets, dict(table), deadline, "pyslurm")
+    results = read_all(queue.datasets, dict(table), deadline, "pyslurm")
+    queue.add_result(results)
+    return results
 
 
 class _Readers:

@@ -104,6 +104,15 @@ JOB_ATTRIBUTES = {
     "submit_time": "submit_time",
     "eligible_time": "eligible_time",
     "start_time": "start_time",
+    "id": "job_id",
+    "num_nodes": "num_nodes",
+}
+JOB_ID_ATTRIBUTES = {
+    "array_id": "array_job_id",
+    "array_task_id": "array_task_id",
+    "heterogeneous_id": "het_job_id",
+    "heterogeneous_offset": "het_job_offset",
+    "priority": "priority",
 }
 
 # Bits from slurm.h, which the old class for the config gives undecoded.
@@ -276,26 +285,31 @@ def dump_partitions(pyslurm: Any) -> Iterator[Row]:
         yield read_attributes(partition, PARTITION_ATTRIBUTES)
 
 
-def dump_jobs(pyslurm: Any, option: str = "") -> Iterator[Row]:
-    """Yield all jobs. The option `places` adds where each runs, and what bears on preempting it."""
-    with_places = option == "places"
+def dump_jobs(pyslurm: Any, *options: str) -> Iterator[Row]:
+    """Yield all jobs.
+
+    The option `places` adds where each runs and what bears on preempting it, and `ids` adds the
+    parts of its id and its priority.
+    """
     if hasattr(pyslurm.Job, "allocated_tres"):
         for job in pyslurm.Jobs.load().values():
-            yield job_row(job, with_places)
+            yield job_row(job, options)
     else:
         # Before 25.11, Job has no TRES, and so misses the GPUs of --gpus and --gpus-per-task.
         for job in pyslurm.job().get().values():
-            yield old_job_row(job, with_places)
+            yield old_job_row(job, options)
 
 
-def job_row(job: Any, with_places: bool) -> Row:
+def job_row(job: Any, options: tuple[str, ...]) -> Row:
     """Return the row for a pyslurm.Job."""
     try:
         tres = tres_text(job.allocated_tres or job.requested_tres)
     except ValueError:
         raise UnsupportedError("pyslurm cannot read a TRES such as bb/lua=1G") from None
     row = read_attributes(job, JOB_ATTRIBUTES)
-    if with_places:
+    if "ids" in options:
+        row["ids"] = read_attributes(job, JOB_ID_ATTRIBUTES)
+    if "places" in options:
         row["place"] = (job.allocated_nodes, job.end_time)
         # Job has no attribute for the ids of a heterogeneous job's components.
         row["standing"] = (job.priority, job.heterogeneous_id, None)
@@ -304,10 +318,12 @@ def job_row(job: Any, with_places: bool) -> Row:
     return row
 
 
-def old_job_row(job: dict[str, Any], with_places: bool) -> Row:
+def old_job_row(job: dict[str, Any], options: tuple[str, ...]) -> Row:
     """Return the row for a job from the old class."""
     row = {name: job[old_key] for name, old_key in JOB_ATTRIBUTES.items()}
-    if with_places:
+    if "ids" in options:
+        row["ids"] = {name: job[old_key] for name, old_key in JOB_ID_ATTRIBUTES.items()}
+    if "places" in options:
         row["place"] = (job["nodes"], job["end_time"])
         row["standing"] = (job["priority"], job["het_job_id"], job["het_job_id_set"])
     row["user_name"] = user_name(job["user_id"])

@@ -15,9 +15,11 @@ from msgspec.structs import asdict
 from ...errors import SourceError
 from ...model.controller import License, Reservation, Scheduler, Settings
 from ...model.jobs import JobGroup
+from ...model.queue import QueuedJob
 from ...model.snapshot import SectionStatus
 from ..jobs import JobAggregator, JobWords, PreemptionFacts, group_of
 from ..json_rows import decode_rows
+from ..queue import JobRecord, add_to_queue
 from ..rpc_tables import Calls
 from ..scheduler_statistics import names_in, scheduler_of
 from ..slurm_conf import hidden_from, settings_from
@@ -78,6 +80,14 @@ def _as_slurm_conf(row: _SettingsRow) -> dict[str, str]:
     return values
 
 
+class _JobIds(Struct, gc=False):
+    array_id: Optional[int]
+    array_task_id: Optional[int]
+    heterogeneous_id: Optional[int]
+    heterogeneous_offset: Optional[int]
+    priority: Optional[int]
+
+
 class _JobRow(Struct, gc=False):
     state: str
     state_reason: Optional[str]
@@ -92,6 +102,10 @@ class _JobRow(Struct, gc=False):
     submit_time: Optional[int]
     eligible_time: Optional[int]
     start_time: Optional[int]
+    id: int = 0
+    num_nodes: Optional[int] = None
+    # Only with dump.py's option `ids`.
+    ids: Optional[_JobIds] = None
     # Only with dump.py's option `places`.
     place: Optional[tuple[Optional[str], Optional[int]]] = None
     """The job's hostlist and its end time."""
@@ -103,8 +117,10 @@ class _JobRow(Struct, gc=False):
 #  "account": "physics", "qos": "normal", "reservation": null, "array_tasks_waiting": null,
 #  "submit_time": 1798180158, "eligible_time": 1798180158, "start_time": 1798180158,
 #  "user_name": "user1", "tres": "cpu=32,mem=65536"}
-def parse_jobs(rows: Iterable[Raw], status: SectionStatus) -> list[JobGroup]:
-    """Return the jobs, added up into groups of those that are alike."""
+def parse_jobs(
+    rows: Iterable[Raw], status: SectionStatus, queue: list[QueuedJob] | None = None
+) -> list[JobGroup]:
+    """Return the jobs in groups of those that are alike, and add each job to `queue`."""
     # The times are numbers already.
     jobs = JobAggregator[JobWords, Optional[int]](status, group_of, lambda time: time)
 
@@ -120,6 +136,7 @@ def parse_jobs(rows: Iterable[Raw], status: SectionStatus) -> list[JobGroup]:
             row.reservation or "",
             row.tres,
             row.state_reason or "",
+            row.num_nodes,
         )
         place = None
         standing = None
@@ -128,10 +145,32 @@ def parse_jobs(rows: Iterable[Raw], status: SectionStatus) -> list[JobGroup]:
             place = (hostlist or "", end_time)
             standing = PreemptionFacts(*row.standing)
         tasks = row.array_tasks_waiting
-        jobs.add(key, tasks, row.submit_time, row.eligible_time, row.start_time, place, standing)
+        group = jobs.add(
+            key, tasks, row.submit_time, row.eligible_time, row.start_time, place, standing
+        )
+        if row.id and not group.job_id:
+            group.job_id = str(row.id)
+        if queue is not None and row.ids:
+            add_to_queue(queue, group, _job_record(row, row.ids))
 
     decode_rows(rows, _JobRow, add, status)
     return jobs.groups()
+
+
+def _job_record(row: _JobRow, ids: _JobIds) -> JobRecord:
+    return JobRecord(
+        raw_id=row.id,
+        array_job_id=ids.array_id,
+        array_task_id=ids.array_task_id,
+        pending_tasks=row.array_tasks_waiting,
+        het_job_id=ids.heterogeneous_id,
+        het_job_offset=ids.heterogeneous_offset,
+        priority=ids.priority,
+        reason_text=row.state_reason or "",
+        submit=row.submit_time,
+        eligible=row.eligible_time,
+        start=row.start_time,
+    )
 
 
 class _LicenseRow(Struct):

@@ -25,6 +25,7 @@ from ..commands.runner import find
 from ..daemons import parse_daemons, ping_daemons
 from ..dbd_cache import cached_query
 from ..io import Chunks, LiveIO, lines_of
+from ..jobs import QueueCollector
 from ..readers import Bound, ProbeDeadline, bind, read_all
 from .controller import parse_licenses, parse_reservations, parse_shares
 from .daemons import controller_checks, database_checks, parse_qos
@@ -66,10 +67,12 @@ class RestSource:
 
         tracked_tres: set[str] = set()
         with_places = Snapshot.job_nodes in datasets
+        queue = QueueCollector(datasets)
+        read_jobs = partial(parse_jobs, with_places=with_places, queue=queue.jobs)
         table = (
             readers.endpoint(Snapshot.nodes, "nodes", partial(parse_nodes, tracked=tracked_tres)),
             readers.endpoint(Snapshot.partitions, "partitions", parse_partitions),
-            readers.endpoint(Snapshot.jobs, "jobs", partial(parse_jobs, with_places=with_places)),
+            readers.endpoint(Snapshot.jobs, "jobs", read_jobs),
             # With the slash it keeps the default flags, and so the CPUs on each node.
             readers.endpoint(Snapshot.job_details, "jobs/", parse_job_details),
             readers.endpoint(Snapshot.shares, "shares", parse_shares),
@@ -84,7 +87,8 @@ class RestSource:
             bind(Snapshot.job_nodes, lambda _: True),
             bind(Snapshot.ended_jobs, lambda _: True),
         )
-        results = read_all(datasets, dict(table), deadline, "slurmrestd", probe_deadline)
+        results = read_all(queue.datasets, dict(table), deadline, "slurmrestd", probe_deadline)
+        queue.add_result(results)
         _complete_settings_from_nodes(results, tracked_tres)
         return results
 

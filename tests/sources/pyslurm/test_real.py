@@ -7,9 +7,11 @@ import pytest
 
 from slurm_collectors import collect
 
+from ...lab.daemon import wait_for
 from ...lab.reference import reference_cluster
 from ...support import column, fields, isolated
 from ..agreement import assert_agreement, awkward_cluster
+from ..single_jobs import outline, read_queue
 from .builds import FORCED, VARIABLE, pyslurm_keys, python_of, root_of
 
 pytestmark = [pytest.mark.lab, pytest.mark.unpackaged]
@@ -34,6 +36,11 @@ def test_the_points_are_those_of_the_commands(root, release, database, tmp_path)
         keys = pyslurm_keys(cluster, tmp_path)
         assert_agreement(cluster, keys, FORCED[release])
         assert_agreement(cluster, keys, [], ["local_node"])
+        commands = {**keys, **cluster.config, "source": "cli"}
+        wait_for(
+            lambda: outline(read_queue(keys)[0]) == outline(read_queue(commands)[0]),
+            lambda: f"the queue of the commands, not {outline(read_queue(keys)[0])}",
+        )
         assert_agreement(cluster, {**keys, **cluster.config}, [], ["fairshare", "limits"])
 
 
