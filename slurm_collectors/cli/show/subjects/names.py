@@ -41,13 +41,9 @@ def not_found(
 ) -> CollectorError:
     """Return the error for a subject that `sections` lack. It is unknown only if they are whole."""
     subject = f"{kind} {quoted(name)}"
-    doubts = []
-    absent = []
-    for section in sections:
-        if reading.snapshot.health[section].unsupported:
-            absent.append(reading.gap(section))
-        elif not reading.is_whole(section):
-            doubts.append(reading.gap(section))
+    unsupported = [section for section in sections if reading.snapshot.health[section].unsupported]
+    absent = reading.gaps(unsupported)
+    doubts = reading.gaps(section for section in sections if section not in unsupported)
     if not any(reading.up(section) for section in sections):
         clauses = [f"cannot look up {subject}", *(doubts or absent)[:1]]
     elif doubts:

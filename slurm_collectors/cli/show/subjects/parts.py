@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple, TextIO, Union
+from typing import NamedTuple, Optional, TextIO, Union
 
 from rich.console import Console, RenderableType
 from rich.text import Text
@@ -22,10 +22,14 @@ class Alert(NamedTuple):
     text: str
 
 
+Fact = tuple[str, Optional[str]]
+"""A label and its value."""
+
+
 class Facts(NamedTuple):
     """Values beside their labels. A row whose value is empty is left out."""
 
-    rows: Sequence[tuple[str, str | None]]
+    rows: Sequence[Fact]
 
 
 Part = Union[str, Alert, Facts, Table, RenderableType]

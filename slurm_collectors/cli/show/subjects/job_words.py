@@ -1,0 +1,86 @@
+"""A job's amounts, times and owner, as the view of a job words them."""
+
+from __future__ import annotations
+
+import time
+
+from ....model.jobs import ANY_GPU, Resources
+from ....model.queue import JobRequest
+from ....tables import GIB, duration
+from .parts import Fact
+
+MIB = 1 << 20
+
+
+def owner_facts(job: JobRequest) -> list[Fact]:
+    """Return the job's name, and whose it is."""
+    owner = [job.user]
+    if job.account:
+        owner.append(f"account {job.account}")
+    if job.qos:
+        owner.append(f"QOS {job.qos}")
+    return [
+        ("Name", job.name),
+        ("User", ", ".join(owner)),
+        ("Partition", ", ".join(job.partitions)),
+        ("Reservation", job.reservation),
+    ]
+
+
+def counted(count: int, noun: str) -> str:
+    """Return text such as `1 CPU` or `1,024 CPUs`."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
+
+
+def size(memory: int) -> str:
+    """Return bytes as text such as `500 MiB` or `11.7 GiB`."""
+    if memory < GIB:
+        return f"{memory // MIB:,} MiB"
+    gibibytes = f"{memory / GIB:,.1f}".removesuffix(".0")
+    return f"{gibibytes} GiB"
+
+
+def amounts(resources: Resources, nodes: int | None = None) -> str:
+    """Return text such as `8 CPUs, 16 GiB, 2 a100 GPUs on 2 nodes`."""
+    words = [counted(resources.cpus, "CPU")]
+    if resources.memory:
+        words.append(size(resources.memory))
+    for gpu_type, count in resources.gpu_types:
+        words.append(counted(count, gpu_noun(gpu_type)))
+    if resources.shards:
+        words.append(counted(resources.shards, "GPU shard"))
+    if resources.mps:
+        words.append(counted(resources.mps, "MPS unit"))
+    text = ", ".join(words)
+    if nodes:
+        text += f" on {counted(nodes, 'node')}"
+    return text
+
+
+def gpu_noun(gpu_type: str) -> str:
+    if gpu_type == ANY_GPU:
+        return "GPU"
+    return f"{gpu_type} GPU"
+
+
+def clock(seconds: int) -> str:
+    """Return a length of time as Slurm writes it, such as `1-02:03:04`."""
+    minutes, second = divmod(seconds, 60)
+    hours, minute = divmod(minutes, 60)
+    days, hour = divmod(hours, 24)
+    text = f"{hour:02}:{minute:02}:{second:02}"
+    if days:
+        return f"{days}-{text}"
+    return text
+
+
+def moment(when: int | None, now: int) -> str | None:
+    """Return text such as `2026-03-01 14:00 (in 3 h)`, in this host's time zone."""
+    if not when:
+        return None
+    date = time.strftime("%Y-%m-%d %H:%M", time.localtime(when))
+    if when > now:
+        return f"{date} (in {duration(when - now)})"
+    return f"{date} ({duration(now - when)} ago)"
