@@ -43,7 +43,7 @@ def asked_and_free(reading: Reading, job: JobRequest) -> Iterator[Part]:
 
     asked: list[Cell] = ["it asks for", job.each.cpus, size(job.each.memory)]
     rows = [[*asked, *asked_gpus, job.nodes]]
-    remarks = []
+    remarks: list[str] = []
     for partition in partitions:
         capacity = reading.view.capacity_by_partition.get(partition.name) or Capacity()
         fields = capacity.fields()

@@ -58,6 +58,8 @@ def print_parts(headline: str, parts: Iterable[Part], output: TextIO) -> None:
     for part in parts:
         if isinstance(part, str):
             _print_wrapped(console, part, text_width)
+        elif isinstance(part, Text) and not part.spans:
+            _print_wrapped(console, part.plain, text_width, style=str(part.style))
         elif isinstance(part, Alert):
             _print_wrapped(console, part.text, text_width, "! ", "bold red")
         elif isinstance(part, Facts):
