@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from ...model.users import canonical_user
 from ...tables import Cell, Column, Screen, Table, Values, largest_first, table_of
+from .brief import Ranking
 
 _JOB_COLUMNS = {
     ">CPUs": "cpus_running",
@@ -26,7 +27,7 @@ def queue(screen: Screen) -> Iterator[Table]:
         ">CPUs": "cpus",
         ">GPUs": "gpus",
     }
-    yield table_of(largest_first(reasons, "jobs"), columns)
+    yield Ranking(*table_of(largest_first(reasons, "jobs"), columns))
     yield _users(screen)
 
 
@@ -41,7 +42,7 @@ def _users(screen: Screen) -> Table:
         **_JOB_COLUMNS,
         ">fair-share": lambda user: _range_of(factors[user["user"]]),
     }
-    return table_of(_busiest(screen, "slurm_user"), columns)
+    return Ranking(*table_of(_busiest(screen, "slurm_user"), columns))
 
 
 def _range_of(factors: list[float]) -> Cell:

@@ -14,6 +14,7 @@ from ...errors import CollectorError
 from ...sections import SECTIONS, Hook, Section, function_of
 from ...tables import BRIEF_ROWS, Cell, Screen, Table
 from ..program import log
+from .brief import Ranking, shortened
 from .drawing import draw, printable
 
 
@@ -130,6 +131,8 @@ class Layout:
         for part in parts:
             if not isinstance(part, Table):
                 drawn.append(part)
+            elif isinstance(part, Ranking) and part.rows and self._max_rows:
+                drawn += ["", draw(shortened(part, self._max_rows), None)]
             elif part.rows:
                 drawn += ["", draw(part, self._max_rows)]
         return drawn

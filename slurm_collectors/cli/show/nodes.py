@@ -9,34 +9,15 @@ from ...tables import (
     Column,
     Screen,
     Table,
-    Values,
     duration,
     formatted,
     largest_first,
     table_of,
 )
+from .brief import Ranking
+from .problem_nodes import problem_nodes
 
-MAX_REASON = 32
-
-
-def problem_nodes(screen: Screen) -> Iterator[Table]:
-    """Yield the nodes that Slurm has out of service, the most recent first."""
-    nodes = [node for node in screen.values("slurm_node_problem") if node["active"]]
-    nodes.sort(key=lambda node: node.get("age_seconds", 0))
-    columns: dict[str, Column] = {
-        "Problem nodes": "node",
-        "state": "state",
-        ">for": lambda node: duration(node.get("age_seconds")),
-        "reason": _short_reason,
-    }
-    yield table_of(nodes, columns)
-
-
-def _short_reason(node: Values) -> str:
-    reason: str = node.get("reason", "")
-    if len(reason) <= MAX_REASON:
-        return reason
-    return reason[: MAX_REASON - len("...")] + "..."
+__all__ = ["each_node", "node_states", "nodes_in_trouble", "problem_nodes"]
 
 
 def nodes_in_trouble(screen: Screen) -> Iterator[Table | str]:
@@ -53,7 +34,7 @@ def nodes_in_trouble(screen: Screen) -> Iterator[Table | str]:
         ">completing": lambda node: duration(node.get("completing_seconds")),
     }
     worst_first = largest_first(nodes, "jobs_failed_quickly", "down_events", "completing_seconds")
-    yield table_of(worst_first, columns)
+    yield Ranking(*table_of(worst_first, columns))
 
 
 def node_states(screen: Screen) -> Iterator[Table]:
