@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from ...model.users import canonical_user
 from ...tables import Cell, Column, Screen, Table, Values, largest_first, table_of
 from .brief import Ranking
+from .large_jobs import large_jobs
 
 _JOB_COLUMNS = {
     ">CPUs": "cpus_running",
@@ -18,7 +19,8 @@ _JOB_COLUMNS = {
 
 
 def queue(screen: Screen) -> Iterator[Table]:
-    """Yield the pending reasons, and the users who have jobs."""
+    """Yield the very large jobs, the pending reasons, and the users who have jobs."""
+    yield large_jobs(screen)
     reasons = [reason for reason in screen.values("slurm_pending") if reason["jobs"]]
     columns = {
         "Why jobs wait": "reason",

@@ -12,11 +12,13 @@ from rich.segment import Segment
 from ... import hostlists
 from ...metrics.buckets import has_problem, state_of
 from ...model.nodes import Node
-from ...tables import Cell, Screen, Table, duration
+from ...tables import BRIEF_ROWS, Cell, Screen, Table, duration
 from .brief import shortened
-from .drawing import draw, printable
+from .drawing import draw, has_no_width, printable
 
 _HEADINGS = ("Problem nodes", ">nodes", "state", ">for", "reason")
+# Slurm allows none of these in a name, but a garbled answer may have them.
+_HOSTLIST_SYNTAX = frozenset("[],")
 _GAP = "  "
 # A brief screen has room for this much of a hostlist, and gives the reason what is left.
 _HOSTLIST_WIDTH = 24
@@ -24,9 +26,15 @@ _MIN_REASON_WIDTH = 20
 
 
 def problem_nodes(screen: Screen) -> Iterator[RenderableType]:
+    """Yield the table of the whole cluster."""
+    max_rows = None if screen.asked else BRIEF_ROWS
+    return problem_table(screen.snapshot.nodes or [], screen.snapshot.time, max_rows)
+
+
+def problem_table(nodes: list[Node], now: int, max_rows: int | None) -> Iterator[RenderableType]:
     """Yield a row for each reason, as `sinfo -R` does, with the most recent first."""
     by_reason: dict[tuple[str, str], list[Node]] = defaultdict(list)
-    for node in screen.snapshot.nodes or ():
+    for node in nodes:
         if not has_problem(node):
             continue
         if node.reason:
@@ -35,13 +43,12 @@ def problem_nodes(screen: Screen) -> Iterator[RenderableType]:
             by_reason["", state_of(node)].append(node)
     if not by_reason:
         return
-    now = screen.snapshot.time
-    groups = sorted(by_reason.values(), key=lambda nodes: min(_ages(nodes, now), default=0))
-    table = Table(_HEADINGS, [_row(nodes, now) for nodes in groups])
-    if not screen.asked:
-        table = shortened(table)
+    groups = sorted(by_reason.values(), key=lambda group: min(_ages(group, now), default=0))
+    table = Table(_HEADINGS, [_row(group, now) for group in groups])
+    if max_rows:
+        table = shortened(table, max_rows)
     yield ""
-    yield _ProblemTable(table, is_in_full=bool(screen.asked))
+    yield _ProblemTable(table, is_in_full=max_rows is None)
 
 
 def _ages(nodes: list[Node], now: int) -> list[int]:
@@ -50,7 +57,11 @@ def _ages(nodes: list[Node], now: int) -> list[int]:
 
 
 def _row(nodes: list[Node], now: int) -> list[Cell]:
-    hostlist = hostlists.collect([node.name for node in nodes])
+    names = [node.name for node in nodes]
+    if any(_HOSTLIST_SYNTAX.intersection(name) for name in names):
+        hostlist = ",".join(names)
+    else:
+        hostlist = hostlists.collect(names)
     states = ",".join(sorted({state_of(node) for node in nodes}))
     return [hostlist, len(nodes), states, _range_of(_ages(nodes, now)), nodes[0].reason]
 
@@ -77,9 +88,9 @@ class _ProblemTable:
         self._is_in_full = is_in_full
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        if not console.file.isatty():
+        if has_no_width(console.file):
             yield from self._lines(console, self._rows)
-        elif self._is_in_full:
+        elif self._is_in_full or not console.file.isatty():
             yield draw(Table(self._headings, self._rows), None)
         else:
             rows = self._cut_rows(options.max_width)

@@ -1,0 +1,58 @@
+"""`show --account`: who uses an account and those below it, its subtree, and its limits."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ....model.snapshot import Snapshot
+from ..limits import account_limits
+from ..shares import account_subtree
+from . import workload
+from .names import find_name
+from .parts import Part
+from .reading import Reading
+
+SECTIONS = (
+    "jobs",
+    "fairshare",
+    Snapshot.partitions,
+    Snapshot.limit_holders,
+    Snapshot.qos_options,
+)
+SUBTREE_ROWS = 10
+
+
+def parts(reading: Reading, name: str) -> Iterator[Part]:
+    snapshot = reading.snapshot
+    known = {group.account for group in snapshot.jobs or ()}
+    known.update(share.account for share in snapshot.shares or ())
+    account = find_name(reading, "account", name, known, ("jobs", "fairshare"))
+    family = _with_accounts_below(snapshot, account)
+    jobs = [group for group in snapshot.jobs or () if group.account.lower() in family]
+
+    subject = f"Account {account}"
+    if len(family) > 1:
+        subject += f" and {len(family) - 1:,} below it"
+    yield f"{subject} on {snapshot.cluster}: {workload.job_counts(reading, jobs)}"
+    if not reading.is_whole("fairshare"):
+        yield "Without the whole tree of accounts, the jobs of any below this one may be missing."
+    yield workload.users(reading, jobs)
+    if len(family) > 1:
+        yield workload.accounts(reading, jobs)
+    yield workload.why_jobs_wait(reading, jobs)
+    if any(share.account.lower() in family for share in snapshot.shares or ()):
+        yield from account_subtree(snapshot, account, SUBTREE_ROWS)
+    elif reading.is_whole("fairshare"):
+        yield ""
+        yield f"Jobs name the account {account}, but it has no association, and so no fair-share."
+    yield from account_limits(snapshot, account)
+
+
+def _with_accounts_below(snapshot: Snapshot, account: str) -> set[str]:
+    """Return the names of an account and all below it, in lower case, since Slurm ignores case."""
+    family = {account.lower()}
+    # sshare lists an account before those below it.
+    for share in snapshot.shares or ():
+        if not share.user and share.parent.lower() in family:
+            family.add(share.account.lower())
+    return family

@@ -1,0 +1,202 @@
+"""`show --partition`: its state and buckets, its largest users, and the head of its queue."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ....metrics.buckets import state_of
+from ....metrics.workload import count_jobs, eligible
+from ....model.jobs import JobGroup
+from ....model.nodes import Node, Partition
+from ....model.queue import QueuedJob, waiting_in
+from ....model.snapshot import Snapshot
+from ....model.users import canonical_user
+from ....tables import BRIEF_ROWS, GIB, Cell, Table, Values, duration, largest_first
+from ..large_jobs import short_id
+from ..problem_nodes import problem_table
+from . import workload
+from .names import find_name
+from .parts import Facts, Part
+from .reading import Reading
+
+SECTIONS = ("nodes", "jobs", Snapshot.queue)
+MAX_NAMES = 6
+PROBLEM_ROWS = 3
+_BUCKETS = ("allocated", "free", "planned", "stranded", "reserved", "powered_down", "unavailable")
+_ALWAYS_SHOWN = ("allocated", "free", "configured")
+
+
+class _Resource(NamedTuple):
+    """A row of the table of buckets."""
+
+    label: str
+    point: Values
+    field: str
+    """The name of its fields, with {} for the bucket."""
+    unit: int = 1
+
+    def amount(self, bucket: str) -> int | None:
+        value = self.point.get(self.field.format(bucket))
+        return None if value is None else round(value / self.unit)
+
+
+def parts(reading: Reading, name: str) -> Iterator[Part]:
+    snapshot = reading.snapshot
+    listed = {partition.name: partition for partition in snapshot.partitions or ()}
+    jobs_by_partition = reading.view.jobs_by_partition
+    name = find_name(reading, "partition", name, [*listed, *jobs_by_partition], ("nodes",))
+    jobs = jobs_by_partition.get(name, [])
+    nodes = [node for node in snapshot.nodes or () if name in node.partitions]
+
+    yield f"Partition {name} on {snapshot.cluster}: {workload.job_counts(reading, jobs)}"
+    if reading.up("nodes"):
+        yield _facts(name, listed.get(name), nodes)
+        yield from _buckets(reading, name)
+        yield from problem_table(nodes, snapshot.time, PROBLEM_ROWS)
+    yield workload.users(reading, jobs)
+    yield workload.why_jobs_wait(reading, jobs)
+    yield from _head_of_queue(reading, name, jobs)
+
+
+def _facts(name: str, partition: Partition | None, nodes: list[Node]) -> Facts:
+    rows = [("State", _state(partition)), ("Nodes", _node_states(nodes))]
+    others = {other for node in nodes for other in node.partitions} - {name}
+    rows.append(("Overlaps", _some_names(sorted(others))))
+    if partition:
+        rows.append(("Policy", ", ".join(_policies(partition))))
+    return Facts(rows)
+
+
+def _state(partition: Partition | None) -> str:
+    if partition is None:
+        return "Jobs name this partition, but Slurm does not list it."
+    if partition.up:
+        return "UP"
+    return "DOWN, DRAIN or INACTIVE, so all that is not allocated counts as unavailable"
+
+
+def _node_states(nodes: list[Node]) -> str:
+    """Return text such as `7: 4 mixed, 2 idle, 1 down`."""
+    if not nodes:
+        return "none"
+    states = Counter(state_of(node) for node in nodes)
+    counts = [f"{count:,} {state.replace('_', ' ')}" for state, count in states.most_common()]
+    return f"{len(nodes):,}: {', '.join(counts)}"
+
+
+def _some_names(names: list[str]) -> str:
+    text = ", ".join(names[:MAX_NAMES])
+    if len(names) > MAX_NAMES:
+        text += f" and {len(names) - MAX_NAMES:,} more"
+    return text
+
+
+def _policies(partition: Partition) -> Iterator[str]:
+    """Yield the settings that bear on what a job can have, where they are not Slurm's defaults."""
+    if partition.priority_tier not in (None, 1):
+        yield f"PriorityTier={partition.priority_tier}"
+    if partition.preempt_mode not in ("", "off"):
+        yield f"PreemptMode={partition.preempt_mode.upper()}"
+    if partition.restricted:
+        yield "RootOnly or ReqResv"
+    if partition.whole_nodes:
+        yield "OverSubscribe=EXCLUSIVE"
+    if partition.oversubscribed:
+        yield "OverSubscribe=FORCE"
+    if partition.one_user:
+        yield "ExclusiveUser"
+    if partition.max_cpus_per_node is not None:
+        yield f"MaxCPUsPerNode={partition.max_cpus_per_node}"
+    if partition.max_cpus_per_socket is not None:
+        yield f"MaxCPUsPerSocket={partition.max_cpus_per_socket}"
+
+
+def _buckets(reading: Reading, name: str) -> Iterator[Part]:
+    """Yield the CPUs, memory and GPUs by bucket. A bucket that is empty in all is left out."""
+    (point,) = _points_of(reading, "slurm_partition", name)
+    if not point["cpus_configured"]:
+        return
+    resources = [
+        _Resource("CPUs", point, "cpus_{}"),
+        _Resource("GiB", point, "memory_{}_bytes", GIB),
+    ]
+    if point["gpus_configured"]:
+        resources.append(_Resource("GPUs", point, "gpus_{}"))
+    gpu_points = _points_of(reading, "slurm_partition_gpu_type", name)
+    gpu_types = largest_first([gpus for gpus in gpu_points if "configured" in gpus], "configured")
+    for gpus in gpu_types[:BRIEF_ROWS]:
+        resources.append(_Resource(f" {gpus['type']}", gpus, "{}"))
+
+    headings = {bucket: bucket.replace("_", " ") for bucket in _BUCKETS}
+    headings.update(configured="total", pending_eligible="wanted")
+    shown = []
+    for bucket in headings:
+        if bucket in _ALWAYS_SHOWN or any(resource.amount(bucket) for resource in resources):
+            shown.append(bucket)
+    rows: list[list[Cell]] = []
+    for resource in resources:
+        rows.append([resource.label, *(resource.amount(bucket) for bucket in shown)])
+    yield Table(["Buckets", *(f">{headings[bucket]}" for bucket in shown)], rows)
+    if len(gpu_types) > BRIEF_ROWS:
+        yield f"Left out: {workload.counted(len(gpu_types) - BRIEF_ROWS, 'smaller GPU type')}."
+    yield from _about_allocated(point)
+
+
+def _about_allocated(point: Values) -> Iterator[str]:
+    """Yield who else holds the allocated CPUs, and how many preemption could free."""
+    allocated = point["cpus_allocated"]
+    if point.get("cpus_running", allocated) < allocated:
+        yield (
+            f"Of the {allocated:,} allocated CPUs, running jobs of this partition hold"
+            f" {point['cpus_running']:,}."
+        )
+    if point.get("cpus_preemptible"):
+        words = workload.counted(point["cpus_preemptible"], "CPU")
+        if point.get("gpus_preemptible"):
+            words += f" and {workload.counted(point['gpus_preemptible'], 'GPU')}"
+        yield f"Preemption could free {words}."
+
+
+def _points_of(reading: Reading, measurement: str, name: str) -> list[Values]:
+    return [point for point in reading.values(measurement) if point["partition"] == name]
+
+
+def _head_of_queue(reading: Reading, name: str, jobs: list[JobGroup]) -> Iterator[Part]:
+    """Yield the eligible jobs that Slurm tries first."""
+    eligible_jobs = count_jobs(eligible(jobs))
+    if not eligible_jobs:
+        return
+    head = waiting_in(reading.snapshot.queue or (), name)[:BRIEF_ROWS]
+    if not head:
+        yield ""
+        yield "The head of the queue is unknown, since single jobs could not be read."
+        return
+    headings = (
+        "Head of the queue",
+        "user",
+        ">priority",
+        ">nodes",
+        ">CPUs",
+        ">GPUs",
+        ">for",
+        "reason",
+    )
+    yield Table(headings, [_job_row(reading, job) for job in head])
+    behind = eligible_jobs - sum(job.count for job in head)
+    if behind > 0:
+        yield f"Behind these: {workload.counted(behind, 'eligible job')}."
+    if any(len(group.partitions) > 1 for group in eligible(jobs)):
+        yield "squeue has one priority for a job in several partitions. `show --job` has each."
+
+
+def _job_row(reading: Reading, job: QueuedJob) -> list[Cell]:
+    """Return a job's row. For an array, the figures are those of each task."""
+    group = job.group
+    gpus = group.each.gpus if reading.view.gpus_known else None
+    waited = None
+    if job.eligible:
+        waited = duration(max(0, reading.snapshot.time - job.eligible))
+    labels = [short_id(job.id), canonical_user(group.user)]
+    return [*labels, job.priority, group.nodes, group.each.cpus, gpus, waited, group.reason]
