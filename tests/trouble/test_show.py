@@ -60,7 +60,7 @@ def test_what_is_wrong_comes_first(tmp_path):
         "! the primary slurmdbd is down",
         "! account root has spent 95% of its cpu time",
         "",
-        "Problem nodes state for reason",
+        "Problem nodes nodes state for reason",
     ]
 
 

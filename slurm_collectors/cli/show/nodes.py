@@ -1,4 +1,4 @@
-"""The tables of nodes: those with a problem, their states, and each one's load."""
+"""The tables of nodes: those in trouble, their states, and each one's load."""
 
 from __future__ import annotations
 
@@ -15,9 +15,6 @@ from ...tables import (
     table_of,
 )
 from .brief import Ranking
-from .problem_nodes import problem_nodes
-
-__all__ = ["each_node", "node_states", "nodes_in_trouble", "problem_nodes"]
 
 
 def nodes_in_trouble(screen: Screen) -> Iterator[Table | str]:

@@ -43,7 +43,7 @@ def parts(reading: Reading, name: str) -> Iterator[Part]:
     yield _running(reading, jobs)
     waiting = workload.why_jobs_wait(reading, jobs)
     yield waiting
-    yield from workload.reasons_in_words(waiting)
+    yield workload.reasons_in_words(waiting)
     if user in with_association:
         yield from user_paths(snapshot, user)
     elif reading.is_whole("fairshare"):
@@ -55,7 +55,7 @@ def parts(reading: Reading, name: str) -> Iterator[Part]:
 def _login_of_uid(reading: Reading, text: str) -> str | None:
     """Return this host's name for a uid, as `squeue -u` takes one. A recording has other hosts'."""
     is_number = text.isascii() and text.isdecimal() and len(text) <= _MAX_UID_DIGITS
-    if not is_number or not reading.is_live:
+    if not is_number or not reading.collector.answers.is_live:
         return None
     try:
         return pwd.getpwuid(int(text)).pw_name

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from operator import attrgetter
 from typing import Callable, NamedTuple
 
 from ....metrics.grouping import grouped
 from ....metrics.workload import count_jobs, eligible, in_state, totals
 from ....model.jobs import JobGroup
-from ....model.reasons import CAUSES
 from ....model.users import canonical_user
 from ....tables import Cell, Table, duration
 from ..brief import shortened
 from ..large_jobs import short_id
-from .parts import Facts, Part
+from .job_reasons import in_plain_words
+from .parts import Facts
 from .reading import Reading
-from .reason_words import explain
 
 MAX_IDS = 2
 
@@ -103,13 +101,10 @@ def why_jobs_wait(reading: Reading, groups: list[JobGroup]) -> Table:
     return shortened(Table(headings, rows))
 
 
-def reasons_in_words(waiting: Table) -> Iterator[Part]:
-    """Yield what each reason in the table of `why_jobs_wait` means."""
-    rows = []
-    for reason, *_figures in waiting.rows:
-        if reason in CAUSES:
-            rows.append((str(reason), explain(str(reason))))
-    yield Facts(rows)
+def reasons_in_words(waiting: Table) -> Facts:
+    """Return what each reason in the table of `why_jobs_wait` means for a job."""
+    reasons = [str(row[0]) for row in waiting.rows]
+    return Facts([(reason, in_plain_words(reason)) for reason in reasons])
 
 
 def _longest_wait(groups: list[JobGroup], now: int) -> str | None:
