@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from ....metrics.buckets import state_of
 from ....metrics.workload import count_jobs, eligible
@@ -13,7 +12,8 @@ from ....model.nodes import Node, Partition
 from ....model.queue import QueuedJob, waiting_in
 from ....model.snapshot import Snapshot
 from ....model.users import canonical_user
-from ....tables import BRIEF_ROWS, GIB, Cell, Table, Values, duration, largest_first
+from ....tables import BRIEF_ROWS, GIB, Cell, Table, Values, duration, largest_first, table_of
+from ..brief import shortened
 from ..large_jobs import short_id
 from ..problem_nodes import problem_table
 from . import workload
@@ -24,22 +24,19 @@ from .reading import Reading
 SECTIONS = ("nodes", "jobs", Snapshot.queue)
 MAX_NAMES = 6
 PROBLEM_ROWS = 3
-_BUCKETS = ("allocated", "free", "planned", "stranded", "reserved", "powered_down", "unavailable")
-_ALWAYS_SHOWN = ("allocated", "free", "configured")
-
-
-class _Resource(NamedTuple):
-    """A row of the table of buckets."""
-
-    label: str
-    point: Values
-    field: str
-    """The name of its fields, with {} for the bucket."""
-    unit: int = 1
-
-    def amount(self, bucket: str) -> int | None:
-        value = self.point.get(self.field.format(bucket))
-        return None if value is None else round(value / self.unit)
+# The label of each row of the buckets, by its word in the names of the fields.
+_BUCKET_ROWS = {
+    "allocated": "allocated",
+    "free": "free",
+    "planned": "planned",
+    "stranded": "stranded",
+    "reserved": "reserved",
+    "powered_down": "powered down",
+    "unavailable": "unavailable",
+    "configured": "(total)",
+    "pending_eligible": "(wanted)",
+}
+_ALWAYS_SHOWN = ("allocated", "free")
 
 
 def parts(reading: Reading, name: str) -> Iterator[Part]:
@@ -53,7 +50,7 @@ def parts(reading: Reading, name: str) -> Iterator[Part]:
     yield f"Partition {name} on {snapshot.cluster}: {workload.job_counts(reading, jobs)}"
     if reading.up("nodes"):
         yield _facts(name, listed.get(name), nodes)
-        yield from _buckets(reading, name)
+        yield from _capacity(reading, name)
         yield from problem_table(nodes, snapshot.time, PROBLEM_ROWS)
     yield workload.users(reading, jobs)
     yield workload.why_jobs_wait(reading, jobs)
@@ -113,35 +110,41 @@ def _policies(partition: Partition) -> Iterator[str]:
         yield f"MaxCPUsPerSocket={partition.max_cpus_per_socket}"
 
 
-def _buckets(reading: Reading, name: str) -> Iterator[Part]:
-    """Yield the CPUs, memory and GPUs by bucket. A bucket that is empty in all is left out."""
+def _capacity(reading: Reading, name: str) -> Iterator[Part]:
     (point,) = _points_of(reading, "slurm_partition", name)
     if not point["cpus_configured"]:
         return
-    resources = [
-        _Resource("CPUs", point, "cpus_{}"),
-        _Resource("GiB", point, "memory_{}_bytes", GIB),
-    ]
-    if point["gpus_configured"]:
-        resources.append(_Resource("GPUs", point, "gpus_{}"))
-    gpu_points = _points_of(reading, "slurm_partition_gpu_type", name)
-    gpu_types = largest_first([gpus for gpus in gpu_points if "configured" in gpus], "configured")
-    for gpus in gpu_types[:BRIEF_ROWS]:
-        resources.append(_Resource(f" {gpus['type']}", gpus, "{}"))
-
-    headings = {bucket: bucket.replace("_", " ") for bucket in _BUCKETS}
-    headings.update(configured="total", pending_eligible="wanted")
-    shown = []
-    for bucket in headings:
-        if bucket in _ALWAYS_SHOWN or any(resource.amount(bucket) for resource in resources):
-            shown.append(bucket)
-    rows: list[list[Cell]] = []
-    for resource in resources:
-        rows.append([resource.label, *(resource.amount(bucket) for bucket in shown)])
-    yield Table(["Buckets", *(f">{headings[bucket]}" for bucket in shown)], rows)
-    if len(gpu_types) > BRIEF_ROWS:
-        yield f"Left out: {workload.counted(len(gpu_types) - BRIEF_ROWS, 'smaller GPU type')}."
+    yield _buckets(point)
     yield from _about_allocated(point)
+    gpu_points = _points_of(reading, "slurm_partition_gpu_type", name)
+    installed = [gpus for gpus in gpu_points if "configured" in gpus]
+    columns = {
+        "GPU types": "type",
+        ">in use": "allocated",
+        ">free": "free",
+        ">total": "configured",
+        ">wanted": "pending_eligible",
+    }
+    if len(installed) > 1:
+        yield shortened(table_of(largest_first(installed, "configured"), columns))
+
+
+def _buckets(point: Values) -> Table:
+    """Return the CPUs, memory and GPUs of each bucket that has any."""
+    has_gpus = bool(point["gpus_configured"])
+    rows = []
+    for bucket, label in _BUCKET_ROWS.items():
+        memory = point.get(f"memory_{bucket}_bytes")
+        gibibytes = None if memory is None else round(memory / GIB)
+        amounts: list[Cell] = [point.get(f"cpus_{bucket}"), gibibytes]
+        if has_gpus:
+            amounts.append(point.get(f"gpus_{bucket}"))
+        if bucket in _ALWAYS_SHOWN or any(amounts):
+            rows.append([label, *amounts])
+    headings = ["Buckets", ">CPUs", ">GiB"]
+    if has_gpus:
+        headings.append(">GPUs")
+    return Table(headings, rows)
 
 
 def _about_allocated(point: Values) -> Iterator[str]:
