@@ -131,7 +131,7 @@ def _stage_other_jobs(cluster):
     cluster.queue_job("user1", "-J licensed -L ansys:1")
     cluster.queue_job("user1", "-J later --begin=now+3days")
     cluster.run(["sbatch", "-H", "--comment=x", "-J", HOSTILE_NAME, "--wrap", "true"], "user3")
-    cluster.start_job("user1", "-J het -n1 : -J het -n2")
+    cluster.run("salloc -Q --no-shell -J het -n1 -t 60 : -J het -n2 -t 60", "user1")
     cluster.start_job("user1", "-J paused -n2")
     cluster.run(f"scontrol suspend {cluster.id_of('paused')}")
     cluster.queue_job("user1", "-J cancelled -H")

@@ -45,6 +45,8 @@ class Reading(Screen):
         )
         self._config = config
         self._io = options.io(uses_cache=False)
+        self.is_live = self._io.is_live
+        """Whether this is the cluster, and not a recording."""
         self._deadline = time.monotonic() + config.timeout
         # It is in memory only, and keeps a second step from asking for the settings again.
         self._cache = StateCache(None, "")
