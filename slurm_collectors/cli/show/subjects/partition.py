@@ -6,18 +6,15 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ....metrics.buckets import state_of
-from ....metrics.workload import count_jobs, eligible
-from ....model.jobs import JobGroup
 from ....model.nodes import Node, Partition
-from ....model.queue import QueuedJob, waiting_in
 from ....model.snapshot import Snapshot
-from ....model.users import canonical_user
-from ....tables import BRIEF_ROWS, GIB, Cell, Table, Values, duration, largest_first, table_of
+from ....tables import GIB, Cell, Table, Values, largest_first, table_of
 from ..brief import shortened
-from ..large_jobs import short_id
 from ..problem_nodes import problem_table
 from . import workload
+from .job_words import counted
 from .names import find_name
+from .partition_queue import head_of_queue
 from .parts import Facts, Part
 from .reading import Reading
 
@@ -54,7 +51,7 @@ def parts(reading: Reading, name: str) -> Iterator[Part]:
         yield from problem_table(nodes, snapshot.time, PROBLEM_ROWS)
     yield workload.users(reading, jobs)
     yield workload.why_jobs_wait(reading, jobs)
-    yield from _head_of_queue(reading, name, jobs)
+    yield from head_of_queue(reading, name, jobs)
 
 
 def _facts(name: str, partition: Partition | None, nodes: list[Node]) -> Facts:
@@ -115,7 +112,7 @@ def _capacity(reading: Reading, name: str) -> Iterator[Part]:
     if not point["cpus_configured"]:
         return
     yield _buckets(point)
-    yield from _about_allocated(point)
+    yield from _about_allocated(reading, point)
     gpu_points = _points_of(reading, "slurm_partition_gpu_type", name)
     installed = [gpus for gpus in gpu_points if "configured" in gpus]
     columns = {
@@ -147,59 +144,20 @@ def _buckets(point: Values) -> Table:
     return Table(headings, rows)
 
 
-def _about_allocated(point: Values) -> Iterator[str]:
+def _about_allocated(reading: Reading, point: Values) -> Iterator[str]:
     """Yield who else holds the allocated CPUs, and how many preemption could free."""
     allocated = point["cpus_allocated"]
-    if point.get("cpus_running", allocated) < allocated:
+    if reading.is_whole("jobs") and point["cpus_running"] < allocated:
         yield (
             f"Of the {allocated:,} allocated CPUs, running jobs of this partition hold"
             f" {point['cpus_running']:,}."
         )
     if point.get("cpus_preemptible"):
-        words = workload.counted(point["cpus_preemptible"], "CPU")
+        words = counted(point["cpus_preemptible"], "CPU")
         if point.get("gpus_preemptible"):
-            words += f" and {workload.counted(point['gpus_preemptible'], 'GPU')}"
+            words += f" and {counted(point['gpus_preemptible'], 'GPU')}"
         yield f"Preemption could free {words}."
 
 
 def _points_of(reading: Reading, measurement: str, name: str) -> list[Values]:
     return [point for point in reading.values(measurement) if point["partition"] == name]
-
-
-def _head_of_queue(reading: Reading, name: str, jobs: list[JobGroup]) -> Iterator[Part]:
-    """Yield the eligible jobs that Slurm tries first."""
-    eligible_jobs = count_jobs(eligible(jobs))
-    if not eligible_jobs:
-        return
-    head = waiting_in(reading.snapshot.queue or (), name)[:BRIEF_ROWS]
-    if not head:
-        yield ""
-        yield "The head of the queue is unknown, since single jobs could not be read."
-        return
-    headings = (
-        "Head of the queue",
-        "user",
-        ">priority",
-        ">nodes",
-        ">CPUs",
-        ">GPUs",
-        ">for",
-        "reason",
-    )
-    yield Table(headings, [_job_row(reading, job) for job in head])
-    behind = eligible_jobs - sum(job.count for job in head)
-    if behind > 0:
-        yield f"Behind these: {workload.counted(behind, 'eligible job')}."
-    if any(len(group.partitions) > 1 for group in eligible(jobs)):
-        yield "squeue has one priority for a job in several partitions. `show --job` has each."
-
-
-def _job_row(reading: Reading, job: QueuedJob) -> list[Cell]:
-    """Return a job's row. For an array, the figures are those of each task."""
-    group = job.group
-    gpus = group.each.gpus if reading.view.gpus_known else None
-    waited = None
-    if job.eligible:
-        waited = duration(max(0, reading.snapshot.time - job.eligible))
-    labels = [short_id(job.id), canonical_user(group.user)]
-    return [*labels, job.priority, group.nodes, group.each.cpus, gpus, waited, group.reason]

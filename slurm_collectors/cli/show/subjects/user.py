@@ -55,7 +55,7 @@ def parts(reading: Reading, name: str) -> Iterator[Part]:
 def _login_of_uid(reading: Reading, text: str) -> str | None:
     """Return this host's name for a uid, as `squeue -u` takes one. A recording has other hosts'."""
     is_number = text.isascii() and text.isdecimal() and len(text) <= _MAX_UID_DIGITS
-    if not is_number or not reading.collector.answers.is_live:
+    if not is_number or not reading.is_live:
         return None
     try:
         return pwd.getpwuid(int(text)).pw_name

@@ -13,6 +13,7 @@ from ....tables import Cell, Table, duration
 from ..brief import shortened
 from ..large_jobs import short_id
 from .job_reasons import in_plain_words
+from .job_words import counted
 from .parts import Facts
 from .reading import Reading
 
@@ -55,13 +56,6 @@ def job_counts(reading: Reading, groups: list[JobGroup]) -> str:
     if in_other_states:
         words += f", {in_other_states:,} in other states"
     return words
-
-
-def counted(number: int, noun: str) -> str:
-    """Return text such as `1 job` or `2,000 jobs`."""
-    if number == 1:
-        return f"1 {noun}"
-    return f"{number:,} {noun}s"
 
 
 def users(reading: Reading, groups: list[JobGroup]) -> Table:
