@@ -37,7 +37,8 @@ ACCOUNTING = (
     "add user user4 account=fewjobs MaxJobs=1",
     "add user user4 account=fewcpus,fewminutes",
 )
-HOSTILE_NAME = b"[bold]\x1b[2J:cat:\nJob 1: RUNNING \xe2\x80\xae\xff"
+# Markup, an escape, an emoji's code, a forged line, a right-to-left override and a stray byte.
+HOSTILE_NAME = "[bold]\x1b[2J:cat:\nJob 1: RUNNING \u202e\udcff"
 # By the job's name.
 REASONS = {
     "resources": "Resources",
@@ -121,7 +122,7 @@ def _stage_a_queue(cluster):
     too_large = "-p small -N3 --ntasks-per-node=4 --mem=2G -t 600"
     cluster.queue_job("user2", f"-J first {too_large} --qos=high")
     cluster.queue_job("user2", f"-J tasks {too_large} --array=1-99:2%5")
-    cluster.queue_job("user3", f"-J last {too_large} --nice=0")
+    cluster.queue_job("user3", f"-J last {too_large}")
 
     cluster.start_job("user1", "-p gpu -w g1 --gres=gpu:a100:3 -t 600")
     cluster.queue_job("user2", "-J gpus -p gpu -N2 --gres=gpu:a100:2 -t 600")
@@ -130,8 +131,8 @@ def _stage_a_queue(cluster):
 def _stage_other_jobs(cluster):
     cluster.queue_job("user1", "-J licensed -L ansys:1")
     cluster.queue_job("user1", "-J later --begin=now+3days")
-    cluster.run(["sbatch", "-H", "--comment=x", "-J", HOSTILE_NAME, "--wrap", "true"], "user3")
-    cluster.run("salloc -Q --no-shell -J het -n1 -t 60 : -J het -n2 -t 60", "user1")
+    cluster.run(["sbatch", "-H", "-J", HOSTILE_NAME, "--wrap", "true"], "user3")
+    cluster.queue_job("user1", "-J het -H -n1 : -J het -H -n2")
     cluster.start_job("user1", "-J paused -n2")
     cluster.run(f"scontrol suspend {cluster.id_of('paused')}")
     cluster.queue_job("user1", "-J cancelled -H")
