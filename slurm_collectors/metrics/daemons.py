@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..points import Fields, int_field
+from ..points import Fields, int_field, text_field
 from .declare import Row, metric
 from .view import View
 
@@ -18,6 +18,11 @@ from .view import View
     fields=(
         int_field("up", "1 if the slurmctld or slurmdbd answers a ping, and 0 if not."),
         int_field("active", "1 for the slurmctld that is in control, and 0 for the others."),
+        text_field(
+            "version",
+            "The version of the slurmctld that is in control, such as `24.11.5`, or only its"
+            " release, `24.11`. See [Slurm's version](#slurms-version).",
+        ),
     ),
 )
 def daemons(view: View) -> Iterator[Row]:
@@ -25,4 +30,8 @@ def daemons(view: View) -> Iterator[Row]:
         fields: Fields = {"up": 1 if daemon.up else 0}
         if daemon.active is not None:
             fields["active"] = 1 if daemon.active else 0
+        # Only the controller that is in control answers a request for the settings.
+        version = view.snapshot.settings.controller_version or daemon.release
+        if daemon.active and version:
+            fields["version"] = version
         yield (daemon.name, daemon.role), fields

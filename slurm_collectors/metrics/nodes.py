@@ -92,6 +92,8 @@ def node_problem(view: View) -> Iterator[Row]:
         int_field(
             "watts", "The node's CurrentWatts: its power draw, where Slurm gathers it.", "watts"
         ),
+        text_field("state", "The node's state, as in `slurm_node_state`."),
+        text_field("partitions", "The node's partitions, if it has any: sorted, between commas."),
     ),
 )
 def single_nodes(view: View) -> Iterator[Row]:
@@ -103,6 +105,9 @@ def single_nodes(view: View) -> Iterator[Row]:
             fields["os_memory_used_bytes"] = max(0, node.memory_installed - node.os_memory_free)
         if node.watts is not None:
             fields["watts"] = node.watts
+        fields["state"] = state_of(node)
+        if node.partitions:
+            fields["partitions"] = ",".join(sorted(node.partitions))
         yield (node.name,), fields
 
 

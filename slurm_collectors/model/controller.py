@@ -12,6 +12,9 @@ class Settings(Struct):
 
     cluster: Optional[str] = None
     version: Optional[str] = None
+    """Slurm's version. Through `rest`, it is that of slurmrestd."""
+    controller_version: Optional[str] = None
+    """SLURM_VERSION, if slurmctld itself has given it."""
     memory_scheduled: Optional[bool] = None
     """Whether SelectTypeParameters makes memory a consumable resource."""
     tres: Optional[list[str]] = None

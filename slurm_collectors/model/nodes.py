@@ -26,6 +26,16 @@ class Gpus(Struct, frozen=True, gc=False):
     """None if MPS units are in use and Slurm does not say how many."""
 
 
+class Gres(Struct, frozen=True, gc=False, cache_hash=True):
+    """A node's units of one consumable GRES that is not a GPU."""
+
+    name: str
+    """Such as `scratch`, or with its type in lower case, `fpga:u250`."""
+    configured: int
+    allocated: int | None
+    """None if the source does not say."""
+
+
 class Node(Struct, gc=False):
     """A compute node, as slurmctld sees it."""
 
@@ -61,6 +71,7 @@ class Node(Struct, gc=False):
     """Idle CPUs that its partitions' limits keep from jobs. Set by `assign_buckets`."""
     features: tuple[str, ...] | None = None
     """AvailableFeatures, or None if a recording lacks them."""
+    other_gres: tuple[Gres, ...] = ()
 
 
 class Partition(Struct, frozen=True):
@@ -87,6 +98,8 @@ class Partition(Struct, frozen=True):
     """PreemptMode, in lower case. Empty if the cluster's applies."""
     hostlist: str = ""
     """The partition's nodes, as scontrol prints them. Empty from any other source."""
+    qos: str = ""
+    """The partition's QOS, in lower case. Empty if it has none."""
 
 
 class LocalNode(Struct):

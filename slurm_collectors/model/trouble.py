@@ -18,6 +18,8 @@ class Daemon(Struct, array_like=True):
     """Whether the daemon answers, or None if that cannot be told."""
     active: Optional[bool] = None
     """For a slurmctld, whether it is the one in control."""
+    release: Optional[str] = None
+    """For the slurmctld in control, the release that it has told slurmdbd, such as `24.11`."""
 
 
 class NodeHistory(Struct):

@@ -1,4 +1,4 @@
-"""A node's GPUs, from its `Gres` and `GresUsed`.
+"""A node's GPUs and its other GRES, from its `Gres` and `GresUsed`.
 
 Shards and MPS are Slurm's two ways to share a GPU. Here, a unit is one shard, or one count of MPS.
 """
@@ -6,12 +6,12 @@ Shards and MPS are Slurm's two ways to share a GPU. Here, a unit is one shard, o
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..model.nodes import UNTYPED, Gpus
+from ..model.nodes import UNTYPED, Gpus, Gres
 from .tres import amount
 
 # gpu:a100:4(S:0-1), or gpu:a100:2(IDX:0,3). Commas inside the parentheses do not separate entries.
@@ -31,6 +31,8 @@ class _Entry(NamedTuple):
     amount: int
     detail: str
     """The text in its parentheses."""
+    is_consumable: bool
+    """False for `no_consume`. Slurm 22.05 and older drop that word when a node registers."""
 
 
 class _Sharing:
@@ -78,6 +80,62 @@ def gpus(gres: str, gres_used: str) -> tuple[Gpus, ...]:
     )
 
 
+# Gres=fpga:U250:2(S:0),scratch:10G,lustre:no_consume:4T
+# GresUsed=fpga:U250:1(IDX:0),scratch:1073741824,lustre:0
+@lru_cache(maxsize=8192)
+def other_gres(gres: str, gres_used: str) -> tuple[Gres, ...]:
+    """Return the node's consumable GRES other than GPUs. Raises ValueError as `gpus` does."""
+    entries = _parse_entries(gres)
+    # Slurm takes `no_consume` on one type for all types of that name.
+    left_out = {entry.name for entry in entries if not entry.is_consumable}
+    left_out.update(("gpu", *_SHARING_GRES))
+    configured: dict[str, Counter[str]] = defaultdict(Counter)
+    for entry in entries:
+        if entry.name not in left_out and entry.amount:
+            configured[entry.name][entry.type] += entry.amount
+
+    records = _sharing_gres(gpus(gres, gres_used))
+    for name, by_type in configured.items():
+        used = _used_by_type(name, by_type, gres_used)
+        for gres_type, count in by_type.items():
+            full_name = name if gres_type == UNTYPED else f"{name}:{gres_type}"
+            allocated = None if used is None else used[gres_type]
+            records.append(Gres(full_name, count, allocated))
+    return tuple(records)
+
+
+def _sharing_gres(cards: tuple[Gpus, ...]) -> list[Gres]:
+    """Return the shards and the MPS units of each type of card that has any."""
+    records = []
+    for card in cards:
+        if card.shards_configured:
+            records.append(Gres("shard", card.shards_configured, card.shards_allocated))
+        if card.mps_configured:
+            records.append(Gres("mps", card.mps_configured, card.mps_allocated))
+    return records
+
+
+def _used_by_type(name: str, configured: Counter[str], gres_used: str) -> Counter[str] | None:
+    """Return how much of one GRES is in use by type, or None if GresUsed does not say."""
+    try:
+        entries = [entry for entry in _parse_entries(gres_used) if entry.name == name]
+    except ValueError:
+        return None
+    if not entries:
+        return None
+    used: Counter[str] = Counter()
+    for entry in entries:
+        if entry.type in configured:
+            used[entry.type] += entry.amount
+        elif len(configured) == 1:
+            # Only one of slurm.conf and gres.conf names the type.
+            (only_type,) = configured
+            used[only_type] += entry.amount
+        elif entry.amount:
+            return None
+    return used
+
+
 def _parse_entries(text: str) -> list[_Entry]:
     if text in ("(null)", "N/A"):
         return []
@@ -89,13 +147,15 @@ def _parse_entries(text: str) -> list[_Entry]:
         if not match:
             raise ValueError(f"{text[:60]!r} is not GRES")
         position = match.end()
-        name, *fields = [field for field in match["fields"].split(":") if field != "no_consume"]
+        words = match["fields"].split(":")
+        is_consumable = "no_consume" not in words
+        name, *fields = [word for word in words if word != "no_consume"]
         count = 1
         if fields and _COUNT.fullmatch(fields[-1]):
             count = amount(fields.pop())
         # Slurm keeps a type's case here, but lowers it in TRES.
         gpu_type = ":".join(fields).lower() or UNTYPED
-        entries.append(_Entry(name, gpu_type, count, match["detail"] or ""))
+        entries.append(_Entry(name, gpu_type, count, match["detail"] or "", is_consumable))
     return entries
 
 

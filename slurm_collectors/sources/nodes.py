@@ -81,7 +81,9 @@ def repeats_in(hostlist: str) -> int:
     return len(names) - len(set(names))
 
 
-def partition_from(name: str, state: str, policies: Mapping[str, object]) -> Partition:
+def partition_from(
+    name: str, state: str, policies: Mapping[str, object], qos: str | None = None
+) -> Partition:
     """Return a partition, from its policies under scontrol's names.
 
     A policy that is missing or None has Slurm's default. True stands for YES.
@@ -103,6 +105,7 @@ def partition_from(name: str, state: str, policies: Mapping[str, object]) -> Par
         nodes=_number_or_none(words["TotalNodes"]),
         priority_tier=_number_or_none(words["PriorityTier"]),
         preempt_mode=str(policies.get("PreemptMode") or "").lower(),
+        qos=(qos or "").lower(),
     )
 
 

@@ -40,6 +40,7 @@ def settings_from(values: Mapping[str, str]) -> Settings:
         # Slurm lowers the name that slurm.conf gives.
         cluster=values.get("clustername", "").lower() or None,
         version=values.get("slurm_version"),
+        controller_version=values.get("slurm_version") or None,
         preempt_mode=values.get("preemptmode", "").lower(),
     )
     if "selecttypeparameters" in values:

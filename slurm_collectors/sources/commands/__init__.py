@@ -25,7 +25,7 @@ from ..io import Chunks, LiveIO, lines_of
 from ..jobs import QueueCollector
 from ..readers import Bound, ProbeDeadline, bind, read_all
 from ..slurm_conf import controller_count, hidden_from, local_values, says_all, settings_from
-from . import controller, daemons, jobs, nodes, runner, scheduler, shares
+from . import controller, daemons, jobs, nodes, releases, runner, scheduler, shares
 
 T = TypeVar("T")
 Parser = Callable[[Iterable[str], SectionStatus], T]
@@ -151,7 +151,11 @@ class _Readers:
             ping_daemons, controllers, database, count, self._probe_deadline, self._cache
         )
         with self._io.open("daemons.txt", ping_all) as chunks:
-            return parse_daemons(lines_of(chunks), status)
+            pinged = parse_daemons(lines_of(chunks), status)
+        # With no cache, or another source, the settings have the controller's whole version.
+        if self._io.is_live and self._io.uses_cache and self._config.source == "cli":
+            releases.add_release(pinged, self._config, self._cache, self._probe_deadline)
+        return pinged
 
     def read_preemptible_qos(self, status: SectionStatus) -> dict[str, str]:
         show_qos = partial(self._parse, "qos", daemons.QOS, daemons.parse_qos, status)

@@ -76,6 +76,8 @@ PARTITION_ROW = re.compile(
 )
 # Nodes=c[01-07]
 _PARTITION_NODES = re.compile(r" Nodes=(?P<hostlist>\S*)")
+# Default=NO QoS=debug, or QoS=N/A
+_PARTITION_QOS = re.compile(r" QoS=(?!N/A )(?P<name>\S+)")
 # OverSubscribe=FORCE:2
 POLICY = re.compile(rf" ({'|'.join(POLICY_KEYS)})=([\w:,]*)")
 
@@ -249,6 +251,7 @@ def _node_template(
         owned=is_owned,
         sockets=int(sockets),
         features=None if features is None else names(features),
+        other_gres=gres.other_gres(configured_gres, used_gres),
     )
 
 
@@ -312,7 +315,8 @@ def parse_partitions(lines: Iterable[str], status: SectionStatus) -> list[Partit
         if name in partitions:
             raise SourceError(f"scontrol printed {name} twice; does a wrapper add lines?")
         policies = dict(POLICY.findall(line, start))
-        partition = partition_from(name, row["state"], policies)
+        qos = _PARTITION_QOS.search(line, start)
+        partition = partition_from(name, row["state"], policies, qos["name"] if qos else None)
         members = _PARTITION_NODES.search(line, start)
         if members:
             partition = replace(partition, hostlist=members["hostlist"])

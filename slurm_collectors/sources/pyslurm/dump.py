@@ -89,6 +89,7 @@ PARTITION_ATTRIBUTES = (
     "select_type_parameters",
     "priority_tier",
     "preempt_mode",
+    "qos",
 )
 RESERVATION_ATTRIBUTES = ("name", "start_time", "end_time", "node_count")
 # Each attribute of pyslurm.Job, and its key in the old class.

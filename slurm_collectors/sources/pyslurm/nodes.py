@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable
 from typing import Optional, Union
 
@@ -62,6 +63,7 @@ def _node(row: _NodeRow) -> Node:
     installed_mib = row.real_memory or 0
     system_mib = row.memory_reserved_for_system or 0
     configured_gres = ",".join(f"{name}:{count}" for name, count in row.configured_gres.items())
+    used_gres = _gres_used(row)
     return Node(
         name=row.name,
         state=base_state,
@@ -71,7 +73,7 @@ def _node(row: _NodeRow) -> Node:
         cpus_allocated=row.allocated_cpus,
         memory=max(0, installed_mib - system_mib) * MIB,
         memory_allocated=row.allocated_memory * MIB,
-        gpus=gres.gpus(configured_gres, _gres_used(row)),
+        gpus=gres.gpus(configured_gres, used_gres),
         cpus_installed=row.total_cpus,
         memory_installed=installed_mib * MIB,
         os_memory_free=None if row.free_memory is None else row.free_memory * MIB,
@@ -83,16 +85,24 @@ def _node(row: _NodeRow) -> Node:
         owned=row.has_owner or bool(row.mcs_label),
         sockets=row.sockets or 1,
         features=None if row.available_features is None else tuple(row.available_features),
+        other_gres=gres.other_gres(configured_gres, used_gres),
     )
 
 
 def _gres_used(row: _NodeRow) -> str:
-    """Return the node's GresUsed, such as `gpu:a100:1`, worked out from its allocated TRES."""
+    """Return the node's GresUsed, such as `gpu:a100:1`, worked out from its allocated TRES.
+
+    A GRES that is no GPU is left out if TRES do not show its use.
+    """
     # A type keeps its case in Gres, but not in TRES.
     allocated = {name.lower(): str(count) for name, count in row.allocated_gres.items()}
     items = []
     for gres_name in _GPU_GRES_NAMES:
         items += _used_by_type(row, gres_name, allocated)
+    names = {configured.partition(":")[0] for configured in row.configured_gres}
+    for gres_name in sorted(names.difference(_GPU_GRES_NAMES)):
+        with contextlib.suppress(UnsupportedError):
+            items += _used_by_type(row, gres_name, allocated)
     return ",".join(items)
 
 
@@ -122,7 +132,7 @@ def _used_by_type(row: _NodeRow, gres_name: str, allocated: dict[str, str]) -> l
         )
 
     items = []
-    left_of_total = amount(allocated.get(gres_name, "0"))
+    left_of_total = amount(allocated.get(gres_name.lower(), "0"))
     for configured in tracked_types:
         used = amount(allocated.get(configured.lower(), "0"))
         items.append(f"{configured}:{used}")
@@ -146,6 +156,7 @@ class _PartitionRow(Struct):
     select_type_parameters: list[str] = []
     priority_tier: Union[int, str, None] = None
     preempt_mode: Optional[str] = None
+    qos: Optional[str] = None
 
 
 # {"name": "cpu", "state": "UP", "is_root_only": false, "oversubscribe": "NO", "total_nodes": 7,
@@ -168,4 +179,4 @@ def _partition(row: _PartitionRow) -> Partition:
         "SelectTypeParameters": ",".join(row.select_type_parameters),
         "TotalNodes": row.total_nodes,
     }
-    return partition_from(row.name, row.state, policies)
+    return partition_from(row.name, row.state, policies, row.qos)

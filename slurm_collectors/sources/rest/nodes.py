@@ -108,4 +108,5 @@ def _node(tracked: set[str], row: _NodeRow) -> Node | None:
         owned=bool(row.owner or row.mcs_label),
         sockets=parse_int(row.sockets) or 1,
         features=tuple(parse_words(row.features)),
+        other_gres=gres.other_gres(row.gres or "", row.gres_used or ""),
     )

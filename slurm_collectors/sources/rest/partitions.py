@@ -39,6 +39,10 @@ class _Priority(Struct):
     tier: Number = None
 
 
+class _Qos(Struct):
+    assigned: Text = None
+
+
 class _PartitionRow(Struct):
     name: str
     partition: Optional[_State] = None
@@ -46,6 +50,7 @@ class _PartitionRow(Struct):
     nodes: Union[_NodeCount, str, None] = None
     select_type: Words = None
     priority: Optional[_Priority] = None
+    qos: Union[_Qos, str, None] = None
     # Not in v0.0.40 to 44.
     preempt_mode: Words = None
     flags: Words = None
@@ -69,7 +74,9 @@ def _partition(row: _PartitionRow) -> Partition:
     state = parse_words(row.partition.state if row.partition else row.state)
     if not state:
         raise ValueError("a partition with no state")
-    return partition_from(row.name, ",".join(state), _policies(row))
+    # v0.0.38 has the name alone.
+    qos = row.qos.assigned if isinstance(row.qos, _Qos) else row.qos
+    return partition_from(row.name, ",".join(state), _policies(row), qos)
 
 
 def _policies(row: _PartitionRow) -> dict[str, object]:

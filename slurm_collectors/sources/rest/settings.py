@@ -49,6 +49,7 @@ class _Conf(Struct):
     PriorityFlags: Words
     PrivateData: Words
     SlurmUser: Text
+    SLURM_VERSION: Text = None
     PreemptType: Words = None
     PreemptMode: Words = None
     PreemptParameters: Words = None
