@@ -79,7 +79,8 @@ def ping_daemons(
     elif databases.answer:
         daemons.extend(databases.answer)
     for daemon in daemons:
-        yield msgspec.json.encode(daemon) + b"\n"
+        row = [daemon.name, daemon.role, daemon.up, daemon.active]
+        yield msgspec.json.encode(row) + b"\n"
 
 
 # ["slurmctld","primary",true,true]

@@ -32,7 +32,7 @@ class _Entry(NamedTuple):
     detail: str
     """The text in its parentheses."""
     is_consumable: bool
-    """False for `no_consume`. Slurm 22.05 and older drop that word when a node registers."""
+    """False for `no_consume`. Slurm 22.05 and older do not print that word."""
 
 
 class _Sharing:

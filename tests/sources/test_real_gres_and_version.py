@@ -49,7 +49,7 @@ def check_nodes(keys, configured, allocated):
     assert column(points, "slurm_gres", "gres", "allocated") == allocated
     n2 = fields(points, "slurm_node", node="n2")
     assert (n2["state"], n2["partitions"]) == ("mixed", "debug,main")
-    partitions = snapshot(keys, ["nodes"]).partitions
+    partitions = snapshot(keys, sections=["nodes"]).partitions
     assert {each.name: each.qos for each in partitions} == {"main": "", "debug": "normal"}
 
 
@@ -64,13 +64,15 @@ def test_through_the_commands_and_rest(database, any_release, tmp_path, monkeypa
         configured = {"tape": 1, "scratch": 10 * GIB}
         allocated = {"tape": 1, "scratch": 3 * GIB}
         if any_release < "23":
-            # Once the node has registered, these releases print no `no_consume`.
-            wait_for(lambda: "lustre:4T" in cluster.run("scontrol show node n2"), "n2 to register")
+            # These releases print no `no_consume`.
             configured["lustre"] = 4096 * GIB
             allocated["lustre"] = 0
         keys = isolated(tmp_path, **cluster.config)
         check_nodes(keys, configured, allocated)
 
+        show_port = "sacctmgr -nP show cluster format=ControlPort"
+        port = str(cluster.ports["slurmctld"])
+        wait_for(lambda: port in cluster.run(show_port), "slurmctld to register with slurmdbd")
         assert versions(keys) == {"slurmctld": any_release}
         whole_version = {"slurmctld": cluster.run("slurmctld -V").split()[-1]}
         no_conf = {"bin_dir": str(cluster.bin_dir), "slurm_conf": "/absent"}

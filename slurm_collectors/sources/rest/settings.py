@@ -49,10 +49,13 @@ class _Conf(Struct):
     PriorityFlags: Words
     PrivateData: Words
     SlurmUser: Text
-    SLURM_VERSION: Text = None
     PreemptType: Words = None
     PreemptMode: Words = None
     PreemptParameters: Words = None
+
+
+class _ConfMeta(Struct):
+    SLURM_VERSION: Text = None
 
 
 class _ClusterRow(Struct):
@@ -73,16 +76,21 @@ def fetch_settings(session: Session) -> Settings:
 # v0.0.45: {"slurm_conf": {"ClusterName": "lab", "SelectTypeParameters": ["CR_CORE_MEMORY"],
 #                          "GresTypes": ["gpu", "shard"], "PriorityFlags": ["FAIR_TREE"],
 #                          "PrivateData": [], "SlurmUser": "root"},
+#           "slurm_conf_meta": {"SLURM_VERSION": "26.05.5"},
 #           "meta": {"slurm": {"release": "26.05.5"}}}
 def _settings_from_conf(session: Session) -> Settings:
     with session.fetch("slurm", "conf") as answer:
         conf = read_member(answer, "slurm_conf", _Conf)
         meta = read_member(answer, "meta", _Meta)
+        conf_meta = _ConfMeta()
+        if "slurm_conf_meta" in answer:
+            conf_meta = read_member(answer, "slurm_conf_meta", _ConfMeta)
     values = {key.lower(): ",".join(parse_words(value)) for key, value in asdict(conf).items()}
     settings = settings_from(values)
     # `/conf` lists the flags that are on, so it has no NO_FAIR_TREE.
     settings.fair_tree = "FAIR_TREE" in parse_words(conf.PriorityFlags)
     settings.version = meta.slurm.release if meta.slurm else None
+    settings.controller_version = conf_meta.SLURM_VERSION or None
     user = _requesting_user(session)
     settings.hidden = hidden_from(user, values, lambda: _is_operator(session, user))
     return settings
