@@ -46,7 +46,7 @@ class JobLookup:
         typed = JOB_ID.fullmatch(wanted)
         if not typed or not 0 < int(typed["base"]) <= _LARGEST_JOB_ID:
             return ReadResult(SectionStatus(), [])
-        argv = job_requests.command(int(typed["base"]))
+        argv = job_requests.command(int(typed["base"]), self._snapshot.settings.version)
         parse = partial(job_requests.parse_job_requests, wanted=wanted)
 
         def read(status: SectionStatus) -> list[JobRequest]:
@@ -71,7 +71,8 @@ class JobLookup:
 
     def record_all(self) -> dict[str, SectionStatus]:
         """Ask about every job, so that a recording keeps the answers. Return how each went."""
-        ask_squeue = partial(self._ask, JOB_REQUESTS, job_requests.command(None), _no_records)
+        argv = job_requests.command(None, self._snapshot.settings.version)
+        ask_squeue = partial(self._ask, JOB_REQUESTS, argv, _no_records)
         return {
             "jobs' requests": self._result(JOB_REQUESTS, ask_squeue).status,
             "priorities": self._priorities(priorities.command(None), _no_records).status,

@@ -42,7 +42,7 @@ WAIT_FIELDS = (
     ),
     int_field(
         "pending_largest_nodes",
-        f"The most nodes that one of the {_ELIGIBLE_JOBS} needs. A range counts as its least.",
+        f"The most nodes for one of the {_ELIGIBLE_JOBS}, as squeue's NODES estimates them.",
     ),
     int_field("pending_largest_cpus", f"The most CPUs that one of the {_ELIGIBLE_JOBS} requests."),
     int_field("pending_largest_gpus", f"The most GPUs that one of the {_ELIGIBLE_JOBS} requests."),

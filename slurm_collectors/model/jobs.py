@@ -70,9 +70,10 @@ class JobGroup(Struct, gc=False):
     running_jobs: list[RunningJob] | None = None
     """Each running job. None unless the dataset `job_nodes` was read."""
     nodes: int | None = None
-    """Each job's number of nodes, which while pending is the least that it can start on.
+    """Each job's number of nodes. None in a recording of format 1 or 2.
 
-    None in a recording of format 1 or 2.
+    For pending jobs it is Slurm's estimate. With a range such as `-N 2-4`, that is the least until
+    the scheduler has tried the job, and then as many as it would give.
     """
     job_id: str = ""
     """The id of one of the jobs. Empty in a recording of format 1 or 2.

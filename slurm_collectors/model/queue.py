@@ -70,7 +70,7 @@ class JobRequest(Struct, gc=False):
     each: Resources
     """The same, parsed."""
     nodes: int | None
-    """The number of nodes. For a pending job it is the least that it can start on."""
+    """The number of nodes. For a pending job it is Slurm's estimate, as in JobGroup."""
     node_list: str
     """The hostlist that it holds."""
     scheduled_nodes: str
@@ -88,7 +88,10 @@ class JobRequest(Struct, gc=False):
     tres_per_node: str
     """Such as `gres/gpu:a100:4`, which older releases spell `gres:gpu:a100:4` or `gpu:a100:4`."""
     over_subscribe: str
-    """OK, YES, NO for a job that takes whole nodes, USER or MCS."""
+    """NO for a job that takes whole nodes, USER or MCS for one that shares them only so, else OK.
+
+    These are squeue's words up to 25.11, whatever the release.
+    """
     exit_code: int | None
     exit_signal: int | None
     array_throttle: int | None

@@ -24,11 +24,11 @@ SETTINGS = {
     "PriorityWeightFairshare": 0,
     "PriorityWeightPartition": 4000,
     "PriorityWeightTRES": "CPU=2000",
-    "SchedulerParameters": "sched_interval=1",
+    "SchedulerParameters": "sched_interval=1,bf_interval=1",
 }
 NAME = "secretname\n7\x1f~0123456789ab8\x1f\x1b[31m|"
 # With each job's JobId. The first two take every CPU.
-RUNNING = ["-N4 -n16 --mem=1G -t 90", "-w card -n4 --mem=1G --gres=gpu:1"]  # 1, 2
+RUNNING = ["-w host[1-4] -N4 -n16 --mem=1G -t 90", "-w card -n4 --mem=1G --gres=gpu:1"]  # 1, 2
 PENDING = [
     ["-N2-4", "-n4", "--mem=1G", "-t", "1-2", "--nice=50", "-C", "secretrack&fast", "-x", "host4"],
     ["-p", "low,top", "-n8", "--mem-per-cpu=1500", "-J", NAME, "-L", "matlab:2"],  # 4
@@ -43,7 +43,12 @@ IDS = ["1", "2", "3", "4", "5", "6_[1-99:2%5]", "7+0", "7+1", "9"]
 
 @pytest.fixture(scope="module", params=ALL_RELEASES)
 def cluster(request, database):
-    with Cluster(ALL_RELEASES[request.param], database, LAYOUT, settings=SETTINGS) as cluster:
+    root = ALL_RELEASES[request.param]
+    settings = dict(SETTINGS)
+    if root == BULLSEYE:
+        # It skips the first id.
+        settings["FirstJobId"] = 0
+    with Cluster(root, database, LAYOUT, settings=settings) as cluster:
         for options in RUNNING:
             cluster.start_job("user1", options)
         for options in PENDING:
@@ -52,9 +57,10 @@ def cluster(request, database):
 
         def is_settled():
             reasons = cluster.run("squeue -h -j 3,4,5,9 -o %r")
-            return "None" not in reasons and "Dependency" in reasons
+            is_tried = cluster.run("squeue -h -j 3,4 -S i -o %D").split() == ["3", "2"]
+            return is_tried and "None" not in reasons and "Dependency" in reasons
 
-        wait_for(is_settled, "each job's reason", 90, 0.5)
+        wait_for(is_settled, "each job's reason", 25, 0.5)
         yield cluster
 
 
@@ -77,7 +83,8 @@ def test_the_queue_the_requests_and_the_factors(reading):
     assert sorted(jobs) == IDS
     assert [jobs[name].raw_id for name in IDS] == list(range(1, 10))
     assert [jobs[name].count for name in IDS] == [1, 1, 1, 1, 1, 50, 1, 1, 1]
-    assert [jobs[name].group.nodes for name in IDS] == [4, 1, 2, 2, 1, 5, 1, 1, 1]
+    # Of the 2 to 4 nodes that job 3 asks for, 3 have its features and are not excluded.
+    assert [jobs[name].group.nodes for name in IDS] == [4, 1, 3, 2, 1, 5, 1, 1, 1]
     assert [jobs[name].group.job_id for name in IDS] == IDS
     assert [jobs[name].priority for name in ("3", "5", "7+1")] == [1350, 1100, 0]
     assert jobs["9"].reason_text == "Dependency"
@@ -85,8 +92,9 @@ def test_the_queue_the_requests_and_the_factors(reading):
     assert [job.id for job in find_job(snapshot.queue, "6_97")] == ["6_[1-99:2%5]"]
 
     (ranged,) = lookup.requests("3").records
-    assert (ranged.nodes, ranged.time_limit, ranged.nice) == (2, 26 * 3600, 50)
+    assert (ranged.nodes, ranged.time_limit, ranged.nice) == (3, 26 * 3600, 50)
     assert (ranged.min_memory, ranged.each.cpus, ranged.time_used) == (1024 * MIB, 4, 0)
+    assert ranged.over_subscribe == "OK"
     (running,) = lookup.requests("1").records
     assert (running.slurm_state, running.end - running.start) == ("RUNNING", 90 * 60)
     (named,) = lookup.requests("4").records
@@ -157,7 +165,7 @@ def test_each_source_gives_the_same_queue_and_the_largest_eligible_job(cluster, 
         points = slurm_collectors.collect({**keys, "sections": ["jobs", "nodes"]})
         # The held array is larger than any of them.
         largest = fields(points, "slurm_cluster")
-        assert [largest[f"pending_largest_{x}"] for x in ("nodes", "cpus", "gpus")] == [2, 8, 3]
+        assert [largest[f"pending_largest_{x}"] for x in ("nodes", "cpus", "gpus")] == [3, 8, 3]
         assert fields(points, "slurm_partition", partition="top")["pending_largest_gpus"] == 0
         assert "pending_largest_cpus" not in fields(points, "slurm_user", user="user1")
 

@@ -59,19 +59,31 @@ UNKNOWN_JOB = "Invalid job id specified"
 # With | for SEPARATOR: |~9ac436526074
 _MARK = re.compile(rf"{SEPARATOR}~[0-9a-f]{{12}}")
 _RAW_ID = re.compile(r"[1-9][0-9]{0,9}")
+# From this release, OverSubscribe is NO for any ordinary job, and Exclusive tells the rest.
+_FIRST_WITH_EXCLUSIVE = "26.05"
+_OVER_SUBSCRIBE_OF_EXCLUSIVE = {"NODE": "NO", "TOPO": "NO", "USER": "USER", "MCS": "MCS"}
 _UNSET = ("(null)", "N/A")
 
 Row = dict[str, str]
 """A job's cells, by the names in FIELDS."""
 
 
-def command(base_id: int | None) -> tuple[str, ...]:
-    """Return the squeue command for a job with all its tasks or components, or for every job."""
+def command(base_id: int | None, version: str | None) -> tuple[str, ...]:
+    """Return the squeue command for a job with all its tasks or components, or for every job.
+
+    `version` is Slurm's. An older squeue complains of a field that it lacks, and leaves it empty.
+    """
     mark = f"{SEPARATOR}~{os.urandom(6).hex()}"
     argv = ["squeue", "-a", "-h", "--local", "--states=all", "--noconvert"]
     if base_id is not None:
         argv.append(f"--jobs={base_id}")
-    return (*argv, "-O", ",".join(f"{name}:{mark}" for name in FIELDS))
+    # Each is a field's name, and the text that squeue prints after its value.
+    fields = []
+    for name in FIELDS:
+        if name == "OverSubscribe" and (version is None or version >= _FIRST_WITH_EXCLUSIVE):
+            fields.append("Exclusive:/")
+        fields.append(f"{name}:{mark}")
+    return (*argv, "-O", ",".join(fields))
 
 
 # With | for the mark:
@@ -174,7 +186,7 @@ def job_request(row: Row) -> JobRequest:
         min_cpus=parse_int(row["MinCpus"]),
         min_memory=_memory(row["MinMemory"]),
         tres_per_node=_text(row["tres-per-node"]),
-        over_subscribe=row["OverSubscribe"],
+        over_subscribe=_over_subscribe(row["OverSubscribe"]),
         exit_code=exit_code,
         exit_signal=exit_signal,
         array_throttle=parse_int(throttle),
@@ -183,6 +195,16 @@ def job_request(row: Row) -> JobRequest:
 
 def _text(cell: str) -> str:
     return "" if cell in _UNSET else cell
+
+
+# NO, or from 26.05 NODE/NO
+def _over_subscribe(cell: str) -> str:
+    exclusive, _, over_subscribe = cell.rpartition("/")
+    if exclusive:
+        return _OVER_SUBSCRIBE_OF_EXCLUSIVE.get(exclusive, "OK")
+    if over_subscribe in ("NO", "USER", "MCS"):
+        return over_subscribe
+    return "OK"
 
 
 def _seconds(cell: str) -> int | None:
