@@ -14,7 +14,6 @@ from ..model.reasons import CAUSES
 from ..model.users import canonical_user
 from ..points import Fields, Measurement
 from .declare import Metric, Row
-from .grouping import grouped
 from .spread import Names, spread
 from .view import View
 from .workload import JOB_FIELDS, job_fields
@@ -33,13 +32,14 @@ def _qos_names(qos: str) -> Names:
 
 
 # A job's values of each tag. A pending job may name several partitions, and several QOS.
+# Those with the longest lists come last, since a pair's later tag goes through the quick `spread`.
 _NAMES_OF: dict[str, Callable[[JobGroup], Names]] = {
     "user": lambda group: (canonical_user(group.user),),
     "account": lambda group: (group.account,),
-    "partition": lambda group: group.partitions,
-    "qos": lambda group: _qos_names(group.qos),
     "cause": lambda group: (CAUSES[group.reason],),
     "reason": lambda group: (group.reason,),
+    "qos": lambda group: _qos_names(group.qos),
+    "partition": lambda group: group.partitions,
 }
 
 
@@ -66,10 +66,16 @@ def _is_of_pending_jobs(tags: Breakdown) -> bool:
 
 
 def _rows(tags: Breakdown, view: View) -> Iterator[Row]:
-    """Yield a row for each pair of values that has jobs, in order of those values."""
-    by_pair = _jobs_by_pair(tags, _jobs_to_count(tags, view))
-    for pair in sorted(by_pair):
-        yield pair, _fields(tags, by_pair[pair], view)
+    """Yield a row for each pair of values that has jobs.
+
+    The work is done value by value, so that the collection's deadline can end it.
+    """
+    outer_tag, inner_tag = sorted(tags, key=list(_NAMES_OF).index)
+    for outer_name, jobs in _jobs_by(outer_tag, _jobs_to_count(tags, view)):
+        by_inner_name, _folded = spread(jobs, _NAMES_OF[inner_tag], limit=sys.maxsize)
+        for inner_name, jobs_of_pair in by_inner_name.items():
+            names = {outer_tag: outer_name, inner_tag: inner_name}
+            yield tuple(names[tag] for tag in tags), _fields(tags, jobs_of_pair, view)
 
 
 def _fields(tags: Breakdown, jobs: list[JobGroup], view: View) -> Fields:
@@ -88,18 +94,11 @@ def _jobs_to_count(tags: Breakdown, view: View) -> list[JobGroup]:
     return [group for group in jobs if group.state in _COUNTED_STATES]
 
 
-def _jobs_by_pair(tags: Breakdown, jobs: list[JobGroup]) -> dict[Names, list[JobGroup]]:
-    """Return the jobs by their values of the two tags. The groups are fit only for sums."""
-    first, second = tags
-    # `spread` is quick with long lists of names, so it gets the tag whose lists may be longest.
-    if first == "partition" or (first == "qos" and second != "partition"):
-        by_reversed_pair = _jobs_by_pair((second, first), jobs)
-        return {pair[::-1]: groups for pair, groups in by_reversed_pair.items()}
-
-    by_pair: dict[Names, list[JobGroup]] = defaultdict(list)
-    for first_names, groups in grouped(jobs, _NAMES_OF[first]).items():
-        by_second_name, _folded = spread(groups, _NAMES_OF[second], limit=sys.maxsize)
-        for first_name in first_names:
-            for second_name, jobs_of_pair in by_second_name.items():
-                by_pair[first_name, second_name] += jobs_of_pair
-    return by_pair
+def _jobs_by(tag: str, jobs: list[JobGroup]) -> list[tuple[str, list[JobGroup]]]:
+    """Return each value of the tag, in order, with its jobs. A job is under each that it names."""
+    names_of = _NAMES_OF[tag]
+    by_name: dict[str, list[JobGroup]] = defaultdict(list)
+    for group in jobs:
+        for name in names_of(group):
+            by_name[name].append(group)
+    return sorted(by_name.items())
