@@ -1,10 +1,11 @@
-"""Fair-share, as sshare gives it."""
+"""Fair-share, as sshare gives it, and as shares of the whole cluster that can be compared."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from ..model.controller import Share
+from ..model.shares import ShareTree
 from ..points import Fields, float_field, int_field, present
 from .declare import Row, metric
 from .grouping import association_tags
@@ -16,7 +17,10 @@ _FIELDS = (
         "sshare's RawShares: the association's shares. For `parent`, its nearest ancestor's.",
     ),
     float_field(
-        "norm_shares", "sshare's NormShares: the association's shares, normalized.", "ratio"
+        "norm_shares",
+        "sshare's NormShares: the association's part of its siblings' shares under Fair Tree, and"
+        " of the cluster's otherwise.",
+        "ratio",
     ),
     float_field(
         "raw_usage",
@@ -43,6 +47,16 @@ _FIELDS = (
         "level_fs",
         "sshare's LevelFS under Fair Tree: shares over usage, among siblings. Absent if infinite.",
     ),
+    float_field(
+        "cluster_share_ratio",
+        "The association's share of the whole cluster, to compare with `norm_usage`. Absent for"
+        " `parent`, and under Fair Tree if PrivateData hides the tree.",
+    ),
+    float_field(
+        "share_used_ratio",
+        "`norm_usage` over `cluster_share_ratio`. Above 1 is over its share. Absent for `root`,"
+        " and where that share is absent or 0.",
+    ),
 )
 
 
@@ -57,9 +71,10 @@ _FIELDS = (
 def fairshare(view: View) -> Iterator[Row]:
     shares = [share for share in view.snapshot.shares or () if share.user]
     tags_of = association_tags(shares)
+    tree = ShareTree(view.snapshot)
     fair_tree = view.snapshot.settings.fair_tree
     for share in shares:
-        yield tags_of[share.account, share.user, share.partition], _fields(share, fair_tree)
+        yield tags_of[share.account, share.user, share.partition], _fields(share, tree, fair_tree)
 
 
 @metric(
@@ -71,13 +86,15 @@ def fairshare(view: View) -> Iterator[Row]:
     fold=("account", "raw_usage"),
 )
 def account_fairshare(view: View) -> Iterator[Row]:
+    tree = ShareTree(view.snapshot)
     fair_tree = view.snapshot.settings.fair_tree
     for share in view.snapshot.shares or ():
         if not share.user:
-            yield (share.account, share.parent), _fields(share, fair_tree)
+            yield (share.account, share.parent), _fields(share, tree, fair_tree)
 
 
-def _fields(share: Share, fair_tree: bool) -> Fields:
+def _fields(share: Share, tree: ShareTree, fair_tree: bool) -> Fields:
+    cluster_share = tree.cluster_share(share)
     return present(
         raw_shares=share.raw_shares,
         norm_shares=share.norm_shares,
@@ -87,4 +104,6 @@ def _fields(share: Share, fair_tree: bool) -> Fields:
         fairshare=share.fairshare,
         # The classic algorithm has no LevelFS, which sshare then prints as 0.
         level_fs=share.level_fs if fair_tree else None,
+        cluster_share_ratio=cluster_share,
+        share_used_ratio=tree.share_used(share, cluster_share),
     )

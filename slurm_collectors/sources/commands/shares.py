@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from ...model.controller import Share, inherit_shares
+from ...model.controller import Share
+from ...model.shares import inherit_shares
 from ...model.snapshot import SectionStatus
 from .cells import parse_float, parse_int
 from .foreign import ForeignTextError, is_masked
@@ -40,7 +41,6 @@ def split_row(line: str) -> re.Match[str] | None:
 def parse_shares(lines: Iterable[str], status: SectionStatus) -> list[Share]:
     """Return each association. An account's parent is the account above it with less indent."""
     shares = []
-    inheriting = []
     tree = _Tree()
     for line in lines:
         if not line:
@@ -57,9 +57,7 @@ def parse_shares(lines: Iterable[str], status: SectionStatus) -> list[Share]:
             status.reject(line, error)
             continue
         shares.append(share)
-        if row["shares"] == "parent":
-            inheriting.append(share)
-    inherit_shares(shares, inheriting)
+    inherit_shares(shares)
     status.rows = len(shares)
     return shares
 
@@ -68,17 +66,21 @@ def share_of(row: re.Match[str], parent: str) -> Share:
     """Return a row's association. Raises ValueError if it is unreadable."""
     if "|" in row["account"]:
         raise ValueError("it has more fields than sshare was asked for")
+    uses_parent = row["shares"] == "parent"
     raw_shares = None
-    if row["shares"] != "parent":
+    if not uses_parent:
         raw_shares = parse_int(row["shares"])
     figures = [parse_float(cell) for cell in row["figures"].split("|")]
-    return Share(row["account"], row["user"], row["partition"], parent, raw_shares, *figures)
+    share = Share(row["account"], row["user"], row["partition"], parent, raw_shares, *figures)
+    share.uses_parent = uses_parent
+    return share
 
 
 class _Tree:
     """The accounts so far, which give a row its parent and show where text has joined a row."""
 
     def __init__(self) -> None:
+        # The last account and those above it. The deepest was added last.
         self._account_at_depth: dict[int, str] = {}
         self._accounts: set[str] = set()
 
@@ -89,10 +91,12 @@ class _Tree:
         if row["user"]:
             return ""
         depth = len(row["indent"])
-        above = {level: name for level, name in self._account_at_depth.items() if level < depth}
-        self._account_at_depth = {**above, depth: row["account"]}
+        path = self._account_at_depth
+        while path and next(reversed(path)) >= depth:
+            path.popitem()
+        path[depth] = row["account"]
         self._accounts.add(row["account"])
-        return above.get(depth - 1, "")
+        return path.get(depth - 1, "")
 
     def _is_joined(self, row: re.Match[str]) -> bool:
         """Return whether other text has become the start of a row's account."""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from ...model.controller import License, Reservation, Share, inherit_shares, sum_licenses
+from ...model.controller import License, Reservation, Share, sum_licenses
+from ...model.shares import inherit_shares
 from ...model.snapshot import SectionStatus
 from ..tres import resources
 from .decode import Envelope, read_member, read_rows
@@ -49,11 +50,11 @@ def parse_shares(answer: Envelope, status: SectionStatus) -> list[Share]:
     shares = read_rows(inner, "shares", _ShareRow, _share, status)
     _drop_unset_levels(shares)
     _drop_unset_factors(shares, status)
-    inheriting = [share for share in shares if share.raw_shares == _USE_PARENT]
-    for share in inheriting:
-        share.raw_shares = None
-        share.level_fs = None
-    inherit_shares(shares, inheriting)
+    for share in shares:
+        if share.raw_shares == _USE_PARENT:
+            share.uses_parent = True
+            share.level_fs = None
+    inherit_shares(shares)
     return shares
 
 

@@ -30,6 +30,8 @@ def test_parent_shares_follow_a_chain(tmp_path):
         "raw_usage": 0,
         "norm_usage": 0,
         "effective_usage": 0,
+        "cluster_share_ratio": 0.3,
+        "share_used_ratio": 0,
     }
 
 
