@@ -61,19 +61,8 @@ class Share(Struct, gc=False):
     effective_usage: float | None
     fairshare: float | None
     level_fs: float | None
-
-
-def inherit_shares(shares: list[Share], inheriting: list[Share]) -> None:
-    """Give each of `inheriting` the RawShares of its nearest ancestor that has a number."""
-    accounts = {share.account: share for share in shares if not share.user}
-    for share in inheriting:
-        ancestor = accounts.get(share.account if share.user else share.parent)
-        # The bound ends the climb even if the answer makes accounts each other's parents.
-        for _ in range(len(accounts)):
-            if ancestor is None or ancestor.raw_shares is not None:
-                break
-            ancestor = accounts.get(ancestor.parent)
-        share.raw_shares = ancestor.raw_shares if ancestor else None
+    uses_parent: bool = False
+    """Whether its RawShares is `parent`, so that it has no shares of its own."""
 
 
 class Rpc(Struct):

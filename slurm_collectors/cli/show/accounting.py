@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...model.users import canonical_user
 from ...tables import (
     BRIEF_ROWS,
     GIB,
-    Cell,
     Column,
     Screen,
     Table,
@@ -24,26 +22,10 @@ NEARLY_SPENT = 0.9
 _LIMITS_ON_TIME = ("tres_seconds", "wall_seconds")
 
 
-def share_tree(screen: Screen) -> Iterator[Table]:
-    """Yield the associations in the order of sshare's tree, indented as it does."""
-    # The account root has no parent.
-    depth_of_account = {"": -1}
-    rows = []
-    for share in screen.snapshot.shares or ():
-        if share.user:
-            name = canonical_user(share.user)
-            if share.partition:
-                name += f" ({share.partition})"
-            depth = depth_of_account.get(share.account, 0) + 1
-        else:
-            name = share.account
-            depth = depth_of_account.get(share.parent, 0) + 1
-            depth_of_account[name] = depth
-        row: list[Cell] = [" " * depth + name, share.raw_shares]
-        for ratio in (share.norm_shares, share.norm_usage, share.fairshare):
-            row.append(None if ratio is None else f"{ratio:.3f}")
-        rows.append(row)
-    yield Table(("Fair-share", ">shares", ">normalized", ">usage", ">factor"), rows)
+def share_tree(screen: Screen) -> Iterator[object]:
+    from . import shares
+
+    return shares.share_tree(screen)
 
 
 def nearly_spent(screen: Screen) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from rich.text import Text
 
@@ -17,7 +17,6 @@ from .share_words import against_share, counted, figure, percent, short_name
 
 _HEADINGS = (">shares", ">share", ">use", ">use vs share", ">factor")
 _LEGEND = "Share and use are of the whole cluster. 5.0x over is five times the share."
-_MAX_PATHS = 4
 # Of a longer path, this many levels are shown at each end, beside the one that costs most.
 _PATH_ENDS = 4
 # A deeper row would leave no room for its figures, so its depth is given as a number.
@@ -38,17 +37,23 @@ def share_tree(screen: Screen) -> Iterator[Table | Text]:
         )
 
 
-def user_paths(snapshot: Snapshot, user: str) -> Iterator[Table | Text]:
-    """Yield the path of each of a user's associations, the most used first, with its verdict."""
+def user_paths(
+    snapshot: Snapshot, user: str, accounts_with_jobs: Collection[str] = (), max_paths: int = 2
+) -> Iterator[Table | Text]:
+    """Yield the path of each of a user's associations, with what decides its factor.
+
+    Those in `accounts_with_jobs`, which are in lower case, come first, and then the most used.
+    """
     levels = Levels(snapshot)
     associations = _most_used_first(_associations_of(levels.tree, user))
-    for association in associations[:_MAX_PATHS]:
+    associations.sort(key=lambda share: share.account.lower() not in accounts_with_jobs)
+    for association in associations[:max_paths]:
         path = levels.path(association)
         yield _path_table(levels, path)
         yield _sentence(levels.verdict(path))
-    left_out = len(associations) - _MAX_PATHS
+    left_out = len(associations) - max_paths
     if left_out > 0:
-        yield _left_out(f"{counted(left_out, 'association')} of this user, with no more usage")
+        yield _left_out(f"{counted(left_out, 'more association')} of this user")
 
 
 def job_share_sentence(snapshot: Snapshot, user: str, account: str, partition: str) -> str:
