@@ -100,6 +100,11 @@ class Partition(Struct, frozen=True):
     """The partition's nodes, as scontrol prints them. Empty from any other source."""
     qos: str = ""
     """The partition's QOS, in lower case. Empty if it has none."""
+    # What one job may ask for. Only scontrol gives these, and None is unlimited or unknown.
+    max_time: int | None = None
+    """MaxTime, in seconds."""
+    min_nodes: int | None = None
+    max_nodes: int | None = None
 
 
 class LocalNode(Struct):

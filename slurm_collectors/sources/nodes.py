@@ -54,7 +54,7 @@ def split_state(text: str) -> tuple[str, frozenset[str]]:
     return base, frozenset(flags)
 
 
-# Every key that `partition_from` reads. No value holds a name, so anonymizing keeps them all.
+# Every policy that is read. No value holds a name, so anonymizing keeps them all.
 POLICY_KEYS = (
     "ExclusiveUser",
     "Exclusive",
@@ -67,6 +67,9 @@ POLICY_KEYS = (
     "SelectTypeParameters",
     "PriorityTier",
     "PreemptMode",
+    "MaxTime",
+    "MinNodes",
+    "MaxNodes",
 )
 _YES = ("YES", "TRUE")
 
@@ -105,6 +108,8 @@ def partition_from(
         nodes=_number_or_none(words["TotalNodes"]),
         priority_tier=_number_or_none(words["PriorityTier"]),
         preempt_mode=str(policies.get("PreemptMode") or "").lower(),
+        min_nodes=_number_or_none(words["MinNodes"]),
+        max_nodes=_number_or_none(words["MaxNodes"]),
         qos=(qos or "").lower(),
     )
 

@@ -29,7 +29,7 @@ def gres_cluster(root, database, more_gres):
         node("n3", more=f"Gres={TYPED}"),
         node("n4", more=f"Gres={TYPED}").replace("State=IDLE", "State=FUTURE"),
         "PartitionName=main Nodes=n[1-4] Default=YES",
-        "PartitionName=debug Nodes=n2 QOS=normal",
+        "PartitionName=debug Nodes=n2 QOS=normal MaxTime=1-02:03 MinNodes=1 MaxNodes=3",
     ]
     gres_conf = "NodeName=n1 Name=nic File={devices} Cores=0-31\n"
     with Cluster(root, database, layout, "gres", SETTINGS, gres_conf) as cluster:
@@ -69,6 +69,10 @@ def test_through_the_commands_and_rest(database, any_release, tmp_path, monkeypa
             allocated["lustre"] = 0
         keys = isolated(tmp_path, **cluster.config)
         check_nodes(keys, configured, allocated)
+        job_limits = {}
+        for each in snapshot(keys, sections=["nodes"]).partitions:
+            job_limits[each.name] = (each.max_time, each.min_nodes, each.max_nodes)
+        assert job_limits == {"main": (None, 0, None), "debug": (26 * 3600 + 180, 1, 3)}
 
         show_port = "sacctmgr -nP show cluster format=ControlPort"
         port = str(cluster.ports["slurmctld"])

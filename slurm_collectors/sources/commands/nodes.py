@@ -16,7 +16,7 @@ from .. import gres
 from ..jobs import array_tasks
 from ..nodes import POLICY_KEYS, partition_from, split_state
 from ..tres import MIB
-from .cells import names, parse_float, parse_int
+from .cells import names, parse_duration, parse_float, parse_int
 
 NODES = ("scontrol", "-a", "-F", "-d", "-o", "show", "node")
 PARTITIONS = ("scontrol", "-a", "-o", "show", "partition")
@@ -78,8 +78,8 @@ PARTITION_ROW = re.compile(
 _PARTITION_NODES = re.compile(r" Nodes=(?P<hostlist>\S*)")
 # Default=NO QoS=debug, or QoS=N/A
 _PARTITION_QOS = re.compile(r" QoS=(?!N/A )(?P<name>\S+)")
-# OverSubscribe=FORCE:2
-POLICY = re.compile(rf" ({'|'.join(POLICY_KEYS)})=([\w:,]*)")
+# OverSubscribe=FORCE:2, or MaxTime=2-00:00:00
+POLICY = re.compile(rf" ({'|'.join(POLICY_KEYS)})=([\w:,-]*)")
 
 
 # Each node is one line:
@@ -317,6 +317,9 @@ def parse_partitions(lines: Iterable[str], status: SectionStatus) -> list[Partit
         policies = dict(POLICY.findall(line, start))
         qos = _PARTITION_QOS.search(line, start)
         partition = partition_from(name, row["state"], policies, qos["name"] if qos else None)
+        # MaxTime may also be the word UNLIMITED.
+        with contextlib.suppress(KeyError, ValueError):
+            partition = replace(partition, max_time=int(parse_duration(policies["MaxTime"])))
         members = _PARTITION_NODES.search(line, start)
         if members:
             partition = replace(partition, hostlist=members["hostlist"])

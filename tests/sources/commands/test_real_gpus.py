@@ -28,6 +28,8 @@ def test_whole_and_shared_cards_of_a_type_with_a_capital(database, release, tmp_
     # Each card has 4 shards, so the two jobs of 3 cannot share one.
     assert (a100["allocated"], a100["free"], a100["shards_configured"]) == (3, 1, 16)
     assert a100.get("shards_allocated") == (None if release == "22.05" else 6)
+    shards = fields(points, "slurm_gres", gres="shard")
+    assert (shards["configured"], shards.get("allocated")) == (16, a100.get("shards_allocated"))
     assert fields(points, "slurm_cluster")["gpus_running"] == 1
     user = fields(points, "slurm_user")
     assert (user["shards_running"], user["shards_pending"]) == (6, 2)
