@@ -21,7 +21,7 @@ from .job_words import amounts, gpu_noun, size
 from .parts import Part
 from .reading import Reading
 
-_NOT_FREE = ("planned", "stranded", "reserved", "powered_down", "unavailable")
+_NOT_FREE = ("stranded", "reserved", "powered_down", "unavailable")
 # The constraints that can be checked node by node: a&b&c, or a|b|c.
 _FEATURE = r"[\w.=:+-]+"
 _ALL_OF = re.compile(rf"{_FEATURE}(?:[&,]{_FEATURE})*")
@@ -47,16 +47,21 @@ def asked_and_free(reading: Reading, job: JobRequest) -> Iterator[Part]:
     for partition in partitions:
         capacity = reading.view.capacity_by_partition.get(partition.name) or Capacity()
         fields = capacity.fields()
-        row: list[Cell] = [f"free in {partition.name}", fields["cpus_free"]]
-        row.append(size(int(fields["memory_free_bytes"])))
-        row += [_free_gpus(capacity, gpu_type) for gpu_type in gpu_types]
-        row.append(_nodes_that_fit(reading, job, share, partition))
-        rows.append(row)
+        # Backfill often plans nodes for this very job, so they get a row of their own.
+        buckets = ["free", "planned"] if fields["cpus_planned"] else ["free"]
+        for bucket in buckets:
+            row: list[Cell] = [f"{bucket} in {partition.name}", fields[f"cpus_{bucket}"]]
+            row.append(size(int(fields[f"memory_{bucket}_bytes"])))
+            row += [_gpus_in(bucket, capacity, gpu_type) for gpu_type in gpu_types]
+            row.append(_nodes_that_fit(reading, job, share, partition, bucket))
+            rows.append(row)
+        if fields["cpus_planned"]:
+            remarks.append("Backfill keeps what is planned for a pending job, maybe this one.")
         remarks += _idle_but_not_free(partition, capacity)
     yield Table(("Resources", ">CPUs", ">memory", *gpu_headings, ">nodes"), rows)
-    what_fits = "are idle and have" if _takes_whole_nodes(job) else "have free"
-    yield f"`nodes` counts those that {what_fits} its even share: {amounts(share)}."
-    yield from remarks
+    counted_if = "it is idle and has" if takes_whole_nodes(reading, job) else "it has"
+    yield f"A node counts if {counted_if} room for {amounts(share)}."
+    yield from dict.fromkeys(remarks)
     yield from _not_counted(reading, job, partitions)
 
 
@@ -72,22 +77,24 @@ def _even_share(job: JobRequest) -> Resources:
     )
 
 
-def _takes_whole_nodes(job: JobRequest) -> bool:
-    return job.over_subscribe == "NO"
+def takes_whole_nodes(reading: Reading, job: JobRequest) -> bool:
+    """Return whether the job is --exclusive. From Slurm 26.05, every ordinary job reads NO too."""
+    version = reading.snapshot.settings.version
+    return job.over_subscribe == "NO" and version is not None and version < "26.05"
 
 
-def _free_gpus(capacity: Capacity, gpu_type: str) -> int:
-    free = 0
+def _gpus_in(bucket: str, capacity: Capacity, gpu_type: str) -> int:
+    count = 0
     for name, gpus in capacity.gpu_types.items():
         if gpu_type in (ANY_GPU, name.lower()):
-            free += gpus.by_bucket["free"]
-    return free
+            count += gpus.by_bucket[bucket]
+    return count
 
 
 def _nodes_that_fit(
-    reading: Reading, job: JobRequest, share: Resources, partition: Partition
+    reading: Reading, job: JobRequest, share: Resources, partition: Partition, bucket: str
 ) -> int:
-    """Return how many nodes of the partition could take the job's share now."""
+    """Return how many nodes of the partition in this bucket have room for the job's share."""
     if not partition.up:
         return 0
     if partition.max_cpus_per_node is not None and share.cpus > partition.max_cpus_per_node:
@@ -95,15 +102,15 @@ def _nodes_that_fit(
     ignores_memory = reading.snapshot.settings.memory_scheduled is False
     if ignores_memory and not partition.schedules_memory:
         share = replace(share, memory=0)
-    needs_idle_node = _takes_whole_nodes(job) or partition.whole_nodes
+    needs_idle_node = takes_whole_nodes(reading, job) or partition.whole_nodes
     excluded = set(hostlists.of_job(job.excluded_nodes))
     required = set(hostlists.of_job(job.required_nodes))
     # A shorter list leaves Slurm to choose the other nodes.
     is_confined = len(required) >= (job.nodes or 1)
 
     count = 0
-    for node, bucket in reading.view.nodes_with_buckets:
-        if bucket != "free" or partition.name not in node.partitions:
+    for node, node_bucket in reading.view.nodes_with_buckets:
+        if node_bucket != bucket or partition.name not in node.partitions:
             continue
         if node.name in excluded or (is_confined and node.name not in required):
             continue
@@ -148,7 +155,7 @@ def _idle_but_not_free(partition: Partition, capacity: Capacity) -> Iterator[str
         if cpus:
             figures.append(f"{cpus:,} {bucket.replace('_', ' ')}")
     if figures:
-        yield f"CPUs of {partition.name} that are idle but not free: {', '.join(figures)}."
+        yield f"Other idle CPUs in {partition.name}: {', '.join(figures)}."
 
 
 def _not_counted(reading: Reading, job: JobRequest, partitions: list[Partition]) -> Iterator[str]:

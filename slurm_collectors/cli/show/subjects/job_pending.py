@@ -12,7 +12,7 @@ from ....model.snapshot import Snapshot
 from ....sources.jobs import reason_of
 from ....tables import Cell, Table
 from ..limits import blocking_limit
-from .job_fit import asked_and_free
+from .job_fit import asked_and_free, takes_whole_nodes
 from .job_place import place_and_priority
 from .job_reasons import in_plain_words
 from .job_words import amounts, clock, moment, owner_facts
@@ -34,7 +34,7 @@ def why_it_waits(reading: Reading, job: JobRequest, wanted: str) -> Iterator[Par
     rows: list[Fact] = [("Reason", job.reason_text)]
     rows += _cause_facts(reading, job, reason)
     rows += owner_facts(job)
-    rows.append(("Asks for", _request(job)))
+    rows.append(("Asks for", _request(reading, job)))
     rows.append(("Submitted", moment(job.submit, now)))
     rows.append(("Start", _estimate(job, now)))
     yield Facts(rows)
@@ -80,9 +80,9 @@ def _cause_facts(reading: Reading, job: JobRequest, reason: str) -> Iterator[Fac
     yield "Constraint", job.features
 
 
-def _request(job: JobRequest) -> str:
+def _request(reading: Reading, job: JobRequest) -> str:
     words = [amounts(job.each, job.nodes)]
-    if job.over_subscribe == "NO":
+    if takes_whole_nodes(reading, job):
         words.append("as whole nodes")
     if job.licenses:
         words.append(f"licenses {job.licenses}")

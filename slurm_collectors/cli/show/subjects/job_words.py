@@ -36,6 +36,8 @@ def counted(count: int, noun: str) -> str:
 
 def size(memory: int) -> str:
     """Return bytes as text such as `500 MiB` or `11.7 GiB`."""
+    if not memory:
+        return "0"
     if memory < GIB:
         return f"{memory // MIB:,} MiB"
     gibibytes = f"{memory / GIB:,.1f}".removesuffix(".0")
