@@ -15,6 +15,10 @@ LAYOUT = [
     node("b1", cpus=8),
     node("s[1-4]", cpus=8, memory=16384),
     node("g[1-2]", cpus=8, more="Gres=gpu:a100:4"),
+    node("m1", cpus=8),
+    "PartitionName=DEFAULT PriorityJobFactor=0",
+    "PartitionName=lower Nodes=m1",
+    "PartitionName=upper Nodes=m1 PriorityJobFactor=1 PriorityTier=2",
     "PartitionName=wide Nodes=w1 Default=YES",
     "PartitionName=full Nodes=a1",
     "PartitionName=turn Nodes=b1",
@@ -24,6 +28,7 @@ LAYOUT = [
 SETTINGS = {
     "AccountingStorageEnforce": "safe,qos",
     "PriorityWeightFairshare": 0,
+    "PriorityWeightPartition": 100,
     "PriorityWeightQOS": 1000,
     "SchedulerParameters": "sched_interval=1,bf_interval=1,batch_sched_delay=0",
 }
@@ -87,6 +92,7 @@ def waiting_cluster(root, database):
         wait_for(lambda: cluster.run("sshare -n -u user4").count("user4") == 4, "the associations")
         _stage_causes(cluster)
         _stage_a_queue(cluster)
+        _stage_two_partitions(cluster)
         _stage_other_jobs(cluster)
         wait_for(cluster.has_reasons, lambda: cluster.run("squeue -o '%i %j %T %r'"))
         yield cluster
@@ -126,6 +132,14 @@ def _stage_a_queue(cluster):
 
     cluster.start_job("user1", "-p gpu -w g1 --gres=gpu:a100:3 -t 600")
     cluster.queue_job("user2", "-J gpus -p gpu -N2 --gres=gpu:a100:2 -t 600")
+
+
+def _stage_two_partitions(cluster):
+    """`both` has the priority 1 in `lower` and 100 in `upper`, and `favoured` has 50 in `lower`."""
+    cluster.start_job("user1", "-p upper -n8 -t 600")
+    cluster.queue_job("user2", "-J both -p lower,upper")
+    cluster.queue_job("user3", "-J favoured -p lower")
+    cluster.run(f"scontrol update job={cluster.id_of('favoured')} priority=50")
 
 
 def _stage_other_jobs(cluster):

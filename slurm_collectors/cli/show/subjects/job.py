@@ -236,7 +236,8 @@ def _what_it_holds(job: JobRequest, now: int) -> Iterator[Part]:
         rows.append(("Exit", None if never_ran else _exit(job)))
     elif state == "running" and job.time_limit is not None:
         rows.append(("Ends by", moment(job.end, now)))
-    if job.reason_text != "None":
+    # A job that is cancelled while pending keeps the reason for which it waited.
+    if job.reason_text != "None" and job.slurm_state != "CANCELLED":
         rows.append(("Reason", job.reason_text))
     yield Facts(rows)
 

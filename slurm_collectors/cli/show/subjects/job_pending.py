@@ -98,6 +98,8 @@ def _estimate(job: JobRequest, now: int) -> str:
     if not job.start:
         return "Slurm has no estimate"
     text = f"Slurm estimates {moment(job.start, now)}"
+    if "[" in job.id:
+        text += " for the array's next task"
     if job.scheduled_nodes:
         text += f", on {job.scheduled_nodes}"
     return text
