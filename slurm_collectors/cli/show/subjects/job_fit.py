@@ -59,7 +59,7 @@ def asked_and_free(reading: Reading, job: JobRequest) -> Iterator[Part]:
             remarks.append("Backfill keeps what is planned for a pending job, maybe this one.")
         remarks += _idle_but_not_free(partition, capacity)
     yield Table(("Resources", ">CPUs", ">memory", *gpu_headings, ">nodes"), rows)
-    counted_if = "it is idle and has" if takes_whole_nodes(reading, job) else "it has"
+    counted_if = "it is idle and has" if takes_whole_nodes(job) else "it has"
     yield f"A node counts if {counted_if} room for {amounts(share)}."
     yield from dict.fromkeys(remarks)
     yield from _not_counted(reading, job, partitions)
@@ -77,10 +77,8 @@ def _even_share(job: JobRequest) -> Resources:
     )
 
 
-def takes_whole_nodes(reading: Reading, job: JobRequest) -> bool:
-    """Return whether the job is --exclusive. From Slurm 26.05, every ordinary job reads NO too."""
-    version = reading.snapshot.settings.version
-    return job.over_subscribe == "NO" and version is not None and version < "26.05"
+def takes_whole_nodes(job: JobRequest) -> bool:
+    return job.over_subscribe == "NO"
 
 
 def _gpus_in(bucket: str, capacity: Capacity, gpu_type: str) -> int:
@@ -102,7 +100,7 @@ def _nodes_that_fit(
     ignores_memory = reading.snapshot.settings.memory_scheduled is False
     if ignores_memory and not partition.schedules_memory:
         share = replace(share, memory=0)
-    needs_idle_node = takes_whole_nodes(reading, job) or partition.whole_nodes
+    needs_idle_node = takes_whole_nodes(job) or partition.whole_nodes
     excluded = set(hostlists.of_job(job.excluded_nodes))
     required = set(hostlists.of_job(job.required_nodes))
     # A shorter list leaves Slurm to choose the other nodes.

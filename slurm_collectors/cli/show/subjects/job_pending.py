@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from ....model import limits
 from ....model.queue import JobRequest
 from ....model.reasons import CAUSES
 from ....model.snapshot import Snapshot
-from ....sources.jobs import reason_of
+from ....sources.jobs import node_count, reason_of
 from ....tables import Cell, Table
 from ..limits import blocking_limit
 from .job_fit import asked_and_free, takes_whole_nodes
@@ -29,12 +31,13 @@ def why_it_waits(reading: Reading, job: JobRequest, wanted: str) -> Iterator[Par
     needed = [name for name in _sections_for(reason) if name not in reading.snapshot.health]
     reading.read_more(needed)
     now = reading.snapshot.time
+    job = replace(job, nodes=_least_nodes(job))
 
     yield in_plain_words(reason) or f"Slurm gives this reason: {job.reason_text}"
     rows: list[Fact] = [("Reason", job.reason_text)]
     rows += _cause_facts(reading, job, reason)
     rows += owner_facts(job)
-    rows.append(("Asks for", _request(reading, job)))
+    rows.append(("Asks for", _request(job)))
     rows.append(("Submitted", moment(job.submit, now)))
     rows.append(("Start", _estimate(job, now)))
     yield Facts(rows)
@@ -45,6 +48,15 @@ def why_it_waits(reading: Reading, job: JobRequest, wanted: str) -> Iterator[Par
         yield _licenses(reading, job)
     yield from place_and_priority(reading, job, wanted)
     yield from asked_and_free(reading, job)
+
+
+# cpu=8,mem=16G,node=2,billing=8
+def _least_nodes(job: JobRequest) -> int | None:
+    """Return the nodes for which the TRES are reckoned. For `-N 2-4`, NumNodes may be more."""
+    in_tres = re.search("(?:^|,)node=([0-9]{1,10})(?:,|$)", job.tres)
+    if in_tres:
+        return node_count(int(in_tres[1]))
+    return job.nodes
 
 
 def _is_accounting_limit(reason: str) -> bool:
@@ -80,9 +92,9 @@ def _cause_facts(reading: Reading, job: JobRequest, reason: str) -> Iterator[Fac
     yield "Constraint", job.features
 
 
-def _request(reading: Reading, job: JobRequest) -> str:
+def _request(job: JobRequest) -> str:
     words = [amounts(job.each, job.nodes)]
-    if takes_whole_nodes(reading, job):
+    if takes_whole_nodes(job):
         words.append("as whole nodes")
     if job.licenses:
         words.append(f"licenses {job.licenses}")
