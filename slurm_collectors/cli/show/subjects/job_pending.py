@@ -28,8 +28,7 @@ _ACCOUNTING_PREFIXES = ("Assoc", "QOS", "Max", "AccountingPolicy")
 def why_it_waits(reading: Reading, job: JobRequest, wanted: str) -> Iterator[Part]:
     """Read what bears on the job's reason, and yield the view below its headline."""
     reason = reason_of(job.reason_text)
-    needed = [name for name in _sections_for(reason) if name not in reading.snapshot.health]
-    reading.read_more(needed)
+    reading.read_more(_sections_for(reason))
     now = reading.snapshot.time
     job = replace(job, nodes=_least_nodes(job))
 

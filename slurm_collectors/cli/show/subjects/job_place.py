@@ -57,7 +57,7 @@ def place_and_priority(reading: Reading, job: JobRequest, wanted: str) -> Iterat
         yield ""
         yield "Its place in the queue is unknown, as not all jobs could be read."
         for partition in job.partitions:
-            yield from priority_beside_head(job, partition, None, factors)
+            yield from priority_beside_head(reading, job, partition, None, factors)
         return
     row = next((row for row in queue if row.raw_id == job.raw_id), None)
     if row is None or row.group.state != "pending":
@@ -80,7 +80,7 @@ def place_and_priority(reading: Reading, job: JobRequest, wanted: str) -> Iterat
     best_first = sorted(places, key=lambda place: _count(place.ahead))
     for place in best_first[:MAX_PRIORITY_TABLES]:
         head = place.ahead[0] if place.ahead else None
-        yield from priority_beside_head(job, place.partition, head, factors)
+        yield from priority_beside_head(reading, job, place.partition, head, factors)
     if len(places) > MAX_PRIORITY_TABLES:
         yield f"`sprio -j {job.raw_id}` has its priority in the other partitions."
 

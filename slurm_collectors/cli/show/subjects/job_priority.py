@@ -6,14 +6,17 @@ from collections.abc import Iterator
 
 from ....model.queue import JobRequest, PriorityFactors, QueuedJob
 from ....tables import Cell, Table
+from ..shares import job_share_sentence
 from .parts import Part
+from .reading import Reading
 
+FAIR_SHARE = "fair-share"
 Factors = dict[tuple[int, str], PriorityFactors]
 """By a job's raw id and a partition."""
 
 
 def priority_beside_head(
-    job: JobRequest, partition: str, head: QueuedJob | None, factors: Factors
+    reading: Reading, job: JobRequest, partition: str, head: QueuedJob | None, factors: Factors
 ) -> Iterator[Part]:
     """Yield the job's factors in a partition, beside those of the head if that is another job."""
     own = factors.get((job.raw_id, partition))
@@ -39,7 +42,26 @@ def priority_beside_head(
             rows.append([name, mine, theirs, gaps[name]])
     rows.append(["total", own.priority, of_head.priority, of_head.priority - own.priority])
     yield Table((title, ">this job", ">the head", ">gap"), rows)
-    yield _verdict(job, head, own, of_head, gaps)
+    other_cause = _other_cause(job, head, own, of_head)
+    largest = max(gaps, key=lambda name: gaps[name], default=None)
+    if other_cause:
+        yield other_cause
+    elif largest is None or gaps[largest] <= 0:
+        yield "The gap is smaller than the rounding of the factors."
+    else:
+        yield f"The largest part of the gap is {largest}."
+        if largest == FAIR_SHARE:
+            yield from _fair_share(reading, job, partition)
+
+
+def _fair_share(reading: Reading, job: JobRequest, partition: str) -> Iterator[str]:
+    """Yield what decides the fair-share factor of the job's association."""
+    reading.read_more(["fairshare"])
+    if not reading.up("fairshare"):
+        return
+    sentence = job_share_sentence(reading.snapshot, job.user, job.account, partition)
+    if sentence:
+        yield sentence
 
 
 def _priorities_alone(job: JobRequest, partition: str, head: QueuedJob | None) -> Iterator[Table]:
@@ -52,7 +74,7 @@ def _priorities_alone(job: JobRequest, partition: str, head: QueuedJob | None) -
 def _points(factors: PriorityFactors) -> dict[str, int]:
     """Return what each factor adds to the priority."""
     points = {
-        "fair-share": factors.fairshare,
+        FAIR_SHARE: factors.fairshare,
         "age": factors.age,
         "job size": factors.job_size,
         "QOS": factors.qos,
@@ -73,14 +95,13 @@ def _is_set_by_hand(factors: PriorityFactors) -> bool:
     return not any(points.values()) and factors.priority > max(1, -factors.nice)
 
 
-def _verdict(
+def _other_cause(
     job: JobRequest,
     head: QueuedJob,
     own: PriorityFactors,
     of_head: PriorityFactors,
-    gaps: dict[str, int],
 ) -> str:
-    """Return why the head comes before the job."""
+    """Return why the head comes before the job if the factors do not tell, or else nothing."""
     if head.group.reservation and not job.reservation:
         return "The head comes first because it has a reservation."
     if of_head.priority == own.priority:
@@ -91,7 +112,4 @@ def _verdict(
         return "The head's priority does not come from the factors: an administrator set it."
     if _is_set_by_hand(own):
         return "This job's priority does not come from the factors: an administrator set it."
-    largest = max(gaps, key=lambda name: gaps[name], default=None)
-    if largest is None or gaps[largest] <= 0:
-        return "The gap is smaller than the rounding of the factors."
-    return f"The largest part of the gap is {largest}."
+    return ""

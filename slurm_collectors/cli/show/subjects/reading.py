@@ -67,7 +67,10 @@ class Reading(Screen):
 
     def read_more(self, sections: Sequence[str]) -> None:
         """Read further sections, for a view whose needs depend on what it has read so far."""
-        more = self._gather(sections)
+        unread = [name for name in sections if name not in self.snapshot.health]
+        if not unread:
+            return
+        more = self._gather(unread)
         self.snapshot.results.update(more.results)
         self.snapshot.health.update(more.health)
         self.view = View(self.snapshot, self._config)
