@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from rich.console import Group
 
 from ...collection import Collector
-from ...collection.selection import is_chosen_host, without_options
+from ...collection.selection import is_chosen_host, load_plugins, without_options
 from ...config import Config
 from ...sections import SECTIONS, defaults
 from ...sources.io import LiveIO
@@ -25,7 +25,14 @@ def print_screen(options: Options, output: TextIO) -> bool:
     config = options.config_to_collect()
     io = options.io(uses_cache=False)
     configured = config.chosen_sections(defaults("collect"))
-    asked = configured if "sections" in options.overrides else []
+    plugins = None
+    asked = []
+    if "sections" in options.overrides:
+        plugins = load_plugins(replace(config, schemas=("native",)), is_replay=not io.is_live)
+        own_defaults = [name for name in defaults("show") if name not in _node_sections()]
+        if plugins:
+            own_defaults += plugins.default_sections
+        asked = config.chosen_sections(own_defaults)
     # Most hosts are no compute nodes, which is no news unless it was asked for.
     unasked = set(_node_sections()) - set(configured)
     log.addFilter(lambda record: getattr(record, "unsupported", None) not in unasked)
@@ -40,7 +47,7 @@ def print_screen(options: Options, output: TextIO) -> bool:
         max_series_per_tag=sys.maxsize,
         run_on=None,
     )
-    collector = Collector(config, io)
+    collector = Collector(config, io, plugins=plugins)
     collection = collector.collect()
     layout = Layout(collector, collection, asked)
     new_console(output).print(Group(*layout.parts()))
