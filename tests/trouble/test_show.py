@@ -23,7 +23,7 @@ def test_the_views_of_the_demo():
     assert {
         "mixed 6",
         "physics 50 5 4 55",
-        "user4 (gpu) 3 0.750 0.031 0.833",
+        "user4 (gpu) 3 29.7% 3.1% 9.4x under 0.833",
         "jobs_pending 57",
         "matlab 3 7 10",
         "course 1 min ago in 364 d 1 32 0",
