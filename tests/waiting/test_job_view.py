@@ -1,5 +1,7 @@
 """The job's view, from answers that the lab's controller will not give on demand."""
 
+import json
+
 import pytest
 
 from slurm_collectors.sources.commands import job_requests
@@ -46,7 +48,11 @@ def replaying(tmp_path):
         suffixes = [field.split(":") for field in form.split(",")]
         requests = ["".join(each.get(name, "N/A") + end for name, end in suffixes) for each in jobs]
         answers = {"nodes": [node()], "priority_factors": [], **answers}
-        return ["--replay", stage(tmp_path, jobs=printed(*jobs), job_requests=requests, **answers)]
+        folder = stage(tmp_path, jobs=printed(*jobs), job_requests=requests, **answers)
+        manifest = json.loads((folder / "recording.json").read_text())
+        manifest["answers"] = [path.name for path in folder.glob("*.txt")]
+        (folder / "recording.json").write_text(json.dumps(manifest))
+        return ["--replay", folder]
 
     return options
 
@@ -87,6 +93,14 @@ def test_slurms_own_text_is_printed_whole(replaying):
     source = replaying(job(1, Reason=unavailable), job(2, Reason="NewInThisRelease"))
     assert unavailable in words(show("--job", "1", *source))
     assert "Slurm gives this reason: NewInThisRelease" in show("--job", "2", *source)
+
+
+def test_a_partitions_limits_have_their_figures(replaying):
+    limited = partition().replace("Nodes=n1", "MaxNodes=4 MaxTime=1-00:00:00 MinNodes=2 Nodes=n1")
+    jobs = job(1, Reason="PartitionTimeLimit"), job(2, Reason="PartitionNodeLimit")
+    source = replaying(*jobs, partitions=[limited])
+    assert row(show("--job", "1", *source), "Limit") == "p has MaxTime=1-00:00:00"
+    assert row(show("--job", "2", *source), "Limit") == "p has MinNodes=2 MaxNodes=4 TotalNodes=1"
 
 
 def test_a_gap_in_fair_share_is_traced_to_its_level(replaying):

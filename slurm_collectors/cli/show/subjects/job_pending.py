@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from ....model import limits
+from ....model.nodes import Partition
 from ....model.queue import JobRequest
 from ....model.reasons import CAUSES
 from ....model.snapshot import Snapshot
@@ -86,9 +87,29 @@ def _cause_facts(reading: Reading, job: JobRequest, reason: str) -> Iterator[Fac
             if reservation.name in job.reservation.split(","):
                 start = moment(reservation.start, now)
                 yield "Reserved", f"{reservation.name}, from {start}"
+    for partition in reading.snapshot.partitions or ():
+        if partition.name in job.partitions:
+            yield "Limit", _partition_limit(partition, reason)
     yield "Needs nodes", job.required_nodes
     yield "Not on", job.excluded_nodes
     yield "Constraint", job.features
+
+
+def _partition_limit(partition: Partition, reason: str) -> str | None:
+    """Return the partition's settings that the reason refers to, as scontrol names them."""
+    settings = []
+    if reason == "PartitionTimeLimit" and partition.max_time is not None:
+        settings.append(f"MaxTime={clock(partition.max_time)}")
+    if reason == "PartitionNodeLimit":
+        counts = {
+            "MinNodes": partition.min_nodes,
+            "MaxNodes": partition.max_nodes,
+            "TotalNodes": partition.nodes,
+        }
+        settings += [f"{name}={count}" for name, count in counts.items() if count is not None]
+    if not settings:
+        return None
+    return f"{partition.name} has {' '.join(settings)}"
 
 
 def _request(job: JobRequest) -> str:
