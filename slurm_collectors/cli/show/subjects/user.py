@@ -34,6 +34,8 @@ def parts(reading: Reading, name: str) -> Iterator[Part]:
     with_jobs = {canonical_user(group.user) for group in snapshot.jobs or ()}
     with_association = {canonical_user(share.user) for share in snapshot.shares or ()}
     known = with_jobs | with_association
+    # Without fair-share, the limits still list the associations.
+    known.update(canonical_user(holder.user) for holder in snapshot.limit_holders or ())
     if name not in known:
         name = _login_of_uid(reading, name) or name
     user = find_name(reading, "user", name, known, ("jobs", "fairshare"))
