@@ -61,7 +61,8 @@ def test_a_closed_partition_has_nothing_free(tmp_path):
 
 
 def test_a_partition_without_nodes(tmp_path):
-    lines = view(tmp_path, "q", nodes=[node()], jobs=[], partitions=[partition(), partition("q")])
+    partitions = [partition(), "PartitionName=q Nodes=(null) State=UP TotalCPUs=0 TotalNodes=0"]
+    lines = view(tmp_path, "q", nodes=[node()], jobs=[], partitions=partitions)
     assert lines == ["Partition q on lab: no jobs", "", "State UP", "Nodes none"]
 
 
