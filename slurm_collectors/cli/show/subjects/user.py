@@ -47,7 +47,7 @@ def parts(reading: Reading, name: str) -> Iterator[Part]:
     yield waiting
     yield workload.reasons_in_words(waiting)
     if user in with_association:
-        yield from user_paths(snapshot, user)
+        yield from user_paths(snapshot, user, {group.account.lower() for group in jobs})
     elif reading.is_whole("fairshare"):
         yield ""
         yield _why_no_association(user)
