@@ -21,7 +21,10 @@ SECTIONS = (
     Snapshot.limit_holders,
     Snapshot.qos_options,
 )
-SUBTREE_ROWS = 10
+# With the users and the limits, this is what one screen has room for.
+SUBTREE_ROWS = 8
+ACCOUNT_ROWS = 3
+REASON_ROWS = 3
 
 
 def parts(reading: Reading, name: str) -> Iterator[Part]:
@@ -42,8 +45,8 @@ def parts(reading: Reading, name: str) -> Iterator[Part]:
         yield "Without the whole tree of accounts, the jobs of any below this one may be missing."
     yield workload.users(reading, jobs)
     if len(family) > 1:
-        yield workload.accounts(reading, jobs)
-    yield workload.why_jobs_wait(reading, jobs)
+        yield workload.accounts(reading, jobs, ACCOUNT_ROWS)
+    yield workload.why_jobs_wait(reading, jobs, REASON_ROWS)
     if any(share.account.lower() in family for share in snapshot.shares or ()):
         yield from account_subtree(snapshot, account, SUBTREE_ROWS)
     elif reading.is_whole("fairshare"):

@@ -9,7 +9,7 @@ from ....metrics.grouping import grouped
 from ....metrics.workload import count_jobs, eligible, in_state, totals
 from ....model.jobs import JobGroup
 from ....model.users import canonical_user
-from ....tables import Cell, Table, duration
+from ....tables import BRIEF_ROWS, Cell, Table, duration
 from ..brief import shortened
 from ..large_jobs import short_id
 from .job_reasons import in_plain_words
@@ -60,12 +60,12 @@ def job_counts(reading: Reading, groups: list[JobGroup]) -> str:
 
 def users(reading: Reading, groups: list[JobGroup]) -> Table:
     """Return the users with most CPUs, and any who stands out by another column."""
-    return _ranking(reading, "Users", groups, lambda group: canonical_user(group.user))
+    return shortened(_ranking(reading, "Users", groups, lambda group: canonical_user(group.user)))
 
 
-def accounts(reading: Reading, groups: list[JobGroup]) -> Table:
+def accounts(reading: Reading, groups: list[JobGroup], max_rows: int) -> Table:
     """Return the accounts with most CPUs, and any that stands out by another column."""
-    return _ranking(reading, "Accounts", groups, attrgetter("account"))
+    return shortened(_ranking(reading, "Accounts", groups, attrgetter("account")), max_rows)
 
 
 def _ranking(
@@ -79,10 +79,10 @@ def _ranking(
             row: list[Cell] = [name, running.cpus, running.gpus, running.jobs, pending]
             ranked.append(((-running.cpus, -pending, name), row))
     rows = [row for _rank, row in sorted(ranked)]
-    return shortened(Table((title, ">CPUs", ">GPUs", ">running", ">pending"), rows))
+    return Table((title, ">CPUs", ">GPUs", ">running", ">pending"), rows)
 
 
-def why_jobs_wait(reading: Reading, groups: list[JobGroup]) -> Table:
+def why_jobs_wait(reading: Reading, groups: list[JobGroup], max_rows: int = BRIEF_ROWS) -> Table:
     """Return the pending jobs by their reason, with the ids of some."""
     by_reason = grouped(in_state(groups, "pending"), attrgetter("reason"))
     rows: list[list[Cell]] = []
@@ -92,7 +92,7 @@ def why_jobs_wait(reading: Reading, groups: list[JobGroup]) -> Table:
         longest = _longest_wait(jobs, reading.snapshot.time)
         rows.append([reason, asked.jobs, asked.cpus, asked.gpus, longest, some_ids(jobs)])
     headings = ("Why jobs wait", ">jobs", ">CPUs", ">GPUs", ">longest", "job ids")
-    return shortened(Table(headings, rows))
+    return shortened(Table(headings, rows), max_rows)
 
 
 def reasons_in_words(waiting: Table) -> Facts:
