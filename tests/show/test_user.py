@@ -65,7 +65,8 @@ def test_a_user_with_no_name_goes_by_uid(tmp_path):
 
 def test_a_uid_stands_for_this_hosts_user_but_not_in_a_recording(tmp_path):
     config = write_config(tmp_path, **fake_commands(tmp_path))
-    assert piped("--config", config, "--user", "0")[0].startswith("User root on lab: 1 job running")
+    lines = piped("--config", config, "--user", "0", status=None)
+    assert lines[0].startswith("User root on lab: 1 job running")
     assert "no user '0'" in run_cli("show", "--demo", "--user", "0", status=None).stderr
 
 
