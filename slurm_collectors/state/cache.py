@@ -71,6 +71,11 @@ class StateCache:
             self._values[key] = encoded
             self._unsaved.add(key)
 
+    def forget(self) -> None:
+        """Drop all that this process holds, saved or not, as if it had just started."""
+        self._values.clear()
+        self._unsaved.clear()
+
     def stored_keys(self) -> list[str]:
         """Return the keys of all values, saved or not."""
         # A copy, since other threads may put meanwhile.
