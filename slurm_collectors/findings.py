@@ -18,6 +18,8 @@ class Examination(NamedTuple):
     """False under `--replay` and `--demo`, where this host says nothing about the cluster."""
     is_chosen_host: bool = True
     """Whether `run_on` lets this host collect for the whole cluster."""
+    is_overridden: bool = False
+    """Whether the command line has replaced the config's sections or source."""
 
 
 class Finding(NamedTuple):

@@ -243,13 +243,20 @@ _TABLE = (
         help="Group limits of associations and QOS.",
         default_for=("record",),
         datasets=(Snapshot.limits,),
+        # These tell at what rate the running jobs are charged.
+        also_reads=(Snapshot.qos_options, Snapshot.partitions),
         private_data=("usage", "users"),
         unsupported=_needs_slurmdbd,
         metrics=("metrics.limits",),
-        alerts="cli.show.accounting:nearly_spent",
-        tables="cli.show.accounting:limits",
+        alerts="cli.show.group_limits:alerts",
+        tables="cli.show.group_limits:tables",
         is_shown_if_collected=True,
-        answers={"limits": "sources.commands.anonymizers:limit_rows"},
+        checks="doctor.limits:checks",
+        is_checked_when_off=True,
+        answers={
+            "limits": "sources.commands.anonymize_limits:limit_rows",
+            "qos_options": "sources.commands.anonymize_limits:qos_option_rows",
+        },
     ),
     Section(
         name="usage",

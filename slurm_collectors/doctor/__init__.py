@@ -37,7 +37,8 @@ def _findings(config: Config, io: LiveIO, is_overridden: bool) -> Iterator[Findi
     collector = Collector(_config_to_try(config, bad_conf), io)
     collection = collector.collect()
     snapshot = collection.snapshot
-    examination = Examination(config, snapshot, io.is_live, is_chosen_host(config, io))
+    is_chosen = is_chosen_host(config, io)
+    examination = Examination(config, snapshot, io.is_live, is_chosen, is_overridden)
     chosen = [collector.known_sections[name] for name in collector.sections]
     asks_slurm = any(_asks_slurm(section) for section in chosen)
     is_unreadable = controller.is_unreadable(snapshot)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..points import Fields, float_field
+from ..points import float_field, present
+from .allocations import Forecast
 from .declare import Row, metric
 from .grouping import association_tags
 from .view import View
@@ -34,6 +35,11 @@ from .view import View
             "What the running jobs may still use of GrpTRESMins, up to their time limits.",
         ),
         float_field(
+            "used_and_committed_ratio",
+            "`used` and `committed` together, as a ratio of the limit. At 1, no job starts under"
+            " `AccountingStorageEnforce=safe`.",
+        ),
+        float_field(
             "exhausted_in_seconds",
             "When GrpTRESMins or GrpWall is spent at the rate of the jobs that run, or 0 if it is."
             " Absent if decay keeps up, or a reset of usage comes first.",
@@ -43,11 +49,21 @@ from .view import View
 )
 def limit(view: View) -> Iterator[Row]:
     limits = view.snapshot.limits or []
+    forecast = Forecast(view.snapshot)
     tags_of = association_tags(limits)
     for group_limit in limits:
         association = tags_of[group_limit.account, group_limit.user, group_limit.partition]
         tags = (*association, group_limit.qos, group_limit.kind, group_limit.resource)
-        fields: Fields = {"limit": group_limit.limit, "used": group_limit.used}
+        committed = forecast.committed(group_limit)
+        fields = present(
+            limit=group_limit.limit,
+            used=group_limit.used,
+            committed=committed,
+            exhausted_in_seconds=forecast.exhausted_in(group_limit),
+        )
         if group_limit.limit:
             fields["used_ratio"] = group_limit.used / group_limit.limit
+            if committed is not None:
+                taken = group_limit.used + committed
+                fields["used_and_committed_ratio"] = taken / group_limit.limit
         yield tags, fields

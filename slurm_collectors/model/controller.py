@@ -38,7 +38,7 @@ class Settings(Struct):
     preempt_parameters: Optional[str] = None
     """PreemptParameters, in lower case."""
     enforce: Optional[list[str]] = None
-    """The words of AccountingStorageEnforce, with those that they imply."""
+    """Which of `limits` and `safe` AccountingStorageEnforce has or implies."""
     decay_half_life: Optional[int] = None
     """PriorityDecayHalfLife, in seconds. With 0, usage does not decay."""
     usage_reset_period: Optional[str] = None
@@ -142,3 +142,11 @@ class Limit(Struct):
     """For GrpTRESMins, what the running jobs may still use: the use of GrpTRESRunMins."""
     running: float | None = None
     """For GrpTRESMins, how much of the TRES the running jobs hold. For GrpWall, their number."""
+    running_by_qos: dict[str, float] = {}
+    """The same figure for each QOS that may have some of those jobs.
+
+    Slurm counts a job in its partition's QOS too, and a user's jobs across accounts. So these may
+    add up to more than `running`. For a QOS's limit, they are the totals of every QOS.
+    """
+    has_endless_job: bool = False
+    """For GrpTRESMins, a running job has no time limit, so `committed` is thousands of years."""

@@ -2,23 +2,65 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Optional
 
 from msgspec import Struct
 
+from .controller import Limit
+
+# sacctmgr's name of each kind of Limit.
+GROUP_LIMIT_NAMES = {
+    "jobs_running": "GrpJobs",
+    "jobs_accruing": "GrpJobsAccrue",
+    "jobs_submitted": "GrpSubmitJobs",
+    "wall_seconds": "GrpWall",
+    "tres": "GrpTRES",
+    "tres_seconds": "GrpTRESMins",
+    "tres_running_seconds": "GrpTRESRunMins",
+}
+
 
 class Rule(Struct, gc=False):
-    """One limit that is set, for one resource. Times are in minutes, and memory in MiB."""
+    """One limit that is set, for one resource. Times are in seconds, and memory in bytes."""
 
     name: str
     """sacctmgr's name of it, such as GrpTRESMins or MaxTRESPerUser."""
     tres: str
     """The TRES that is limited. Empty for a limit on jobs or on wall time."""
-    limit: int
+    limit: float
     used: float | None = None
     """None for a limit on each single job."""
-    committed: float | None = None
-    """For GrpTRESMins, what the running jobs may still use."""
+    group_limit: Limit | None = None
+    """The record that a group limit was made from, which has what its forecast needs."""
+
+
+def rule_of(limit: Limit) -> Rule:
+    """Return a group limit under Slurm's name."""
+    tres = "" if limit.resource == "jobs" else limit.resource
+    return Rule(GROUP_LIMIT_NAMES[limit.kind], tres, limit.limit, limit.used, limit)
+
+
+def counts_minutes(name: str) -> bool:
+    """Return whether Slurm gives the limit of this name in minutes."""
+    return "Mins" in name or "Wall" in name
+
+
+def is_in_mib(tres: str) -> bool:
+    """Return whether Slurm counts a TRES in MiB, as it does memory and burst buffers."""
+    return tres in ("mem", "vmem") or tres.startswith("bb/")
+
+
+def accounts_below(account: str, children: Mapping[str, list[str]]) -> list[str]:
+    """Return an account and all below it, each once even if they are each other's parents."""
+    accounts = [account]
+    seen = {account}
+    for parent in accounts:
+        for child in children.get(parent, ()):
+            if child not in seen:
+                seen.add(child)
+                accounts.append(child)
+    return accounts
 
 
 class Holder(Struct):
@@ -28,11 +70,12 @@ class Holder(Struct):
     user: str = ""
     partition: str = ""
     qos: str = ""
+    uid: str = ""
     parent: str = ""
     """For an account's own association, the account above it."""
     rules: list[Rule] = []
     by_user: dict[str, list[Rule]] = {}
-    """A QOS's PerUser limits, with the use of each user whom slurmctld has seen in it."""
+    """A QOS's PerUser limits, by the uid of each user whom slurmctld has seen in it."""
     by_account: dict[str, list[Rule]] = {}
     """The same for its PerAccount limits."""
 
@@ -45,7 +88,10 @@ class QosOptions(Struct):
     flags: list[str] = []
     """In lower case, such as `nodecay` and `overpartqos`."""
     member_limits: dict[str, dict[str, int]] = {}
-    """The PerUser and PerAccount limits by name and then by TRES, as in a Rule."""
+    """The PerUser and PerAccount limits by name and then by TRES, as in a Rule.
+
+    assoc_mgr gives them only beside somebody's use, and so not for a QOS that nobody has used.
+    """
 
 
 class JobRequest(Struct):

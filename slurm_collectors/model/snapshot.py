@@ -12,6 +12,7 @@ from .nodes import LocalNode, Node, Partition
 
 if TYPE_CHECKING:
     from .job_detail import JobDetail
+    from .limits import Holder, QosOptions
     from .local_jobs import LocalJobs
     from .queue import QueuedJob
     from .trouble import Daemon, NodeHistory
@@ -105,6 +106,9 @@ class Snapshot:
     licenses: Dataset[list[License]] = Dataset("licenses")
     reservations: Dataset[list[Reservation]] = Dataset("reservations")
     limits: Dataset[list[Limit]] = Dataset("limits")
+    limit_holders: Dataset[list[Holder]] = Dataset("limit_holders")
+    """Every association and QOS with all its limits, from the same answer as `limits`."""
+    qos_options: Dataset[dict[str, QosOptions]] = Dataset("qos_options")
     usage: Dataset[Usage] = Dataset("usage")
     groups: Dataset[dict[str, list[str]]] = Dataset("groups")
     """Each configured Unix group's members among the users with jobs."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pwd
+import re
 from collections.abc import Mapping, Sequence
 from typing import Callable
 
@@ -21,17 +22,29 @@ _PLACES = (
 )
 # What each key means when the file does not have it.
 _DEFAULTS = {
+    "accountingstorageenforce": "",
     "accountingstoragetres": "",
     "accountingstoragetype": "",
     "grestypes": "",
     "preemptmode": "",
     "preemptparameters": "",
     "preempttype": "",
+    "prioritydecayhalflife": "7-0",
+    "priorityusageresetperiod": "none",
     "privatedata": "",
     "slurmuser": "root",
 }
 # These two have defaults that differ between releases, and the file does not name its release.
 _BY_RELEASE = ("prioritytype", "selecttypeparameters")
+# The seconds in each number of a time, by its separators. 7-12 is days and hours, and 90 minutes.
+_TIME_UNITS = {
+    "": (60,),
+    ":": (60, 1),
+    "::": (3600, 60, 1),
+    "-": (86400, 3600),
+    "-:": (86400, 3600, 60),
+    "-::": (86400, 3600, 60, 1),
+}
 
 
 def settings_from(values: Mapping[str, str]) -> Settings:
@@ -60,7 +73,34 @@ def settings_from(values: Mapping[str, str]) -> Settings:
         settings.preempt_type = _preempt_type(values["preempttype"])
     if "preemptparameters" in values:
         settings.preempt_parameters = values["preemptparameters"].lower()
+    if "accountingstorageenforce" in values:
+        settings.enforce = _enforced(values["accountingstorageenforce"])
+    if "prioritydecayhalflife" in values:
+        settings.decay_half_life = _seconds(values["prioritydecayhalflife"])
+    if "priorityusageresetperiod" in values:
+        settings.usage_reset_period = values["priorityusageresetperiod"].lower()
     return settings
+
+
+def _enforced(text: str) -> list[str]:
+    """Return which of `limits` and `safe` a value of AccountingStorageEnforce turns on."""
+    words = _words(text)
+    if "safe" in words or "all" in words:
+        return ["limits", "safe"]
+    if "limits" in words or "2" in words:
+        return ["limits"]
+    return []
+
+
+def _seconds(text: str) -> int | None:
+    """Return a time of slurm.conf, such as `7-0`, in seconds. None if it is not one."""
+    if not re.fullmatch("[0-9]{1,9}(?:[-:][0-9]{1,9}){0,3}", text):
+        return None
+    units = _TIME_UNITS.get(re.sub("[0-9]", "", text))
+    if units is None:
+        return None
+    numbers = re.split("[-:]", text)
+    return sum(int(number) * unit for number, unit in zip(numbers, units))
 
 
 def _words(text: str) -> list[str]:

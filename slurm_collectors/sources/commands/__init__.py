@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Callable, TypeVar
+from typing import TYPE_CHECKING, Callable, TypeVar
 
 from ...config import Config
 from ...errors import SourceError, UnsupportedError
@@ -27,6 +27,9 @@ from ..readers import Bound, ProbeDeadline, bind, read_all
 from ..slurm_conf import controller_count, hidden_from, local_values, says_all, settings_from
 from . import controller, daemons, jobs, nodes, releases, runner, scheduler, shares
 
+if TYPE_CHECKING:
+    from ...model.limits import Holder, QosOptions
+
 T = TypeVar("T")
 Parser = Callable[[Iterable[str], SectionStatus], T]
 
@@ -36,7 +39,11 @@ def read(
 ) -> Results:
     """Return a result for each dataset, from commands that run side by side."""
     probe_deadline = ProbeDeadline(
-        deadline, Snapshot.daemons, Snapshot.node_history, Snapshot.preemptible_qos
+        deadline,
+        Snapshot.daemons,
+        Snapshot.node_history,
+        Snapshot.preemptible_qos,
+        Snapshot.qos_options,
     )
     source = _Readers(config, io, cache.until(deadline), deadline, probe_deadline)
     squeue = jobs.command(
@@ -59,6 +66,8 @@ def read(
         bind(Snapshot.job_nodes, source.has_job_nodes),
         bind(Snapshot.ended_jobs, source.has_ended_jobs),
         bind(Snapshot.limits, source.read_limits),
+        bind(Snapshot.limit_holders, source.read_limit_holders),
+        bind(Snapshot.qos_options, source.read_qos_options),
         bind(Snapshot.daemons, source.read_daemons),
         bind(Snapshot.preemptible_qos, source.read_preemptible_qos),
         bind(SETTINGS, source.read_settings),
@@ -143,6 +152,27 @@ class _Readers:
         from .limits import LIMITS, parse_limits
 
         return self._parse("limits", LIMITS, parse_limits, status)
+
+    def read_limit_holders(self, status: SectionStatus) -> list[Holder]:
+        from .limit_holders import parse_holders
+        from .limits import LIMITS
+
+        return self._parse("limits", LIMITS, parse_holders, status)
+
+    def read_qos_options(self, status: SectionStatus) -> dict[str, QosOptions]:
+        from ...model.limits import QosOptions
+        from .qos_options import ask, parse_qos_options
+
+        def show_qos() -> dict[str, QosOptions]:
+            ask_slurmdbd = partial(ask, self._config, self._deadline)
+            with self._io.open("qos_options.txt", ask_slurmdbd) as chunks:
+                return parse_qos_options(lines_of(chunks), status)
+
+        query = partial(self._probe_deadline.answer, show_qos, "slurmdbd")
+        now = self._io.now()
+        return cached_query(
+            self._cache, "QOS options", dict[str, QosOptions], now, query, keep_last_answer=True
+        )
 
     def read_daemons(self, status: SectionStatus) -> list[Daemon]:
         controllers, database = daemons.checks(self._config, self._deadline)

@@ -18,7 +18,7 @@ from ...model.snapshot import SectionStatus
 from ..jobs import reason_of, user_of
 from ..nodes import repeats_in
 from ..stand_ins import StandIns
-from . import controller, jobs, limits, local_node, nodes, scheduler, shares
+from . import controller, jobs, local_node, nodes, scheduler, shares
 
 # A key of scontrol's, such as NodeName=
 _KEY = re.compile(r"(?<!\S)[A-Z][A-Za-z_]*=")
@@ -105,9 +105,11 @@ def partition_rows(lines: list[str], stand_ins: StandIns) -> Iterator[str]:
 def _policies(row: str) -> str:
     """Return a partition's policies. Without the list of nodes, TotalNodes may have no repeats."""
     repeats = 0
+    text = ""
     for partition in nodes.parse_partitions([row], SectionStatus()):
         repeats = repeats_in(partition.hostlist)
-    text = ""
+        if partition.qos:
+            text = f" QoS={partition.qos}"
     for key, value in nodes.POLICY.findall(row):
         if key == "TotalNodes" and repeats and value.isdecimal():
             value = max(0, int(value) - repeats)
@@ -178,32 +180,6 @@ def reservation_rows(lines: list[str], stand_ins: StandIns) -> Iterator[str]:
                 f" StartTime={reservation.start} EndTime={reservation.end} Duration=0"
                 f" Nodes=(null) NodeCnt={reservation.nodes} TRES=cpu={reservation.cpus}"
             )
-
-
-# QOS=high(2) UsageRaw=471.968092 GrpJobs=N(0) GrpJobsAccrue=N(0) GrpSubmitJobs=N(0) ...
-def limit_rows(lines: list[str], stand_ins: StandIns) -> Iterator[str]:
-    limits.parse_limits(lines, SectionStatus())
-    for line in lines:
-        owner = limits.OWNER.match(line)
-        group_limits = limits.GROUP_LIMITS.search(line, owner.end()) if owner else None
-        if owner and group_limits:
-            row = _owner_of_limits(owner, stand_ins) + group_limits[0]
-            yield stand_ins.without_license_servers(row)
-        elif _is_rejected(limits.parse_limits, line):
-            yield f"QOS={_shape(line)}"
-
-
-def _owner_of_limits(owner: re.Match[str], stand_ins: StandIns) -> str:
-    account, user, uid, partition, qos = owner.groups("")
-    if qos:
-        return f"{owner[0]}0"
-    user_name = ""
-    if uid:
-        user_name = f"{stand_ins.of('user', user or uid)}({stand_ins.uid(uid)})"
-    return (
-        f"ClusterName= Account={stand_ins.of('account', account)} UserName={user_name}"
-        f" Partition={partition} Priority=0"
-    )
 
 
 # LicenseName=matlab Total=10 Used=3 Free=7 Reserved=0 Remote=no

@@ -19,6 +19,7 @@ RESERVATIONS = ("scontrol", "-o", "show", "reservation")
 
 # The rest of `show config` may hold secrets, so it is dropped before anything can record it.
 _CONFIG_KEYS = (
+    "AccountingStorageEnforce",
     "AccountingStorageTRES",
     "AccountingStorageType",
     "ClusterName",
@@ -26,8 +27,10 @@ _CONFIG_KEYS = (
     "PreemptMode",
     "PreemptParameters",
     "PreemptType",
+    "PriorityDecayHalfLife",
     "PriorityFlags",
     "PriorityType",
+    "PriorityUsageResetPeriod",
     "PrivateData",
     "SLURM_VERSION",
     "SelectTypeParameters",

@@ -52,6 +52,9 @@ class _Conf(Struct):
     PreemptType: Words = None
     PreemptMode: Words = None
     PreemptParameters: Words = None
+    AccountingStorageEnforce: Words = None
+    PriorityDecayHalfLife: Text = None
+    PriorityUsageResetPeriod: Words = None
 
 
 class _ConfMeta(Struct):
