@@ -29,7 +29,7 @@ def test_the_views_of_the_demo():
         "course 1 min ago in 364 d 1 32 0",
         "slurmctld primary 1 1",
         "a1 8 of 64 56 3 of 4 100 of 500 0.1",
-        "account arts tres cpu 0 100 0%",
+        "account arts GrpTRES cpu 100 0 0%",
     } - set(shown("--demo", "--only", asked)) == set()
 
 
@@ -58,7 +58,7 @@ def test_what_is_wrong_comes_first(tmp_path):
         "! the primary slurmctld is down",
         "! the backup slurmctld is in charge",
         "! the primary slurmdbd is down",
-        "! account root has spent 95% of its cpu time",
+        "! account root has spent 95% of GrpTRESMins cpu",
         "",
         "Problem nodes nodes state for reason",
     ]
