@@ -77,6 +77,7 @@ class JobRequest(Struct, gc=False):
     """The hostlist that the backfill scheduler plans for it."""
     required_nodes: str
     excluded_nodes: str
+    """Always empty before Slurm 24.05, whose squeue cannot print it."""
     features: str
     dependency: str
     """Such as `afterok:2(unfulfilled)`."""

@@ -1,6 +1,8 @@
 """The queue, a job's request and its priority factors, from a real controller."""
 
+import os
 import re
+from unittest import mock
 
 import pytest
 
@@ -60,7 +62,7 @@ def cluster(request, database):
             is_tried = cluster.run("squeue -h -j 3,4 -S i -o %D").split() == ["3", "2"]
             return is_tried and "None" not in reasons and "Dependency" in reasons
 
-        wait_for(is_settled, "each job's reason", 25, 0.5)
+        wait_for(is_settled, "each job's reason", 90, 0.5)
         yield cluster
 
 
@@ -127,10 +129,11 @@ def test_the_queue_the_requests_and_the_factors(reading):
 
 
 def test_text_is_kept_whole_and_anonymized_whole(cluster, tmp_path):
-    _, lookup = read_queue(isolated(tmp_path, **cluster.config))
+    snapshot, lookup = read_queue(isolated(tmp_path, **cluster.config))
     assert [job.name for job in lookup.requests("4").records] == [NAME]
     (ranged,) = lookup.requests("3").records
-    assert (ranged.features, ranged.excluded_nodes) == ("secretrack&fast", "host4")
+    assert ranged.features == "secretrack&fast"
+    assert ranged.excluded_nodes == ("host4" if snapshot.settings.version >= "24.05" else "")
     assert lookup.requests("5").records[0].required_nodes == "card"
     assert lookup.requests("1").records[0].node_list == "host[1-4]"
 
@@ -176,3 +179,16 @@ def test_the_callers_environment_filters_nothing(cluster, tmp_path, monkeypatch)
     _, lookup = read_queue(isolated(tmp_path, **cluster.config))
     assert len(lookup.requests("3").records) == 1
     assert len(lookup.priorities([3]).records) == 1
+
+
+def test_private_data_hides_another_users_job_as_if_there_were_none(database, release, tmp_path):
+    settings = {**SETTINGS, "PrivateData": "jobs"}
+    with Cluster(ALL_RELEASES[release], database, LAYOUT, settings=settings) as cluster:
+        cluster.start_job(None, "-N5 -n20")
+        for user in ("user1", "user2"):
+            cluster.queue_job(user, "-n1")
+        with mock.patch.dict(os.environ, SLURM_JWT=cluster.token("user1")):
+            snapshot, lookup = read_queue(isolated(tmp_path, **cluster.config))
+            assert [each.id for each in snapshot.queue] == ["2"]
+            assert [len(lookup.requests(name).records) for name in "23"] == [1, 0]
+            assert [row.raw_id for row in lookup.priorities([2, 3]).records] == [2]

@@ -59,6 +59,7 @@ UNKNOWN_JOB = "Invalid job id specified"
 # With | for SEPARATOR: |~9ac436526074
 _MARK = re.compile(rf"{SEPARATOR}~[0-9a-f]{{12}}")
 _RAW_ID = re.compile(r"[1-9][0-9]{0,9}")
+_FIRST_WITH_EXCLUDED_NODES = "24.05"
 # From this release, OverSubscribe is NO for any ordinary job, and Exclusive tells the rest.
 _FIRST_WITH_EXCLUSIVE = "26.05"
 _OVER_SUBSCRIBE_OF_EXCLUSIVE = {"NODE": "NO", "TOPO": "NO", "USER": "USER", "MCS": "MCS"}
@@ -78,12 +79,20 @@ def command(base_id: int | None, version: str | None) -> tuple[str, ...]:
     if base_id is not None:
         argv.append(f"--jobs={base_id}")
     # Each is a field's name, and the text that squeue prints after its value.
-    fields = []
+    fields: list[str] = []
     for name in FIELDS:
-        if name == "OverSubscribe" and (version is None or version >= _FIRST_WITH_EXCLUSIVE):
+        if name == "OverSubscribe" and _may_have(version, _FIRST_WITH_EXCLUSIVE):
             fields.append("Exclusive:/")
-        fields.append(f"{name}:{mark}")
+        if name == "ExcNodes" and not _may_have(version, _FIRST_WITH_EXCLUDED_NODES):
+            # A second mark makes an empty cell.
+            fields[-1] += mark
+        else:
+            fields.append(f"{name}:{mark}")
     return (*argv, "-O", ",".join(fields))
+
+
+def _may_have(version: str | None, first_release: str) -> bool:
+    return version is None or version >= first_release
 
 
 # With | for the mark:
