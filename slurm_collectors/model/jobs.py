@@ -76,7 +76,7 @@ class JobGroup(Struct, gc=False):
     the scheduler has tried the job, and then as many as it would give.
     """
     job_id: str = ""
-    """The id of one of the jobs. Empty in a recording of format 1 or 2.
+    """The id of one of the jobs, for `show`. Empty where squeue was not asked for ids.
 
     It is as squeue prints it, such as `9_3`, but from `rest` and `pyslurm` it is the plain JobId.
     """

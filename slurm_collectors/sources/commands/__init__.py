@@ -47,7 +47,11 @@ def read(
     )
     source = _Readers(config, io, cache.until(deadline), deadline, probe_deadline)
     squeue = jobs.command(
-        with_places=Snapshot.job_nodes in datasets, with_ended=Snapshot.ended_jobs in datasets
+        with_places=Snapshot.job_nodes in datasets,
+        with_ended=Snapshot.ended_jobs in datasets,
+        # No metric needs the ids, so only the commands that run once, as `show` and `record` do,
+        # pay for them. Those use no cache.
+        with_ids=Snapshot.queue in datasets or not io.uses_cache,
     )
     queue = QueueCollector(datasets)
     readers = (

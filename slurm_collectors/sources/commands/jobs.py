@@ -48,8 +48,8 @@ _FREE_TEXT = ("Partition", "Account", "QOS", "Reservation", "Reason")
 # Where they are asked for, these share the first cell with the job's submit time. A time comes
 # first, because text that has joined a row would pass for part of a hostlist.
 _PLACE_FIELDS = ("EndTime", "NodeList", "PriorityLong", "HetJobID", "HetJobIDSet")
-# These follow a field in its cell. A recording of format 1 or 2 has none of them.
-_JOINED_FIELDS = {"ArrayTaskID": ("JobID", "JobArrayID", "PriorityLong"), "State": ("NumNodes",)}
+# Where they are asked for, these follow ArrayTaskID in its cell.
+_ID_FIELDS = ("JobID", "JobArrayID", "PriorityLong")
 # The fields of rows with no marks, as in recordings of format 1 and anonymized ones.
 FIELDS = (
     *_PER_JOB,
@@ -76,8 +76,10 @@ _ROW_START = re.compile(
 )
 
 
-def command(with_places: bool = False, with_ended: bool = False) -> tuple[str, ...]:
-    """Return the squeue command. `with_places` adds each job's nodes, and `with_ended` ended jobs.
+def command(
+    with_places: bool = False, with_ended: bool = False, with_ids: bool = False
+) -> tuple[str, ...]:
+    """Return the squeue command. The options add each job's nodes, ended jobs, and each job's id.
 
     Each command has a new token, since `ps` shows the last one to any user of this host.
     """
@@ -87,8 +89,12 @@ def command(with_places: bool = False, with_ended: bool = False) -> tuple[str, .
     fields = []
     if with_places:
         fields += [f"{name}:{_JOINER}" for name in _PLACE_FIELDS]
+    # These follow a field in its cell. A recording of format 1 or 2 has none of them.
+    joined: dict[str, tuple[str, ...]] = {"State": ("NumNodes",)}
+    if with_ids:
+        joined["ArrayTaskID"] = _ID_FIELDS
     for first_name in _PLAIN[:-1]:
-        names = (first_name, *_JOINED_FIELDS.get(first_name, ()))
+        names = (first_name, *joined.get(first_name, ()))
         fields += [f"{name}:{_JOINER}" for name in names[:-1]]
         fields.append(f"{names[-1]}:{SEPARATOR}")
     fields.append(f"{_PLAIN[-1]}:{mark}")
@@ -101,7 +107,7 @@ def command(with_places: bool = False, with_ended: bool = False) -> tuple[str, .
     return (*argv, "-O", ",".join(fields))
 
 
-# With | for SEPARATOR, ^ for _JOINER and $ for _END, a row is:
+# With | for SEPARATOR, ^ for _JOINER and $ for _END, a row with ids is:
 # 1798177454|1798177454|1798177454|N/A^16^15+1^1000|RUNNING^1|3002|ann|cpu=8,mem=12000M,node=1|
 # ~9ac436526074work|~9ac436526074lab|~9ac436526074normal|~9ac436526074(null)|~9ac436526074None$
 # ~9ac436526074
@@ -109,11 +115,14 @@ def parse_jobs(
     lines: Iterable[str], status: SectionStatus, queue: list[QueuedJob] | None = None
 ) -> list[JobGroup]:
     """Return the jobs in groups that differ only in their times, and add each job to `queue`."""
-    token, rows = _find_rows(lines)
+    token, rows = _find_token(lines)
     kept_rows: list[str] = []
     if queue is not None:
-        kept_rows = list(rows)
+        kept_rows = list(_whole_rows(rows, token))
         rows = iter(kept_rows)
+    elif not token:
+        rows = _unmarked_rows(rows)
+    end = _END + token
     new_group = _group_reader(token)
     aggregator = JobAggregator[str, str](status, new_group, parse_int)
     groups = aggregator.by_key
@@ -123,10 +132,13 @@ def parse_jobs(
             submit, eligible, start, ids, key = row.split(SEPARATOR, 4)
             group = groups.get(key)
             if group is None:
-                group = new_group(key)
+                # A known key is that of a whole row, so only a new one can go on in the next line.
+                if not key.endswith(end) and token and token in key:
+                    key = _finish_row(key, rows, end)
+                group = groups.get(key) or new_group(key)
+                groups[key] = group
                 if _JOINER in ids:
                     _, _, group.job_id, _ = ids.split(_JOINER)
-                groups[key] = group
             # Nearly all rows of a large queue are single pending or running jobs. They are added
             # in place, since each call counts at 100,000 rows.
             if "N/A" in ids:
@@ -155,7 +167,8 @@ def parse_jobs(
             aggregator.add(key, tasks, submit, eligible, start, place, preemption)
         except ValueError as error:
             _refuse_joined_row(row, token)
-            status.reject(row.replace(token, ""), error)
+            if row:
+                status.reject(row.replace(token, ""), error)
     status.rows += added_here
     if queue is not None:
         queue.extend(_queued_jobs(kept_rows, groups, token))
@@ -250,7 +263,8 @@ def _refuse_joined_row(line: str, token: str) -> None:
 
 def job_rows(lines: Iterable[str]) -> Iterator[str]:
     """Yield each job as one line of FIELDS, with separators and line breaks in its text escaped."""
-    token, rows = _find_rows(lines)
+    token, all_lines = _find_token(lines)
+    rows = _whole_rows(all_lines, token)
     if not token:
         yield from rows
         return
@@ -269,8 +283,8 @@ def job_rows(lines: Iterable[str]) -> Iterator[str]:
         yield "".join(cell.translate(escapes) + SEPARATOR for cell in cells)
 
 
-def _find_rows(lines: Iterable[str]) -> tuple[str, Iterator[str]]:
-    """Return the answer's token, which is empty if it has no marks, and its rows.
+def _find_token(lines: Iterable[str]) -> tuple[str, Iterator[str]]:
+    """Return the answer's token, which is empty if it has no marks, and all its lines.
 
     The token is learnt from the first row, so that a recording can be read too.
     """
@@ -283,12 +297,16 @@ def _find_rows(lines: Iterable[str]) -> tuple[str, Iterator[str]]:
             token = mark["token"]
             # Text before the answer joins this row, and may read as part of a number.
             _refuse_joined_row(line, token)
-            return token, _marked_rows(chain(first_lines, unread), token)
+            return token, chain(first_lines, unread)
         is_unmarked_row = _ROW_START.match(line) and line.count(SEPARATOR) >= len(_PER_JOB)
         if is_unmarked_row:
             break
         _refuse_joined_row(line, "")
-    return "", _unmarked_rows(chain(first_lines, unread))
+    return "", chain(first_lines, unread)
+
+
+def _whole_rows(lines: Iterator[str], token: str) -> Iterator[str]:
+    return _marked_rows(lines, token) if token else _unmarked_rows(lines)
 
 
 def _marked_rows(lines: Iterator[str], token: str) -> Iterator[str]:

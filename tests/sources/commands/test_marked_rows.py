@@ -22,23 +22,27 @@ CELLS = {
 }
 
 
-def printed(*jobs, with_places=False):
-    suffixes = [field.split(":") for field in command(with_places)[-1].split(",")]
+def printed(*jobs, with_places=False, with_ids=True):
+    argv = command(with_places, with_ids=with_ids)
+    suffixes = [field.split(":") for field in argv[-1].split(",")]
     rows = ("".join({**CELLS, **each}[name] + end for name, end in suffixes) for each in jobs)
     return "\n".join(rows).split("\n")
 
 
-def test_no_text_adds_or_changes_a_job():
+@pytest.mark.parametrize("with_ids", [False, True])
+def test_no_text_adds_or_changes_a_job(with_ids):
     rng = random.Random(1)
     pieces = ["\n", "\x1f", "\x1e", "~0123456789ab", "x", job(), *printed({})]
     for _ in range(300):
         texts = ["".join(rng.choices(pieces, k=rng.randrange(6))) for _ in range(4)]
         hostile = dict(zip(("Account", "QOS", "Reservation", "Reason"), texts))
         reading = SectionStatus()
-        groups = parse_jobs(printed(hostile, {"UserName": "bob"}), reading)
-        assert [(g.user, g.count, g.each.cpus) for g in groups] == [("ann", 1, 2), ("bob", 1, 2)]
+        lines = printed(hostile, {"UserName": "bob"}, hostile, with_ids=with_ids)
+        groups = parse_jobs(lines, reading)
+        assert [(g.user, g.count, g.each.cpus) for g in groups] == [("ann", 2, 2), ("bob", 1, 2)]
+        assert [group.nodes for group in groups] == [3, 3]
         assert groups[0].account[:100] == texts[0][:100]
-        assert (reading.rows, reading.rejected) == (2, 0)
+        assert (reading.rows, reading.rejected) == (3, 0)
 
 
 @pytest.mark.parametrize("with_places", [False, True])
