@@ -9,8 +9,8 @@ from .support import MIB, column, fields, isolated, replay, select
 
 SECTIONS = ["nodes", "jobs", "fairshare", "licenses", "reservations", "limits", "node_detail"]
 BUCKETS = ("configured", "allocated", "free", "stranded", "reserved", "unavailable")
-# `make recordings` leaves format-1 alone: it is what the first release wrote.
-RECORDED = [f"recorded-{name}" for name in (*ALL_RELEASES, "format-1")]
+# `make recordings` leaves format-1 and format-2 alone: they are what the releases wrote.
+RECORDED = [f"recorded-{name}" for name in (*ALL_RELEASES, "format-1", "format-2")]
 LIVE = [pytest.param(f"live-{name}", marks=pytest.mark.lab) for name in ALL_RELEASES]
 
 
