@@ -134,6 +134,7 @@ _TABLE = (
         also_reads=(Snapshot.partitions,),
         private_data=("jobs",),
         metrics=("metrics.cluster", "metrics.jobs"),
+        alerts="cli.show.held_accounts:alerts",
         overview="cli.show.jobs:queue",
         tables="cli.show.jobs:accounts",
         config_keys=("groups", "ldap", "breakdowns"),
