@@ -32,7 +32,7 @@ NAMES = {
     "MaxTRESRunMinsPU": "MaxTRESRunMinsPerUser",
 }
 # The limits that follow the group limits. They end before the comment, which is anybody's text.
-_MAX_LIMITS = re.compile(r"(?: +(?:Max|Min)[A-Za-z]+=\S*)*")
+_MAX_LIMITS = re.compile(r"(?: +(?:Max|Min)[A-Za-z]+=(?:\S*[0-9)])?(?!\S))*")
 # 4, 4(1), cpu=8 or cpu=8(4): any TRES, the limit, and any use.
 _SET_LIMIT = re.compile(r"(?:^|,)(?:([^,=]+)=)?([0-9]{1,20})(?:\(([0-9]{1,20})\))?(?=,|$)")
 

@@ -230,7 +230,12 @@ def _held_by(member: Member, qos: str, suffix: str) -> _Held:
 
 
 def _held(jobs_cell: str, tres_cell: str) -> dict[str, float]:
-    return {**_uses(jobs_cell), **_uses(tres_cell)}
+    """Return what running jobs hold by TRES, and their number as `jobs`."""
+    held = {**_uses(jobs_cell), **_uses(tres_cell)}
+    if "node" in held:
+        # Slurm counts a shared node once here, but charges each job on it for a whole node.
+        held["node"] = max(held["node"], held.get("jobs", 0))
+    return held
 
 
 def _uses(cell: str) -> dict[str, float]:
@@ -277,7 +282,7 @@ def _limits_in(row: Row) -> list[Limit]:
 
 def _add_running_tres(limit: Limit, row: Row) -> None:
     """Give a GrpTRESMins what its running jobs hold, and what they may still use."""
-    limit.running = _uses(row.cell("GrpTRES")).get(limit.resource)
+    limit.running = _held(row.cell("GrpJobs"), row.cell("GrpTRES")).get(limit.resource)
     minutes_to_come = _uses(row.cell("GrpTRESRunMins"))
     if limit.resource in minutes_to_come:
         limit.committed = minutes_to_come[limit.resource] * 60
