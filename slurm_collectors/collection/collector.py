@@ -23,7 +23,7 @@ from ..points import Point
 from ..sections import SECTIONS
 from ..sources.identity import token_user
 from ..sources.io import LiveIO
-from ..state.cache import StateCache
+from ..state.cache import StateCache, success_key
 from .gathering import Gatherer
 from .selection import (
     is_chosen_host,
@@ -281,7 +281,7 @@ class Collector:
 
     def _note_successes(self, snapshot: Snapshot) -> None:
         for name, status in snapshot.health.items():
-            key = f"success {name}"
+            key = success_key(name)
             if not status.error:
                 self.cache.put(key, snapshot.time)
             last_success = self.cache.get(key, int)

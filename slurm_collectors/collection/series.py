@@ -17,7 +17,7 @@ from ..metrics.declare import Metric, Row
 from ..metrics.view import View
 from ..model.jobs import OTHER_NAME
 from ..points import MAX_INTEGER, Fields, Measurement, Point
-from ..state.cache import StateCache
+from ..state.cache import StateCache, success_key
 
 # How long an ended series reads 0, in seconds.
 ZEROS_FOR = 600
@@ -126,13 +126,13 @@ def _matching(patterns: Iterable[str], measurement: Measurement, config: Config)
 
 
 class _Seen(Struct):
-    """A measurement's series at the last collection, each as the values of its tags."""
+    """A measurement's series when they last changed, each as the values of its tags."""
 
     time: Optional[int] = None
     """None if the last collection failed, since an outage does not use up the zeros."""
     live: list[tuple[str, ...]] = []
     ended: list[tuple[tuple[str, ...], int]] = []
-    """Each with the seconds for which it has read 0."""
+    """Each with the seconds for which it had read 0 at `time`."""
 
 
 def _zeros_for_ended(rows: list[Row], metric: Metric, view: View, cache: StateCache) -> list[Row]:
@@ -151,12 +151,30 @@ def _zeros_for_ended(rows: list[Row], metric: Metric, view: View, cache: StateCa
         seen = cache.get(key, _Seen) or seen
     # After a rejected row, a series that is missing may not have ended.
     if any(status.error or status.rejected for status in statuses):
-        cache.put(key, _Seen(None, seen.live, seen.ended))
+        successes = [cache.get(success_key(name), int) or 0 for name in metric.sections]
+        cache.put(key, _paused(seen, min(successes)))
         return []
-    seen = _seen_next(seen, rows, metric, view)
+    seen_now = _seen_next(seen, rows, metric, view)
+    if not _still_holds(seen, seen_now):
+        seen = seen_now
     cache.put(key, seen)
     zeros = metric.ended(view)
     return [(tags, dict(zeros)) for tags, _ in seen.ended]
+
+
+def _paused(seen: _Seen, last_success: int) -> _Seen:
+    """Return the series as they were at the last success, with their zeros' time stopped."""
+    elapsed = 0 if seen.time is None else max(0, last_success - seen.time)
+    return _Seen(None, seen.live, [(tags, age + elapsed) for tags, age in seen.ended])
+
+
+def _still_holds(before: _Seen, now: _Seen) -> bool:
+    """Return whether only time has passed, so that the state file needs no write."""
+    if before.time is None or now.time is None or now.time < before.time:
+        return False
+    ended_before = [tags for tags, _age in before.ended]
+    ended_now = [tags for tags, _age in now.ended]
+    return before.live == now.live and ended_before == ended_now
 
 
 def _seen_next(before: _Seen, rows: list[Row], metric: Metric, view: View) -> _Seen:

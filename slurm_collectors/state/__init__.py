@@ -7,7 +7,9 @@ import errno
 import os
 import sqlite3
 import time
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from ..errors import StateError
 from . import permissions
@@ -72,6 +74,32 @@ def connect_to_read(state_dir: str, timeout: float) -> sqlite3.Connection:
             if time.monotonic() > deadline:
                 raise explain(state_dir, error, _TO_READ) from None
         time.sleep(_RETRY_PAUSE)
+
+
+def query_at_rest(state_dir: str, query: str, parameters: Sequence[str]) -> list[Any] | None:
+    """Return a query's rows without making SQLite's side files, which costs 32 KiB of writes.
+
+    Return None if another process has the file open, or anything is amiss. `connect` knows what
+    to do then.
+    """
+    path = os.path.abspath(path_in(state_dir))
+    try:
+        if not os.access(path, os.W_OK) or not os.access(state_dir, os.W_OK):
+            return None
+        if not permissions.is_plain_file(os.lstat(path)) or permissions.needs_repair(path):
+            return None
+        fingerprint = _fingerprint(path)
+        if _is_in_use(path):
+            return None
+        address = f"{Path(path).as_uri()}?immutable=1"
+        with contextlib.closing(sqlite3.connect(address, uri=True)) as connection:
+            _check_owner_and_format(connection, path)
+            rows = connection.execute(query, parameters).fetchall()
+        if _is_in_use(path) or _fingerprint(path) != fingerprint:
+            return None
+    except (OSError, sqlite3.Error, StateError):
+        return None
+    return rows
 
 
 def explain(state_dir: str, error: Exception, access_advice: str = _TO_WRITE) -> StateError:

@@ -48,7 +48,7 @@ def make_file(path: str) -> None:
 def needs_repair(path: str) -> bool:
     """Return whether `repair` has work to do on the file, and this user may do it."""
     file = os.lstat(path)
-    if not _is_plain_file(file) or os.geteuid() not in (_ROOT, file.st_uid):
+    if not is_plain_file(file) or os.geteuid() not in (_ROOT, file.st_uid):
         return False
     is_open_to_others = bool(file.st_mode & stat.S_IRWXO)
     return is_open_to_others or _was_left_by_root(file, os.stat(os.path.dirname(path)))
@@ -75,7 +75,7 @@ def grant(path: str, uid: int, gid: int, mode: int) -> None:
         descriptor = os.open(path, _OPEN_SAFELY)
         stack.callback(os.close, descriptor)
         file = os.fstat(descriptor)
-        if not _is_plain_file(file) and not stat.S_ISDIR(file.st_mode):
+        if not is_plain_file(file) and not stat.S_ISDIR(file.st_mode):
             return
         try:
             os.fchown(descriptor, uid, gid)
@@ -112,6 +112,6 @@ def _is_shared_by_group(folder: os.stat_result) -> bool:
     return bool(folder.st_mode & stat.S_IWGRP) and not folder.st_mode & stat.S_IWOTH
 
 
-def _is_plain_file(file: os.stat_result) -> bool:
+def is_plain_file(file: os.stat_result) -> bool:
     """Return whether it is a regular file with one name. A hard link could lead to any file."""
     return stat.S_ISREG(file.st_mode) and file.st_nlink == 1

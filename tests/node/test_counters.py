@@ -8,6 +8,7 @@ import pytest
 
 from slurm_collectors.collection import Collector
 from slurm_collectors.config import from_mapping
+from slurm_collectors.sources.node import stored_history
 
 from ..support import select
 from .expected import CPU_TIME
@@ -115,7 +116,8 @@ def test_counters_equal_what_was_seen_whatever_jobs_do(tree):
 
 
 @pytest.mark.slow
-def test_a_state_file_that_cannot_be_saved_lets_no_counter_fall(tree):
+def test_a_state_file_that_cannot_be_saved_lets_no_counter_fall(tree, monkeypatch):
+    monkeypatch.setattr(stored_history, "MAX_WASTE", 0)
     tree.scope(500)
     start(tree, 1, 100)
     tree.collect()

@@ -43,6 +43,28 @@ def test_an_outage_gives_no_zeros_and_uses_none_up(collect_at):
     assert running(collect_at(9000, jobs=[])) == {"ann": 0, "bob": 0}
 
 
+def test_series_that_stay_the_same_are_not_written_again(collect_at, tmp_path):
+    def stored():
+        with contextlib.closing(sqlite3.connect(tmp_path / "state/state.db")) as state:
+            return state.execute("SELECT * FROM memory WHERE key LIKE 'seen %'").fetchall()
+
+    collect_at(0, jobs=[job(), job(user="bob")])
+    collect_at(60, jobs=[job()])
+    before = stored()
+    assert running(collect_at(120, jobs=[job()])) == {"ann": 1, "bob": 0}
+    assert stored() == before != []
+
+
+def test_zeros_go_on_after_an_outage_for_the_time_that_was_left(collect_at):
+    collect_at(0, jobs=[job()])
+    collect_at(60, jobs=[])
+    collect_at(60 + 400, jobs=[])
+    collect_at(520, jobs=["garbage"])
+    collect_at(9000, jobs=[])
+    assert running(collect_at(9000 + 199, jobs=[])) == {"ann": 0}
+    assert running(collect_at(9000 + 200, jobs=[])) == {}
+
+
 def test_a_rejected_row_gives_no_zero(collect_at):
     collect_at(0, jobs=[job(), job(user="bob")])
     assert running(collect_at(60, jobs=[job(), "garbage"])) == {"ann": 1}

@@ -9,8 +9,9 @@ from __future__ import annotations
 import time
 from functools import partial
 
-from ...errors import SourceError
+from ...errors import SourceError, StateError
 from ...model.local_jobs import Figures, LocalJobs
+from ...state.cache import StateCache, success_key
 from ..io import Chunks
 from ..readers import Context
 from .agent_histories import history_key, inherit_history
@@ -19,6 +20,7 @@ from .host import Host, Sample, open_host
 from .identity import HOST_IDENTITY, HostIdentity
 from .node_use import HostMeasurer
 from .partial_reasons import MeasuringFaults
+from .stored_history import StoredHistory
 
 # With no earlier collection, the means are over this many seconds.
 FIRST_PAUSE = 1.0
@@ -43,18 +45,40 @@ def _measure_since_last_collection(context: Context) -> LocalJobs:
     cache = context.cache
     key = history_key(context.config)
     is_kept_in_process = cache.is_unsaved(key)
-    history = cache.get(key, History)
+    stored = StoredHistory(cache, key)
     shortest_interval = 0.0
-    if not history:
-        history = inherit_history(cache, context.config)
-        # The other agent may have taken its sample just now.
-        shortest_interval = FIRST_PAUSE
+    try:
+        history = stored.load()
+        if not history:
+            history = inherit_history(cache, context.config)
+            # The other agent may have taken its sample just now.
+            shortest_interval = FIRST_PAUSE
+    except StateError as error:
+        return _measure_without_history(context, error)
+    _note_last_success(cache, history)
     local_jobs, _ = _sample_and_measure(context, history, shortest_interval)
-    cache.put(key, history)
-    cache.save()
-    if cache.problem and not is_kept_in_process:
+    history.collected_at = context.snapshot.time
+    is_on_disk = stored.save(history)
+    _note_last_success(cache, history)
+    if not is_on_disk and not is_kept_in_process:
         local_jobs.partial_reasons.append(NO_STATE_FILE)
         _drop_counters_of_sums(local_jobs)
+    return local_jobs
+
+
+def _note_last_success(cache: StateCache, history: History) -> None:
+    """Take the time of the last success from the history, which saves a write to the state file."""
+    if history.collected_at is not None:
+        cache.keep_out_of_file(success_key("local_jobs"), history.collected_at)
+
+
+def _measure_without_history(context: Context, error: StateError) -> LocalJobs:
+    """Measure a host whose history cannot be read, and leave that history as it is."""
+    local_jobs, _ = _sample_and_measure(context, History(), shortest_interval=0)
+    local_jobs.partial_reasons.append(
+        f"{error}, so only jobs have counters; let this user read and write it, or delete it"
+    )
+    _drop_counters_of_sums(local_jobs)
     return local_jobs
 
 

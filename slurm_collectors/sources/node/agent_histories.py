@@ -9,6 +9,7 @@ from binascii import crc32
 from ...config import Config
 from ...state.cache import StateCache
 from .history import History
+from .stored_history import StoredHistory
 
 MAX_AGENTS = 8
 _BEFORE_CHECKSUM = "\nagent "
@@ -38,7 +39,7 @@ def inherit_history(cache: StateCache, config: Config) -> History:
     histories = {}
     for key in cache.stored_keys():
         if key.partition(_BEFORE_CHECKSUM)[0] == _key_prefix(config):
-            histories[key] = cache.get(key, History) or History()
+            histories[key] = StoredHistory(cache, key).load() or History()
     if not histories:
         return History()
     latest_first = sorted(histories, key=lambda key: _saved_at(histories[key]), reverse=True)

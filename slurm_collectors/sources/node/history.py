@@ -1,7 +1,7 @@
 """What one collection leaves for the next, so that counters never fall and means can be taken.
 
 It is stored as JSON in the state file, so the names of its fields are part of its format. Every
-time in it is the host's uptime, which setting the clock does not move.
+duration comes from the host's uptime, which setting the clock does not move.
 """
 
 # No `from __future__ import annotations`: msgspec would compile each one in every collection.
@@ -41,7 +41,7 @@ class LastReading(Struct, array_like=True, gc=False):
     uptime: float
 
 
-class Counters(Struct):
+class Counters(Struct, gc=False):
     """Our counters, and the last readings of the kernel's that feed them."""
 
     totals: Figures = {}
@@ -78,7 +78,7 @@ class Counters(Struct):
         return {name: totals[name] for name in sum_figures(deltas_by_job, names)}
 
 
-class JobHistory(Struct):
+class JobHistory(Struct, gc=False):
     """What earlier samples knew of one job."""
 
     identity: JobIdentity
@@ -110,6 +110,8 @@ class History(Struct):
     """When the last sample was taken, if it was in this boot."""
     boot_time: Optional[float] = None
     """When the host booted, by the wall clock as it stood at the last sample."""
+    collected_at: Optional[int] = None
+    """The time of the last collection by the wall clock, for its health point."""
     jobs: dict[str, JobHistory] = {}
     """By their cgroups' paths. Format 1 has the node's name in the place of the tree's path."""
     trees: Counters = field(default_factory=Counters)
