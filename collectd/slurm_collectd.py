@@ -1,7 +1,8 @@
 """Slurm metrics for collectd's Python plugin, on Python 3.6 or later. See README.md.
 
-Each interval this runs the core, `slurm-collectors feed`, and dispatches the batch of values that
-it prints. slurm_collectors/cli/feed.py describes those lines.
+Each interval this asks the core, `slurm-collectors feed`, for a batch of values, and dispatches
+them. The core is a child process, which stays between collections if it can.
+slurm_collectors/cli/feed.py describes its lines.
 """
 
 import contextlib
@@ -17,8 +18,11 @@ from typing import Any, Dict, Iterator, List, NamedTuple, Optional
 # Built into the daemon. A type checker would take this file's folder for it.
 collectd: Any = importlib.import_module("collectd")
 
-# The core has this many seconds past its own deadline to start up and to print.
+# The core has this many seconds past its own deadline to start up and to print. One that has
+# stayed has as long to begin its answer.
 GRACE = 10
+# When collectd stops, a core that has stayed gets this many seconds for its plugins' clean-up.
+EXIT_SECONDS = 2
 # Bytes of the core's stdout, and how much of the end of its stderr is logged.
 MAX_BATCH = 64 << 20
 MAX_LOG = 8 << 10
@@ -26,6 +30,9 @@ MAX_LOG_LINES = 20
 # collectd cuts a notification's message after this many bytes.
 MAX_NOTIFICATION = 255
 POLL_MILLISECONDS = 200
+# How a complete batch ends, and one after which the core waits to be asked again.
+END = b"\nend\n"
+STAY_AND_END = b"\nstay\nend\n"
 
 # The core starts each line of its log with a level: `W! sdiag exited with 1`.
 LEVEL_PREFIX = re.compile("^[EWID]! ")
@@ -39,6 +46,7 @@ SETTINGS = (
     "Layout",
     "Host",
     "Arguments",
+    "Persistent",
 )
 
 blocks: List["ModuleBlock"] = []
@@ -53,6 +61,124 @@ class CoreOutput(NamedTuple):
     end_of_stderr: bytearray
     ending: str
     """What became of the core, for the message about a batch that is not complete."""
+
+    def log_lines(self) -> List[str]:
+        return self.end_of_stderr.decode(errors="replace").splitlines()[-MAX_LOG_LINES:]
+
+
+class Core:
+    """One process of the core, in a process group of its own."""
+
+    def __init__(self, argv: List[str], may_stay: bool) -> None:
+        self.is_waiting = False
+        """It has given a batch, and waits to be asked for the next."""
+        self.stdout, stdout_of_core = os.pipe()
+        # The core has a Python of its own.
+        env = {key: text for key, text in os.environ.items() if not key.startswith("PYTHON")}
+        if may_stay:
+            env["SLURM_COLLECTORS_STAY"] = str(os.fstat(self.stdout).st_ino)
+        try:
+            process = subprocess.Popen(
+                # With no LANG, Python 3.6 would encode these as ASCII.
+                [word.encode("utf-8", "surrogateescape") for word in argv],
+                env=env,
+                stdin=subprocess.PIPE,
+                stdout=stdout_of_core,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            )
+        except OSError as error:
+            os.close(self.stdout)
+            cause = os.strerror(error.errno or 0)
+            raise NoBatchError(f"cannot run {argv[0]} ({cause}); set Command to its path") from None
+        finally:
+            os.close(stdout_of_core)
+        self.process: Any = process
+        if not may_stay:
+            self.close_stdin()
+
+    def ask_again(self) -> CoreOutput:
+        """Ask a waiting core for a batch. If it prints nothing, a new core must take its place."""
+        self.is_waiting = False
+        try:
+            os.write(self.process.stdin.fileno(), b"\n")
+        except BrokenPipeError:
+            # It has ended, maybe so long ago that its pid is another's by now.
+            self.close_pipes()
+            return CoreOutput(bytearray(), bytearray(), "has ended")
+        return self.receive(seconds_to_begin=GRACE)
+
+    def receive(self, seconds_to_begin: float) -> CoreOutput:
+        """Return the core's output. Unless it then waits, kill what is left of its group."""
+        try:
+            output = self.read_output(seconds_to_begin)
+            self.is_waiting = output.stdout.endswith(STAY_AND_END)
+            return output
+        finally:
+            if not self.is_waiting:
+                self.kill()
+
+    def read_output(self, seconds_to_begin: float) -> CoreOutput:
+        """Read until the core waits or ends, or has taken too long, or has printed too much."""
+        started = time.monotonic()
+        stdout = bytearray()
+        stderr = bytearray()
+        open_pipes: Dict[int, bytearray] = {
+            self.stdout: stdout,
+            self.process.stderr.fileno(): stderr,
+        }
+        poller = select.poll()
+        for pipe in open_pipes:
+            poller.register(pipe, select.POLLIN)
+        while open_pipes:
+            limit = announced_time_limit(stdout) or seconds_to_begin
+            if time.monotonic() - started > limit:
+                return CoreOutput(stdout, stderr, f"was killed after {limit:g} s")
+            if len(stdout) > MAX_BATCH:
+                ending = f"was killed after printing {MAX_BATCH >> 20} MiB"
+                return CoreOutput(stdout, stderr, ending)
+            # A descendant may hold the pipes open after the core has gone.
+            is_done = stdout.endswith(STAY_AND_END) or not self.is_running()
+            events = poller.poll(0 if is_done else POLL_MILLISECONDS)
+            if is_done and not events:
+                break
+            for pipe, _ in events:
+                chunk = os.read(pipe, 1 << 16)
+                open_pipes[pipe] += chunk
+                if not chunk:
+                    poller.unregister(pipe)
+                    del open_pipes[pipe]
+            del stderr[:-MAX_LOG]
+        return CoreOutput(stdout, stderr, "ended early")
+
+    def close_stdin(self) -> None:
+        self.process.stdin.close()
+
+    def is_running(self) -> bool:
+        return self.process.poll() is None
+
+    def dismiss(self) -> None:
+        """Tell a waiting core to exit, and kill it if it does not."""
+        self.is_waiting = False
+        self.close_stdin()
+        try:
+            self.process.wait(EXIT_SECONDS)
+        except subprocess.TimeoutExpired:
+            self.kill()
+
+    def kill(self) -> None:
+        """Kill the core's process group."""
+        with contextlib.suppress(OSError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.close_pipes()
+
+    def close_pipes(self) -> None:
+        """Close our ends of the pipes, and give the process a second to end."""
+        os.close(self.stdout)
+        self.close_stdin()
+        self.process.stderr.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(1)
 
 
 class ModuleBlock:
@@ -70,9 +196,10 @@ class ModuleBlock:
         self.host = ""
         self.interval = 60.0
         self.timeout = 30.0
+        self.is_persistent = True
         self.config_error = ""
 
-        self.process: Optional["subprocess.Popen[bytes]"] = None
+        self.core: Optional[Core] = None
         self.was_failing = False
         # The names of the last batch's `up` series, which read 0 while there is no batch.
         self.up_series: List[List[str]] = []
@@ -116,6 +243,8 @@ class ModuleBlock:
         elif key == "timeout":
             self.timeout = parse_seconds(value)
             self.arguments += ["--timeout", value]
+        elif key == "persistent":
+            self.is_persistent = parse_boolean(value)
 
     def read(self) -> None:
         """Collect once. It never raises, since collectd would then double the interval."""
@@ -139,25 +268,28 @@ class ModuleBlock:
         """Return the core's complete batch, or raise NoBatchError."""
         if self.config_error:
             raise NoBatchError(self.config_error)
-        if self.process and self.process.poll() is None:
-            raise NoBatchError(
-                f"process {self.process.pid} cannot be killed; check its file systems"
-            )
         command = self.command or [find_core()]
-        self.process = start([*command, "feed", "collectd", *self.arguments])
-        try:
-            output = read_output(self.process, self.timeout)
-        finally:
-            stop(self.process)
-        log_lines = output.end_of_stderr.decode(errors="replace").splitlines()[-MAX_LOG_LINES:]
-        self.relay_log(log_lines)
+        output = None
+        if self.core and self.core.is_waiting:
+            output = self.core.ask_again()
+            self.relay_log(output.log_lines())
+        if not output or not output.stdout:
+            output = self.start_core(command).receive(seconds_to_begin=self.timeout + GRACE)
+            self.relay_log(output.log_lines())
         # The exit status is lost to us, since collectd ignores SIGCHLD.
-        if not output.stdout.endswith(b"\nend\n"):
+        if not output.stdout.endswith(END):
             cause = f"{command[0]} {output.ending}"
-            if log_lines:
-                cause += ": " + LEVEL_PREFIX.sub("", log_lines[-1])
+            if output.log_lines():
+                cause += ": " + LEVEL_PREFIX.sub("", output.log_lines()[-1])
             raise NoBatchError(cause)
         return output.stdout
+
+    def start_core(self, command: List[str]) -> Core:
+        if self.core and self.core.is_running():
+            pid = self.core.process.pid
+            raise NoBatchError(f"process {pid} cannot be killed; check its file systems")
+        self.core = Core([*command, "feed", "collectd", *self.arguments], self.is_persistent)
+        return self.core
 
     def relay_log(self, lines: List[str]) -> None:
         """Write the core's log lines to collectd's log. A line with no level is an error."""
@@ -244,6 +376,15 @@ def parse_seconds(text: str) -> float:
     return float(text)
 
 
+def parse_boolean(text: str) -> bool:
+    """Return a setting's truth. collectd has made `True` or `False` of one that is not quoted."""
+    if text.lower() in ("true", "yes", "on"):
+        return True
+    if text.lower() in ("false", "no", "off"):
+        return False
+    raise ValueError("is true or false")
+
+
 def find_core() -> str:
     """Return the command of the installation that this file is in, or else a name for PATH."""
     prefix, share_folder, _ = os.path.realpath(__file__).rpartition("/share/slurm-collectors/")
@@ -253,74 +394,13 @@ def find_core() -> str:
     return "slurm-collectors"
 
 
-def start(argv: List[str]) -> "subprocess.Popen[bytes]":
-    """Start the core in a process group of its own."""
-    try:
-        return subprocess.Popen(
-            # With no LANG, Python 3.6 would encode these as ASCII.
-            [word.encode("utf-8", "surrogateescape") for word in argv],
-            # The core has a Python of its own.
-            env={key: text for key, text in os.environ.items() if not key.startswith("PYTHON")},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-        )
-    except OSError as error:
-        cause = os.strerror(error.errno or 0)
-        raise NoBatchError(f"cannot run {argv[0]} ({cause}); set Command to its path") from None
-
-
-def read_output(process: Any, timeout: float) -> CoreOutput:
-    """Read until the core ends, or has taken too long, or has printed too much."""
-    started = time.monotonic()
-    stdout = bytearray()
-    stderr = bytearray()
-    open_pipes: Dict[int, bytearray] = {
-        process.stdout.fileno(): stdout,
-        process.stderr.fileno(): stderr,
-    }
-    poller = select.poll()
-    for pipe in open_pipes:
-        poller.register(pipe, select.POLLIN)
-    while open_pipes:
-        limit = time_limit(stdout, timeout)
-        if time.monotonic() - started > limit:
-            return CoreOutput(stdout, stderr, f"was killed after {limit:g} s")
-        if len(stdout) > MAX_BATCH:
-            return CoreOutput(stdout, stderr, f"was killed after printing {MAX_BATCH >> 20} MiB")
-        # A descendant may hold the pipes open after the core has gone.
-        has_ended = process.poll() is not None
-        events = poller.poll(0 if has_ended else POLL_MILLISECONDS)
-        if has_ended and not events:
-            break
-        for pipe, _ in events:
-            chunk = os.read(pipe, 1 << 16)
-            open_pipes[pipe] += chunk
-            if not chunk:
-                poller.unregister(pipe)
-                del open_pipes[pipe]
-        del stderr[:-MAX_LOG]
-    return CoreOutput(stdout, stderr, "ended early")
-
-
 # timeout  30.0
-def time_limit(stdout: bytearray, timeout: float) -> float:
-    """Return the seconds that the core may run. Once printed, its first line overrides ours."""
+def announced_time_limit(stdout: bytearray) -> Optional[float]:
+    """Return the seconds that the core may take by its first line, once it has printed that."""
     announced = re.match(rb"timeout\t([\d.]+)\n", stdout)
-    if announced:
-        return float(announced.group(1)) + GRACE
-    return timeout + GRACE
-
-
-def stop(process: Any) -> None:
-    """Kill what is left of the core's process group."""
-    process.stdout.close()
-    process.stderr.close()
-    with contextlib.suppress(OSError):
-        os.killpg(process.pid, signal.SIGKILL)
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        process.wait(1)
+    if not announced:
+        return None
+    return float(announced.group(1)) + GRACE
 
 
 def rows(batch: bytearray) -> Iterator[List[str]]:
@@ -350,5 +430,12 @@ def on_init() -> None:
         add_block([])
 
 
+def on_shutdown() -> None:
+    for block in blocks:
+        if block.core and block.core.is_waiting:
+            block.core.dismiss()
+
+
 collectd.register_config(on_config)
 collectd.register_init(on_init)
+collectd.register_shutdown(on_shutdown)

@@ -1,7 +1,8 @@
 """Slurm metrics for Diamond, on Python 2.7 or 3. See README.md.
 
-Each interval this runs the core, `slurm-collectors feed`, and publishes the batch of values that
-it prints. slurm_collectors/cli/feed.py describes those lines.
+Each interval this asks the core, `slurm-collectors feed`, for a batch of values, and publishes
+them. The core is a child process, which stays between collections if it can.
+slurm_collectors/cli/feed.py describes its lines.
 """
 # mypy: disable-error-code="import-not-found, import-untyped"
 
@@ -19,7 +20,8 @@ from diamond.metric import Metric
 from diamond.utils.signals import SignalException
 
 DEFAULT_TIMEOUT = 30.0
-# The core has this many seconds past its own deadline to start up and to print.
+# The core has this many seconds past its own deadline to start up and to print. One that has
+# stayed has as long to begin its answer.
 GRACE = 10
 # Bytes of the core's stdout, and how much of the end of its stderr is logged.
 MAX_BATCH = 64 << 20
@@ -30,6 +32,9 @@ MAX_QUEUED = 500
 # Seconds that we wait for that queue to shrink.
 MAX_STALL = 30
 POLL_SECONDS = 0.2
+# How a complete batch ends, and one after which the core waits to be asked again.
+END = b"\nend\n"
+STAY_AND_END = b"\nstay\nend\n"
 
 # The core starts each line of its log with a level: `W! sdiag exited with 1`.
 LEVEL_PREFIX = re.compile("^[EWID]! ")
@@ -39,6 +44,7 @@ SETTINGS = {
     "sections": "The sections to collect. Default: the config file's",
     "timeout": "The time limit for one collection, in seconds. Default: the config file's",
     "arguments": "More options for slurm-collectors, such as --demo",
+    "persistent": "False starts slurm-collectors anew for each collection. Default: True",
 }
 FLAGS = {"config_file": "--config", "sections": "--only", "timeout": "--timeout"}
 
@@ -47,8 +53,121 @@ class NoBatchError(Exception):
     """The core gave no complete batch."""
 
 
+class Core(object):
+    """One process of the core, in a process group of its own."""
+
+    def __init__(self, argv, may_stay):
+        # type: (list[str], bool) -> None
+        self.argv = argv
+        self.may_stay = may_stay
+        # It has given a batch, and waits to be asked for the next.
+        self.is_waiting = False
+        self.stdout, stdout_of_core = os.pipe()
+        # The core has a Python of its own.
+        env = {key: text for key, text in os.environ.items() if not key.startswith("PYTHON")}
+        if may_stay:
+            env["SLURM_COLLECTORS_STAY"] = str(os.fstat(self.stdout).st_ino)
+        try:
+            self.process = subprocess.Popen(
+                argv,
+                env=env,
+                stdin=subprocess.PIPE,
+                stdout=stdout_of_core,
+                stderr=subprocess.PIPE,
+                close_fds=True,
+                preexec_fn=os.setsid,
+            )
+        except OSError as error:
+            os.close(self.stdout)
+            cause = os.strerror(error.errno or 0)
+            message = "cannot run %s (%s); set command to its path" % (argv[0], cause)
+            raise NoBatchError(message)  # noqa: B904 (for Python 2)
+        finally:
+            os.close(stdout_of_core)
+        assert self.process.stdin and self.process.stderr
+        self.stdin = self.process.stdin
+        self.stderr = self.process.stderr
+        if not may_stay:
+            self.stdin.close()
+
+    def ask_again(self):
+        # type: () -> tuple[bytearray, bytearray, str]
+        """Ask a waiting core for a batch. If it prints nothing, a new core must take its place."""
+        return self.receive(GRACE, request=b"\n")
+
+    def receive(self, seconds_to_begin, request=b""):
+        # type: (float, bytes) -> tuple[bytearray, bytearray, str]
+        """Return what read_output() does. Unless the core then waits, kill its group."""
+        self.is_waiting = False
+        try:
+            if request:
+                self.send(request)
+            stdout, end_of_stderr, ending = self.read_output(seconds_to_begin)
+            self.is_waiting = stdout.endswith(STAY_AND_END)
+            return stdout, end_of_stderr, ending
+        finally:
+            if not self.is_waiting:
+                self.kill()
+
+    def send(self, request):
+        # type: (bytes) -> None
+        try:  # noqa: SIM105 (Python 2 has no contextlib.suppress)
+            os.write(self.stdin.fileno(), request)
+        except OSError:
+            pass  # It has ended, so it will print nothing.
+
+    def read_output(self, seconds_to_begin):
+        # type: (float) -> tuple[bytearray, bytearray, str]
+        """Read until the core waits or ends, or has taken too long, or has printed too much.
+
+        Return its stdout, the end of its stderr, and what became of it, for the message about a
+        batch that is not complete.
+        """
+        started = monotonic()
+        stdout = bytearray()
+        stderr = bytearray()
+        open_pipes = {self.stdout: stdout, self.stderr.fileno(): stderr}
+        while open_pipes:
+            limit = announced_time_limit(stdout) or seconds_to_begin
+            if monotonic() - started > limit:
+                return stdout, stderr, "was killed after %g s" % limit
+            if len(stdout) > MAX_BATCH:
+                return stdout, stderr, "was killed after printing %d MiB" % (MAX_BATCH >> 20)
+            # A descendant may hold the pipes open after the core has gone.
+            is_done = stdout.endswith(STAY_AND_END) or not self.is_running()
+            readable, _, _ = select.select(list(open_pipes), [], [], 0 if is_done else POLL_SECONDS)
+            if is_done and not readable:
+                break
+            for pipe in readable:
+                chunk = os.read(pipe, 1 << 16)
+                open_pipes[pipe] += chunk
+                if not chunk:
+                    del open_pipes[pipe]
+            del stderr[:-MAX_LOG]
+        return stdout, stderr, "ended early"
+
+    def is_running(self):
+        # type: () -> bool
+        return self.process.poll() is None
+
+    def kill(self):
+        # type: () -> None
+        """Kill what is left of the core's process group, and give it a second to end."""
+        self.is_waiting = False
+        try:  # noqa: SIM105 (Python 2 has no contextlib.suppress)
+            os.killpg(self.process.pid, signal.SIGKILL)
+        except OSError:
+            pass
+        os.close(self.stdout)
+        self.stdin.close()
+        self.stderr.close()
+        deadline = monotonic() + 1
+        while self.is_running() and monotonic() < deadline:
+            time.sleep(0.01)
+
+
 class SlurmCollector(Collector):  # type: ignore[misc]
-    process = None  # type: subprocess.Popen[bytes] | None
+    core = None  # type: Core | None
     # The paths of the last batch's `up` series, which read 0 while there is no batch.
     up_paths = ()  # type: tuple[str, ...]
 
@@ -73,6 +192,7 @@ class SlurmCollector(Collector):  # type: ignore[misc]
         # Diamond's alarm may leave as little as a second. Each step here has its own deadline.
         signal.alarm(0)
         try:
+            self.look_up_publishing_settings()
             self.publish_batch(self.run_core())
         except SignalException:
             raise
@@ -80,6 +200,13 @@ class SlurmCollector(Collector):  # type: ignore[misc]
             self.report_no_values(str(error))
         except Exception as error:
             self.report_no_values("unexpected " + repr(error))
+
+    def look_up_publishing_settings(self):
+        # type: () -> None
+        """Take what each value needs from Diamond's config, which is slow to look things up in."""
+        self.whitelist = self.config["metrics_whitelist"]
+        self.blacklist = self.config["metrics_blacklist"]
+        self.ttl = float(self.config["interval"]) * float(self.config["ttl_multiplier"])
 
     def report_no_values(self, cause):
         # type: (str) -> None
@@ -90,21 +217,31 @@ class SlurmCollector(Collector):  # type: ignore[misc]
     def run_core(self):
         # type: () -> bytearray
         """Return the core's complete batch, or raise NoBatchError."""
-        if self.process and self.process.poll() is None:
-            raise NoBatchError(
-                "process %d cannot be killed; check its file systems" % self.process.pid
-            )
         timeout = self.timeout_seconds()
         argv = self.command_line()
-        self.process = start(argv)
-        try:
-            stdout, end_of_stderr, ending = read_output(self.process, timeout)
-        finally:
-            stop(self.process)
-        self.relay_log(end_of_stderr)
-        if not stdout.endswith(b"\nend\n"):
+        may_stay = self.is_persistent()
+        stdout = bytearray()
+        core = self.core
+        if core and core.is_waiting and (core.argv, core.may_stay) != (argv, may_stay):
+            # Diamond has reloaded its config.
+            core.kill()
+        if core and core.is_waiting:
+            stdout, end_of_stderr, ending = core.ask_again()
+            self.relay_log(end_of_stderr)
+        if not stdout:
+            stdout, end_of_stderr, ending = self.start_core(argv, may_stay).receive(timeout + GRACE)
+            self.relay_log(end_of_stderr)
+        if not stdout.endswith(END):
             raise NoBatchError(argv[0] + " " + ending)
         return stdout
+
+    def start_core(self, argv, may_stay):
+        # type: (list[str], bool) -> Core
+        if self.core and self.core.is_running():
+            pid = self.core.process.pid
+            raise NoBatchError("process %d cannot be killed; check its file systems" % pid)
+        self.core = Core(argv, may_stay)
+        return self.core
 
     def setting(self, key):
         # type: (str) -> str
@@ -122,6 +259,15 @@ class SlurmCollector(Collector):  # type: ignore[misc]
         if not re.match(r"\d+(\.\d+)?$", text):
             raise NoBatchError("timeout takes a number of seconds, not " + text)
         return float(text)
+
+    def is_persistent(self):
+        # type: () -> bool
+        text = self.setting("persistent")
+        if text.lower() in ("", "true", "yes", "on"):
+            return True
+        if text.lower() in ("false", "no", "off"):
+            return False
+        raise NoBatchError("persistent is True or False, not " + text)
 
     def command_line(self):
         # type: () -> list[str]
@@ -184,19 +330,17 @@ class SlurmCollector(Collector):  # type: ignore[misc]
             precision=decimal_places,
             host=host_in(path),
             metric_type="GAUGE",
-            ttl=float(self.config["interval"]) * float(self.config["ttl_multiplier"]),
+            ttl=self.ttl,
         )
         self.publish_metric(metric)
 
     def is_wanted(self, path):
         # type: (str) -> bool
         """Apply Diamond's metrics_whitelist, or without one its metrics_blacklist."""
-        whitelist = self.config["metrics_whitelist"]
-        blacklist = self.config["metrics_blacklist"]
-        if whitelist:
-            return whitelist.match(path) is not None
-        if blacklist:
-            return blacklist.match(path) is None
+        if self.whitelist:
+            return self.whitelist.match(path) is not None
+        if self.blacklist:
+            return self.blacklist.match(path) is None
         return True
 
 
@@ -235,82 +379,14 @@ def find_core():
     return "slurm-collectors"
 
 
-def start(argv):
-    # type: (list[str]) -> subprocess.Popen[bytes]
-    """Start the core in a process group of its own."""
-    # The core has a Python of its own.
-    env = {key: text for key, text in os.environ.items() if not key.startswith("PYTHON")}
-    try:
-        with open(os.devnull) as empty_input:
-            return subprocess.Popen(
-                argv,
-                env=env,
-                stdin=empty_input,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                close_fds=True,
-                preexec_fn=os.setsid,
-            )
-    except OSError as error:
-        cause = os.strerror(error.errno or 0)
-    raise NoBatchError("cannot run %s (%s); set command to its path" % (argv[0], cause))
-
-
-def read_output(process, timeout):
-    # type: (subprocess.Popen[bytes], float) -> tuple[bytearray, bytearray, str]
-    """Read until the core ends, or has taken too long, or has printed too much.
-
-    Return its stdout, the end of its stderr, and what became of it, for the message about a batch
-    that is not complete.
-    """
-    assert process.stdout and process.stderr
-    started = monotonic()
-    stdout = bytearray()
-    stderr = bytearray()
-    open_pipes = {process.stdout.fileno(): stdout, process.stderr.fileno(): stderr}
-    while open_pipes:
-        limit = time_limit(stdout, timeout)
-        if monotonic() - started > limit:
-            return stdout, stderr, "was killed after %g s" % limit
-        if len(stdout) > MAX_BATCH:
-            return stdout, stderr, "was killed after printing %d MiB" % (MAX_BATCH >> 20)
-        # A descendant may hold the pipes open after the core has gone.
-        has_ended = process.poll() is not None
-        readable, _, _ = select.select(list(open_pipes), [], [], 0 if has_ended else POLL_SECONDS)
-        if has_ended and not readable:
-            break
-        for pipe in readable:
-            chunk = os.read(pipe, 1 << 16)
-            open_pipes[pipe] += chunk
-            if not chunk:
-                del open_pipes[pipe]
-        del stderr[:-MAX_LOG]
-    return stdout, stderr, "ended early"
-
-
 # timeout  30.0
-def time_limit(stdout, timeout):
-    # type: (bytearray, float) -> float
-    """Return the seconds that the core may run. Once printed, its first line overrides ours."""
+def announced_time_limit(stdout):
+    # type: (bytearray) -> float | None
+    """Return the seconds that the core may take by its first line, once it has printed that."""
     announced = re.match(b"timeout\t([0-9.]+)\n", stdout[:64])
-    if announced:
-        return float(announced.group(1)) + GRACE
-    return timeout + GRACE
-
-
-def stop(process):
-    # type: (subprocess.Popen[bytes]) -> None
-    """Kill what is left of the core's process group, and give it a second to end."""
-    assert process.stdout and process.stderr
-    try:  # noqa: SIM105 (Python 2 has no contextlib.suppress)
-        os.killpg(process.pid, signal.SIGKILL)
-    except OSError:
-        pass
-    process.stdout.close()
-    process.stderr.close()
-    deadline = monotonic() + 1
-    while process.poll() is None and monotonic() < deadline:
-        time.sleep(0.01)
+    if not announced:
+        return None
+    return float(announced.group(1)) + GRACE
 
 
 def monotonic():

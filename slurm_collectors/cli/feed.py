@@ -7,28 +7,35 @@ Each line of stdout is a kind and its cells, joined by tabs:
                                with --layout measurement, a host comes before those three
     health NAME...             a series to set to 0 whenever a later run gives no batch
     failed SECTION CAUSE
+    stay                       this process waits to be asked for another batch; just before `end`
     end                        without this, the batch is incomplete and must not be used
 
 Log lines go to stderr. A copied plugin file may be older than the core, so it skips kinds that it
 does not know, and the cells of a kind never change.
+
+An agent that wants the process to stay sets SLURM_COLLECTORS_STAY to the inode of the pipe that is
+our stdout. After a batch with `stay`, a line on stdin asks for the next batch. The process exits
+when stdin closes. It may also exit in the place of an answer, and the agent then starts a new one.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 import click
 from msgspec.structs import replace
 
 from ..collection import Collection, Collector
 from ..collection.collector import SizeLimit, longest_collection
-from ..config import Config
+from ..config import DEFAULT_PATH, Config, find
 from ..formats import graphite, putval
 from ..points import Point
+from ..sources.io import MANIFEST
 from .options import Options, reads_slurm
 from .plugin_guard import guard
 from .program import LevelPrefix, claim_stdout, collect_or_die, log
+from .staying import Stay, is_asked_to_stay
 
 # The plugin files drop a batch of more than this.
 MAX_BATCH = 64 << 20
@@ -68,11 +75,14 @@ class _Naming(NamedTuple):
 @click.option("--layout", type=click.Choice(["instance", "measurement"]), default="instance")
 @reads_slurm
 def command(options: Options, agent: str, layout: str) -> None:
-    """Collect once, and print the values for the collectd plugin or the Diamond collector."""
+    """Collect, and print the values for the collectd plugin or the Diamond collector."""
     for handler in log.handlers:
         handler.setFormatter(LevelPrefix())
     with claim_stdout() as output:
+        stay = Stay(_input_files(options)) if is_asked_to_stay(output) else None
         config = options.config_to_collect()
+        if stay:
+            stay.note_guard()
         seconds = longest_collection(config, with_plugins=guard.is_started)
         print(f"timeout\t{seconds}", file=output, flush=True)
         naming = _Naming(agent, layout, config)
@@ -82,12 +92,41 @@ def command(options: Options, agent: str, layout: str) -> None:
             size_of=naming.size_of,
         )
         collector = Collector(config, options.io(), size_limit=limit)
-        collection = collect_or_die(collector)
-        output.writelines(_batch_lines(collection, collector, naming))
+        if stay:
+            stay.note_ready()
+        while True:
+            is_staying = _print_batch(collector, naming, stay, output)
+            if not stay or not is_staying or not stay.wait_for_request():
+                return
+            print(f"timeout\t{seconds}", file=output, flush=True)
+
+
+def _input_files(options: Options) -> list[str]:
+    """Return the files that are read only at the start. The config need not exist yet."""
+    files = [find(options.config_path) or DEFAULT_PATH]
+    if options.replay:
+        files.append(str(options.replay / MANIFEST))
+    return files
+
+
+def _print_batch(collector: Collector, naming: _Naming, stay: Stay | None, output: TextIO) -> bool:
+    """Collect, and print all that follows `timeout`. Return whether this process stays."""
+    collection = collect_or_die(collector)
+    output.writelines(_batch_lines(collection, collector, naming))
+    is_staying = stay is not None and stay.may_follow(collection)
+    if is_staying:
+        guard.flush()
+        output.write("stay\n")
+    output.write("end\n")
+    output.flush()
+    if collector.cache.problem:
+        # Counters that only this process knows would fall when the next one takes over.
+        collector.cache.forget()
+    return is_staying
 
 
 def _batch_lines(collection: Collection, collector: Collector, naming: _Naming) -> Iterator[str]:
-    """Yield all the lines that follow `timeout`."""
+    """Yield the lines of the values, the health series and the failures."""
     cluster = collection.snapshot.cluster
     # Diamond drops what comes once its queue is full, so plugins' values come last.
     of_plugins = collector.plugin_measurements
@@ -98,7 +137,6 @@ def _batch_lines(collection: Collection, collector: Collector, naming: _Naming) 
         yield _line("health", name)
     for section, cause in collection.failures.items():
         yield _line("failed", [_one_cell(section), _one_cell(cause)])
-    yield "end\n"
 
 
 def _up_points(points: Sequence[Point]) -> list[Point]:

@@ -62,6 +62,11 @@ class PluginGuard:
         self._relay = threading.Thread(target=_copy, args=(reading, stderr.fileno()), daemon=True)
         self._relay.start()
 
+    def flush(self) -> None:
+        """Pass on what plugins have printed, which Python would otherwise hold until the exit."""
+        if self.is_started:
+            _flush_what_plugins_printed()
+
     def exit(self, status: int) -> NoReturn:
         """End the process. Python's own exit would wait for every thread, executor and handler."""
         handlers = threading.Thread(target=_run_exit_handlers, daemon=True)

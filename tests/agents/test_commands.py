@@ -142,7 +142,8 @@ import json, signal, sys
 from types import SimpleNamespace as Node
 class Daemon:
     NOTIF_FAILURE, NOTIF_OKAY = "failure", "okay"
-    error = warning = info = debug = register_init = staticmethod(lambda _: None)
+    error = warning = info = debug = staticmethod(lambda _: None)
+    register_init = register_shutdown = staticmethod(lambda _: None)
     def register_config(self, callback): self.configure = callback
     def register_read(self, callback, interval, name): self.read = callback
     def Values(self, **named):
@@ -152,6 +153,7 @@ signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 daemon = sys.modules["collectd"] = Daemon()
 import slurm_collectd
 daemon.configure(Node(children=[Node(key=k, values=v) for k, v in json.load(sys.stdin).items()]))
+daemon.read()
 daemon.read()
 """
 
@@ -168,11 +170,14 @@ def test_the_collectd_plugin_on_python_3_6_with_no_locale(tmp_path):
             env={"PYTHONPATH": str(PROJECT / "collectd")},
             text=True,
         )
-        return json.loads(printed.splitlines()[0])
+        return [json.loads(line) for line in printed.splitlines()]
 
-    value = dispatched(BIN / "slurm-collectors")
-    assert (value["plugin_instance"], value["values"]) == ("lab~cluster", [229])
-    notice = dispatched(script(tmp_path / "core", f"echo {'é' * 300} >&2"))
+    counted = f'echo >> {tmp_path}/starts; exec {BIN}/slurm-collectors "$@"'
+    values = dispatched(script(tmp_path / "counted", counted))
+    free = [value["values"] for value in values if value["plugin_instance"] == "lab~cluster"]
+    assert free == [[229], [229]]
+    assert (tmp_path / "starts").read_text() == "\n"
+    (notice,) = dispatched(script(tmp_path / "core", f"echo {'é' * 300} >&2"))
     assert notice["severity"] == "failure"
     assert notice["message"].endswith("é")
     assert len(notice["message"].encode()) <= 255

@@ -1,0 +1,194 @@
+"""When `feed` stays for the next collection, and when it makes way for a new process."""
+
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from slurm_collectors.sources.io import DEMO
+
+from ..lab.daemon import wait_for
+from ..support import BIN, MIB, PROJECT, run_cli, write_config
+from .agents import script
+from .feeding import PLUGIN, Feed, stays, values
+
+pytestmark = pytest.mark.slow
+
+CPUS_FREE = "slurm.lab.cluster.cpus_free"
+
+
+@pytest.fixture
+def demo(tmp_path):
+    return "--demo", "--config", write_config(tmp_path)
+
+
+@pytest.fixture
+def with_plugin(tmp_path):
+    (tmp_path / "site.py").write_text(PLUGIN)
+    return "--demo", "--config", write_config(tmp_path, plugins=["site.py"])
+
+
+def _without_durations(batch):
+    return {path: value for path, value in values(batch).items() if "duration" not in path}
+
+
+def test_each_batch_is_what_a_new_process_gives(demo):
+    alone = run_cli("feed", "diamond", *demo).stdout.splitlines()
+    assert not stays(alone)
+    with Feed(*demo) as feed:
+        for _ in range(3):
+            batch = feed.batch()
+            assert stays(batch)
+            assert batch[0] == alone[0]
+            assert _without_durations(batch) == _without_durations(alone)
+    assert values(batch)[CPUS_FREE] == 229
+
+
+def test_it_exits_when_stdin_closes_and_plugins_clean_up(with_plugin, tmp_path):
+    done = tmp_path / "done"
+    (tmp_path / "deed").write_text(f"import atexit; atexit.register(Path('{done}').touch)")
+    with Feed(*with_plugin) as feed:
+        assert stays(feed.batch())
+        feed.process.stdin.close()
+        assert feed.process.wait(120) == 0
+    wait_for(done.exists, "the plugin's exit handler", timeout=1)
+
+
+def test_what_a_plugin_prints_does_not_wait_for_the_exit(with_plugin, tmp_path):
+    (tmp_path / "deed").write_text("print('a word')")
+    with Feed(*with_plugin) as feed:
+        assert stays(feed.batch())
+        assert feed.process.stderr.readline() == b"a word\n"
+
+
+def _edit_in_place_and_keep_the_time(path):
+    before = path.stat()
+    path.write_text(path.read_text().replace("state", "other", 1).replace("other", "state", 1))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def _replace(path):
+    shutil.copy2(path, path.with_name("new")).replace(path)
+
+
+@pytest.mark.parametrize("change", [_edit_in_place_and_keep_the_time, _replace, Path.unlink])
+@pytest.mark.parametrize("name", ["config.yaml", "site.py"])
+def test_a_changed_config_or_plugin_ends_it_before_it_answers(with_plugin, tmp_path, name, change):
+    with Feed(*with_plugin) as feed:
+        assert stays(feed.batch())
+        assert stays(feed.batch())
+        change(tmp_path / name)
+        assert feed.batch() == []
+
+
+def test_a_link_to_the_config_may_be_turned_to_another(tmp_path):
+    link = tmp_path / "link.yaml"
+    link.symlink_to(write_config(tmp_path, "one.yaml"))
+    other = write_config(tmp_path, "two.yaml")
+    with Feed("--demo", "--config", link) as feed:
+        assert stays(feed.batch())
+        link.unlink()
+        link.symlink_to(other)
+        assert feed.batch() == []
+
+
+def test_a_new_recording_ends_it(tmp_path):
+    recording = shutil.copytree(DEMO, tmp_path / "recording")
+    with Feed("--replay", recording, "--config", write_config(tmp_path)) as feed:
+        assert stays(feed.batch())
+        _replace(recording / "recording.json")
+        assert feed.batch() == []
+
+
+# The second is imported only in the course of the first collection.
+@pytest.mark.parametrize("module", ["cli/feed.py", "sources/commands/jobs.py", None])
+def test_an_upgrade_or_a_new_package_ends_it(demo, tmp_path, module):
+    library = tmp_path / "library"
+    shutil.copytree(PROJECT / "slurm_collectors", library / "slurm_collectors")
+    start = tmp_path / "bin/start.py"
+    start.parent.mkdir()
+    start.write_text("from slurm_collectors.cli import main; main()")
+    with Feed(*demo, command=[sys.executable, start], env={"PYTHONPATH": str(library)}) as feed:
+        assert stays(feed.batch())
+        assert stays(feed.batch())
+        if module:
+            _replace(library / "slurm_collectors" / module)
+        else:
+            (library / "site_plugin-1.0.dist-info").mkdir()
+        assert feed.batch() == []
+
+
+@pytest.mark.parametrize(
+    "deed",
+    [
+        "raise ValueError",
+        "import threading, time; threading.Thread(target=time.sleep, args=(600,)).start()",
+        "os.system('sleep 600 &')",
+    ],
+    ids=["a failure", "a thread", "a process"],
+)
+def test_it_does_not_stay_with_what_a_new_process_would_be_rid_of(with_plugin, tmp_path, deed):
+    with Feed(*with_plugin) as feed:
+        assert stays(feed.batch())
+        (tmp_path / "deed").write_text(deed)
+        batch = feed.batch()
+        os.killpg(feed.process.pid, signal.SIGKILL)
+    assert not stays(batch)
+    assert values(batch)[CPUS_FREE] == 229
+
+
+def _resident(feed):
+    pages = Path(f"/proc/{feed.process.pid}/statm").read_text().split()[1]
+    return int(pages) * os.sysconf("SC_PAGE_SIZE")
+
+
+def test_a_swollen_process_exits_without_being_asked(with_plugin, tmp_path):
+    with Feed(*with_plugin) as feed:
+        assert stays(feed.batch())
+        (tmp_path / "deed").write_text(f"kept.append(b'x' * {40 * MIB})")
+        assert values(feed.batch())[CPUS_FREE] == 229
+        assert feed.process.wait(120) == 0
+
+
+def test_memory_that_one_collection_needed_is_given_back(with_plugin, tmp_path):
+    # 60 MB in a cycle, in pieces that the C library keeps, since the last one stays in use.
+    deed = "rows = [b'x' * 3000 for _ in range(20000)]; kept.append(rows[-1]); rows.append(rows)"
+    with Feed(*with_plugin) as feed:
+        assert stays(feed.batch())
+        before = _resident(feed)
+        (tmp_path / "deed").write_text(deed)
+        assert stays(feed.batch())
+        (tmp_path / "deed").unlink()
+        assert stays(feed.batch())
+        assert _resident(feed) < before + 10 * MIB
+
+
+def test_an_old_process_makes_way(with_plugin, tmp_path):
+    with Feed(*with_plugin) as feed:
+        assert stays(feed.batch())
+        (tmp_path / "deed").write_text(
+            "from slurm_collectors.cli import staying; staying.MAX_AGE_SECONDS = 0"
+        )
+        assert stays(feed.batch())
+        assert feed.batch() == []
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "is_staying"),
+    [
+        ('exec {core} "$@"', True),
+        ('{core} "$@"; true', True),
+        ('{core} "$@" | grep -v fairshare', False),
+        ('SLURM_JWT=renewed exec {core} "$@"', False),
+    ],
+)
+def test_it_stays_behind_a_wrapper_unless_that_would_break(
+    with_plugin, tmp_path, wrapper, is_staying
+):
+    command = script(tmp_path / "wrapper", wrapper.format(core=BIN / "slurm-collectors"))
+    with Feed(*with_plugin, command=[command]) as feed:
+        assert stays(feed.batch()) == is_staying
+        assert bool(feed.batch()) == is_staying
