@@ -44,7 +44,11 @@ static int submit(job_desc_msg_t *job, char *kind, char *detail)
 		return 1;
 	if (!strcmp(kind, "held"))
 		return 0;
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(25, 11, 0)
+	return release(receipt->step_id.job_id);
+#else
 	return release(receipt->job_id);
+#endif
 }
 
 int main(void)

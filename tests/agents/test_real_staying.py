@@ -100,7 +100,7 @@ def test_a_core_that_dies_in_a_later_collection_is_reported(kind, tmp_path):
         (tmp_path / "new").write_text("os.unlink(deed); os.kill(os.getpid(), 9)")
         (tmp_path / "new").replace(tmp_path / "deed")
         _staying_pid(agent, other_than=pid)
-        assert agent.log().count("ended early") == 1
+        assert agent.log().count("no values") == 1
         assert sorted(set(up(agent, "nodes").values())) == [0, 1]
 
 
