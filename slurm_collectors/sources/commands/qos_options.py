@@ -33,7 +33,7 @@ def ask(config: Config, deadline: float) -> Chunks:
     try:
         answer = list(runner.run(config.cli, _command(_FIELDS), deadline))
     except CommandError as error:
-        if "LimitFactor" not in error.stderr:
+        if "limitfactor" not in error.stderr.lower():
             raise
         answer = list(runner.run(config.cli, _command(_FIELDS[:-1]), deadline))
     yield from answer
