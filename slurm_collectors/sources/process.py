@@ -67,14 +67,8 @@ def stream(
     call it `name`, if that is given, and say that the config key `option` sets the deadline.
     """
     name = name or os.path.basename(argv[0])
-    program = shutil.which(argv[0], path=env.get("PATH"))
-    if program is None:
-        raise CommandError(f"{argv[0]} was not found, or is not executable")
     with contextlib.ExitStack() as cleanup:
-        try:
-            child = _Child([program, *argv[1:]], env, cleanup)
-        except OSError as error:
-            raise CommandError(f"cannot run {program}: {error.strerror}") from None
+        child = _start(argv, env, cleanup)
         size = 0
         for chunk in child.output(name, deadline, option):
             size += len(chunk)
@@ -86,6 +80,58 @@ def stream(
             if child.has_large_pipe and is_long_answer and len(chunk) < _DEFAULT_PIPE_SIZE:
                 time.sleep(_PIPE_FILL_SECONDS)
         _raise_if_failed(child, name, has_output=size > 0)
+
+
+class StayingCommand:
+    """A command that answers each line of its input with one line, until it is closed.
+
+    Between two questions it needs no thread here. Like any command, it cannot outlive this process.
+    """
+
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str], name: str) -> None:
+        self._name = name
+        with contextlib.ExitStack() as cleanup:
+            # Both ends stay open here, so that writing to a command that has ended cannot fail.
+            stdin, self._questions = _pipe(cleanup, cleanup)
+            self._child = _start(argv, env, cleanup, stdin)
+            self._cleanup = cleanup.pop_all()
+
+    def ask(self, question: str, deadline: float, limit: int) -> bytes:
+        """Return the answer to a short question. After any error, close the command.
+
+        Raises CommandError if the command has ended, and SourceError at the deadline.
+        """
+        os.write(self._questions, f"{question}\n".encode())
+        name = self._name
+        line = b""
+        for chunk in self._child.output(name, deadline, "timeout"):
+            line += chunk
+            if len(line) > limit:
+                raise SourceError(f"{name} printed more than {limit >> 20:,} MiB and was stopped")
+            if line.endswith(b"\n"):
+                return line
+        _raise_if_failed(self._child, name, has_output=bool(line))
+        raise CommandError(f"{name} ended without an answer{self._child.stderr_note()}")
+
+    def close(self) -> None:
+        """Kill the command and its descendants."""
+        self._cleanup.close()
+
+
+def _start(
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    cleanup: contextlib.ExitStack,
+    stdin: int | None = None,
+) -> _Child:
+    """Start a command, or raise CommandError. Without `stdin`, its input is empty."""
+    program = shutil.which(argv[0], path=env.get("PATH"))
+    if program is None:
+        raise CommandError(f"{argv[0]} was not found, or is not executable")
+    try:
+        return _Child([program, *argv[1:]], env, cleanup, stdin)
+    except OSError as error:
+        raise CommandError(f"cannot run {program}: {error.strerror}") from None
 
 
 def _raise_if_failed(child: _Child, name: str, has_output: bool) -> None:
@@ -102,7 +148,13 @@ def _raise_if_failed(child: _Child, name: str, has_output: bool) -> None:
 class _Child:
     """A running command, in the process group of its guard. Closing `cleanup` kills both."""
 
-    def __init__(self, argv: list[str], env: Mapping[str, str], cleanup: contextlib.ExitStack):
+    def __init__(
+        self,
+        argv: list[str],
+        env: Mapping[str, str],
+        cleanup: contextlib.ExitStack,
+        stdin: int | None,
+    ) -> None:
         self.status: int | None = None
         """Its exit status, or minus the signal that killed it. None while it runs."""
         self.has_large_pipe = False
@@ -118,11 +170,13 @@ class _Child:
             self._stderr, stderr = _pipe(cleanup, child_ends)
             null = os.open(os.devnull, os.O_RDWR)
             child_ends.callback(os.close, null)
+            if stdin is None:
+                stdin = null
 
             self._group = _spawn(_GUARD, {}, _NEW_GROUP, (guard_input, null, null))
             self._unreaped = [self._group]
             cleanup.callback(self._kill)
-            self._pid = _spawn(argv, env, self._group, (null, stdout, stderr))
+            self._pid = _spawn(argv, env, self._group, (stdin, stdout, stderr))
             self._unreaped.append(self._pid)
 
     def output(self, name: str, deadline: float, option: str) -> Generator[bytes, None, None]:
