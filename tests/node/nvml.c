@@ -1,6 +1,9 @@
 /* A stand-in for libnvidia-ml.so.1, with the calls and structures of NVML's reference manual.
  * Each line of the file CARDS is a card: UUID MINOR MODE SAMPLE SAMPLE MIB MILLIWATTS PID.
- * MODE is `whole`, `mig`, `old` (no samples), `lost`, or for the whole driver `hang` or `unloaded`. */
+ * MODE is `whole`, `mig`, `old` (no samples), `lost`, or for the whole driver `hang`, `crash`,
+ * `unloaded`, or `stuck`, which hangs out of reach of its process group's kill.
+ * It is a careless driver: nvmlShutdown does not close what nvmlInit has opened. */
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -21,9 +24,11 @@ int nvmlInitWithFlags(unsigned flags) {
   FILE *file = fopen(CARDS, "r");
   for (Card *c = cards; fscanf(file, "%s %u %s %u %u %u %u %u", c->uuid, &c->minor, c->mode,
        c->samples, c->samples + 1, &c->mib, &c->milliwatts, &c->pid) == 8; c++) count++;
+  if (is(cards, "stuck")) setpgid(0, 0);
   fclose(fopen(CARDS ".asked", "w"));
   puts("a driver that talks");
-  if (is(cards, "hang")) sleep(120);
+  if (is(cards, "crash")) raise(SIGKILL);
+  if (is(cards, "hang") || is(cards, "stuck")) sleep(120);
   return is(cards, "unloaded") ? DRIVER_NOT_LOADED : SUCCESS;
 }
 int nvmlShutdown(void) { return SUCCESS; }

@@ -1,11 +1,8 @@
 """The real nvidia-ml-py on a stand-in driver, and amdgpu's files as the kernel documents them."""
 
-import importlib.util
-import shutil
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -26,25 +23,6 @@ def card(name, percents=(0, 0), pid=0, mode="whole", minor=None):
     return (
         f"GPU-{name} {number} {mode} {percents[0]} {percents[1]} {1000 * bool(pid)} {power} {pid}"
     )
-
-
-@pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    if not (shutil.which("gcc") and importlib.util.find_spec("pynvml")):
-        pytest.skip("needs gcc and nvidia-ml-py")
-    folder = tmp_path_factory.mktemp("driver")
-    argv = ["gcc", "-shared", "-fPIC", f'-DCARDS="{folder}/cards"', "-o", "libnvidia-ml.so.1"]
-    subprocess.run([*argv, Path(__file__).with_name("nvml.c")], cwd=folder, check=True)
-    return folder
-
-
-@pytest.fixture
-def driver(library, tree, monkeypatch):
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(library))
-    (library / "cards.asked").unlink(missing_ok=True)
-    tree.scope()
-    tree.write("proc/driver/nvidia")
-    return lambda *cards: (library / "cards").write_text("\n".join(cards))
 
 
 def start(tree, job, indices=None, names=None):

@@ -4,6 +4,11 @@ It runs in a process of its own, since a driver can hang for good, and imports n
 gives itself the NAME, by which later collections see that it hangs. A card's `busy` is the mean of
 the driver's samples from the last SECONDS, from 0 to 1. What a card cannot tell is null.
 
+With `-` for SECONDS it stays, and answers each line of its input, which gives the SECONDS, with one
+line. Each reading is then taken by a fork, and the process that stays never loads a driver's
+library. So whatever nvmlShutdown leaves behind, nothing holds a card open between two readings,
+nothing leaks, and an upgraded library is used at once.
+
 `Card` in gpu_drivers.py describes the keys.
 """
 
@@ -13,9 +18,11 @@ import contextlib
 import glob
 import json
 import os
+import select
 import sys
 import time
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
 Card = dict[str, Any]
 # amdgpu keeps no samples, so it is asked this often, and this many seconds apart.
@@ -33,6 +40,10 @@ _NVML_PROCESS_LISTS = (
     "nvmlDeviceGetMPSComputeRunningProcesses_v3",
     "nvmlDeviceGetMPSComputeRunningProcesses_v2",
 )
+# A probe that stays ends when it has not been asked for this many seconds.
+IDLE_SECONDS = 600
+# Its name while it is not in a driver, which no collection takes for that of a probe that hangs.
+IDLE_NAME = "slurm-gpu-idle"
 _STDOUT = 1
 _STDERR = 2
 
@@ -232,19 +243,63 @@ def _number(path: str) -> int | None:
     return int(text) if text.isascii() and text.isdigit() else None
 
 
-def main(root: str, name: str, seconds: str, *vendors: str) -> None:
-    with contextlib.suppress(OSError), open("/proc/self/comm", "w") as file:
-        file.write(name)
+def print_cards(root: str, seconds: float, vendors: Sequence[str]) -> None:
+    """Ask the drivers, and print their answer with no newline."""
     # A driver may print too, so all but our answer goes to stderr.
     with open(os.dup(_STDOUT), "w") as output:
         os.dup2(_STDERR, _STDOUT)
         cards = []
         errors: list[str] = []
         if "nvidia" in vendors:
-            cards += nvidia_cards(float(seconds), errors)
+            cards += nvidia_cards(seconds, errors)
         if "amd" in vendors:
             cards += amd_cards(root)
-        json.dump({"cards": cards, "errors": errors}, output)
+        output.write(json.dumps({"cards": cards, "errors": errors}))
+
+
+def serve(root: str, name: str, vendors: Sequence[str]) -> None:
+    """Take a reading for each line of stdin, until it closes or stays silent, or a fork fails."""
+    if "nvidia" in vendors:
+        # This is most of a new probe's cost. The driver's library is not loaded before nvmlInit.
+        with contextlib.suppress(ImportError):
+            import pynvml  # noqa: F401
+    _take_name(IDLE_NAME)
+    while question := sys.stdin.readline():
+        pid = os.fork()
+        if pid == 0:
+            _read_and_exit(root, name, float(question), vendors)
+        _, wait_status = os.waitpid(pid, 0)
+        status = os.waitstatus_to_exitcode(wait_status)
+        if status < 0:
+            sys.exit(f"its reading was killed by signal {-status}")
+        if status > 0:
+            sys.exit(status)
+        # A driver can also hang when its files are closed, so the answer is whole only now.
+        os.write(_STDOUT, b"\n")
+        is_asked, _, _ = select.select([sys.stdin], [], [], IDLE_SECONDS)
+        if not is_asked:
+            return
+
+
+def _read_and_exit(root: str, name: str, seconds: float, vendors: Sequence[str]) -> NoReturn:
+    """Do a fork's work. If that raises, Python prints the error and exits with 1."""
+    _take_name(name)
+    print_cards(root, seconds, vendors)
+    # Python's own way out would cost more than the reading.
+    os._exit(0)
+
+
+def _take_name(name: str) -> None:
+    with contextlib.suppress(OSError), open("/proc/self/comm", "w") as file:
+        file.write(name)
+
+
+def main(root: str, name: str, seconds: str, *vendors: str) -> None:
+    _take_name(name)
+    if seconds == "-":
+        serve(root, name, vendors)
+    else:
+        print_cards(root, float(seconds), vendors)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ from ...model.local_jobs import (
 from ...model.users import canonical_user
 from . import cgroups, owners
 from .cpu_time import CpuUse, cpu_use_of_trees
-from .gpu_drivers import Cards, ask_drivers, vendors_on
+from .gpu_drivers import Cards, ask_drivers, end_probe, vendors_on
 from .history import History
 from .host import Host
 from .identity import HostIdentity, SlurmNode
@@ -167,11 +167,14 @@ class HostMeasurer:
         vendors = vendors_on(host)
         are_gpus_held = any(job.record and job.record.gpus for job in jobs)
         if not vendors and not are_gpus_held:
+            end_probe()
             return None
         # Asking the driver wakes idle cards, so it is left alone unless a job may hold one.
         may_gpus_be_held = are_gpus_held or any(not job.record for job in jobs)
         if host.root is not None and vendors and may_gpus_be_held and self.elapsed:
             host.sample.cards = ask_drivers(host.root, vendors, self.elapsed, deadline)
+        else:
+            end_probe()
         return host.sample.cards or Cards()
 
     def _node_use(self, measured: _MeasuredNode, cards: Cards | None) -> NodeUse:
