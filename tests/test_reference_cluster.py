@@ -8,6 +8,7 @@ from .lab.roots import ALL_RELEASES
 from .support import MIB, column, fields, isolated, replay, select
 
 SECTIONS = ["nodes", "jobs", "fairshare", "licenses", "reservations", "limits", "node_detail"]
+KEYS = {"sections": SECTIONS, "breakdowns": [["user", "partition"], ["account", "cause"]]}
 BUCKETS = ("configured", "allocated", "free", "stranded", "reserved", "unavailable")
 # `make recordings` leaves format-1 and format-2 alone: they are what the releases wrote.
 RECORDED = [f"recorded-{name}" for name in (*ALL_RELEASES, "format-1", "format-2")]
@@ -18,9 +19,9 @@ LIVE = [pytest.param(f"live-{name}", marks=pytest.mark.lab) for name in ALL_RELE
 def points(request, tmp_path):
     kind, _, name = request.param.partition("-")
     if kind == "recorded":
-        return replay(name, sections=SECTIONS)
+        return replay(name, **KEYS)
     cluster = request.getfixturevalue("references")(name)
-    return slurm_collectors.collect(isolated(tmp_path, sections=SECTIONS, **cluster.config))
+    return slurm_collectors.collect(isolated(tmp_path, **KEYS, **cluster.config))
 
 
 def test_health_and_name(points):
@@ -93,6 +94,39 @@ def test_why_jobs_wait(points):
     assert [cluster[f"{x}_pending_eligible"] for x in ("jobs", "cpus", "gpus")] == [3, 6, 4]
 
 
+def test_breakdowns(points):
+    def by_pair(first, second, field):
+        pairs = select(points, f"slurm_{first}_{second}")
+        return {(p.tags[first], p.tags[second]): p.fields[field] for p in pairs if p.fields[field]}
+
+    assert by_pair("user", "partition", "cpus_running") == {
+        ("user1", "cpu"): 32,
+        ("user1", "gpu"): 8,
+        ("user2", "all"): 8,
+        ("user2", "gpu"): 2,
+        ("user3", "cpu"): 8,
+        ("user3", "gpu"): 64,
+        ("user4", "gpu"): 4,
+        ("root", "secret"): 1,
+    }
+    # user1's array has 50 tasks, and user2's `twoparts` counts in both of its partitions.
+    assert by_pair("user", "partition", "jobs_pending") == {
+        ("user1", "cpu"): 52,
+        ("user1", "gpu"): 1,
+        ("user2", "all"): 1,
+        ("user2", "cpu"): 2,
+        ("user3", "cpu"): 1,
+        ("user3", "gpu"): 1,
+    }
+    assert by_pair("account", "cause", "cpus_pending") == {
+        ("physics", "held"): 50 * 2 + 8 + 1,
+        ("physics", "resources"): 4 + 1,
+        ("physics", "deferred"): 1,
+        ("bio.lab", "resources"): 1,
+        ("bio.lab", "dependency"): 1,
+    }
+
+
 def test_nodes(points):
     states = {k: n for k, n in column(points, "slurm_node_state", "state", "nodes").items() if n}
     assert states == {
@@ -110,6 +144,7 @@ def test_nodes(points):
     assert reasons == {"a3": "won't boot | see ticket, 12", "c05": "disk", "c06": "psu"}
     a3 = fields(points, "slurm_node", node="a3")
     assert (a3["gpus_allocated"], a3["gpus_unavailable"], a3["cpus_allocated"]) == (1, 3, 4)
+    assert (a3["state"], a3["partitions"]) == ("draining", "all,gpu")
     assert len(select(points, "slurm_node")) == 12
 
 
@@ -128,6 +163,10 @@ def test_fairshare(points):
         "bio.lab": ("science", 60),
     }
     assert not any("fairshare" in point.fields for point in accounts)
+    # The user root has 1 share beside the two accounts, and bio.lab's user3 has 1 beside physics.
+    assert column(accounts, "slurm_account_fairshare", "account", "cluster_share_ratio") == (
+        pytest.approx({"root": 1, "arts": 40 / 101, "science": 60 / 101, "physics": 1800 / 3131})
+    )
 
 
 def test_licenses_reservations_and_limits(points):

@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from slurm_collectors import formats
 from slurm_collectors.config import Config
 
-from ..staging import job, node, stage
+from ..staging import job, node, settings, stage
 from ..support import replay, select
 
 AWKWARD = [
@@ -122,6 +122,33 @@ def test_text_goes_only_where_a_host_can_carry_it(tmp_path):
     assert r'state="down",reason="say \"no\" \\"' in text_of("influx", points)
     assert r'node="n1",state="down",reason="say \"no\" \\"} 1' in text_of("prometheus", points)
     assert "say" not in text_of("graphite", points) + text_of("putval", points)
+
+
+def test_a_nodes_text_and_the_version_stay_text_in_every_format(tmp_path):
+    recording = stage(
+        tmp_path,
+        nodes=[node(state="MIXED", partitions='b"\\,a')],
+        daemons=['["slurmctld","primary",true,true]'],
+        # This one could pass for a number.
+        settings=settings(SLURM_VERSION="24.11"),
+    )
+    texts = ["slurm_node.state", "slurm_node.partitions", "slurm_daemon.version"]
+    keys = {"sections": ["node_detail", "daemons"], "exclude": ["slurm_collector"]}
+    points = replay(recording, include=texts, **keys)
+
+    assert [line.split(" ")[1] for line in text_of("influx", points).splitlines()] == [
+        r'state="mixed",partitions="a,b\"\\"',
+        'version="24.11"',
+    ]
+    families = text_string_to_metric_families(text_of("prometheus", points))
+    labels = {family.name: family.samples[0].labels for family in families}
+    assert labels.keys() == {"slurm_node_info", "slurm_daemon_info"}
+    assert labels["slurm_node_info"]["partitions"] == 'a,b"\\'
+    assert labels["slurm_daemon_info"]["version"] == "24.11"
+    assert json.loads(text_of("json", points))[1]["fields"] == {"version": "24.11"}
+    assert text_of("graphite", points) == ""
+    assert text_of("graphite", points, graphite_tags=True) == ""
+    assert text_of("putval", points) == ""
 
 
 def test_no_graphite_path_is_both_a_leaf_and_a_folder():
