@@ -50,6 +50,9 @@ def _convert(value: object, kind: types.Type, key: str, units: str = "") -> obje
     if isinstance(kind, types.StructType):
         return _block(value, kind, key)
     if isinstance(kind, types.VarTupleType):
+        is_list_of_names = isinstance(kind.item_type, (types.LiteralType, types.VarTupleType))
+        if is_list_of_names and isinstance(value, Mapping):
+            raise mistake(key, "needs a list with commas, such as `[a, b]`, not `a: b`")
         items = enumerate(_items(value, kind.item_type), 1)
         return tuple(_convert(item, kind.item_type, f"{key}[{number}]") for number, item in items)
     if isinstance(kind, types.DictType):

@@ -22,3 +22,14 @@ def checks(config: Config, collected: Collection[str]) -> Iterator[Finding]:
     if config.rest != unset.rest and config.source != "rest":
         text = f"the config sets rest, but source is {config.source}, so it has no effect"
         yield warning("rest", text, "write `source: rest`, or remove rest")
+    if config.breakdowns and not _emits_native(config):
+        text = "the config sets breakdowns, but no schema is native, so it has no effect"
+        yield warning("breakdowns", text, "add native to `schemas`, or remove breakdowns")
+
+
+def _emits_native(config: Config) -> bool:
+    """Return whether `collect` or any output has our own metric names."""
+    schemas = list(config.schemas)
+    for output in config.outputs:
+        schemas += getattr(output, "schemas", None) or ()
+    return "native" in schemas

@@ -16,6 +16,8 @@ def unused(folder, *options, **keys):
         ({"node_trouble": {"failures": 3}, "sections": ["jobs"]}, "sections: [jobs, node_trouble]"),
         ({"features": ["ib"], "sections": ["jobs"]}, "sections: [jobs, nodes]"),
         ({"groups": ["root"], "sections": ["nodes"]}, "sections: [nodes, jobs]"),
+        ({"breakdowns": ["user qos"], "sections": ["nodes"]}, "sections: [nodes, jobs]"),
+        ({"breakdowns": ["user qos"], "schemas": ["slurm-influxdb"]}, "add native to `schemas`"),
         ({"rest": {"url": "http://127.0.0.1:1"}}, "source: rest"),
     ],
 )

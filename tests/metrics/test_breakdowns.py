@@ -186,6 +186,8 @@ def test_a_plugin_keeps_such_a_name_unless_that_pair_is_configured(tmp_path, cap
         ([["user", "partitions"]], r"\[1\]\[2\]: 'partitions' is not known; did you mean partit"),
         ([["user", "node"]], "use one of: account, cause, partition, qos, reason, user"),
         ([[["user", "qos"]]], "needs one value"),
+        ({"user": "qos"}, "breakdowns: needs a list with commas"),
+        ([{"user": "qos"}], r"breakdowns\[1\]: needs a list with commas"),
     ],
 )
 def test_a_mistake_is_named(given, message):
