@@ -51,7 +51,8 @@ class ShareTree:
         self.accounts = {share.account: share for share in self.shares if not share.user}
         self._fair_tree = snapshot.settings.fair_tree
         status = snapshot.health.get("fairshare")
-        self._may_lack_rows = status is not None and status.rejected > 0
+        # Under PrivateData, 22.05 hides accounts from root's coordinator if they were added later.
+        self._may_lack_rows = status is not None and bool(status.rejected or status.private_data)
 
         self.contest_of: dict[str, str] = {}
         """By account, the account in which its children compete: itself, unless it is `parent`."""
@@ -86,8 +87,6 @@ class ShareTree:
             return 1.0
         contest = self.contest_of.get(account_above(share), "")
         share_above = self._share_of_account.get(contest)
-        # PrivateData shows an account with all that is below it, or not at all. So a path that
-        # reaches root has no hidden siblings.
         if share_above is None or share.raw_shares is None:
             return self._printed_share(share)
         if share.raw_shares == 0:

@@ -6,6 +6,7 @@ import pytest
 
 from slurm_collectors.cli.show.share_words import figure, percent
 from slurm_collectors.cli.show.shares import account_subtree, job_share_sentence, user_paths
+from slurm_collectors.model.shares import ShareTree
 from slurm_collectors.model.snapshot import SectionStatus
 from slurm_collectors.sources.commands.shares import parse_shares
 from slurm_collectors.tables import Table
@@ -98,6 +99,24 @@ def test_an_unreadable_sibling_gives_no_wrong_share(tmp_path):
     shares = reported(points_of(tmp_path, rows), "cluster_share_ratio")
     assert ("small", "ann", "") not in shares
     assert shares["big", "cy", ""] == pytest.approx(34 / 35)
+
+
+@pytest.mark.parametrize(
+    ("fair_tree", "printed", "expected"),
+    [(True, "0.500000", None), (False, "0.125000", 0.125)],
+    ids=["fair_tree", "classic"],
+)
+def test_a_sibling_that_private_data_hides_gives_no_wrong_share(fair_tree, printed, expected):
+    # A hidden account has 3 shares beside lab's 1.
+    rows = [
+        "root||||0.000000|100||1.000000||",
+        " lab|||1|0.250000|50|0.500000|0.500000||0.500000",
+        f"  lab|ann||1|{printed}|50|0.500000|1.000000|0.500000|0.500000",
+        f"  lab|bob||1|{printed}|0|0.000000|0.000000|1.000000|inf",
+    ]
+    snapshot = snapshot_with(rows, fair_tree)
+    snapshot.health["fairshare"] = SectionStatus(private_data=("usage",))
+    assert ShareTree(snapshot).cluster_share(snapshot.shares[2]) == expected
 
 
 def test_a_hidden_tree_gives_no_share_with_too_few_digits(tmp_path):
