@@ -130,6 +130,25 @@ def collected(folder, **keys):
     return Collector(config, LiveIO()).collect()
 
 
+def through_rest(cluster, folder, version):
+    folder.mkdir()
+    token = folder / "token"
+    token.write_text(cluster.token())
+    token.chmod(0o600)
+    rest = {"url": cluster.rest_url(), "token_file": str(token), "api_version": version}
+    return collected(folder, source="rest", rest=rest).points()
+
+
+def test_priority_basic_has_no_fair_share_through_any_source(database, tmp_path):
+    layout = [node("n1"), "PartitionName=cpu Nodes=n1"]
+    basic = {"PriorityType": "priority/basic"}
+    with Cluster(RELEASES["26.05"], database, layout, settings=basic) as cluster:
+        points = collected(tmp_path, **cluster.config).points()
+        for version in ("v0.0.44", "v0.0.45"):
+            points += through_rest(cluster, tmp_path / version, version)
+    assert [point.fields for point in points] == [{"unsupported": 1}] * 3
+
+
 def assert_arithmetic(cluster, points):
     tree = list(listed(cluster).values())
     shares = cluster_shares(tree)
@@ -156,11 +175,9 @@ def test_the_ratios_agree_with_sacctmgr(cluster, algorithm, tmp_path):
             if key != ("root", "", ""):
                 assert share == pytest.approx(printed[key], abs=1e-6), key
     if cluster.release == "26.05":
-        token = tmp_path / "token"
-        token.write_text(cluster.token())
-        token.chmod(0o600)
-        rest = {"url": cluster.rest_url(), "token_file": str(token)}
-        assert_arithmetic(cluster, collected(tmp_path, source="rest", rest=rest).points())
+        # Only the newer of the two serves the settings.
+        for version in ("v0.0.44", "v0.0.45"):
+            assert_arithmetic(cluster, through_rest(cluster, tmp_path / version, version))
 
 
 def test_the_verdicts_agree_with_the_factors(cluster, algorithm, tmp_path):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from msgspec import Struct
 
+from ...errors import UnsupportedError
 from ...model.controller import License, Reservation, Share, sum_licenses
 from ...model.shares import inherit_shares
 from ...model.snapshot import SectionStatus
@@ -48,6 +49,9 @@ def parse_shares(answer: Envelope, status: SectionStatus) -> list[Share]:
     """Return the fair-share figures of each association, as sshare would give them."""
     inner = read_member(answer, "shares", Envelope)
     shares = read_rows(inner, "shares", _ShareRow, _share, status)
+    # Before v0.0.45 no answer names the PriorityType, and priority/basic gives factors of 0.
+    if shares and all(share.norm_shares is None for share in shares):
+        raise UnsupportedError("no association has NormShares; priority/basic has no fair-share")
     _drop_unset_levels(shares)
     _drop_unset_factors(shares, status)
     for share in shares:
