@@ -146,7 +146,7 @@ _TABLE = (
     ),
     Section(
         name="fairshare",
-        help="Fair-share, as sshare gives it.",
+        help="Fair-share, as sshare gives it, and each share of the cluster against its use.",
         default_for=("collect", "record", "show"),
         datasets=(Snapshot.shares,),
         private_data=("usage",),
