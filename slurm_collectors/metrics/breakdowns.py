@@ -12,7 +12,7 @@ from ..config.breakdowns import Breakdown
 from ..model.jobs import JobGroup
 from ..model.reasons import CAUSES
 from ..model.users import canonical_user
-from ..points import Fields, Measurement
+from ..points import Field, Fields, Measurement
 from .declare import Metric, Row
 from .spread import Names, spread
 from .view import View
@@ -46,7 +46,7 @@ _NAMES_OF: dict[str, Callable[[JobGroup], Names]] = {
 def breakdown_metric(tags: Breakdown) -> Metric:
     """Return the metric of one pair, such as `slurm_user_partition` for user and partition."""
     first, second = tags
-    fields = JOB_FIELDS
+    fields: tuple[Field, ...] = JOB_FIELDS
     about = f"Jobs by {first} and {second}."
     if _is_of_pending_jobs(tags):
         fields = PENDING_FIELDS

@@ -71,9 +71,21 @@ def share_of(row: re.Match[str], parent: str) -> Share:
     if not uses_parent:
         raw_shares = parse_int(row["shares"])
     figures = [parse_float(cell) for cell in row["figures"].split("|")]
-    share = Share(row["account"], row["user"], row["partition"], parent, raw_shares, *figures)
-    share.uses_parent = uses_parent
-    return share
+    norm_shares, raw_usage, norm_usage, effective_usage, fairshare, level_fs = figures
+    return Share(
+        row["account"],
+        row["user"],
+        row["partition"],
+        parent,
+        raw_shares,
+        norm_shares,
+        raw_usage,
+        norm_usage,
+        effective_usage,
+        fairshare,
+        level_fs,
+        uses_parent,
+    )
 
 
 class _Tree:
