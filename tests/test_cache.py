@@ -49,3 +49,16 @@ def test_an_abandoned_thread_writes_no_changes(tmp_path):
     assert cache.save_changes("key", b"in time")
     assert not cache.until(0).save_changes("key", b"late")
     assert cache.load_changes("key") == b"in time"
+
+
+def test_a_changing_value_is_written_again_into_a_new_state_file(tmp_path):
+    cache, other = StateCache(str(tmp_path)), StateCache(str(tmp_path))
+    for value in (1, 2):
+        cache.put_changing("key", value)
+        cache.save()
+    (tmp_path / state.FILE_NAME).unlink()
+    cache.load()
+    cache.put_changing("key", 2)
+    cache.save()
+    other.load()
+    assert other.get_changing("key", int) == 2

@@ -142,22 +142,24 @@ def _zeros_for_ended(rows: list[Row], metric: Metric, view: View, cache: StateCa
     if not metric.ended or not statuses:
         return []
     key = f"seen {metric.measurement.name}"
-    seen = cache.get(key, _Seen) or _Seen()
+    seen = cache.get_changing(key, _Seen) or _Seen()
     is_local = len(statuses) == len(metric.sections) and all(status.is_local for status in statuses)
     if view.config.node_name and is_local:
         # Agents for different slurmds of one host may share a state file. The key without the
         # name, which is all that release 1.1.0 wrote, serves until this one has been written.
         key += f" {view.config.node_name}"
-        seen = cache.get(key, _Seen) or seen
+        seen = cache.get_changing(key, _Seen) or seen
+    # On a compute node, this would often be the only write to the state file.
+    put = cache.put_changing if is_local else cache.put
     # After a rejected row, a series that is missing may not have ended.
     if any(status.error or status.rejected for status in statuses):
         successes = [cache.get(success_key(name), int) or 0 for name in metric.sections]
-        cache.put(key, _paused(seen, min(successes)))
+        put(key, _paused(seen, min(successes)))
         return []
     seen_now = _seen_next(seen, rows, metric, view)
     if not _still_holds(seen, seen_now):
         seen = seen_now
-    cache.put(key, seen)
+    put(key, seen)
     zeros = metric.ended(view)
     return [(tags, dict(zeros)) for tags, _ in seen.ended]
 

@@ -37,7 +37,8 @@ def success_key(section: str) -> str:
 class StateCache:
     """JSON values by key. Only `load` and `save` touch the state file, and neither raises.
 
-    The file is open only during those calls, so it may be moved or restored between them.
+    The file is open only during those calls, so it may be moved or restored between them. What
+    changes often goes into small files beside it; see changes.py.
 
     `scope` keeps clusters that share a file apart. With no `state_dir`, nothing is stored.
     """
@@ -173,6 +174,28 @@ class StateCache:
             return False
         self._changes[key] = changes
         return True
+
+    def get_changing(self, key: str, kind: type[T]) -> T | None:
+        """Like `get`, for a value that was given to `put_changing`."""
+        try:
+            return msgspec.json.decode(self._latest(key), type=kind)
+        except (TypeError, ValueError, msgspec.DecodeError):
+            return None
+
+    def put_changing(self, key: str, value: object) -> None:
+        """Like `put`, for a small value that changes often. It is written as changes, at once."""
+        encoded = msgspec.json.encode(value)
+        if encoded == self._latest(key) and key in self._keys_in_file:
+            return
+        if not self.save_changes(key, encoded):
+            self.put(key, value)
+
+    def _latest(self, key: str) -> bytes:
+        """Return the JSON last given to `put_changing`, or an earlier one if that is unreadable."""
+        with contextlib.suppress(StateError):
+            if changes := self.load_changes(key):
+                return changes
+        return self._values.get(key, _DELETED)
 
     def _changes_files(self, state_dir: str, key: str) -> ChangesFiles:
         return ChangesFiles(state.path_in(state_dir), self._scope, key)

@@ -20,7 +20,7 @@ from slurm_collectors.sources.node.agent_histories import MAX_AGENTS, history_ke
 from slurm_collectors.state import changes
 from slurm_collectors.state.cache import StateCache
 
-from ..support import PROJECT
+from ..support import PROJECT, column
 from .expected import CPU_TIME
 from .tree import SCOPE
 
@@ -117,6 +117,20 @@ def test_a_busy_node_leaves_the_state_file_alone_and_writes_little(agent, stays)
     assert tree.row("job", job="4000000")[CPU_TIME] == round(used[4_000_000] / 10**6, 4)
     assert agent.state.stat().st_mtime == (agent.state / "state.db").stat().st_mtime == 0
     assert [path.stat().st_size <= 12 * 1024 for path in agent.changes_files()] == [True, True]
+
+
+def test_users_that_come_and_go_get_their_zeros_with_no_write_to_the_state_file(agent):
+    tree = agent.tree
+    agent.run_jobs()
+    os.utime(agent.state / "state.db", ns=(0, 0))
+    for uid in range(70002, 70006):
+        tree.prolog(uid, uid)
+        job = tree.job(uid)
+        agent.restart().collect()
+        tree.remove(job)
+        ended = {str(earlier): 0 for earlier in range(70001, uid)}
+        assert column(tree.points, "slurm_node_user_use", "user", "jobs") == {**ended, str(uid): 1}
+    assert (agent.state / "state.db").stat().st_mtime == 0
 
 
 def test_another_process_reads_just_the_history_that_was_saved(agent, monkeypatch):
