@@ -4,12 +4,15 @@ import math
 
 import pytest
 
+from slurm_collectors.collection import Collector
+from slurm_collectors.config import from_mapping
+
 from ..doctor.reports import doctor
 from ..lab.cluster import Cluster, node
 from ..lab.daemon import wait_for
 from ..lab.roots import ALL_RELEASES
 from ..show.screens import piped
-from ..support import fields, replay, run_cli, write_config
+from ..support import fields, isolated, replay, run_cli, write_config
 
 LAYOUT = [
     node("n1", cpus=128, memory=256000),
@@ -129,6 +132,18 @@ def test_the_forecast(cluster):
     assert dear["exhausted_in_seconds"] == 48_000 / (12 * 2) * 60
 
 
+@pytest.mark.parametrize("cluster", ["26.05"], indirect=True)
+def test_the_forecast_is_the_same_through_slurmrestd(cluster, tmp_path):
+    token = tmp_path / "token"
+    token.write_text(cluster.token())
+    token.chmod(0o600)
+    rest = {"url": cluster.rest_url(), "token_file": str(token)}
+    keys = isolated(tmp_path, source="rest", rest=rest, sections=["limits"], **cluster.config)
+    points = Collector(from_mapping(keys)).collect().points()
+    science = fields(points, "slurm_limit", account="science", kind="tres_seconds")
+    assert science["exhausted_in_seconds"] == pytest.approx(with_decay(60_000, 6 + 12 * 2))
+
+
 def test_a_plain_show_names_the_account_that_can_start_nothing(cluster, tmp_path):
     assert "! account grant has 1 job held back by GrpTRESMins" in piped(*cluster.ours)
     config = write_config(tmp_path, sections=["default", "limits"], **cluster.config)
@@ -151,9 +166,7 @@ def test_the_limit_that_blocks_a_job(cluster, label):
 
 def test_an_inherited_limit_that_a_qos_overrides(cluster):
     text = " ".join(piped(*cluster.ours, "--user", "user3"))
-    assert (
-        "user user3 in fewjobs MaxJobs 1 2 reached; for some jobs overridden by QOS roomy" in text
-    )
+    assert "user user3 in fewjobs MaxJobs 1 2 reached; partly overridden" in text
     assert "QOS roomy MaxJobsPerUser 3 1" in text
 
 

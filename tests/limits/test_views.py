@@ -47,15 +47,16 @@ def test_a_user_meets_own_limits_and_the_group_limits_above(tmp_path):
 def test_a_qos_overrides_even_a_stricter_limit_of_the_association(tmp_path):
     text = " ".join(view(tmp_path, "--user", "ann", in_qos="high"))
     assert "QOS high MaxTRESPerUser cpu 8 6 " in text
-    assert "MaxJobs 2 2 - overridden by QOS high" in text
-    assert "MaxTRES cpu 16 - - overridden by QOS high" in text
+    assert "MaxJobs 2 2 - overridden" in text
+    assert "MaxTRES cpu 16 - - overridden" in text
+    assert "For its jobs, QOS high overrides MaxJobs, MaxTRES cpu." in text
 
 
 @pytest.mark.parametrize(
     ("flags", "row"),
     [
-        ("", "QOS high MaxTRES cpu 32 - - overridden by QOS part"),
-        ("OverPartQOS", "QOS part MaxTRES cpu 4 - - overridden by QOS high"),
+        ("", "QOS high MaxTRES cpu 32 - - overridden"),
+        ("OverPartQOS", "QOS part MaxTRES cpu 4 - - overridden"),
     ],
 )
 def test_the_partitions_qos_comes_first_unless_overpartqos(tmp_path, flags, row):

@@ -6,6 +6,7 @@ draw on the datasets `limit_holders`, `qos_options` and `partitions`, and on `jo
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from ...metrics.allocations import Forecast
@@ -47,6 +48,7 @@ def user_limits(snapshot: Snapshot, user: str) -> Iterator[Table | str]:
             routes.append(Route(user, holder.account, holder.partition))
     table = _table("Limits", policy, routes, Forecast(snapshot))
     yield from _with_remarks(snapshot, table, f"No limit is set on {user} or the accounts above.")
+    yield from _overrides(policy, routes)
     yield from _other_qos(policy, routes)
 
 
@@ -65,6 +67,7 @@ def account_limits(snapshot: Snapshot, account: str) -> Iterator[Table | str]:
         routes.append(Route("", account))
     table = _table("Limits", policy, routes, forecast)
     yield from _with_remarks(snapshot, table, f"No limit is set on {account} or above it.")
+    yield from _overrides(policy, routes)
     yield _table_below(policy, account, forecast)
 
 
@@ -146,6 +149,17 @@ def _routes_of(jobs: Iterable[JobGroup], user: str) -> list[Route]:
     return sorted(routes)
 
 
+def _overrides(policy: Policy, routes: list[Route]) -> Iterator[str]:
+    """Yield a sentence for each holder whose limits take the place of others in the table."""
+    names_by_overrider: dict[str, set[str]] = defaultdict(set)
+    for route in routes:
+        for applied in policy.limits_on(route):
+            if applied.overridden_by:
+                names_by_overrider[holder_of(applied.overridden_by)].add(name_of(applied.rule))
+    for overrider, names in names_by_overrider.items():
+        yield f"For its jobs, {overrider} overrides {', '.join(sorted(names))}."
+
+
 def _other_qos(policy: Policy, routes: list[Route]) -> Iterator[str]:
     """Yield a sentence that names the QOS which have limits, and are not in the table."""
     shown = {applied.holder.qos for route in routes for applied in policy.limits_on(route)}
@@ -192,10 +206,9 @@ def _set_on(applied: Applied, route: Route) -> str:
 def _note(applications: list[Applied]) -> str:
     """Return what else there is to say of one limit, from each route that meets it."""
     first = applications[0]
-    overriders = [holder_of(each.overridden_by) for each in applications if each.overridden_by]
-    names = ", ".join(dict.fromkeys(overriders))
-    if len(overriders) == len(applications):
-        return f"overridden by {names}"
+    overridden = [applied for applied in applications if applied.overridden_by]
+    if len(overridden) == len(applications):
+        return "overridden"
     notes = []
     if _is_inherited_only(first):
         notes.append("for each user")
@@ -203,8 +216,8 @@ def _note(applications: list[Applied]) -> str:
         notes.append("reached")
     if first.limit_factor:
         notes.append(f"with LimitFactor {first.limit_factor:g}")
-    if overriders:
-        notes.append(f"for some jobs overridden by {names}")
+    if overridden:
+        notes.append("partly overridden")
     return "; ".join(notes)
 
 
