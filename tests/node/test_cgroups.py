@@ -1,6 +1,7 @@
 """Layouts, limits, owners and faults."""
 
 import errno
+import os
 import random
 import threading
 import types
@@ -11,7 +12,7 @@ from slurm_collectors.sources.node import host, owners
 from slurm_collectors.sources.node.cgroups import count_cpus
 
 from ..staging import fake_commands
-from ..support import MIB, column, run_cli, select, write_config
+from ..support import MIB, column, replay, run_cli, select, write_config
 from .tree import SCOPE
 
 SLUID = "s8FXJCJ3FSX900"
@@ -271,3 +272,28 @@ def test_a_file_that_the_kernel_gives_page_by_page_is_read_whole():
         lines = file.readlines()
     assert len("".join(lines)) > 2 * 4096
     assert host.Host("/").text("/proc/self/maps").endswith(lines[-1])
+
+
+def test_a_known_jobs_inode_comes_from_the_listing(tree, monkeypatch):
+    def stat(path, **options):
+        asked.append(str(path))
+        return real_stat(path, **options)
+
+    asked = []
+    real_stat = os.stat
+    v1_job(tree)
+    tree.collect()
+    tree.write("sys/fs/cgroup/cpu,cpuacct/slurm/uid_70001/job_7", cpuacct__usage=60 * 10**9)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "stat", stat)
+        job = tree.collect().row("job", job="7")
+    assert (job["cpu_used_seconds_total"], job["cpus_used"]) == (60, 0.5)
+    assert [path for path in asked if "job_7" in path] == []
+
+
+def test_a_recording_keeps_the_inodes_of_the_listing(tree):
+    v1_job(tree)
+    config = write_config(tree.folder, **tree.config())
+    run_cli("record", tree.folder / "recording", "--config", config)
+    points = replay(tree.folder / "recording", sections=["local_jobs"], local_jobs={"by": ["job"]})
+    assert column(points, "slurm_node_job_use", "job", "cpu_used_seconds_total") == {"7": 30}

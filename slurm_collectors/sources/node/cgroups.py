@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -34,8 +35,6 @@ class JobCgroup(Struct):
     paths: list[str]
     """Its folder in each controller, first the one that lasts longest."""
     inode: int
-    age: float
-    """Seconds by the wall clock. The kernel may forget a cgroup's time, so it can be older."""
     cpu_time: Reading | None = None
     oom_kills: Reading | None = None
     cpus: int | None = None
@@ -52,10 +51,10 @@ def read_jobs(host: Host, tree: CgroupTree) -> Iterator[JobCgroup]:
     """Yield the jobs, without those that end meanwhile or whose cgroups Slurm has left behind."""
     for folder, path_by_controller in _job_paths(host, tree).items():
         paths = list(path_by_controller.values())
-        stat = host.stat(paths[0])
-        if not stat:
+        inode = host.inode(paths[0])
+        if inode is None:
             continue
-        job = JobCgroup(folder, tree.version, paths, stat.inode, stat.age)
+        job = JobCgroup(folder, tree.version, paths, inode)
         if tree.version == 1:
             is_live = _read_v1(host, job, path_by_controller, tree)
         else:
@@ -160,10 +159,10 @@ def oom_kills(host: Host, path: str) -> Reading | None:
 
 
 def _reading(host: Host, path: str, number: int | None, unit: float) -> Reading | None:
-    stat = host.stat(path)
-    if not stat or number is None:
+    inode = host.inode(path)
+    if inode is None or number is None:
         return None
-    return Reading(number * unit, stat.inode)
+    return Reading(number * unit, inode)
 
 
 def processes(host: Host, path: str, depth: int = 4) -> Iterator[int]:
@@ -191,6 +190,7 @@ def cpus_of_host(host: Host) -> int | None:
     return count_cpus(host.text("/sys/devices/system/cpu/present"))
 
 
+@lru_cache(maxsize=512)
 def count_cpus(text: str | None) -> int | None:
     """Return the number of CPUs in a list such as `0-3,8`, or None if it is no such list."""
     total = 0

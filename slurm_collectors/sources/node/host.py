@@ -52,6 +52,8 @@ class Sample(Struct):
     """For each path that exists and could not be read, the system's error."""
     boot_time: Optional[float] = None
     """The wall clock less the uptime, which changes when the clock is stepped."""
+    inodes: dict[str, int] = {}
+    """Those that were taken from the listing of the folder above, and so are not in `stats`."""
 
 
 def uptime() -> float:
@@ -73,6 +75,8 @@ class Host:
             sample.boot_time = self._wall_time - sample.uptime
         self.sample = sample
         self.root: str | None = None
+        self._listings: dict[str, dict[str, os.DirEntry[str]]] = {}
+        """For each folder that has been listed, the folders in it by name."""
         self._trusted_uids = {0}
         if root is not None:
             self.root = root.rstrip("/")
@@ -102,8 +106,9 @@ class Host:
         if self.root is not None and path not in self.sample.folders:
             try:
                 with os.scandir(self.root + path) as entries:
-                    names = [entry.name for entry in entries if entry.is_dir()]
-                self.sample.folders[path] = sorted(_as_text(names))
+                    listing = {entry.name: entry for entry in entries if entry.is_dir()}
+                self._listings[path] = listing
+                self.sample.folders[path] = sorted(_as_text(list(listing)))
             except OSError as error:
                 self._note_error(path, error)
         return self.sample.folders.get(path, [])
@@ -135,6 +140,17 @@ class Host:
         stat = Stat(status.st_ino, is_trusted, age, status.st_nlink == _LINKS_OF_A_LEAF)
         self.sample.stats[path] = stat
         return stat
+
+    def inode(self, folder: str) -> int | None:
+        """Return a folder's inode. If its parent has been listed, that takes no system call."""
+        parent, _, name = folder.rpartition("/")
+        listing = self._listings.get(parent)
+        if listing and name in listing:
+            self.sample.inodes[folder] = listing[name].inode()
+        if folder in self.sample.inodes:
+            return self.sample.inodes[folder]
+        stat = self.stat(folder)
+        return stat.inode if stat else None
 
     def is_trusted(self, path: str) -> bool:
         """Return whether the path exists, and only root can write to it."""

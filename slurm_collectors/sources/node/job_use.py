@@ -122,8 +122,11 @@ class JobMeasurer:
         is_old_recording = self._host.sample.boot_time is None
         if not self._interval.is_clock_steady and not is_old_recording:
             return self._now
+        # The kernel may forget a cgroup's time, so the cgroup can be older than this.
+        folder = self._host.stat(cgroup.paths[0])
+        folder_age = folder.age if folder else 0
         record_age = record.age if record else 0
-        return self._now - max(cgroup.age, record_age)
+        return self._now - max(folder_age, record_age)
 
     def _add_allocation(self, job: MeasuredJob, tree: CgroupTree) -> None:
         job.figures["jobs"] = 1

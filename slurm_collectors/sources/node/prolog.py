@@ -20,7 +20,10 @@ Format 1 has no `format`, `user`, `cluster`, `conf` or `uptime`, and no link.
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from msgspec import Struct
+from msgspec.structs import replace
 
 from .host import Host, parse_number
 
@@ -67,9 +70,11 @@ SCRIPT = f"""#!/bin/sh
 """
 
 _READABLE_FORMATS = ("1", "2")
+# A process that stays reads the same records in every collection, and parses each only once.
+_PARSED_RECORDS_KEPT = 512
 
 
-class Record(Struct):
+class Record(Struct, frozen=True, gc=False):
     """What slurmd told the Prolog. A text is empty where it, or format 1, does not say."""
 
     job: str
@@ -120,11 +125,12 @@ def _read(host: Host, path: str) -> Record | None:
     if not stat or not stat.is_trusted:
         return None
     record = parse_record(host.text(path) or "")
-    if record:
-        record.age = stat.age
-    return record
+    if not record:
+        return None
+    return replace(record, age=stat.age)
 
 
+@lru_cache(maxsize=_PARSED_RECORDS_KEPT)
 def parse_record(text: str) -> Record | None:
     """Read a record like the one atop this file. Return None if it is cut off or too new."""
     values: dict[str, str] = {}
