@@ -60,11 +60,20 @@ class _Naming(NamedTuple):
             return putval.series(points)
         return graphite.series(points, self.config)
 
+    def value_lines(self, points: Sequence[Point], cluster: str) -> Iterator[str]:
+        """Yield a line for each number."""
+        template = ""
+        for cells in self.series(points, cluster):
+            # Filling in a template takes half the time of `_line`. All have as many cells.
+            if not template:
+                template = _line("value", ["%s"] * len(cells))
+            yield template % cells
+
     def size_of(self, points: Sequence[Point], cluster: str) -> int:
         """Return the bytes of these points' lines, or any number past MAX_BATCH."""
         size = 0
-        for cells in self.series(points, cluster):
-            size += len(_line("value", cells).encode(errors="backslashreplace"))
+        for line in self.value_lines(points, cluster):
+            size += len(line.encode(errors="backslashreplace"))
             if size > MAX_BATCH:
                 break
         return size
@@ -131,8 +140,7 @@ def _batch_lines(collection: Collection, collector: Collector, naming: _Naming) 
     # Diamond drops what comes once its queue is full, so plugins' values come last.
     of_plugins = collector.plugin_measurements
     points = sorted(collection.points(), key=lambda point: point.declaration.name in of_plugins)
-    for cells in naming.series(points, cluster):
-        yield _line("value", cells)
+    yield from naming.value_lines(points, cluster)
     for *name, _value, _timestamp in naming.series(_up_points(points), cluster):
         yield _line("health", name)
     for section, cause in collection.failures.items():

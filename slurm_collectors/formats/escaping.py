@@ -17,9 +17,16 @@ def percent_encode(match: re.Match[str]) -> str:
     return "".join(f"%{byte:02X}" for byte in match[0].encode(errors="surrogatepass"))
 
 
-@lru_cache(maxsize=1 << 15)
 def escape(name: str) -> str:
     """Percent-encode all but letters, digits, `_` and `-`: `bio.lab` becomes `bio%2Elab`."""
+    # Job ids never come back, and in a process that stays they would fill the cache with 6 MB.
+    if name.isalnum() and name.isascii():
+        return name
+    return _escape_with_cache(name)
+
+
+@lru_cache(maxsize=1 << 15)
+def _escape_with_cache(name: str) -> str:
     if not name:
         return NO_VALUE
     if name == NO_VALUE:

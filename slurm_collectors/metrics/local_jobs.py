@@ -27,19 +27,22 @@ USE_FIELDS = (
     float_field("gpu_allocated_seconds_total", "GPU-seconds allocated to jobs while measured."),
     count_field("oom_kills_total", "Jobs' processes that the OOM killer ended. Needs cgroup v2."),
 )
+_TYPES = {field.name: field.type for field in USE_FIELDS}
 
 
 def _fields(figures: Figures) -> Fields:
     """Return the figures in the order, and with the types, of USE_FIELDS."""
     fields: Fields = {}
-    for field in USE_FIELDS:
-        if field.name not in figures:
+    for name in _TYPES:
+        if name not in figures:
             continue
-        value = figures[field.name]
-        if field.type is int:
-            fields[field.name] = min(int(value), MAX_INTEGER)
+        value = figures[name]
+        if _TYPES[name] is float:
+            fields[name] = round(float(value), 4)
+        elif value < MAX_INTEGER:
+            fields[name] = int(value)
         else:
-            fields[field.name] = round(float(value), 4)
+            fields[name] = MAX_INTEGER
     return fields
 
 
