@@ -55,6 +55,13 @@ def peak_mb(status: str) -> float:
     return kibibytes * 1024 / 1e6
 
 
+# VmRSS:     40112 kB
+def resident_mb(status: str) -> float:
+    """Return the resident memory in the text of /proc/PID/status, or of several processes'."""
+    kibibytes = sum(int(number) for number in re.findall(r"VmRSS:\s+(\d+)", status))
+    return kibibytes * 1024 / 1e6
+
+
 # 812 (slurmctld) S 1 812 812 0 -1 4194624 2301 0 0 0 57 31 0 0 20 0 14 0 ...
 def process_cpu(pid: int) -> float:
     """Return the CPU seconds that a running process has taken."""
