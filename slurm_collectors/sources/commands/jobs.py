@@ -118,8 +118,7 @@ def parse_jobs(
     token, rows = _find_token(lines)
     kept_rows: list[str] = []
     if queue is not None:
-        kept_rows = list(_whole_rows(rows, token))
-        rows = iter(kept_rows)
+        rows = _keeping(_whole_rows(rows, token), kept_rows)
     elif not token:
         rows = _unmarked_rows(rows)
     end = _END + token
@@ -173,6 +172,13 @@ def parse_jobs(
     if queue is not None:
         queue.extend(_queued_jobs(kept_rows, groups, token))
     return aggregator.groups()
+
+
+def _keeping(rows: Iterator[str], kept_rows: list[str]) -> Iterator[str]:
+    """Yield the rows and add them to `kept_rows`, so that parsing goes on while squeue prints."""
+    for row in rows:
+        kept_rows.append(row)
+        yield row
 
 
 def _tasks_in(ids: str) -> str | None:

@@ -16,7 +16,7 @@ from ....sources.jobs import node_count, reason_of
 from ....tables import Cell, Table
 from ..limits import blocking_limit
 from .job_fit import asked_and_free, takes_whole_nodes
-from .job_place import place_and_priority
+from .job_place import has_place, place_and_priority
 from .job_reasons import in_plain_words
 from .job_words import amounts, clock, moment, owner_facts
 from .parts import Fact, Facts, Part
@@ -64,7 +64,10 @@ def _is_accounting_limit(reason: str) -> bool:
 
 
 def _sections_for(reason: str) -> list[str]:
-    sections = ["jobs", Snapshot.queue, "nodes"]
+    sections = ["nodes"]
+    if has_place(reason):
+        # Reading every job is by far the dearest step, for slurmctld too.
+        sections += ["jobs", Snapshot.queue]
     if _is_accounting_limit(reason):
         sections += [Snapshot.limit_holders, Snapshot.qos_options]
     if reason == "Licenses":

@@ -44,10 +44,14 @@ class _Place(NamedTuple):
     """Whether some jobs have several partitions, and their priority in this one is unknown."""
 
 
+def has_place(reason: str) -> bool:
+    """Return whether a job that waits for this reason is worth placing in the queue."""
+    return CAUSES[reason] not in ("held", "dependency", "deferred")
+
+
 def place_and_priority(reading: Reading, job: JobRequest, wanted: str) -> Iterator[Part]:
     """Yield the job's place in line, and the factors of its priority."""
-    cause = CAUSES[reason_of(job.reason_text)]
-    if cause in ("held", "dependency", "deferred"):
+    if not has_place(reason_of(job.reason_text)):
         yield ""
         yield "It has no place in the queue until it is eligible."
         return
