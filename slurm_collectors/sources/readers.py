@@ -168,8 +168,13 @@ def read_all(
     return results
 
 
+# The other datasets are named as their sections are.
+_NAMES_IN_MESSAGES = {"limit_holders": "limits", "qos_options": "the settings of QOS"}
+
+
 def _refuse(source: str, dataset: str, _: SectionStatus) -> None:
-    raise UnsupportedError(f"{source} does not give {dataset}, which needs Slurm's commands")
+    name = _NAMES_IN_MESSAGES.get(dataset, dataset)
+    raise UnsupportedError(f"{source} does not give {name}, which needs Slurm's commands")
 
 
 def _read_into(results: Results, name: str, reader: Reader[object]) -> None:

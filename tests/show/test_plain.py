@@ -100,9 +100,9 @@ def test_held_giants_do_not_crowd_out_a_running_one(tmp_path):
     nodes = [node(f"n{n}") for n in range(100)]
     lines = piped("--replay", stage(tmp_path, nodes=nodes, jobs=jobs))
     assert table(lines, "Very large jobs (11 of 14)")[:3] == [
-        "8_[...] (7 alike) ann p 40 1 0 pending: Priority",
-        "9 ann p 30 1 0 running",
-        "6 ann p 56 1 0 pending: JobHeldUser",
+        "8_[...] 7 ann p 40 1 0 pending: Priority",
+        "9 1 ann p 30 1 0 running",
+        "6 1 ann p 56 1 0 pending: JobHeldUser",
     ]
 
 

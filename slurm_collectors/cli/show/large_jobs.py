@@ -34,9 +34,14 @@ def large_jobs(screen: Screen) -> Table:
         total = _count(large)
         large = large[:BRIEF_ROWS]
         title += f" ({_count(large):,} of {total:,})"
-    headings = (title, "user", "partition", ">nodes", ">CPUs", ">GPUs", "state")
+    headings = [title, "user", "partition", ">nodes", ">CPUs", ">GPUs", "state"]
     has_gpus = "gpus_running" in cluster
-    return Table(headings, [_row(group, has_gpus) for group in large])
+    rows = [_row(group, has_gpus) for group in large]
+    if any(group.count > 1 for group in large):
+        headings.insert(1, ">jobs")
+        for row, group in zip(rows, large):
+            row.insert(1, group.count)
+    return Table(headings, rows)
 
 
 def _nodes(group: JobGroup) -> int:
@@ -81,8 +86,6 @@ def _part_of_cluster(group: JobGroup, cluster: Values) -> float:
 def _row(group: JobGroup, has_gpus: bool) -> list[Cell]:
     """Return the row of jobs that are alike. Its figures are those of each one."""
     label = short_id(group.job_id)
-    if group.count > 1:
-        label += f" ({group.count:,} alike)"
     state = group.state
     if group.state == "pending":
         state += f": {group.reason}"

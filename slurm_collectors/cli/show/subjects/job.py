@@ -6,17 +6,25 @@ job_pending.py says why one waits.
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 
 from ....errors import CollectorError, ConfigError
 from ....model.queue import JOB_ID, JobRequest, QueuedJob, find_job
 from ....model.snapshot import Snapshot
 from ....sections import Section
-from ....sources.jobs import ENDED, STATE_OF, array_tasks
+from ....sources.jobs import ENDED, STATE_OF
 from ....tables import Cell, Table
 from .job_pending import why_it_waits
-from .job_words import amounts, clock, counted, moment, owner_facts
+from .job_words import (
+    amounts,
+    clock,
+    count_by_state,
+    count_of,
+    counted,
+    is_pending,
+    moment,
+    owner_facts,
+)
 from .names import not_found, quoted
 from .parts import Facts, Part, first_rows
 from .reading import Reading
@@ -26,6 +34,7 @@ from .reading import Reading
 _VISIBILITY = Section("job", "", datasets=(Snapshot.job_nodes,), private_data=("jobs",))
 SECTIONS = (_VISIBILITY,)
 DETAILS = "the job's details"
+_NOT_IN_QUEUE = "the job's name, nodes, time limit and dependency"
 MAX_ROWS = 10
 
 
@@ -37,11 +46,11 @@ def parts(reading: Reading, name: str) -> Iterator[Part]:
         job = jobs[0]
     else:
         job = min(jobs, key=_interest)
-        yield f"Job {wanted}: {_count_by_state(jobs)}"
+        yield f"Job {wanted}: {count_by_state(jobs)}"
         yield first_rows(_table_of_rows(jobs), MAX_ROWS)
         yield ""
     yield _headline(job, wanted)
-    if _is_pending(job):
+    if is_pending(job):
         yield from why_it_waits(reading, job, wanted)
     else:
         yield from _what_it_holds(job, reading.snapshot.time)
@@ -78,6 +87,8 @@ def _find(reading: Reading, wanted: str) -> list[JobRequest]:
         raise not_found(reading, "job", wanted, [Snapshot.queue])
     rows = find_job(queue, wanted)
     if rows:
+        # The rest of the view is there, so the frame names only what the queue does not have.
+        reading.note(_NOT_IN_QUEUE, reading.snapshot.health.pop(DETAILS))
         return sorted(map(_request_of, rows), key=_order_of_ids)
     raise _unknown_job(reading, wanted, queue)
 
@@ -152,48 +163,24 @@ def _request_of(job: QueuedJob) -> JobRequest:
     )
 
 
-def _is_pending(job: JobRequest) -> bool:
-    return STATE_OF.get(job.slurm_state) == "pending"
-
-
 def _interest(job: JobRequest) -> int:
     """Return a rank that is lowest for the row that best answers why a job waits."""
-    if _is_pending(job):
+    if is_pending(job):
         # Of a heterogeneous job, only the component that holds up the others may have a reason.
         return 1 if job.reason_text == "None" else 0
     return 3 if job.slurm_state in ENDED else 2
 
 
-def _count_of(job: JobRequest) -> int:
-    """Return how many jobs a row stands for: several for an array's pending tasks."""
-    _, _, tasks = job.id.partition("[")
-    if not tasks:
-        return 1
-    count, _is_complete = array_tasks(tasks.removesuffix("]"))
-    return count
-
-
-def _count_by_state(jobs: list[JobRequest]) -> str:
-    """Return text such as `an array with 2 running, 48 pending`."""
-    counts: Counter[str] = Counter()
-    for job in jobs:
-        counts[job.slurm_state.lower()] += _count_of(job)
-    figures = ", ".join(f"{count:,} {state}" for state, count in counts.items())
-    if "+" in jobs[0].id:
-        return f"heterogeneous, with components that start together: {figures}"
-    return f"an array, with tasks: {figures}"
-
-
 def _table_of_rows(jobs: list[JobRequest]) -> Table:
     rows: list[list[Cell]] = []
     for job in sorted(jobs, key=_interest):
-        place = job.reason_text if _is_pending(job) else job.node_list
+        place = job.reason_text if is_pending(job) else job.node_list
         rows.append([job.id, job.slurm_state, ",".join(job.partitions), job.each.cpus, place])
     return Table(("Job", "state", "partition", ">CPUs", "nodes or reason"), rows)
 
 
 def _headline(job: JobRequest, wanted: str) -> str:
-    count = _count_of(job)
+    count = count_of(job)
     if "[" not in job.id:
         return f"Job {job.id}: {job.slurm_state}"
     if "_" in wanted and "[" not in wanted:

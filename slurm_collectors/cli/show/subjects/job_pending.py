@@ -15,7 +15,9 @@ from ....model.snapshot import Snapshot
 from ....sources.jobs import node_count, reason_of
 from ....tables import Cell, Table
 from ..limits import blocking_limit
+from .job_dependencies import dependency_facts
 from .job_fit import asked_and_free, takes_whole_nodes
+from .job_nodes import NODE_REASONS, unavailable_nodes
 from .job_place import has_place, place_and_priority
 from .job_reasons import in_plain_words
 from .job_words import amounts, clock, moment, owner_facts
@@ -46,6 +48,8 @@ def why_it_waits(reading: Reading, job: JobRequest, wanted: str) -> Iterator[Par
         yield from _limit(reading, job, reason)
     if reason == "Licenses":
         yield _licenses(reading, job)
+    if reason in NODE_REASONS:
+        yield from unavailable_nodes(reading, job)
     yield from place_and_priority(reading, job, wanted)
     yield from asked_and_free(reading, job)
 
@@ -72,7 +76,7 @@ def _sections_for(reason: str) -> list[str]:
         sections += [Snapshot.limit_holders, Snapshot.qos_options]
     if reason == "Licenses":
         sections.append("licenses")
-    if reason == "Reservation":
+    if reason == "Reservation" or reason in NODE_REASONS:
         sections.append("reservations")
     return sections
 
@@ -80,7 +84,7 @@ def _sections_for(reason: str) -> list[str]:
 def _cause_facts(reading: Reading, job: JobRequest, reason: str) -> Iterator[Fact]:
     """Yield the dependency, the time or the nodes that the job waits for."""
     now = reading.snapshot.time
-    yield "Depends on", job.dependency
+    yield from dependency_facts(reading, job)
     if job.eligible and job.eligible > now:
         yield "Not before", moment(job.eligible, now)
     if reason == "JobArrayTaskLimit" and job.array_throttle:

@@ -11,6 +11,7 @@ from .parts import Part
 from .reading import Reading
 
 FAIR_SHARE = "fair-share"
+_SET_BY_HAND = "This job's priority does not come from the factors: an administrator set it."
 Factors = dict[tuple[int, str], PriorityFactors]
 """By a job's raw id and a partition."""
 
@@ -29,6 +30,8 @@ def priority_beside_head(
     if head is None or of_head is None:
         rows: list[list[Cell]] = [[name, points] for name, points in own_points.items() if points]
         yield Table((title, ">this job"), [*rows, ["total", own.priority]])
+        if _is_set_by_hand(own):
+            yield _SET_BY_HAND
         return
 
     head_points = _points(of_head)
@@ -111,5 +114,5 @@ def _other_cause(
     if _is_set_by_hand(of_head):
         return "The head's priority does not come from the factors: an administrator set it."
     if _is_set_by_hand(own):
-        return "This job's priority does not come from the factors: an administrator set it."
+        return _SET_BY_HAND
     return ""

@@ -1,11 +1,13 @@
-"""A job's amounts, times and owner, as the view of a job words them."""
+"""A job's state, amounts, times and owner, as the view of a job words them."""
 
 from __future__ import annotations
 
 import time
+from collections import Counter
 
 from ....model.jobs import ANY_GPU, Resources
 from ....model.queue import JobRequest
+from ....sources.jobs import STATE_OF, array_tasks
 from ....tables import GIB, duration
 from .parts import Fact
 
@@ -25,6 +27,30 @@ def owner_facts(job: JobRequest) -> list[Fact]:
         ("Partition", ", ".join(job.partitions)),
         ("Reservation", job.reservation),
     ]
+
+
+def is_pending(job: JobRequest) -> bool:
+    return STATE_OF.get(job.slurm_state) == "pending"
+
+
+def count_of(job: JobRequest) -> int:
+    """Return how many jobs a row stands for: several for an array's pending tasks."""
+    _, _, tasks = job.id.partition("[")
+    if not tasks:
+        return 1
+    count, _is_complete = array_tasks(tasks.removesuffix("]"))
+    return count
+
+
+def count_by_state(jobs: list[JobRequest]) -> str:
+    """Return text such as `an array with 2 running, 48 pending`."""
+    counts: Counter[str] = Counter()
+    for job in jobs:
+        counts[job.slurm_state.lower()] += count_of(job)
+    figures = ", ".join(f"{count:,} {state}" for state, count in counts.items())
+    if "+" in jobs[0].id:
+        return f"heterogeneous, with components that start together: {figures}"
+    return f"an array, with tasks: {figures}"
 
 
 def counted(count: int, noun: str) -> str:
