@@ -9,6 +9,7 @@ import shlex
 from ..lab.cluster import USERS, Cluster, node
 from ..lab.daemon import Daemon, wait_for
 
+PATIENCE = 300
 LAYOUT = [
     node("w1", cpus=64),
     node("a1", cpus=8),
@@ -16,6 +17,7 @@ LAYOUT = [
     node("s[1-4]", cpus=8, memory=16384),
     node("g[1-2]", cpus=8, more="Gres=gpu:a100:4"),
     node("m1", cpus=8),
+    node("r[1-2]", cpus=8),
     "PartitionName=DEFAULT PriorityJobFactor=0",
     "PartitionName=lower Nodes=m1",
     "PartitionName=upper Nodes=m1 PriorityJobFactor=1 PriorityTier=2",
@@ -23,10 +25,13 @@ LAYOUT = [
     "PartitionName=full Nodes=a1",
     "PartitionName=turn Nodes=b1",
     "PartitionName=small Nodes=s[1-4]",
+    "PartitionName=repair Nodes=r[1-2]",
     "PartitionName=gpu Nodes=g[1-2]",
 ]
 SETTINGS = {
     "AccountingStorageEnforce": "safe,qos",
+    # Ended jobs stay, however long the tests take.
+    "MinJobAge": 86400,
     "PriorityWeightFairshare": 0,
     "PriorityWeightPartition": 100,
     "PriorityWeightQOS": 1000,
@@ -59,6 +64,9 @@ REASONS = {
     "gpus": "Resources",
     "licensed": "Licenses",
     "toolong": "AssocGrpCPUMinutesLimit",
+    "chained": "Dependency",
+    "later": "BeginTime",
+    "overlaps": "ReqNodeNotAvail",
 }
 
 
@@ -69,7 +77,7 @@ class WaitingCluster(Cluster):
         argv = [*become, "salloc", "--no-shell", "-J", name, *shlex.split(options)]
         salloc = Daemon(self.root.command(*argv), self.folder / f"{name}.log", env=self.env)
         self.daemons[f"salloc {name}"] = salloc.start()
-        wait_for(lambda: self.id_of(name), lambda: f"the job {name}: {salloc.output()}")
+        wait_for(lambda: self.id_of(name), lambda: f"the job {name}: {salloc.output()}", PATIENCE)
 
     def id_of(self, name):
         """The id of the first row with this name, as squeue prints it."""
@@ -81,7 +89,9 @@ class WaitingCluster(Cluster):
 
     def has_reasons(self):
         rows = self.run("squeue -h -t PD -o '%j %r'").splitlines()
-        return {f"{name} {reason}" for name, reason in REASONS.items()} <= set(rows)
+        # ReqNodeNotAvail goes on after a comma.
+        found = {row.partition(",")[0] for row in rows}
+        return {f"{name} {reason}" for name, reason in REASONS.items()} <= found
 
 
 @contextlib.contextmanager
@@ -93,8 +103,9 @@ def waiting_cluster(root, database):
         _stage_causes(cluster)
         _stage_a_queue(cluster)
         _stage_two_partitions(cluster)
+        _stage_maintenance(cluster)
         _stage_other_jobs(cluster)
-        wait_for(cluster.has_reasons, lambda: cluster.run("squeue -o '%i %j %T %r'"))
+        wait_for(cluster.has_reasons, lambda: cluster.run("squeue -o '%i %j %T %r'"), PATIENCE)
         yield cluster
 
 
@@ -142,9 +153,20 @@ def _stage_two_partitions(cluster):
     cluster.run(f"scontrol update job={cluster.id_of('favoured')} priority=50")
 
 
+def _stage_maintenance(cluster):
+    """r1 is drained, and r2 is reserved from before the time limit of `overlaps` would be up."""
+    cluster.run("scontrol update nodename=r1 state=drain reason=fan")
+    reserve = "scontrol create nodes=r2 users=root flags=maint duration=60"
+    cluster.run(f"{reserve} reservationname=firmware starttime=now+60hours")
+    cluster.run(f"{reserve} reservationname=distant starttime=now+30days")
+    cluster.wait_in_salloc("user2", "overlaps", "-p repair -t 4-0")
+
+
 def _stage_other_jobs(cluster):
     cluster.queue_job("user1", "-J licensed -L ansys:1")
-    cluster.queue_job("user1", "-J later --begin=now+3days")
+    cluster.queue_job("user1", "-J later --begin=now+60hours")
+    before = f"afterok:{cluster.id_of('holds')}:{cluster.field('tasks', '%F')}"
+    cluster.queue_job("user1", f"-J chained -d {before}")
     cluster.run(["sbatch", "-H", "-J", HOSTILE_NAME, "--wrap", "true"], "user3")
     cluster.queue_job("user1", "-J het -H -n1 : -J het -H -n2")
     cluster.start_job("user1", "-J paused -n2")

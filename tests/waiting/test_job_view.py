@@ -172,3 +172,17 @@ def test_nodes_that_could_not_be_read_are_not_full(replaying):
     assert "! nodes: could not be read" in done.stdout
     assert "free in" not in done.stdout
     assert row(done.stdout, "Reason") == "Priority"
+
+
+def test_each_kind_of_dependency_is_looked_up(replaying):
+    dependency = "afterok:9_5(unfulfilled)?after:2+10(unfulfilled)?afterok:3(failed)?afterok:4_*"
+    jobs = [
+        job(1, Reason="Dependency", Dependency=dependency),
+        job(2, State="RUNNING", TimeLimit="3:00:00", EndTime=str(NOW + 7200)),
+        job(9, "9_[4-9]", ArrayTaskID="4-9", Reason="JobHeldUser"),
+    ]
+    screen = show("--job", "1", *replaying(*jobs))
+    assert row(screen, "  9_5") == "PENDING, reason JobHeldUser"
+    assert row(screen, "  2").endswith("(in 2 h)")
+    assert row(screen, "  3").startswith("not found: it has ended")
+    assert row(screen, "  ...") == "and 1 more job"

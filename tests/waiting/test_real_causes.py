@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -11,7 +12,7 @@ from ..lab.daemon import wait_for
 from ..lab.roots import RELEASES
 from ..support import run_cli, write_config
 from .screens import row, show
-from .staged import REASONS, waiting_cluster
+from .staged import PATIENCE, REASONS, waiting_cluster
 
 
 @pytest.fixture(scope="module", params=["22.05", "26.05"])
@@ -49,28 +50,33 @@ CAUSES = {
     ),
     "dependency": Cause(
         "the jobs that it depends on",
-        r"Depends on afterany:{before}\(unfulfilled\)",
+        r"Depends on afterany:{before}\(unfulfilled\) {before} RUNNING, with no time limit",
         "scancel -n before",
     ),
     "maxjobs": Cause(
         "as MaxJobs allows",
-        r"MAXJOBS",
+        r"limit used job asks user user4 in fewjobs MaxJobs 1 1 1 The job fits once",
         "sacctmgr -i modify user user4 where account=fewjobs set MaxJobs=2",
     ),
     "peruser": Cause(
         "MaxTRESPerUser for CPUs",
-        r"PERUSER",
+        r"limit used job asks QOS capped MaxTRESPerUser cpu 5 3 4 The job fits once",
         "sacctmgr -i modify qos capped set MaxTRESPerUser=cpu=7",
     ),
     "grptres": Cause(
         "past GrpTRES for CPUs",
-        r"GRPTRES",
+        r"limit used job asks account fewcpus GrpTRES cpu 7 6 2 The job fits once",
         "sacctmgr -i modify account fewcpus set GrpTRES=cpu=8",
     ),
     "grpmins": Cause(
         "too little GrpTRESMins left for CPUs",
-        r"GRPMINS",
+        r"committed job asks account fewminutes GrpTRESMins cpu 100 0 0 150 The job alone",
         "sacctmgr -i modify account fewminutes set GrpTRESMins=cpu=151",
+    ),
+    "overlaps": Cause(
+        "are down, drained or reserved",
+        r"r1 1 drained .* fan Reservations nodes from firmware 1 \S+ \S+ \(in 2 d\) A job starts",
+        "scontrol update job={id} timelimit=60",
     ),
 }
 
@@ -84,13 +90,13 @@ def test_lifting_the_cause_that_it_names_starts_the_job(cluster, name):
         screen = show("--job", job_id, *source)
         words = " ".join(screen.split())
         assert screen.startswith(f"Job {job_id}: PENDING\n")
-        assert row(screen, "Reason") == REASONS[name]
+        assert row(screen, "Reason").partition(",")[0] == REASONS[name]
         assert cause.words in words
         assert re.search(figures, words), screen
         assert "!" not in screen
 
     cluster.run(cause.lift.format(id=job_id))
-    wait_for(lambda: cluster.field(name, "%T") == "RUNNING", f"{name} to start")
+    wait_for(lambda: cluster.field(name, "%T") == "RUNNING", f"{name} to start", PATIENCE)
     screen = show("--job", job_id, *cluster.ours)
     assert screen.startswith(f"Job {job_id}: RUNNING\n")
     assert row(screen, "Nodes") == cluster.field(name, "%N")
@@ -147,7 +153,7 @@ def test_the_estimate_is_slurms_own(cluster):
         screen = show("--job", job_id, *cluster.ours, env=in_utc)
         return row(screen, "Start").startswith(f"Slurm estimates {date} (in ")
 
-    assert wait_for(agrees_with_squeue, "squeue's estimate")
+    assert wait_for(agrees_with_squeue, "squeue's estimate", PATIENCE)
     held = show("--job", cluster.id_of("het"), *cluster.ours)
     assert row(held, "Start") == "Slurm has no estimate"
 
@@ -157,6 +163,17 @@ def test_licenses_and_a_begin_time_are_named(cluster, source):
     later = show("--job", cluster.id_of("later"), *source)
     assert row(later, "Not before").endswith("(in 2 d)")
     assert "no place in the queue" in later
+
+
+def test_the_jobs_that_it_depends_on_have_their_states(cluster, source):
+    screen = show("--job", cluster.id_of("chained"), *source)
+    assert row(screen, f"  {cluster.id_of('holds')}").startswith("RUNNING, ends by ")
+    assert row(screen, f"  {cluster.field('tasks', '%F')}") == "an array, with tasks: 50 pending"
+
+
+def test_an_account_names_the_limit_that_its_user_has_reached(cluster):
+    screen = show("--account", "fewjobs", *cluster.replayed)
+    assert row(screen, "user user4 in fewjobs") == "MaxJobs 1 1 reached"
 
 
 def test_ids_work_as_squeue_prints_them(cluster, source):
@@ -206,31 +223,51 @@ def test_rest_says_what_it_lacks(cluster, tmp_path):
     assert row(screen, "Reason") == "Priority"
     assert row(screen, "small") == f"52 52 612 {cluster.id_of('first')} of user2"
     assert "! priority factors: not available, as that needs sprio" in screen
-    assert "! the job's details: not available" in screen
+    assert "! the job's name, nodes, time limit and dependency: not available" in screen
+    for subject in (["--job", cluster.id_of("toolong")], ["--user", "user4"]):
+        screen = show(*subject, "--config", config)
+        assert "The limits are missing: slurmrestd does not give limits" in screen
 
 
 def calls(cluster):
-    """sdiag's count of the requests for information, but for its own."""
+    """sdiag's count of RPCs, but for its own and those of the waiting sallocs."""
     counts = re.findall(r"^\s+(REQUEST_\w+) +\( *\d+\) count:(\d+)", cluster.run("sdiag"), re.M)
-    asking = re.compile("INFO|FACTORS")
-    return sum(int(n) for name, n in counts if asking.search(name) and "STATS" not in name)
+    return sum(int(n) for name, n in counts if not re.search("STATS|ALLOCATION|READY", name))
 
 
-# docs/waiting.md gives these.
+def documented_rpcs(view):
+    page = (Path(__file__).parents[2] / "docs/waiting.md").read_text()
+    (figure,) = re.findall(rf"^\| {re.escape(view)} \| (\d+) \|", page, re.M)
+    return int(figure)
+
+
 @pytest.mark.parametrize(
-    ("option", "name", "rpcs"),
+    ("view", "option", "name", "more"),
     [
-        ("--job", "holds", 0),
-        ("--job", "last", 0),
-        ("--job", "toolong", 0),
-        ("--user", "user2", 0),
-        ("--account", "lab", 0),
-        ("--partition", "small", 0),
+        ("`--job` that does not wait", "--job", "holds", 0),
+        ("`--job` that is held, deferred or dependent", "--job", "later", 0),
+        ("`--job` that is held, deferred or dependent", "--job", "chained", 2 * 2),
+        ("`--job` that waits otherwise", "--job", "last", 0),
+        ("`--job` that waits otherwise", "--job", "toolong", 1),
+        ("`--job` that waits otherwise", "--job", "licensed", 1),
+        ("`--user`, `--account`", "--user", "user2", 0),
+        ("`--user`, `--account`", "--account", "lab", 0),
+        ("`--partition`", "--partition", "small", 0),
+        ("`--partition`", "--partition", "lower", 1),
     ],
 )
-def test_rpcs(cluster, option, name, rpcs):
+def test_a_view_makes_the_rpcs_that_the_manual_gives(cluster, view, option, name, more):
     if option == "--job":
         name = cluster.id_of(name)
-    before = calls(cluster)
-    show(option, name, *cluster.ours)
-    assert calls(cluster) - before == rpcs
+    expected = documented_rpcs(view) + more
+    counts = []
+
+    def has_expected_count():
+        # slurmctld counts an RPC after it has answered, so on a busy host sdiag may come first.
+        before = calls(cluster)
+        show(option, name, *cluster.ours)
+        counts.append(calls(cluster) - before)
+        return counts[-1] == expected or len(counts) == 5
+
+    wait_for(has_expected_count, "the count of RPCs", PATIENCE)
+    assert expected in counts

@@ -1,6 +1,7 @@
 """`show --job` under PrivateData: what is hidden is never taken for absent."""
 
 import os
+import re
 
 import pytest
 
@@ -47,3 +48,13 @@ def test_a_user_gets_no_place_among_their_own_jobs_alone(cluster, config):
     assert "at the head" not in screen
     assert row(screen, "it asks for").startswith("32 ")
     assert row(show("--job", WAITING_JOB, *config), "p").split()[1] == "2"
+
+
+@pytest.mark.parametrize(
+    ("option", "name"), [("--user", ORDINARY), ("--account", "lab"), ("--partition", "p")]
+)
+def test_a_view_says_that_others_jobs_are_hidden(cluster, config, option, name):
+    screen = show(option, name, *config, env=as_user(cluster, ORDINARY))
+    assert "PrivateData=jobs hides" in screen
+    assert not re.search(rf"\b{STRANGER}\b", screen)
+    print(screen)

@@ -232,13 +232,16 @@ def _is_reached(rule: Rule) -> bool:
 
 
 def _table_below(policy: Policy, account: str, forecast: Forecast) -> Table:
-    """Return the fullest group limits of the accounts and users below an account."""
+    """Return the fullest group limits below an account, and the Max limits that users reach."""
     below = []
     for holder in policy.associations_below(account):
-        below += [Applied(holder, rule) for rule in holder.rules if rule.group_limit]
+        for rule in holder.rules:
+            if rule.group_limit or (holder.user and _is_reached(rule)):
+                below.append(Applied(holder, rule))
 
     def fullness(applied: Applied) -> float:
-        assert applied.rule.group_limit
+        if not applied.rule.group_limit:
+            return 1.0
         return forecast.fullness(applied.rule.group_limit)
 
     below.sort(key=fullness, reverse=True)
