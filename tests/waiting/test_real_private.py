@@ -56,5 +56,5 @@ def test_a_user_gets_no_place_among_their_own_jobs_alone(cluster, config):
 def test_a_view_says_that_others_jobs_are_hidden(cluster, config, option, name):
     screen = show(option, name, *config, env=as_user(cluster, ORDINARY))
     assert "PrivateData=jobs hides" in screen
+    assert "! May be hidden: other users' jobs" in screen
     assert not re.search(rf"\b{STRANGER}\b", screen)
-    print(screen)

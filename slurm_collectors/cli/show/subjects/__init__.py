@@ -26,5 +26,7 @@ def print_subject(options: Options, kind: str, name: str, output: TextIO) -> boo
     reading = Reading(options, view.SECTIONS)
     headline, *rest = view.parts(reading, name)
     alerts = [Alert(line) for line in reading.gaps()]
+    if reading.hidden():
+        alerts.append(Alert(f"May be hidden: {'; '.join(reading.hidden())}"))
     print_parts(headline, [*alerts, *rest], output)
     return reading.has_failed

@@ -28,6 +28,12 @@ if TYPE_CHECKING:
 _NAMES = {"queue": "single jobs", "limit_holders": "limits", "qos_options": "QOS"}
 # The tables of limits say in their own place that these are missing.
 _REPORTED_BY_LIMITS = ("limit_holders", "qos_options")
+# By section, the word of PrivateData that hides some of it, and what that is.
+_PRIVATE = {
+    "jobs": ("jobs", "other users' jobs"),
+    "fairshare": ("usage", "the shares and usage of other users and of accounts"),
+    "reservations": ("reservations", "reservations that this user may not use"),
+}
 
 
 class Reading(Screen):
@@ -125,6 +131,14 @@ class Reading(Screen):
         for gap, names in names_by_gap.items():
             lines.append(f"{', '.join(dict.fromkeys(names))}: {gap}")
         return lines
+
+    def hidden(self) -> list[str]:
+        """Return what PrivateData keeps from this user, of the sections that were read."""
+        hidden = []
+        for section, (word, what) in _PRIVATE.items():
+            if word in self.snapshot.settings.hidden and self.up(section):
+                hidden.append(what)
+        return hidden
 
 
 def _gap(status: SectionStatus) -> str:
