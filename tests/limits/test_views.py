@@ -75,7 +75,10 @@ def test_an_account_has_its_limits_and_the_group_limits_below(tmp_path):
     lines = view(tmp_path, "--account", "lab")
     assert "account lab MaxJobs 2 2 - for each user" in lines
     assert "account science GrpTRES cpu 500 50 -" in lines
-    assert table(lines, "Limits below") == ["user bob in lab GrpJobs 4 1"]
+    assert table(lines, "Limits below") == [
+        "user ann in lab MaxJobs 2 2 reached",
+        "user bob in lab GrpJobs 4 1",
+    ]
 
 
 def test_a_released_recording_says_what_it_lacks():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import TextIO
+from typing import IO, TextIO
 
 import rich.table
 from rich.console import Console
@@ -15,7 +15,7 @@ from ...tables import Cell, Table
 UNBOUNDED_WIDTH = 1_000_000
 
 
-def has_no_width(output: TextIO) -> bool:
+def has_no_width(output: IO[str]) -> bool:
     """Return whether the output is a pipe or a file, for which $COLUMNS gives no width."""
     return not output.isatty() and "COLUMNS" not in os.environ
 
