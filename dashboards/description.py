@@ -5,6 +5,8 @@ No query fills a step, so what was not collected stays a gap. Only what each nod
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from slurm_collectors.model.jobs import ANY_GPU
 
 from .model import Panel, Query, Row, Variable
@@ -21,13 +23,18 @@ BUCKET_COLORS = {
 }
 DROP_DOWNS = [
     # The collector's health is there even if Slurm has never answered.
-    Variable("Cluster", "cluster", "collector", "up"),
-    Variable("Partition", "partition", "partition", "cpus_configured"),
-    Variable("GPU type", "type", "gpu_type", "configured", excluded=ANY_GPU),
+    Variable("Cluster", "cluster", {"collector": "up"}),
+    Variable("Partition", "partition", {"partition": "cpus_configured"}),
+    Variable("GPU type", "type", {"gpu_type": "configured"}, excluded=ANY_GPU),
+    # Only fair-share names those who have no jobs of their own, and not every cluster has it.
+    Variable("Account", "account", {"account": "jobs_running", "account_fairshare": "raw_usage"}),
+    Variable("User", "user", {"user": "jobs_running", "fairshare": "raw_usage"}),
 ]
 # The newest step is often still empty, so "now" is the last value within this time.
 NOW = "5m"
 PER_MINUTE = 60
+# Series with this legend are drawn in dashes.
+SHARE_LEGEND = "share"
 
 
 def _fields(measurement: str, fields: dict[str, str], *chosen: str, factor: int = 1) -> list[Query]:
@@ -100,12 +107,14 @@ _CAPACITY = [
         "Each node is in one state.",
         _by_tags("node_state", "nodes", "state"),
     ),
-    _table(
+    Panel(
+        "table",
         "Nodes out of service",
         "The time since the reason was set. A node that has just recovered reads 0.",
         _by_tags("node_problem", "age_seconds", "node"),
         unit="dtdurations",
-        width=8,
+        window=NOW,
+        text_field="reason",
     ),
     Panel("lines", "Free licenses", "Not in use.", _by_tags("license", "free", "license")),
 ]
@@ -147,6 +156,12 @@ _PARTITION = [
     Panel("lines", "Waits in $partition", _WAITED, _fields("partition", _WAITS, "partition"), "s"),
 ]
 _HELD = "Held by running jobs."
+
+
+def _held_by_account(title: str, field: str) -> Panel:
+    return Panel("stacked", title, _HELD, _by_tags("account", field, "account"), width=12)
+
+
 # A site may have thousands of users, which a table can take and a graph cannot.
 _USERS = [
     _table("CPUs by user", _HELD, _by_tags("user", "cpus_running", "user")),
@@ -157,14 +172,52 @@ _USERS = [
         "Of each association: the account, the user, and the partition if it has one.",
         _by_tags("fairshare", "fairshare", "account", "user", "partition"),
     ),
-    Panel("stacked", "CPUs by account", _HELD, _by_tags("account", "cpus_running", "account")),
-    Panel("stacked", "GPUs by account", _HELD, _by_tags("account", "gpus_running", "account")),
-    Panel(
-        "lines",
-        "Fair-share usage by account",
-        "Decayed usage as a part of the cluster's, with sub-accounts. The parent is named last.",
-        _by_tags("account_fairshare", "norm_usage", "account", "parent"),
-        unit="percentunit",
+    _held_by_account("CPUs by account", "cpus_running"),
+    _held_by_account("GPUs by account", "gpus_running"),
+]
+# Usage moves slowly, and with All there are two series for each association.
+_FAIR_SHARE_POINTS = 100
+
+
+def _share_panels(whose: str, help: str, use: Query) -> list[Panel]:
+    """Return the panels that set `use`, a query of `norm_usage`, against the share."""
+    # Not `norm_shares`, which under Fair Tree is a share among siblings.
+    share = replace(use, field="cluster_share_ratio", legend=SHARE_LEGEND)
+    ratio = replace(use, field="share_used_ratio", legend="")
+    about_ratio = f"Use divided by share: above 100% is over the share. {help}"
+    return [
+        Panel(
+            "lines",
+            f"Share and use by {whose}",
+            f"Each as a part of the whole cluster. Use is decayed, as in sshare. {help}",
+            [share, use],
+            unit="percentunit",
+            max_points=_FAIR_SHARE_POINTS,
+        ),
+        Panel(
+            "lines",
+            f"Share used by {whose}",
+            about_ratio,
+            [ratio],
+            unit="percentunit",
+            max_points=_FAIR_SHARE_POINTS,
+            line_at=1,
+        ),
+        _table(f"Share used now, by {whose}", about_ratio, [ratio], unit="percentunit", width=8),
+    ]
+
+
+_NO_SHARE = "With Fairshare=parent there is no share."
+_SHARES = [
+    *_share_panels(
+        "account",
+        f"An account includes those below it. {_NO_SHARE}",
+        Query("account_fairshare", "norm_usage", "use", by=("account",), unnamed=("parent",)),
+    ),
+    *_share_panels(
+        "user",
+        f"Of each association: the account, the user, and any partition. {_NO_SHARE}",
+        Query("fairshare", "norm_usage", "use", by=("account", "user", "partition")),
     ),
 ]
 _FROM_NODES = "Summed over the nodes that could measure it. Needs the section `local_jobs`"
@@ -243,10 +296,16 @@ _USAGE = [
     ),
 ]
 _LIMIT_TAGS = ("account", "user", "partition", "qos", "kind", "resource")
+_LIMIT_NAMES = "The account, user, partition or QOS, then the limit. Needs the section `limits`."
 
 
 def _by_daemon(title: str, help: str, field: str) -> Panel:
-    return Panel("stacked", title, help, _by_tags("daemon", field, "daemon", "role"))
+    return Panel("stacked", title, help, _by_tags("daemon", field, "daemon", "role"), width=12)
+
+
+def _of_limits(field: str, legend: str = "") -> Query:
+    # An account's limit binds its users too, so choosing a user must not hide it.
+    return Query("limit", field, legend, by=_LIMIT_TAGS, unfiltered=("user",))
 
 
 def _nodes_in_trouble(title: str, field: str, unit: str = "none") -> Panel:
@@ -257,16 +316,27 @@ def _nodes_in_trouble(title: str, field: str, unit: str = "none") -> Panel:
 _TROUBLE = [
     _by_daemon("Daemons up", "Each that answers adds 1.", "up"),
     _by_daemon("Controller in charge", "At 0, none is.", "active"),
-    _table(
-        "Group limits used",
-        "The account, user, partition or QOS, then the limit. Needs the section `limits`.",
-        _by_tags("limit", "used_ratio", *_LIMIT_TAGS),
-        unit="percentunit",
-        width=8,
-    ),
     _nodes_in_trouble("Jobs that failed quickly", "jobs_failed_quickly"),
     _nodes_in_trouble("Times down", "down_events"),
     _nodes_in_trouble("Completing for", "completing_seconds", unit="dtdurations"),
+    _table(
+        "Group limits used",
+        f"{_LIMIT_NAMES} GrpTRESMins has a second row, which adds what running jobs may still use."
+        " Under AccountingStorageEnforce=safe, no job starts that would take that past 100%.",
+        [_of_limits("used_ratio"), _of_limits("used_and_committed_ratio", "with committed")],
+        unit="percentunit",
+        width=12,
+    ),
+    Panel(
+        "table",
+        "Time until an allocation is spent",
+        f"At the rate of the jobs that run now. Not listed if decay keeps up. {_LIMIT_NAMES}",
+        [_of_limits("exhausted_in_seconds")],
+        unit="dtdurations",
+        width=12,
+        window=NOW,
+        smallest_first=True,
+    ),
 ]
 _JOB_EVENTS = {
     "submitted": "jobs_submitted_total",
@@ -347,6 +417,7 @@ ROWS = [
     Row("Why jobs wait", _QUEUE),
     Row("Partition $partition", _PARTITION),
     Row("Users and fair-share", _USERS),
+    Row("Share against use", _SHARES),
     Row("What jobs really use", _USE),
     Row("Usage hours", _USAGE),
     Row("Daemons, nodes in trouble and limits", _TROUBLE),

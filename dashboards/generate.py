@@ -10,9 +10,11 @@ from typing import Any
 
 from grafanalib import core as grafana  # type: ignore[import-untyped]
 
-from .description import BUCKET_COLORS, DROP_DOWNS, ROWS
-from .model import INTERVAL, VARIABLES, Panel
-from .stores import STORES, GraphiteByMeasurement, Json, Store
+from .description import BUCKET_COLORS, DROP_DOWNS, ROWS, SHARE_LEGEND
+from .model import FILTERS, INTERVAL, VARIABLES, Panel, Variable
+from .stores import STORES
+from .stores.graphite import GraphiteByMeasurement
+from .stores.store import Json, Store
 
 FOLDER = Path(__file__).parent / "grafana"
 # Grafana 9's. It has data sources as a type and a uid, and later releases migrate from it.
@@ -22,6 +24,8 @@ FULL_WIDTH = 24
 ROW_TITLE_HEIGHT = 1
 NUMBER_HEIGHT = 4
 PANEL_HEIGHT = 9
+# The value that Grafana saves for a variable that is set to All.
+ALL = "$__all"
 
 
 def files() -> dict[Path, str]:
@@ -59,14 +63,27 @@ def _variables(store: Store) -> Iterator[Any]:
     if isinstance(store, GraphiteByMeasurement):
         yield grafana.Template("root", "", label="write_graphite's Prefix", type="textbox")
     for variable in DROP_DOWNS:
-        query, pattern = store.variable_query(variable)
-        yield grafana.Template(
-            VARIABLES[variable.tag],
-            query,
-            label=variable.label,
-            regex=pattern,
-            dataSource=_data_source(store),
-        )
+        yield _drop_down(variable, store)
+
+
+def _drop_down(variable: Variable, store: Store) -> Json:
+    query, pattern = store.variable_query(variable)
+    template = grafana.Template(
+        VARIABLES[variable.tag],
+        query,
+        label=variable.label,
+        regex=pattern,
+        dataSource=_data_source(store),
+    )
+    settings: Json = template.to_json_data()
+    if variable.tag in FILTERS:
+        settings["multi"] = True
+        settings["includeAll"] = True
+        settings["allValue"] = store.any_value
+        settings["current"] = {"selected": True, "text": ["All"], "value": [ALL]}
+        # Prometheus offers the names that it has within the dashboard's range.
+        settings["refresh"] = grafana.REFRESH_ON_TIME_RANGE_CHANGE
+    return settings
 
 
 def _grid(store: Store) -> Iterator[Any]:
@@ -87,6 +104,13 @@ def _grid(store: Store) -> Iterator[Any]:
 
 
 def _panel(panel: Panel, store: Store, place: Any) -> Any:
+    targets = [store.target(query) for query in panel.queries]
+    target_with_text = None
+    if panel.text_field:
+        (query,) = panel.queries
+        target_with_text = store.target_with_text(query, panel.text_field)
+    if target_with_text:
+        targets = [target_with_text]
     common = {
         "title": panel.title,
         "description": panel.help,
@@ -95,15 +119,17 @@ def _panel(panel: Panel, store: Store, place: Any) -> Any:
         "interval": INTERVAL,
         "timeFrom": panel.window,
         # grafanalib's default is 100. With none, Grafana goes by the panel's width.
-        "maxDataPoints": None,
+        "maxDataPoints": panel.max_points,
         "thresholds": [{"color": "text"}],
         "targets": [
-            {**store.target(query), "refId": letter, "datasource": _data_source(store)}
-            for letter, query in zip(ascii_uppercase, panel.queries)
+            {**target, "refId": letter, "datasource": _data_source(store)}
+            for letter, target in zip(ascii_uppercase, targets)
         ],
     }
     if panel.kind == "number":
         return _number(panel, common)
+    if target_with_text:
+        return _table_with_text(panel, common)
     if panel.kind == "table":
         return _table(panel, common)
     return _graph(panel, common)
@@ -122,19 +148,34 @@ def _number(panel: Panel, common: Json) -> Any:
 
 
 def _table(panel: Panel, common: Json) -> Any:
-    (query,) = panel.queries
+    """Return a table with a row for each series: its name, and its newest value."""
+    name_column = ", ".join(panel.queries[0].by)
     # The keys are what Grafana calls the columns of a reduction.
-    columns = {"Field": ", ".join(query.by), "Last *": "value"}
+    columns = {"Field": name_column, "Last *": "value"}
+    transformations = [
+        {"id": "reduce", "options": {"reducers": ["lastNotNull"]}},
+        {"id": "organize", "options": {"renameByName": columns}},
+    ]
+    return _sorted_table(panel, common, transformations, text_columns=[name_column])
+
+
+def _table_with_text(panel: Panel, common: Json) -> Any:
+    """Return a table of the rows that the store itself makes."""
+    text_columns = [*panel.queries[0].by, panel.text_field]
+    options = {"excludeByName": {"Time": True}, "renameByName": {"Value": "value"}}
+    return _sorted_table(panel, common, [{"id": "organize", "options": options}], text_columns)
+
+
+def _sorted_table(
+    panel: Panel, common: Json, transformations: list[Json], text_columns: list[str]
+) -> Any:
     return grafana.Table(
         unit=panel.unit,
         span=None,
-        transformations=[
-            {"id": "reduce", "options": {"reducers": ["lastNotNull"]}},
-            {"id": "organize", "options": {"renameByName": columns}},
-        ],
-        sortBy=[grafana.TableSortByField("value", desc=True)],
+        transformations=transformations,
+        sortBy=[grafana.TableSortByField("value", desc=not panel.smallest_first)],
         # The unit is for the values: a user who goes by a uid is not a duration.
-        overrides=[_override(columns["Field"], "unit", "string")],
+        overrides=[_override(column, "unit", "string") for column in text_columns],
         hideTimeOverride=True,
         **common,
     )
@@ -142,11 +183,20 @@ def _table(panel: Panel, common: Json) -> Any:
 
 def _graph(panel: Panel, common: Json) -> Any:
     is_stacked = panel.kind == "stacked"
-    colors = []
+    overrides = []
     for query in panel.queries:
         if query.legend in BUCKET_COLORS:
             color = {"mode": "fixed", "fixedColor": BUCKET_COLORS[query.legend]}
-            colors.append(_override(query.legend, "color", color))
+            overrides.append(_override(query.legend, "color", color))
+        if query.legend == SHARE_LEGEND:
+            dashes = {"fill": "dash", "dash": [10, 10]}
+            pattern = f"/.* {SHARE_LEGEND}$/"
+            overrides.append(_override(pattern, "custom.lineStyle", dashes, match="byRegexp"))
+    thresholds_style = "off"
+    if panel.line_at is not None:
+        thresholds_style = "line"
+        steps = [*common["thresholds"], {"color": "red", "value": panel.line_at}]
+        common = {**common, "thresholds": steps}
     return grafana.TimeSeries(
         unit=panel.unit,
         valueMin=0,
@@ -157,14 +207,15 @@ def _graph(panel: Panel, common: Json) -> Any:
         fillOpacity=80 if is_stacked else 0,
         stacking={"mode": "normal" if is_stacked else "none", "group": "A"},
         tooltipMode="multi",
-        overrides=colors,
+        overrides=overrides,
+        thresholdsStyleMode=thresholds_style,
         **common,
     )
 
 
-def _override(series: str, setting: str, value: object) -> Json:
+def _override(series: str, setting: str, value: object, match: str = "byName") -> Json:
     """Return Grafana's override of one setting, for the series or column with this name."""
-    matcher = {"id": "byName", "options": series}
+    matcher = {"id": match, "options": series}
     return {"matcher": matcher, "properties": [{"id": setting, "value": value}]}
 
 

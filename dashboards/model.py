@@ -9,7 +9,15 @@ from slurm_collectors import schemas
 from slurm_collectors.points import Measurement
 
 # Grafana's variables, by the tag whose value each one chooses.
-VARIABLES = {"cluster": "cluster", "partition": "partition", "type": "gpu_type"}
+VARIABLES = {
+    "cluster": "cluster",
+    "partition": "partition",
+    "type": "gpu_type",
+    "account": "account",
+    "user": "user",
+}
+# These variables take several values, or All. Each narrows the queries that have its tag in `by`.
+FILTERS = ("account", "user")
 # The interval of every sample config. With a finer step, most steps would be gaps.
 INTERVAL = "1m"
 _MEASUREMENTS = {
@@ -34,6 +42,10 @@ class Query:
     """What the values are multiplied by, such as 60 for a rate per minute."""
     summed: tuple[str, ...] = ()
     """Tags over which the series are added up."""
+    unnamed: tuple[str, ...] = ()
+    """Tags that follow from those in `by`, as an account's parent does. No legend names them."""
+    unfiltered: tuple[str, ...] = ()
+    """Tags in `by` that their variable is not to narrow."""
 
     def __post_init__(self) -> None:
         declared = self._declared
@@ -44,7 +56,7 @@ class Query:
 
     @property
     def _tags(self) -> tuple[str, ...]:
-        return self.by + self.chosen + self.summed
+        return self.by + self.chosen + self.summed + self.unnamed
 
     @property
     def _declared(self) -> Measurement:
@@ -54,6 +66,11 @@ class Query:
     def is_rate(self) -> bool:
         """Whether the field is a counter, which is drawn as its rate per second."""
         return self._declared.fields[self.field].is_counter
+
+    @property
+    def filtered_tags(self) -> list[str]:
+        """The tags whose values must be among those chosen in their variables."""
+        return [tag for tag in self.by if tag in FILTERS and tag not in self.unfiltered]
 
     @property
     def path_tags(self) -> list[str]:
@@ -79,6 +96,14 @@ class Panel:
     """In columns, of which the dashboard has 24."""
     window: str | None = None
     """How far back it looks, if not over the dashboard's range."""
+    text_field: str = ""
+    """A text field that a table shows in a column of its own, where the store keeps text."""
+    smallest_first: bool = False
+    """Whether a table starts with its smallest value."""
+    max_points: int | None = None
+    """The most points in each series of a graph. By default Grafana goes by the panel's width."""
+    line_at: float | None = None
+    """The value at which a graph has a line across it."""
 
 
 @dataclass(frozen=True)
@@ -91,11 +116,22 @@ class Row:
 
 @dataclass(frozen=True)
 class Variable:
-    """A drop-down list, which offers the values of `tag` in the series of a field."""
+    """A drop-down list, which offers the values of `tag` in the series of some fields."""
 
     label: str
     tag: str
-    measurement: str
-    field: str
+    fields: dict[str, str]
+    """A field of each measurement that has `tag`."""
     excluded: str = ""
-    """A value whose series lack `field`, and which is not to be offered."""
+    """A value whose series lack the field, and which is not to be offered."""
+
+    @property
+    def fields_led_by_tag(self) -> dict[str, str]:
+        """Those of `fields` whose series have no tag before `tag`, other than `cluster`."""
+        if self.tag == "cluster":
+            return self.fields
+        return {
+            measurement: field
+            for measurement, field in self.fields.items()
+            if _MEASUREMENTS[f"slurm_{measurement}"].tags[0] == self.tag
+        }

@@ -281,5 +281,37 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: a, account: lab, kind: tres_seconds, resource: cpu, severity: warning}
             exp_annotations:
-              summary: "a: lab has spent 90% of its cpu time"
+              summary: "a: lab has spent or committed 90% of its cpu time"
               description: Its jobs will soon be held back. See slurm-collectors show --only limits.
+
+  - name: at 3% used, running jobs commit nearly all of one allocation, and under 90% of another
+    input_series:
+      - {series: 'slurm_limit_used_ratio{cluster="a", account="lab", kind="tres_seconds", resource="cpu"}', values: 0.03x21}
+      - {series: 'slurm_limit_used_and_committed_ratio{cluster="a", account="lab", kind="tres_seconds", resource="cpu"}', values: 0.03 0.99x20}
+      - {series: 'slurm_limit_used_ratio{cluster="a", account="roomy", kind="tres_seconds", resource="cpu"}', values: 0.03x21}
+      - {series: 'slurm_limit_used_and_committed_ratio{cluster="a", account="roomy", kind="tres_seconds", resource="cpu"}', values: 0.89x21}
+    alert_rule_test:
+      - {alertname: SlurmAllocationNearlySpent, eval_time: 15m, exp_alerts: []}
+      - alertname: SlurmAllocationNearlySpent
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {cluster: a, account: lab, kind: tres_seconds, resource: cpu, severity: warning}
+            exp_annotations:
+              summary: "a: lab has spent or committed 99% of its cpu time"
+              description: Its jobs will soon be held back. See slurm-collectors show --only limits.
+
+  - name: an allocation lasts six days; others last a week, are spent, or have a short burst
+    input_series:
+      - {series: 'slurm_limit_exhausted_in_seconds{cluster="a", account="lab", kind="tres_seconds", resource="cpu"}', values: 604800 518400x70}
+      - {series: 'slurm_limit_exhausted_in_seconds{cluster="a", account="week", kind="tres_seconds", resource="cpu"}', values: 604800x71}
+      - {series: 'slurm_limit_exhausted_in_seconds{cluster="a", account="spent", kind="tres_seconds", resource="cpu"}', values: 0x71}
+      - {series: 'slurm_limit_exhausted_in_seconds{cluster="a", account="burst", kind="tres_seconds", resource="cpu"}', values: 86400x50 stale}
+    alert_rule_test:
+      - {alertname: SlurmAllocationRunningOut, eval_time: 60m, exp_alerts: []}
+      - alertname: SlurmAllocationRunningOut
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {cluster: a, account: lab, kind: tres_seconds, resource: cpu, severity: warning}
+            exp_annotations:
+              summary: "a: lab will have spent its cpu time in 6d 0h 0m 0s"
+              description: That is at the rate of its running jobs. See slurm-collectors show --only limits.

@@ -86,18 +86,35 @@ groups:
           description: Its Epilog hangs, or a process cannot be killed. See scontrol completing.
 
       # A limit on what runs at once is meant to be reached, so only limits on time count.
+      # Under AccountingStorageEnforce=safe, what running jobs may still use holds others back too.
       - alert: SlurmAllocationNearlySpent
         expr: >-
           max by (cluster, account, user, partition, qos, kind, resource) (
-            slurm_limit_used_ratio{kind=~"tres_seconds|wall_seconds"}
+            slurm_limit_used_and_committed_ratio
+            or slurm_limit_used_ratio{kind=~"tres_seconds|wall_seconds"}
           ) >= 0.9
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: >-
             {{ $labels.cluster }}: {{ or $labels.user $labels.account $labels.qos }} has spent
-            {{ $value | humanizePercentage }} of its {{ $labels.resource }} time
+            or committed {{ $value | humanizePercentage }} of its {{ $labels.resource }} time
           description: Its jobs will soon be held back. See slurm-collectors show --only limits.
+
+      # The forecast goes by the jobs that run at the moment, so a short burst must not count.
+      # At 0 the allocation is spent, which the alert above reports.
+      - alert: SlurmAllocationRunningOut
+        expr: >-
+          max by (cluster, account, user, partition, qos, kind, resource) (
+            slurm_limit_exhausted_in_seconds
+          ) > 0 < 7 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.cluster }}: {{ or $labels.user $labels.account $labels.qos }} will have spent
+            its {{ $labels.resource }} time in {{ $value | humanizeDuration }}
+          description: That is at the rate of its running jobs. See slurm-collectors show --only limits.
 
       # Drained nodes are left out: somebody, or a health check, meant that.
       - alert: SlurmNodesLost

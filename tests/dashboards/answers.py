@@ -122,7 +122,13 @@ MADE_UP = {
     "Jobs that failed quickly": {"c01": 60, "g2.rack": 0},
     "Times down": {"c01": 0, "g2.rack": 3},
     "Completing for": {"c01": 0, "g2.rack": 1000},
-    "Group limits used": {"bio.lab tres_seconds cpu": 0.95, "high jobs_running jobs": 1},
+    "Group limits used": {
+        "bio.lab tres_seconds cpu": 0.95,
+        "high jobs_running jobs": 1,
+        "arts tres_seconds cpu": 0.03,
+        "arts tres_seconds cpu with committed": 0.99,
+    },
+    "Time until an allocation is spent": {"arts tres_seconds cpu": 7200},
     "Preemptible GPUs": {"a100": 3},
 }
 
@@ -130,11 +136,14 @@ MADE_UP = {
 def made_up_points():
     """Troubles that the reference cluster does not have."""
     trouble = ("jobs_failed_quickly", "jobs_ended", "down_events", "completing_seconds")
+    committed = {"limit": 1000.0, "used": 30.0, "used_ratio": 0.03, "committed": 960.0}
+    committed |= {"used_and_committed_ratio": 0.99, "exhausted_in_seconds": 7200.0}
     rows = (
         (node_trouble, ("c01",), dict(zip(trouble, (60, 61, 0, 0)))),
         (node_trouble, ("g2.rack",), dict(zip(trouble, (0, 2, 3, 1000)))),
         (limit, ("bio.lab", "", "", "", "tres_seconds", "cpu"), {"used_ratio": 0.95}),
         (limit, ("", "", "", "high", "jobs_running", "jobs"), {"used_ratio": 1.0}),
+        (limit, ("arts", "", "", "", "tres_seconds", "cpu"), committed),
         (gpu_type, ("a100",), {"gpus_preemptible": 3}),
     )
     return [
@@ -162,7 +171,7 @@ def node_points():
     return list(sums.values())
 
 
-def right_answers(timeline, minutes):
+def right_answers(timeline, minutes, keeps_text):
     """`minutes` is the time that the store saw pass since the collection before."""
     moment = timeline.moments[BUSY]
     snapshot = moment.collection.snapshot
@@ -174,7 +183,10 @@ def right_answers(timeline, minutes):
         title: {n: approx((after[title][n] - was) / minutes, rel=0.01) for n, was in old.items()}
         for title, old in before.items()
     }
-    reasons = (line.split("|") for line in timeline.reasons.splitlines())
+    out_of_service = {}
+    for line in timeline.reasons.splitlines():
+        node, since, reason = line.split("|", 2)
+        out_of_service[f"{node} | {reason}" if keeps_text else node] = now - int(since)
     return {
         **WORKED_OUT,
         **FROM_NODES,
@@ -182,7 +194,7 @@ def right_answers(timeline, minutes):
         **_fair_share(moment.sshare),
         **_scheduler(moment.sdiag),
         **rates,
-        "Nodes out of service": {node: now - int(since) for node, since in reasons},
+        "Nodes out of service": out_of_service,
         "Pending jobs by reason": {
             "held JobHeldUser": 52,
             "resources ReqNodeNotAvail": 2,
@@ -236,20 +248,52 @@ def _scheduler(sdiag):
     }
 
 
+# From the reference cluster's tree. root, who has 1 share, is beside the accounts. bio.lab has
+# `parent`, so its user3 competes with physics. user2 has `parent` too, and so no share.
+ACCOUNT_SHARES = {"arts": 40 / 101, "science": 60 / 101, "physics": 60 / 101 * 30 / 31}
+USER_SHARES = {
+    "root root": 1 / 101,
+    "arts user4 cpu": 40 / 101 * 1 / 4,
+    "arts user4 gpu": 40 / 101 * 3 / 4,
+    "physics user1": 60 / 101 * 30 / 31,
+    "bio.lab user3": 60 / 101 * 1 / 31,
+}
+
+
 def _fair_share(sshare):
     columns = SHARES[-1].split(",")
-    rows = csv.DictReader(sshare.splitlines(), columns, delimiter="|")
-    parents = {"arts": "root", "science": "root", "bio.lab": "science", "physics": "science"}
-    factors, usage = {}, {}
-    for row in rows:
-        account = row["Account"].strip()
+    factors, account_use, user_use = {}, {}, {}
+    for row in csv.DictReader(sshare.splitlines(), columns, delimiter="|"):
+        name = f"{row['Account']} {row['User']} {row['Partition']}".strip()
         if row["User"]:
-            factors[f"{account} {row['User']} {row['Partition']}".strip()] = float(row["FairShare"])
-        elif account in parents:
-            usage[f"{account} {parents[account]}"] = float(row["NormUsage"])
+            factors[name] = float(row["FairShare"])
+            user_use[name] = float(row["NormUsage"])
+        elif name != "root":
+            account_use[name] = float(row["NormUsage"])
     assert len(factors) == 6
-    assert all(usage.values())
-    return {"Fair-share factor": factors, "Fair-share usage by account": usage}
+    assert all(account_use.values())
+    panels = {
+        "Fair-share factor": factors,
+        **_share_against_use("account", ACCOUNT_SHARES, account_use),
+        **_share_against_use("user", USER_SHARES, user_use),
+    }
+    # sshare gives the account root no NormUsage.
+    panels["Share and use by account"]["root share"] = 1
+    return panels
+
+
+def _share_against_use(whose, shares, uses):
+    both = {f"{name} use": use for name, use in uses.items()}
+    ratios = {}
+    for name, share in shares.items():
+        both[f"{name} share"] = share
+        # sshare prints six decimals.
+        ratios[name] = approx(uses[name] / share, rel=1e-3, abs=1e-4)
+    return {
+        f"Share and use by {whose}": both,
+        f"Share used by {whose}": ratios,
+        f"Share used now, by {whose}": ratios,
+    }
 
 
 def _waits(jobs, now):

@@ -29,22 +29,57 @@ def rules():
     return [r for group in yaml.safe_load(RULES.read_text())["groups"] for r in group["rules"]]
 
 
+class AllValue(str):
+    """A variable's own value for All, which Grafana never escapes."""
+
+
 def fill(text, values):
+    """A list is the choice in a variable that takes several values."""
+
     def value(match):
         chosen = values[match["name"]]
-        return re.sub(r"[\\^$*+?.()|[\]{}/]", r"\\\g<0>", chosen) if match["regex"] else chosen
+        if isinstance(chosen, AllValue):
+            return chosen
+        if match["format"] == "regex":
+            names = [chosen] if isinstance(chosen, str) else chosen
+            return _joined([_as_pattern(name) for name in names], "(", "|", ")")
+        if match["format"] == "glob":
+            return _joined(chosen, "{", ",", "}")
+        if isinstance(chosen, list):
+            # Only Prometheus's queries name no format. Its patterns stand in strings.
+            return _joined([_as_promql_pattern(name) for name in chosen], "(", "|", ")")
+        return chosen
 
-    return re.sub(r"\$\{?(?P<name>\w+)(?P<regex>:regex)?\}?", value, text)
+    return re.sub(r"\$(\{)?(?P<name>\w+)(?::(?P<format>regex|glob))?(?(1)\})", value, text)
+
+
+def _as_pattern(name):
+    return re.sub(r"[\\^$*+?.()|[\]{}/]", r"\\\g<0>", name)
+
+
+def _as_promql_pattern(name):
+    return re.sub(r"[\\^$*+?.()|[\]{}]", r"\\\g<0>", name).replace("\\", "\\\\")
+
+
+def _joined(names, opening, separator, closing):
+    if len(names) == 1:
+        return names[0]
+    return opening + separator.join(names) + closing
 
 
 class Viewer:
     """Looks at a dashboard over `times`, the moments of some collections."""
+
+    keeps_text = True
 
     def __init__(self, name, server, times):
         self.server, self.times, self.panels = server, times, panels(name)
         self.variables = {each["name"]: each for each in load(name)["templating"]["list"]}
         self.defaults = {"prefix": self.variables["prefix"]["query"]}
         self.defaults["root"] = "separate." * (name == "collectd-separate")
+        for variable in self.variables.values():
+            if variable["current"].get("value") == ["$__all"]:
+                self.defaults[variable["name"]] = AllValue(variable["allValue"])
 
     def options(self, name, **chosen):
         """What a variable's menu offers."""
@@ -59,10 +94,26 @@ class Viewer:
         for panel in self.panels:
             if only in (None, panel["title"]):
                 values = {**self.defaults, **chosen}
-                series = [each for t in panel["targets"] for each in self._series(t, values)]
+                series = []
+                for target in panel["targets"]:
+                    is_table = "table" in (target.get("format"), target.get("resultFormat"))
+                    ask = self._rows_as_series if is_table else self._series
+                    series += ask(target, values)
                 seen[panel["title"]] = dict(series)
                 assert len(dict(series)) == len(series), f"two series share a name: {series}"
         return seen
+
+    def _rows_as_series(self, target, values):
+        """A table that the store makes, asked for at each moment. Its text names each row."""
+        found = {}
+        for index, when in enumerate(self.times):
+            for row in self._rows(target, values, when):
+                value = float(row.pop("Value"))
+                name = " | ".join(row[column] for column in sorted(row))
+                points = found.setdefault(name, [None] * len(self.times))
+                assert points[index] is None, f"two rows are alike: {name}"
+                points[index] = value
+        return found.items()
 
     def minutes_before(self, index):
         """The time from the collection before to this one."""
@@ -70,6 +121,8 @@ class Viewer:
 
 
 class GraphiteViewer(Viewer):
+    keeps_text = False
+
     def _choices(self, query):
         return self.server.expand(re.fullmatch(r"expand\((.+)\)", query)[1])
 
@@ -82,6 +135,13 @@ class GraphiteViewer(Viewer):
 class InfluxViewer(Viewer):
     def _choices(self, query):
         return [row["value"] for row in self.server.query(query)]
+
+    def _rows(self, target, values, when):
+        span = f"time > {when - MINUTE}000ms and time <= {when}000ms"
+        rows = self.server.query(fill(target["query"], {**values, "timeFilter": span}))
+        for row in rows:
+            del row["time"]
+        return rows
 
     def _series(self, target, values):
         assert target["rawQuery"]
@@ -103,6 +163,11 @@ class PrometheusViewer(Viewer):
     def _choices(self, query):
         series, label = re.fullmatch(r"label_values\((.+), (\w+)\)", query).groups()
         return self.server.api(f"label/{label}/values", **{"match[]": series})
+
+    def _rows(self, target, values, when):
+        assert target["instant"]
+        answer = self.server.api("query", query=fill(target["expr"], values), time=f"{when:.3f}")
+        return [{**sample["metric"], "Value": sample["value"][1]} for sample in answer["result"]]
 
     def _series(self, target, values):
         found = {}

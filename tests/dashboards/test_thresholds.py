@@ -43,6 +43,11 @@ ON_ANY_NODE = [
     ("node_trouble~c01", "down_events", 2, 3, "WARNING", 0),
     ("node_trouble~c01", "completing_seconds", 900, 901, "WARNING", 0),
 ]
+ALLOCATION = "limit~arts~_none~_none~_none~tres_seconds~cpu"
+ON_ANY_LIMIT = [
+    (ALLOCATION, "used_and_committed_ratio", 0.9, 0.91, "WARNING", 15),
+    (ALLOCATION, "exhausted_in_seconds", 7 * DAY, 7 * DAY - 1, "WARNING", 60),
+]
 _marks = itertools.count()
 
 
@@ -53,7 +58,7 @@ def points():
     )
     controller, database = select(replay("26.05"), "slurm_daemon")
     backup = replace(controller, tags={**controller.tags, "role": "backup"}, fields={"active": 0})
-    return [synced, backup, database, made_up_points()[0], *replay("24.11")]
+    return [synced, backup, database, *made_up_points(), *replay("24.11")]
 
 
 class Watch:
@@ -98,12 +103,12 @@ def test_every_threshold_has_a_case():
 
 
 @pytest.mark.parametrize(
-    ("series", "field", "good", "bad", "severity", "hits"), CASES + ON_ANY_NODE
+    ("series", "field", "good", "bad", "severity", "hits"), CASES + ON_ANY_NODE + ON_ANY_LIMIT
 )
 def test_it_fires_only_once_the_fault_has_lasted_and_then_clears(
     watch, points, series, field, good, bad, severity, hits
 ):
-    measurement, *tags = series.split("~")
+    measurement, *tags = series.replace("_none", "").split("~")
     (point,) = (p for p in select(points, f"slurm_{measurement}") if [*p.tags.values()][1:] == tags)
     assert field in point.fields
     well, ill = ([replace(point, fields={field: value})] for value in (good, bad))

@@ -35,7 +35,7 @@ class Timeline:
     jobs: str
     """squeue's name, state, partitions, eligible time and start time of each job."""
     reasons: str
-    """sinfo's node, and the time of its reason."""
+    """sinfo's node, the time of its reason, and the reason."""
     synced: tuple
     """The times between which the ledger was synced."""
 
@@ -60,7 +60,8 @@ def tell(database, folder):
         seconds = {"SLURM_TIME_FORMAT": "%s"}
         columns = "Name:|,State:|,Partition:|,EligibleTime:|,StartTime:"
         jobs = cluster.run(f"squeue -a -h -O {columns}", env=seconds)
-        return Timeline(moments, jobs, cluster.run("sinfo -h -R -N -o %N|%H", env=seconds), synced)
+        reasons = cluster.run("sinfo -h -R -N -o %N|%H|%E", env=seconds)
+        return Timeline(moments, jobs, reasons, synced)
 
 
 def _zone_where_it_is_noon():

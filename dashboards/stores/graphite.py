@@ -1,149 +1,14 @@
-"""How each store is asked for a query's series, and for a variable's values."""
+"""Queries for Graphite, in each layout of paths that an agent writes."""
 
 from __future__ import annotations
 
-from typing import Any, Protocol
-
-from grafanalib.core import Target  # type: ignore[import-untyped]
-from grafanalib.influxdb import InfluxDBTarget  # type: ignore[import-untyped]
+from collections.abc import Collection
 
 from slurm_collectors.formats.escaping import NO_VALUE, escape
 from slurm_collectors.formats.putval import HOST, JOINER
 
-from .model import INTERVAL, VARIABLES, Query, Variable
-
-Json = dict[str, Any]
-
-
-class Store(Protocol):
-    """A kind of database behind Grafana, with the names that one agent gives our series there."""
-
-    title: str
-    plugin: str
-    """The type of Grafana's data source."""
-    prefix: str
-    """What `$prefix` is with the sample configs."""
-
-    def target(self, query: Query) -> Json:
-        """Return a query as an entry of a panel's `targets`."""
-
-    def variable_query(self, variable: Variable) -> tuple[str, str]:
-        """Return a query for a variable's values, and a pattern that takes one from each answer."""
-
-
-def _variable(tag: str, format_suffix: str = "") -> str:
-    """Return the reference to the Grafana variable that chooses a tag's value: `${cluster}`."""
-    return "${" + VARIABLES[tag] + format_suffix + "}"
-
-
-def _times_factor(query: Query) -> str:
-    if query.factor == 1:
-        return ""
-    return f" * {query.factor}"
-
-
-def _legend(query: Query, tag_placeholders: list[str]) -> str:
-    return " ".join([*tag_placeholders, query.legend]).strip()
-
-
-class Prometheus:
-    """PromQL: `max(slurm_partition_cpus_free{cluster="alpha", partition="gpu"})`."""
-
-    title = "Prometheus"
-    plugin = "prometheus"
-    prefix = "slurm"
-
-    def target(self, query: Query) -> Json:
-        matchers = [f'{tag}="{_variable(tag)}"' for tag in ("cluster", *query.chosen)]
-        matchers += [f'{tag}=""' for tag in query.absent_tags]
-        series = self._selector(query.measurement, query.field, matchers)
-        expression = series
-        if query.is_rate:
-            # Without the `and`, a rate would go on into an outage for the length of its window.
-            expression = f"rate({series}[$__rate_interval]) and {series}"
-        # One series, even if the collector moved to another host or two of them are scraped.
-        expression = self._aggregate("max", query.by + query.summed, expression)
-        if query.summed:
-            expression = self._aggregate("sum", query.by, expression)
-        target = Target(
-            expr=expression + _times_factor(query),
-            legendFormat=_legend(query, ["{{" + tag + "}}" for tag in query.by]),
-            interval=INTERVAL,
-            intervalFactor=1,
-            step=None,
-        )
-        return {**target.to_json_data(), "query": None, "editorMode": "code", "range": True}
-
-    def variable_query(self, variable: Variable) -> tuple[str, str]:
-        matchers = []
-        if variable.tag != "cluster":
-            matchers.append(f'cluster="{_variable("cluster")}"')
-        series = self._selector(variable.measurement, variable.field, matchers)
-        return f"label_values({series}, {variable.tag})", ""
-
-    @staticmethod
-    def _selector(measurement: str, field: str, matchers: list[str]) -> str:
-        name = f"${{prefix}}_{measurement}_{field}"
-        if not matchers:
-            return name
-        return name + "{" + ", ".join(matchers) + "}"
-
-    @staticmethod
-    def _aggregate(operator: str, by: tuple[str, ...], expression: str) -> str:
-        if not by:
-            return f"{operator}({expression})"
-        return f"{operator} by ({', '.join(by)}) ({expression})"
-
-
-class InfluxDB:
-    """InfluxQL: `SELECT mean("cpus_free") FROM "slurm_partition" WHERE ...`."""
-
-    title = "InfluxDB"
-    plugin = "influxdb"
-    prefix = "slurm"
-
-    def target(self, query: Query) -> Json:
-        conditions = [self._equals_variable(tag) for tag in ("cluster", *query.chosen)]
-        conditions += [f"\"{tag}\" = ''" for tag in query.absent_tags]
-        where = " AND ".join(conditions)
-        steps = self._time_steps(query.by + query.summed)
-        source = f'"${{prefix}}_{query.measurement}" WHERE {where} AND {steps}'
-        value = f'mean("{query.field}")'
-        if query.is_rate:
-            # A derivative has no rows in an outage, and Grafana would join its ends with a line.
-            rate = f'non_negative_derivative(last("{query.field}"), 1s)'
-            source = f'(SELECT {rate} AS "rate" FROM {source}) WHERE {steps}'
-            value = 'mean("rate")'
-        if query.summed:
-            source = f'(SELECT {value} AS "each" FROM {source}) WHERE {self._time_steps(query.by)}'
-            value = 'sum("each")'
-        target = InfluxDBTarget(
-            query=f"SELECT {value}{_times_factor(query)} FROM {source}",
-            alias=_legend(query, [f"$tag_{tag}" for tag in query.by]),
-        )
-        return dict(target.to_json_data())
-
-    def variable_query(self, variable: Variable) -> tuple[str, str]:
-        measurement = f"${{prefix}}_{variable.measurement}"
-        query = f'SHOW TAG VALUES FROM "{measurement}" WITH KEY = "{variable.tag}"'
-        if variable.tag != "cluster":
-            query += f" WHERE {self._equals_variable('cluster')}"
-        pattern = ""
-        if variable.excluded:
-            # InfluxDB lists a tag's values whichever fields they have.
-            pattern = f"/^(?!{variable.excluded}$)(.+)/"
-        return query, pattern
-
-    @staticmethod
-    def _time_steps(tags: tuple[str, ...]) -> str:
-        """Return the end of a WHERE clause: the dashboard's range, in steps and by these tags."""
-        groups = ["time($__interval)"] + [f'"{tag}"' for tag in tags]
-        return f"$timeFilter GROUP BY {', '.join(groups)} fill(null)"
-
-    @staticmethod
-    def _equals_variable(tag: str) -> str:
-        # Grafana's releases differ in how they escape a value, unless the format is named.
-        return f'"{tag}" =~ /^{_variable(tag, ":regex")}$/'
+from ..model import Query, Variable
+from .store import Json, reference
 
 
 class Graphite:
@@ -152,6 +17,7 @@ class Graphite:
     title = "Graphite"
     plugin = "graphite"
     prefix = "slurm"
+    any_value = "*"
 
     joiner = "."
     """What stands between the cluster, the measurement and the tags' values."""
@@ -161,8 +27,8 @@ class Graphite:
     """A pattern for what precedes the cluster's name, whatever the prefix."""
 
     def target(self, query: Query) -> Json:
-        tag_values = [_variable(tag) if tag in query.chosen else "*" for tag in query.path_tags]
-        path = self._path(_variable("cluster"), query.measurement, tag_values, query.field)
+        tag_values = [_tag_glob(query, tag) for tag in query.path_tags]
+        path = self._path(reference("cluster"), query.measurement, tag_values, query.field)
         series = self._without_further_tags(query, path)
         if query.by:
             # A file outlives its series, and users come and go.
@@ -179,18 +45,27 @@ class Graphite:
             series = f"alias({series}, '{query.legend}')"
         return {"target": series, "textEditor": True}
 
+    def target_with_text(self, query: Query, text_field: str) -> None:
+        return None
+
     def variable_query(self, variable: Variable) -> tuple[str, str]:
+        # One path finds a tag at one depth only. That loses little, as Graphite forgets no name.
+        field_of = variable.fields_led_by_tag
         value = f"([^.{JOINER}]+)"
-        measurement = f"[{self.joiner}]{variable.measurement}[{self.joiner}]"
+        measurement = f"[{self.joiner}]{_any_pattern(field_of)}[{self.joiner}]"
         if variable.tag == "cluster":
             cluster = "*"
             # Takes alpha from slurm.alpha.collector.jobs.up.
             pattern = f"{self.before_cluster_pattern}{value}{measurement}"
         else:
-            cluster = _variable("cluster")
+            cluster = reference("cluster")
             # Takes gpu from slurm.alpha.partition.gpu.cpus_configured.
-            pattern = f"{measurement}{value}[.][^.]+$"
-        path = self._path(cluster, variable.measurement, ["*"], variable.field)
+            pattern = f"{measurement}{value}(?:{JOINER}[^.]+)?[.][^.]+$"
+        fields = _any_glob(field_of.values())
+        if len(field_of) > 1 and self.joiner == ".":
+            # Where a measurement has a second tag, that tag's values stand in the field's place.
+            fields = "*"
+        path = self._path(cluster, _any_glob(field_of), ["*"], fields)
         # A plain query would give names with the escaping undone, and those are in no path.
         return f"expand({path})", f"/{pattern}/"
 
@@ -220,6 +95,27 @@ class Graphite:
         for pattern, replacement in _legend_replacements(query).items():
             series = f"aliasSub({series}, '{pattern}', '{replacement}')"
         return series
+
+
+def _tag_glob(query: Query, tag: str) -> str:
+    """Return what stands for a tag's value in a Graphite path."""
+    if tag in query.chosen:
+        return reference(tag)
+    if tag in query.filtered_tags:
+        return reference(tag, ":glob")
+    return "*"
+
+
+def _any_glob(names: Collection[str]) -> str:
+    """Return a part of a Graphite path that matches each of the names: `{one,other}`."""
+    if len(names) == 1:
+        return next(iter(names))
+    return "{" + ",".join(names) + "}"
+
+
+def _any_pattern(names: Collection[str]) -> str:
+    """Return a pattern that matches each of the names, and captures nothing."""
+    return f"(?:{'|'.join(names)})"
 
 
 def _tag_patterns(query: Query, any_value: str) -> list[str]:
@@ -276,16 +172,19 @@ class GraphiteByMeasurement(Graphite):
         self._separator = separator
 
     def variable_query(self, variable: Variable) -> tuple[str, str]:
-        measurement = variable.measurement
+        field_of = variable.fields_led_by_tag
+        measurements = _any_glob(field_of)
+        fields = _any_glob(field_of.values())
+        measurement = _any_pattern(field_of)
         if variable.tag == "cluster":
             # A compute node has health points too, but not for these sections.
-            path = self._path("*", measurement, ["{nodes,jobs}"], variable.field)
+            path = self._path("*", measurements, ["{nodes,jobs}"], fields)
             # Takes alpha from alpha.slurm_collector-jobs.gauge-up.
             pattern = f"([^.]+)[.][^.]+_{measurement}[-.]"
         else:
-            path = self._path(_variable("cluster"), measurement, ["*"], variable.field)
+            path = self._path(reference("cluster"), measurements, ["*"], fields)
             # Takes gpu from alpha.slurm_partition-gpu.gauge-cpus_configured.
-            pattern = f"_{measurement}[-.]([^.]+)[.]gauge"
+            pattern = f"_{measurement}[-.]([^.{JOINER}]+)[^.]*[.]gauge"
         return f"expand({path})", f"/{pattern}/"
 
     def _path(self, cluster: str, measurement: str, tag_values: list[str], field: str) -> str:
@@ -312,13 +211,3 @@ class GraphiteByMeasurement(Graphite):
 def _is_reported_by_nodes(measurement: str) -> bool:
     """Return whether it is one of `local_jobs`, such as node_use, whose first tag is the node."""
     return measurement.endswith("_use")
-
-
-STORES: dict[str, Store] = {
-    "prometheus": Prometheus(),
-    "influxdb": InfluxDB(),
-    "graphite": Graphite(),
-    "graphite-collectd": GraphiteFromCollectd(),
-    "collectd-measurement": GraphiteByMeasurement("collectd, by measurement", "-"),
-    "collectd-separate": GraphiteByMeasurement("collectd, SeparateInstances", "."),
-}
