@@ -78,14 +78,14 @@ def test_a_user_has_the_job_that_waits_and_the_limit_that_holds_it(show):
     assert row.endswith(" 3")
     assert any(line.startswith("Fair-share in physics") for line in lines)
     assert any("MaxJobs " in line and " 1 1" in line for line in lines)
-    assert any("GrpTRES" in line and " 50 500" in line for line in lines)
+    assert any("GrpTRES cpu 500 50" in line for line in lines)
 
 
 def test_an_account_has_what_squeue_lists_for_its_subtree(cluster, show):
     cpus = cluster.run("squeue -h -A science,physics -t R -o %u|%C").split()
     rows = [row.split() for row in table(show("--account", "science"), "Users")]
     assert sorted(f"{row[0]}|{row[1]}" for row in rows) == sorted(cpus)
-    assert any("GrpTRES" in line and " 50 500" in line for line in show("--account", "physics"))
+    assert any("GrpTRES cpu 500 50" in line for line in show("--account", "physics"))
 
 
 def test_a_partition_has_sinfos_cpus_and_sprios_order(cluster, show):
