@@ -2,13 +2,13 @@
 
 A user can queue 100,000 jobs that each name 100 partitions. To list every job under every name
 would take too long. So such jobs are summed first, and each name gets a few stand-in groups that
-have the same sums and the same oldest wait.
+have the same sums, the same oldest wait and the same largest request.
 """
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import chain
 from operator import attrgetter
 from typing import Callable
@@ -28,7 +28,7 @@ _NEVER = 1 << 63
 # The width of one amount in a packed integer. No sum over a queue comes near it.
 _AMOUNT_BITS = 128
 _ALL_BUT_OWNER = attrgetter(
-    "state", "slurm_state", "partitions", "qos", "reservation", "reason", "each"
+    "state", "slurm_state", "partitions", "qos", "reservation", "reason", "each", "nodes"
 )
 
 
@@ -39,6 +39,9 @@ class _Demand(Struct, gc=False):
     eligible_since: int = _NEVER
     packed_amounts: int = 0
     """The number of jobs and all that they ask for, as `_pack` lays them out."""
+    most_nodes: int = 0
+    most_cpus: int = 0
+    most_gpus: int = 0
 
 
 def without_owners(jobs: list[JobGroup]) -> list[JobGroup]:
@@ -133,6 +136,12 @@ def _sum_pending(groups: list[JobGroup], names: Names) -> dict[_DemandKey, _Dema
         demand.packed_amounts += _pack(group)
         if group.eligible_since and group.eligible_since < demand.eligible_since:
             demand.eligible_since = group.eligible_since
+        if group.nodes and group.nodes > demand.most_nodes:
+            demand.most_nodes = group.nodes
+        if group.each.cpus > demand.most_cpus:
+            demand.most_cpus = group.each.cpus
+        if group.each.gpus > demand.most_gpus:
+            demand.most_gpus = group.each.gpus
     return demands
 
 
@@ -155,6 +164,10 @@ def _stand_ins_by_name(
         new_names = len(packed_by_name) - len(oldest_times)
         oldest_times += [demand.eligible_since] * new_names
 
+    most_nodes = _most_by_name(demands, attrgetter("most_nodes"), packed_by_name)
+    most_cpus = _most_by_name(demands, attrgetter("most_cpus"), packed_by_name)
+    most_gpus = _most_by_name(demands, attrgetter("most_gpus"), packed_by_name)
+
     reason, gpu_types = key
     for name, oldest in zip(packed_by_name, oldest_times):
         jobs, resources = _unpack(packed_by_name[name], gpu_types)
@@ -169,9 +182,28 @@ def _stand_ins_by_name(
             reason=reason,
             count=1,
             eligible_since=None if oldest == _NEVER else oldest,
+            nodes=most_nodes[name] or None,
+            largest=Resources(cpus=most_cpus[name], gpus=most_gpus[name]),
         )
         rest = replace(first, each=Resources(), count=jobs - 1)
         yield name, [first, rest]
+
+
+def _most_by_name(
+    demands: list[_Demand], amount_of: Callable[[_Demand], int], names: Iterable[str]
+) -> dict[str, int]:
+    """Return for each name the largest amount among the demands that give it."""
+    most = dict.fromkeys(names, 0)
+    unseen = set(most)
+    # The largest demand comes first, so the first to give a name decides it.
+    for demand in sorted(demands, key=amount_of, reverse=True):
+        amount = amount_of(demand)
+        if not amount or not unseen:
+            break
+        for name in unseen.intersection(demand.names):
+            most[name] = amount
+            unseen.remove(name)
+    return most
 
 
 def _pack(group: JobGroup) -> int:

@@ -170,7 +170,7 @@ def _largest_requests(groups: list[JobGroup], gpus_known: bool) -> Fields:
     gpus = 0
     # Comparisons cost much less than max(), and a large queue has thousands of groups.
     for group in groups:
-        per_job = group.each
+        per_job = group.largest or group.each
         if group.nodes and group.nodes > nodes:
             nodes = group.nodes
         if per_job.cpus > cpus:

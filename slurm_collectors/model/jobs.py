@@ -80,6 +80,8 @@ class JobGroup(Struct, gc=False):
 
     It is as squeue prints it, such as `9_3`, but from `rest` and `pyslurm` it is the plain JobId.
     """
+    largest: Resources | None = None
+    """Only in a group that stands for a sum of jobs: the most CPUs and GPUs that one requests."""
 
     def add(self, count: int, submit: int | None, eligible: int | None, start: int | None) -> None:
         """Add a job, or the `count` tasks of a pending array. A time that is not set is None."""

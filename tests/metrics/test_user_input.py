@@ -9,6 +9,7 @@ import pytest
 from slurm_collectors.metrics import workload
 from slurm_collectors.metrics.spread import spread
 from slurm_collectors.model.jobs import JobGroup, Resources
+from slurm_collectors.sources.commands.jobs import _JOINER
 
 from ..staging import NOW, job, node, partition, stage
 from ..support import MIB, column, fields, replay, select
@@ -106,6 +107,7 @@ def random_group(rng):
     reason = rng.choice(["Priority", "JobHeldUser"]) if state == "pending" else ""
     group = JobGroup(state, tuple(rng.sample("pqr", rng.randint(1, 3))), "u", "a", "q", "", each)
     group.reason = reason
+    group.nodes = rng.choice([None, rng.randint(1, 99)])
     group.add(rng.randint(1, 5), 1, rng.choice([None, rng.randint(1, 99)]), 100)
     return group
 
@@ -146,6 +148,18 @@ def test_waits_in_two_partitions_show_in_each(tmp_path):
     jobs = [job("PENDING", f"cpu={n}", partition="p,q", eligible=NOW - n) for n in (5, 9, 7)]
     points = points_of(tmp_path, *jobs, partitions=map(partition, "pq"))
     assert [p.fields["pending_oldest_seconds"] for p in select(points, "slurm_partition")] == [9, 9]
+
+
+@pytest.mark.parametrize("partitions", ["p", "p,q"])
+def test_a_partitions_largest_job_is_one_job_whoever_owns_it(tmp_path, partitions):
+    # squeue joins a job's nodes to its state.
+    jobs = [
+        job(f"PENDING{_JOINER}{nodes}", f"cpu={cpus}", partition=partitions, user=user)
+        for user, nodes, cpus in (("ann", 1, 8), ("bob", 4, 8), ("bob", 2, 9))
+    ]
+    points = points_of(tmp_path, *jobs, partitions=map(partition, "pq"))
+    found = fields(points, "slurm_partition", partition="p")
+    assert (found["pending_largest_nodes"], found["pending_largest_cpus"]) == (4, 9)
 
 
 def test_of_idle_names_those_that_more_jobs_give_are_kept(tmp_path):
