@@ -80,7 +80,8 @@ def _record(config: Config, plugins: Plugins | None, folder: Path) -> bool:
         more_datasets.append(Snapshot.queue)
     collection = Collector(config, recorder, more_datasets, plugins=plugins).collect()
     snapshot = collection.snapshot
-    if snapshot.jobs:
+    # An empty queue may still have ended jobs to show.
+    if snapshot.jobs is not None:
         _record_single_jobs(config, recorder, snapshot)
     recorder.host = config.node_name or recorder.found_node_name or recorder.host
     recorder.finish(config.source, snapshot.cluster, snapshot.time)

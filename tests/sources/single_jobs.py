@@ -1,5 +1,7 @@
 """Reads single jobs as the views of `show` do."""
 
+import re
+
 from slurm_collectors.collection import Collector
 from slurm_collectors.collection.job_lookup import JobLookup
 from slurm_collectors.config import from_mapping
@@ -16,8 +18,12 @@ def read_queue(keys, recording=None):
 
 
 def outline(snapshot):
-    """Return what every source must agree on, by each job's id."""
-    return {
-        job.id: (job.raw_id, job.count, job.group.state, job.group.nodes, job.priority, job.submit)
-        for job in snapshot.queue
-    }
+    """Return what every source must agree on, by each job's id.
+
+    pyslurm 25.11 leaves an array's throttle out of the id.
+    """
+    jobs = {}
+    for job in snapshot.queue:
+        facts = (job.raw_id, job.count, job.group.state, job.group.nodes, job.priority, job.submit)
+        jobs[re.sub("%[0-9]+", "", job.id)] = facts
+    return jobs

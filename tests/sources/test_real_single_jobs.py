@@ -34,7 +34,7 @@ RUNNING = ["-w host[1-4] -N4 -n16 --mem=1G -t 90", "-w card -n4 --mem=1G --gres=
 PENDING = [
     ["-N2-4", "-n4", "--mem=1G", "-t", "1-2", "--nice=50", "-C", "secretrack&fast", "-x", "host4"],
     ["-p", "low,top", "-n8", "--mem-per-cpu=1500", "-J", NAME, "-L", "matlab:2"],  # 4
-    ["-n1", "-w", "card", "--gres=gpu:a100:3", "--mem=1G"],  # 5
+    ["-n1", "-w", "card", "--gres=gpu:a100:3", "--mem=1G", "--comment=secret", "-D/secret"],  # 5
     ["-H", "-N5", "-n20", "--array=1-99:2%5"],  # 6
     ["-H", "-n1", ":", "-n2"],  # 7, 8
     ["-d", "afterok:1", "--exclusive"],  # 9
