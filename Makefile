@@ -38,6 +38,7 @@ lab: .venv/tools
 recordings: lab
 	$(BIN)/python -m tests.lab record
 	$(BIN)/python -m tests.lab record-nodes
+	$(BIN)/python -m tests.lab record-demo
 
 docs: .venv/tools
 	$(BIN)/python -m docs.generate

@@ -133,7 +133,7 @@ def test_show_fits_80_columns_in_a_pipe():
     assert max(map(len, text.splitlines())) <= 80
     rows = [line.split() for line in text.splitlines()]
     # Of 12 a100, 5 are allocated, 1 free, 3 stranded and 3 unavailable: 2.5 cells for each.
-    assert ["a100", "#" * 13 + "..." + "s" * 7 + "x" * 7, "5", "1", "12", "4"] in rows
+    assert ["a100", "#" * 13 + "..." + "s" * 7 + "x" * 7, "5", "1", "12", "8"] in rows
     assert ["JobHeldUser", "held", "52", "109", "2"] in rows
     assert "won't boot | see ticket, 12" in text
     assert [row[:5] for row in rows if row[:1] == ["user3"]] == [["user3", "72", "1", "2", "2"]]

@@ -28,8 +28,11 @@ ROW = """
         answers={"sprio": "priorities:anonymize"},
     ),
 """
-# user2 has jobs in the reference recording too.
-SPRIO = "printf 'user2|5\\nuser2|1700\\nann|1700\\n'"
+# user2 has jobs in the reference recording too. `record` itself asks sprio with --local.
+SPRIO = (
+    'case "$*" in *--local*) cat "$ANSWERS/priority_factors.txt";;'
+    " *) printf 'user2|5\\nuser2|1700\\nann|1700\\n';; esac"
+)
 
 
 def words(text):
@@ -78,6 +81,8 @@ def test_one_file_reaches_every_command(tmp_path, kind):
 
     assert "recorded jobs, priorities" in command("record", "plain").stderr
     assert "left out" not in command("record", "anonymous", "--anonymize").stderr
+    for answer in ("priorities.sprio.txt", "priority_factors.txt"):
+        assert (tmp_path / "anonymous" / answer).read_text()
     (tmp_path / "bin/sprio").unlink()
     replayed = command("collect", "--replay", "plain").stdout
     assert expected in replayed and "partial=1i" not in replayed

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from . import pythons
 from .daemon import wait_for
+from .demo import DEMO_PENDING_JOBS, demo_cluster
 from .diamond import Diamond, DiamondNext
 from .mariadb import MariaDB
-from .reference import reference_cluster
+from .reference import PENDING_JOBS, reference_cluster
 from .roots import ALL_RELEASES, BOOTED, RELEASES
 
 RECORDINGS = Path(__file__).parent.parent / "recordings"
-DEMO_RELEASE = "26.05"
 
 
 def install():
@@ -27,15 +27,20 @@ def install():
 
 
 def record(releases):
-    from slurm_collectors.sources.io import DEMO
-
     with MariaDB() as database:
         for release in releases:
             with reference_cluster(ALL_RELEASES[release], database) as cluster:
-                _record(cluster, RECORDINGS / release)
+                _record(cluster, RECORDINGS / release, PENDING_JOBS)
             print(f"recorded {RECORDINGS / release}", flush=True)
-    shutil.rmtree(DEMO, ignore_errors=True)
-    shutil.copytree(RECORDINGS / DEMO_RELEASE, DEMO)
+
+
+def record_demo():
+    """The demo's cluster. Its compute node is that of `record_nodes`."""
+    from slurm_collectors.sources.io import DEMO
+
+    with MariaDB() as database, demo_cluster(database) as cluster:
+        _record(cluster, DEMO, DEMO_PENDING_JOBS)
+    _give_the_demo_a_node()
 
 
 def record_nodes():
@@ -54,13 +59,13 @@ def record_nodes():
             print(
                 folder.name, *(f"{name} {each:+.1%}" for name, each in errors.items()), flush=True
             )
-    _give_the_demo_a_node(folder / "with-prolog/local_jobs.json")
 
 
-def _give_the_demo_a_node(answer):
+def _give_the_demo_a_node():
     """The lab's GPUs have no driver, so the demo's readings of them are made up."""
     from slurm_collectors.sources.io import DEMO
 
+    answer = RECORDINGS / "nodes/v2-26.05/with-prolog/local_jobs.json"
     node = json.loads(answer.read_text())
     idle = {"vendor": "nvidia", "busy": 0, "memory": 0, "watts": 62}
     cards = [{**idle, "id": f"GPU-{number}", "minor": number} for number in range(4)]
@@ -74,13 +79,14 @@ def _give_the_demo_a_node(answer):
     (DEMO / "recording.json").write_text(json.dumps(manifest, indent=2) + "\n")
 
 
-def _record(cluster, folder):
+def _record(cluster, folder, pending_jobs):
     from ..support import SLURM_SECTIONS, run_cli, write_config
 
     # Slurm works out usage once a minute, and counts jobs for sdiag every half minute.
     usage = "sshare -n -P -A root -o RawUsage"
     wait_for(lambda: cluster.run(usage).split()[0] != "0", "fair-share usage", 120, 1)
-    wait_for(lambda: "Jobs pending:   57" in cluster.run("sdiag"), "sdiag's count", 120, 1)
+    count = f"Jobs pending:   {pending_jobs}"
+    wait_for(lambda: count in cluster.run("sdiag"), "sdiag's count", 120, 1)
     shutil.rmtree(folder, ignore_errors=True)
     with tempfile.TemporaryDirectory() as scratch:
         config = write_config(
@@ -91,12 +97,14 @@ def _record(cluster, folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m tests.lab", description=__doc__)
-    parser.add_argument("action", choices=("install", "record", "record-nodes"))
+    parser.add_argument("action", choices=("install", "record", "record-nodes", "record-demo"))
     parser.add_argument("--release", action="append", choices=ALL_RELEASES, help="record only this")
     args = parser.parse_args()
     if args.action == "install":
         install()
     elif args.action == "record":
         record(args.release or ALL_RELEASES)
-    else:
+    elif args.action == "record-nodes":
         record_nodes()
+    else:
+        record_demo()

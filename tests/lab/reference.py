@@ -54,10 +54,12 @@ PENDING = [
     ("user2", "-p cpu -w c06 -n1 --mem=1G -J downnode"),
     ("user1", "-H -p cpu -n8 --mem=1G : -p gpu --gres=gpu:2 -n1 --mem=1G"),
 ]
+# The array is 50 of them, and the heterogeneous job two.
+PENDING_JOBS = 57
 
 
 @contextlib.contextmanager
-def reference_cluster(root, database, name="lab", settings=None):
+def reference_cluster(root, database, name="lab", settings=None, trouble=TROUBLE, pending=PENDING):
     with Cluster(root, database, LAYOUT, name, settings) as cluster:
         for entity in ACCOUNTING:
             cluster.run(f"sacctmgr -i add {entity}")
@@ -67,9 +69,9 @@ def reference_cluster(root, database, name="lab", settings=None):
                 # For GPUs with no device files, 20.11 leaves an untyped request out of GresUsed.
                 options = options.replace("=gpu:1 ", "=gpu:a100:1 ")
             cluster.start_job(user, options)
-        for change in TROUBLE:
+        for change in trouble:
             cluster.run(f"scontrol {change}")
-        for user, options in PENDING:
+        for user, options in pending:
             cluster.queue_job(user, options)
         wait_for(lambda: "RESERVED" in cluster.run("scontrol show node c07"), "the reservation")
         wait_for(lambda: _settled(cluster), "the scheduler to give each job its reason", 90, 0.5)

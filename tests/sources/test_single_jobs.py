@@ -12,8 +12,8 @@ from slurm_collectors.sources.commands.foreign import ForeignTextError
 from slurm_collectors.sources.commands.jobs import job_rows, parse_jobs
 from slurm_collectors.sources.stand_ins import StandIns
 
-from ..staging import job, settings, stage
-from ..support import RECORDINGS, fields, replay
+from ..staging import fake_commands, job, settings, stage
+from ..support import RECORDINGS, fields, isolated, replay, run_cli, write_config
 from .commands.test_marked_rows import printed
 from .single_jobs import read_queue
 
@@ -185,3 +185,14 @@ def test_the_largest_job_is_one_task_of_an_array_and_is_eligible(tmp_path):
     assert [cluster[f"pending_largest_{name}"] for name in ("nodes", "cpus", "gpus")] == [7, 6, 2]
     cluster = fields(replay(stage(tmp_path, jobs=[job()])), "slurm_cluster")
     assert not [name for name in cluster if name.startswith("pending_largest")]
+
+
+@pytest.mark.slow
+def test_a_failing_sprio_costs_a_recording_only_the_priorities(tmp_path):
+    commands = fake_commands(tmp_path, sprio="echo broken >&2; exit 1")
+    done = run_cli("record", tmp_path / "out", "--config", write_config(tmp_path, **commands))
+    assert "the priorities are not recorded" in done.stderr
+    snapshot, lookup = read_queue(isolated(tmp_path), tmp_path / "out")
+    assert snapshot.queue
+    assert lookup.requests("1").records
+    assert "broken" in lookup.priorities([1]).status.error

@@ -22,14 +22,14 @@ def test_the_views_of_the_demo():
     asked = "nodes,jobs,fairshare,scheduler,licenses,reservations,daemons,node_detail,limits"
     assert {
         "mixed 6",
-        "physics 50 5 4 55",
-        "user4 (gpu) 3 29.7% 3.1% 9.4x under 0.833",
-        "jobs_pending 57",
+        "physics 50 5 4 56",
+        "user4 (gpu) 3 29.7% 3.2% 9.4x under 0.833",
+        "jobs_pending 59",
         "matlab 3 7 10",
-        "course 1 min ago in 364 d 1 32 0",
+        "course 59 s ago in 364 d 1 32 0",
         "slurmctld primary 1 1",
-        "a1 8 of 64 56 3 of 4 100 of 500 0.1",
-        "account arts GrpTRES cpu 100 0 0%",
+        "a1 8 of 64 56 3 of 4 100 of 500 14.2",
+        "account arts GrpTRES cpu 100 4 - 4% -",
     } - set(shown("--demo", "--only", asked)) == set()
 
 
