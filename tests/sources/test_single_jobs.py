@@ -12,7 +12,7 @@ from slurm_collectors.sources.commands.foreign import ForeignTextError
 from slurm_collectors.sources.commands.jobs import job_rows, parse_jobs
 from slurm_collectors.sources.stand_ins import StandIns
 
-from ..staging import fake_commands, job, settings, stage
+from ..staging import fake_commands, job, partition, settings, stage
 from ..support import RECORDINGS, fields, isolated, replay, run_cli, write_config
 from .commands.test_marked_rows import printed
 from .single_jobs import read_queue
@@ -185,6 +185,19 @@ def test_the_largest_job_is_one_task_of_an_array_and_is_eligible(tmp_path):
     assert [cluster[f"pending_largest_{name}"] for name in ("nodes", "cpus", "gpus")] == [7, 6, 2]
     cluster = fields(replay(stage(tmp_path, jobs=[job()])), "slurm_cluster")
     assert not [name for name in cluster if name.startswith("pending_largest")]
+
+
+def test_the_largest_job_of_a_partition_is_no_sum_of_jobs_that_name_several(tmp_path):
+    rows = printed(
+        pending(1, Partition="p,q", NumNodes="2", **{"tres-alloc": "cpu=6,gres/gpu=1"}),
+        pending(2, Partition="p,q", NumNodes="3", **{"tres-alloc": "cpu=5,gres/gpu=2"}),
+        pending(3, Partition="p,q", NumNodes="4", **{"tres-alloc": "cpu=5,gres/gpu=2"}),
+        pending(4, Partition="q", NumNodes="1", **{"tres-alloc": "cpu=9"}),
+    )
+    points = replay(stage(tmp_path, jobs=rows, partitions=map(partition, "pq")))
+    for name, expected in (("p", [4, 6, 2]), ("q", [4, 9, 2])):
+        largest = fields(points, "slurm_partition", partition=name)
+        assert [largest[f"pending_largest_{x}"] for x in ("nodes", "cpus", "gpus")] == expected
 
 
 @pytest.mark.slow
