@@ -56,9 +56,10 @@ def submit_jobs(node: Any, count: int, script: str) -> None:
         node.submit(user, options, script)
 
 
-def wait_until_full(node: Any) -> None:
+def wait_for_jobs(node: Any, count: int) -> None:
+    """Wait until this many batch jobs run."""
     tree = CGROUPS / "cpuacct" / f"slurm_{node.node}"
-    wait_for(lambda: len(list(tree.glob("*/*/step_batch"))) >= JOBS, "the jobs", 300, every=1)
+    wait_for(lambda: len(list(tree.glob("*/*/step_batch"))) >= count, "the jobs", 180, every=1)
 
 
 def on_the_node(node: Any) -> list[object]:
@@ -89,7 +90,7 @@ def main() -> None:
         node = stack.enter_context(shared_node())
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=options.disk)))
         submit_jobs(node, JOBS, JOB_SCRIPT)
-        wait_until_full(node)
+        wait_for_jobs(node, JOBS)
 
         start = on_the_node(node)
         config = config_by_job(node, scratch / "staying")

@@ -16,16 +16,16 @@ from tests.agents.feeding import Feed, stays
 from tests.support import BIN
 
 from .measure import resident_mb
-from .node import config_by_job, on_the_node, shared_node, submit_jobs, wait_until_full
+from .node import config_by_job, on_the_node, shared_node, submit_jobs, wait_for_jobs
 from .node_contenders import JOBS
 
 COLLECTIONS = 2000
 MARKS = 8
 # Any faster, and few jobs would end during the run.
 INTERVAL = 0.1
-# Each job takes 10 to 29 seconds, and the queue outlasts the run.
-JOB_SCRIPT = "sleep $((10 + SLURM_ARRAY_TASK_ID % 20))"
-QUEUED_JOBS = 4000
+# Each job takes 20 to 39 seconds, and the queue outlasts the run.
+JOB_SCRIPT = "sleep $((20 + SLURM_ARRAY_TASK_ID % 20))"
+QUEUED_JOBS = 3000
 # value   slurm.lab.node_job_use.n1.7.user1.jobs   1   1798370000
 _JOB_LINE = re.compile(r"value\t.*\.node_job_use\.(.*)\.jobs\t")
 
@@ -35,9 +35,9 @@ def main() -> None:
     parser.add_argument("--collections", type=int, default=COLLECTIONS)
     options = parser.parse_args()
     with shared_node() as node, tempfile.TemporaryDirectory() as scratch:
-        submit_jobs(node, JOBS, "sleep $((20 + SLURM_ARRAY_TASK_ID))")
-        wait_until_full(node)
         submit_jobs(node, QUEUED_JOBS, JOB_SCRIPT)
+        # The first may end before the last have been launched.
+        wait_for_jobs(node, JOBS // 4)
         config = config_by_job(node, Path(scratch, "core"))
         log = Path(scratch, "core.log")
         with_log = ["sh", "-c", 'exec "$@" 2> "$0"', log, BIN / "slurm-collectors"]
