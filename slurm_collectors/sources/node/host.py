@@ -143,12 +143,14 @@ class Host:
 
     def inode(self, folder: str) -> int | None:
         """Return a folder's inode. If its parent has been listed, that takes no system call."""
+        inodes = self.sample.inodes
+        if folder in inodes:
+            return inodes[folder]
         parent, _, name = folder.rpartition("/")
         listing = self._listings.get(parent)
         if listing and name in listing:
-            self.sample.inodes[folder] = listing[name].inode()
-        if folder in self.sample.inodes:
-            return self.sample.inodes[folder]
+            inodes[folder] = listing[name].inode()
+            return inodes[folder]
         stat = self.stat(folder)
         return stat.inode if stat else None
 
