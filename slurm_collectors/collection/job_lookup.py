@@ -67,26 +67,32 @@ class JobLookup:
         if not raw_ids:
             return ReadResult(SectionStatus(), [])
         parse = partial(priorities.parse_priorities, raw_ids=set(raw_ids))
-        return self._priorities(priorities.command(raw_ids), parse)
+
+        def read(status: SectionStatus) -> list[PriorityFactors]:
+            try:
+                return self._ask(PRIORITY_FACTORS, priorities.command(raw_ids), parse, status)
+            except CommandError as error:
+                if priorities.REFUSED_LIST not in error.stderr:
+                    raise
+            return self._ask(PRIORITY_FACTORS, priorities.command(None), parse, status)
+
+        return self._priorities(read)
 
     def record_all(self) -> dict[str, SectionStatus]:
         """Ask about every job, so that a recording keeps the answers. Return how each went."""
         argv = job_requests.command(None, self._snapshot.settings.version)
         ask_squeue = partial(self._ask, JOB_REQUESTS, argv, _no_records)
+        ask_sprio = partial(self._ask, PRIORITY_FACTORS, priorities.command(None), _no_records)
         return {
             "jobs' requests": self._result(JOB_REQUESTS, ask_squeue).status,
-            "priorities": self._priorities(priorities.command(None), _no_records).status,
+            "priorities": self._priorities(ask_sprio).status,
         }
 
-    def _priorities(
-        self,
-        argv: Sequence[str],
-        parse: Callable[[Iterable[str], SectionStatus], list[PriorityFactors]],
-    ) -> ReadResult[list[PriorityFactors]]:
+    def _priorities(self, read: Reader[list[PriorityFactors]]) -> ReadResult[list[PriorityFactors]]:
         if self._snapshot.settings.fairshare is False:
             cause = "priority/basic has no priority factors: jobs start in the order of submission"
             return ReadResult(SectionStatus(cause, unsupported=True))
-        return self._result(PRIORITY_FACTORS, partial(self._ask, PRIORITY_FACTORS, argv, parse))
+        return self._result(PRIORITY_FACTORS, read)
 
     def _result(self, dataset: Dataset[T], read: Reader[T]) -> ReadResult[T]:
         return read_all([dataset], {dataset: read}, self._deadline()).of(dataset)

@@ -17,6 +17,8 @@ _ROW = re.compile(
 )
 # sprio prints this on standard output, and succeeds.
 NO_JOBS = "Unable to find jobs matching user/id(s) specified"
+# From Slurm 24.05.0 to 25.11.2, sprio says this of any list of several jobs, before any RPC.
+REFUSED_LIST = "Invalid job id"
 
 
 def command(raw_ids: Collection[int] | None) -> tuple[str, ...]:
