@@ -15,7 +15,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterable
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from ..collection import Collection
 from .plugin_guard import STDIN, guard
@@ -23,7 +23,10 @@ from .program import log
 
 # The agent sets it to the inode of the pipe that it reads.
 VARIABLE = "SLURM_COLLECTORS_STAY"
-# This bounds the age of all that is not watched, such as the process's groups.
+# The C library reads the time zone only once. Before glibc 2.33, it does so with the list of
+# places in which users and groups are looked up.
+HOST_FILES = ["/etc/localtime", "/etc/nsswitch.conf"]
+# This bounds the age of all that is not watched, such as a file that a plugin reads on import.
 MAX_AGE_SECONDS = 3600
 # By how much resident memory may have grown since before the first collection. Past the first,
 # what is free goes back to the system. If it is then still past the second, the process exits.
@@ -32,8 +35,14 @@ MAX_GROWTH_BYTES = 32 << 20
 MAX_CHECK_SECONDS = 30
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
-# A file's inode, size, and times of modification and change. None if it cannot be seen.
-Fingerprint = tuple[int, int, int, int]
+
+class Fingerprint(NamedTuple):
+    """What tells that a file has been edited or replaced."""
+
+    inode: int
+    size: int
+    modified_ns: int
+    changed_ns: int
 
 
 def is_asked_to_stay(output: TextIO) -> bool:
@@ -56,14 +65,17 @@ class Stay:
         # A copy, since plugins get an empty stdin.
         self._requests = os.dup(STDIN)
         self._started = time.monotonic()
+        self._started_ns = time.time_ns()
         self._host_name = os.uname().nodename
         self._threads_at_start = 0
         self._group_at_start: set[int] = set()
         self._memory_at_start = 0
         self._fingerprints: dict[str, Fingerprint | None] = {}
         self._module_count = 0
+        self._edited_module = ""
         # A folder of sys.path changes when a package is installed there, as a plugin may be.
-        self._watch([*input_files, sys.argv[0], sys.executable, *sys.path])
+        for path in (*input_files, *HOST_FILES, sys.argv[0], sys.executable, *sys.path):
+            self._watch(path)
         self._watch_modules()
 
     def note_guard(self) -> None:
@@ -88,6 +100,8 @@ class Stay:
     def _reason_to_end(self, collection: Collection) -> str:
         if collection.failures:
             return "a section failed"
+        if self._edited_module:
+            return f"{self._edited_module} may have changed after it was imported"
         if "SLURM_JWT" in os.environ:
             return "a wrapper script may renew SLURM_JWT"
         if threading.active_count() > self._threads_at_start:
@@ -134,23 +148,29 @@ class Stay:
         for module in list(sys.modules.values()):
             # Not getattr(), which would run the code of a module that loads itself on demand.
             path = getattr(module, "__dict__", {}).get("__file__")
-            if isinstance(path, str):
-                self._watch([path])
+            if not isinstance(path, str):
+                continue
+            # It was imported a while ago, and its fingerprint may already be of a later version.
+            fingerprint = self._watch(path)
+            if fingerprint and self._started_ns < fingerprint.changed_ns <= time.time_ns():
+                self._edited_module = path
 
-    def _watch(self, paths: Iterable[str]) -> None:
-        for path in paths:
-            # A plugin may change the working directory.
-            full_path = os.path.abspath(path)
-            if full_path not in self._fingerprints:
-                self._fingerprints[full_path] = _fingerprint(full_path)
+    def _watch(self, path: str) -> Fingerprint | None:
+        """Watch a file or a folder, and return its fingerprint from when that began."""
+        # A plugin may change the working directory.
+        full_path = os.path.abspath(path)
+        if full_path not in self._fingerprints:
+            self._fingerprints[full_path] = _fingerprint(full_path)
+        return self._fingerprints[full_path]
 
 
 def _fingerprint(path: str) -> Fingerprint | None:
+    """Return a file's fingerprint, or None if the file cannot be seen."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):
         return None
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return Fingerprint(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def _process_group() -> set[int]:

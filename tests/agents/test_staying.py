@@ -10,7 +10,6 @@ import pytest
 
 from slurm_collectors.sources.io import DEMO
 
-from ..lab.daemon import wait_for
 from ..support import BIN, MIB, PROJECT, run_cli, write_config
 from .agents import script
 from .feeding import PLUGIN, Feed, stays, values
@@ -49,12 +48,15 @@ def test_each_batch_is_what_a_new_process_gives(demo):
 
 def test_it_exits_when_stdin_closes_and_plugins_clean_up(with_plugin, tmp_path):
     done = tmp_path / "done"
-    (tmp_path / "deed").write_text(f"import atexit; atexit.register(Path('{done}').touch)")
+    (tmp_path / "deed").write_text(
+        f"import atexit; atexit.register(Path('{done}').touch)\n"
+        "from slurm_collectors.cli import plugin_guard; plugin_guard.EXIT_HANDLERS_SECONDS = 100"
+    )
     with Feed(*with_plugin) as feed:
         assert stays(feed.batch())
         feed.process.stdin.close()
         assert feed.process.wait(120) == 0
-    wait_for(done.exists, "the plugin's exit handler", timeout=1)
+    assert done.exists()
 
 
 def test_what_a_plugin_prints_does_not_wait_for_the_exit(with_plugin, tmp_path):
@@ -92,6 +94,43 @@ def test_a_link_to_the_config_may_be_turned_to_another(tmp_path):
         assert stays(feed.batch())
         link.unlink()
         link.symlink_to(other)
+        assert feed.batch() == []
+
+
+@pytest.mark.parametrize("edited", ["site.py", "library/helper.py"])
+def test_an_edit_just_after_an_import_is_not_missed(with_plugin, tmp_path, edited):
+    """The plugin makes the edit, so that it comes before the process can look at the file."""
+    library = tmp_path / "library"
+    library.mkdir()
+    (library / "helper.py").write_text("")
+    # Files get their times from a clock that may be a tick behind.
+    edit = f"import time; time.sleep(0.05); open('{tmp_path / edited}', 'a').write('# edited')"
+    if edited == "site.py":
+        (tmp_path / "site.py").write_text(f"{PLUGIN}\n{edit}\n")
+    else:
+        (tmp_path / "deed").write_text(f"import helper; {edit}")
+    env = {"PYTHONPATH": str(library), "PYTHONDONTWRITEBYTECODE": "1"}
+    with Feed(*with_plugin, env=env) as feed:
+        assert values(feed.batch())[CPUS_FREE] == 229
+        assert feed.batch() == []
+
+
+def test_a_new_time_zone_ends_it(demo, tmp_path):
+    """The C library reads the zone once, and the next reset of usage is at its midnight."""
+    zone = tmp_path / "localtime"
+    zone.write_text("one zone")
+    start = tmp_path / "bin/start.py"
+    start.parent.mkdir()
+    start.write_text(
+        "from slurm_collectors.cli import main, staying\n"
+        "assert '/etc/localtime' in staying.HOST_FILES\n"
+        f"staying.HOST_FILES = [{str(zone)!r}]\n"
+        "main()"
+    )
+    with Feed(*demo, command=[sys.executable, start]) as feed:
+        assert stays(feed.batch())
+        assert stays(feed.batch())
+        zone.write_text("another zone")
         assert feed.batch() == []
 
 
