@@ -23,6 +23,10 @@ _TO_WRITE = "let this user write to the folder and its files, as with `chown -R`
 _TO_READ = "run as its owner, or as a member of the group that has the folder and all its files"
 
 
+class LockedError(StateError):
+    """Another process keeps this one out of the file, probably for a moment."""
+
+
 def path_in(state_dir: str) -> str:
     return os.path.join(state_dir, FILE_NAME)
 
@@ -105,7 +109,14 @@ def query_at_rest(state_dir: str, query: str, parameters: Sequence[str]) -> list
 def explain(state_dir: str, error: Exception, access_advice: str = _TO_WRITE) -> StateError:
     """Return an error from the file system or SQLite, with what to do about it."""
     advice = _advice(state_dir, error, access_advice)
-    return StateError(f"cannot use {path_in(state_dir)} ({cause_of(error)}): {advice}")
+    message = f"cannot use {path_in(state_dir)} ({cause_of(error)}): {advice}"
+    if _is_lock(error):
+        return LockedError(message)
+    return StateError(message)
+
+
+def _is_lock(error: Exception) -> bool:
+    return isinstance(error, BlockingIOError) or "locked" in cause_of(error)
 
 
 def cause_of(error: Exception) -> str:
@@ -122,7 +133,7 @@ def _advice(state_dir: str, error: Exception, access_advice: str) -> str:
     # SQLite raises this class itself only for a file that is corrupt, or is no database.
     if type(error) is sqlite3.DatabaseError:
         return "it is damaged and was left as it is; restore a backup, or move it away"
-    if isinstance(error, BlockingIOError) or "locked" in cause:
+    if _is_lock(error):
         return "another process is writing to it; try again"
     if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
         return "free some space on its disk"

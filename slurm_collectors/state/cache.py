@@ -56,6 +56,8 @@ class StateCache:
         """What callers have made of large values, by key, so as not to decode them each time."""
         self.problem = ""
         """Why the file could not be used the last time, if so."""
+        self.is_locked = False
+        """That problem is another process's lock, so the file may have values that are not here."""
 
     def until(self, deadline: float) -> StateCache:
         """Return a view of this cache that ignores writes after a time on the monotonic clock.
@@ -124,7 +126,7 @@ class StateCache:
             self._use_file(self._read_rows)
         else:
             self._take_rows(rows)
-            self.problem = ""
+            self._note_problem(None)
 
     def save(self) -> None:
         """Write the changed values to the file. If that fails, the next call tries again."""
@@ -146,7 +148,8 @@ class StateCache:
         except OSError as error:
             if not candidates and key not in self._unsaved:
                 raise StateError(
-                    f"cannot read {error.filename or self._state_dir} ({state.cause_of(error)})"
+                    f"cannot read {error.filename or self._state_dir} ({state.cause_of(error)}):"
+                    " let this user read and write it, or delete it"
                 ) from None
         of_this_value = [changes for changes in candidates if changes.base == base]
         if not of_this_value:
@@ -210,11 +213,15 @@ class StateCache:
                 connection.execute("PRAGMA synchronous = FULL")
                 connection.execute(_CREATE_TABLE)
                 action(connection)
-            self.problem = ""
+            self._note_problem(None)
         except StateError as error:
-            self.problem = str(error)
+            self._note_problem(error)
         except sqlite3.Error as error:
-            self.problem = str(state.explain(self._state_dir, error))
+            self._note_problem(state.explain(self._state_dir, error))
+
+    def _note_problem(self, error: StateError | None) -> None:
+        self.problem = str(error) if error else ""
+        self.is_locked = isinstance(error, state.LockedError)
 
     def _read_rows(self, connection: sqlite3.Connection) -> None:
         self._take_rows(connection.execute(_GET_ROWS, (self._scope,)))

@@ -68,7 +68,8 @@ class ChangesFiles:
             permissions.repair(path)
         # It is not truncated: blocks that are overwritten in place need no commit of a journal.
         with open(os.open(path, os.O_WRONLY | _OPEN_SAFELY), "wb") as file:
-            if not self._is_ours(os.fstat(file.fileno())):
+            status = os.fstat(file.fileno())
+            if not permissions.is_plain_file(status) or not self._is_ours(status):
                 raise PermissionError(errno.EPERM, "it is a link, or another user's", path)
             file.write(_encode(changes))
             file.flush()
@@ -81,8 +82,11 @@ class ChangesFiles:
                 os.unlink(path)
 
     def _is_ours(self, file: os.stat_result) -> bool:
-        """Return whether it is a plain file, and not one that just any user may have put there."""
-        if not permissions.is_plain_file(file):
+        """Return whether it is a regular file, and not one that just any user may have put there.
+
+        It may have other names, as after a backup with `cp -al`.
+        """
+        if not stat.S_ISREG(file.st_mode):
             return False
         folder = os.stat(os.path.dirname(self._state_path))
         if folder.st_mode & stat.S_IWOTH:

@@ -211,6 +211,35 @@ def test_counters_go_on_while_a_sync_holds_the_state_file(agent):
     assert agent.restart().run_jobs() == 40
 
 
+@pytest.mark.parametrize("stays", [True, False])
+def test_no_counter_falls_if_the_state_file_is_locked_only_while_it_is_loaded(
+    agent, monkeypatch, stays
+):
+    """Whoever closes the file last locks readers out, until its disk has taken the log."""
+    real_load = StateCache.load
+
+    def load_beside_other_agent(cache):
+        with contextlib.closing(sqlite3.connect(agent.state / "state.db")) as other:
+            other.execute("PRAGMA locking_mode = EXCLUSIVE")
+            other.execute("BEGIN EXCLUSIVE")
+            real_load(cache)
+
+    agent.run_jobs(3)
+    if not stays:
+        agent.restart()
+    with monkeypatch.context() as patch:
+        patch.setattr(StateCache, "load", load_beside_other_agent)
+        assert agent.run_jobs() == (40 if stays else None)
+    assert agent.tree.health["partial"] == (0 if stays else 1)
+    assert agent.restart().run_jobs() == (50 if stays else 40)
+
+
+def test_a_backup_made_of_hard_links_lets_no_counter_fall(agent):
+    agent.run_jobs(4)
+    shutil.copytree(agent.state, agent.tree.folder / "backup", copy_function=os.link)
+    assert [agent.restart().run_jobs() for _ in range(2)] == [50, 60]
+
+
 @pytest.mark.parametrize("link", [os.symlink, os.link])
 def test_no_link_is_written_through_and_the_state_file_serves_instead(agent, link):
     agent.run_jobs(3)

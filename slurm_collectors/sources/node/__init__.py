@@ -75,9 +75,7 @@ def _note_last_success(cache: StateCache, history: History) -> None:
 def _measure_without_history(context: Context, error: StateError) -> LocalJobs:
     """Measure a host whose history cannot be read, and leave that history as it is."""
     local_jobs, _ = _sample_and_measure(context, History(), shortest_interval=0)
-    local_jobs.partial_reasons.append(
-        f"{error}, so only jobs have counters; let this user read and write it, or delete it"
-    )
+    local_jobs.partial_reasons.append(f"only jobs have counters: {error}")
     _drop_counters_of_sums(local_jobs)
     return local_jobs
 

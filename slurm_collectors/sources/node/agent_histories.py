@@ -7,6 +7,7 @@ import sys
 from binascii import crc32
 
 from ...config import Config
+from ...errors import StateError
 from ...state.cache import StateCache
 from .history import History
 from .stored_history import StoredHistory
@@ -35,7 +36,11 @@ def inherit_history(cache: StateCache, config: Config) -> History:
     """Return a copy of the latest history, so that counters go on when a command line changes.
 
     It also makes room for the new agent, by deleting the histories that have rested longest.
+    Raises StateError if the histories cannot be read.
     """
+    if cache.is_locked:
+        # The file may have this agent's history, which a new one would overwrite in a moment.
+        raise StateError(cache.problem)
     histories = {}
     for key in cache.stored_keys():
         if key.partition(_BEFORE_CHECKSUM)[0] == _key_prefix(config):
