@@ -101,7 +101,11 @@ def test_a_core_that_dies_in_a_later_collection_is_reported(kind, tmp_path):
         (tmp_path / "new").replace(tmp_path / "deed")
         _staying_pid(agent, other_than=pid)
         assert agent.log().count("no values") == 1
-        assert sorted(set(up(agent, "nodes").values())) == [0, 1]
+
+        # A store keeps one value for each second, so a single 0 may give way to a batch's 1.
+        (tmp_path / "new").write_text("os.kill(os.getpid(), 9)")
+        (tmp_path / "new").replace(tmp_path / "deed")
+        agent.wait_for(lambda: 0 in up(agent, "nodes").values(), "up to be 0", 240)
 
 
 @each(PLUGINS)
