@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from tests.agents.feeding import Feed, stays
 from tests.lab.mariadb import MariaDB
 from tests.lab.roots import RELEASES
 from tests.support import write_config
@@ -16,12 +17,13 @@ from tests.support import write_config
 from .agents import measure_agents
 from .baselines import bare_commands, exporter, metrics_endpoint
 from .big_cluster import big_cluster
-from .measure import core, in_turns
+from .measure import core, in_turns, peak_mb, process_cpu, resident_mb
 from .replay import measure_demo, measure_replays
 from .sources import measure_sources
 from .views import measure_views
 
 OURS = "slurm-collectors"
+STAYING = "slurm-collectors, staying"
 # squeue's time varies by more than we add to it, so that comparison needs this many times as many
 # rounds.
 BARE_COMMANDS_ROUNDS_FACTOR = 17
@@ -40,15 +42,32 @@ def measure_cluster(cluster: Any, folder: Path, exporters: list[str], rounds: in
 
 
 def _compare_with_bare_commands(cluster: Any, config: Path, rounds: int) -> None:
+    """Measure a new process, and one that stays as under collectd and Diamond."""
     own_cpu: list[float] = []
-    works = {
-        "bare commands": bare_commands(cluster),
-        OURS: core("collect", "--config", config, own_cpu=own_cpu),
-    }
-    costs = in_turns(works, rounds, cluster)
-    ratio = costs[OURS].wall / costs["bare commands"].wall
-    print(f"\nOur wall time is {ratio:.3f} times the bare commands'.")
-    print(f"Our own process takes {statistics.median(own_cpu):.2f} s of CPU time.")
+    with Feed("--config", config) as feed:
+        pid = feed.process.pid
+
+        def ask_staying_core() -> float:
+            batch = feed.batch()
+            if not batch or not stays(batch):
+                raise SystemExit("the core did not stay")
+            return peak_mb(Path(f"/proc/{pid}/status").read_text())
+
+        ask_staying_core()
+        cpu_at_start = process_cpu(pid)
+        works = {
+            "bare commands": bare_commands(cluster),
+            STAYING: ask_staying_core,
+            OURS: core("collect", "--config", config, own_cpu=own_cpu),
+        }
+        costs = in_turns(works, rounds, cluster)
+        staying_cpu = (process_cpu(pid) - cpu_at_start) / rounds
+        idle_mb = resident_mb(Path(f"/proc/{pid}/status").read_text())
+    print("\nThe staying core's CPU time is not in the table, nor that of its commands.")
+    for name, cpu in ((STAYING, staying_cpu), (OURS, statistics.median(own_cpu))):
+        ratio = costs[name].wall / costs["bare commands"].wall
+        print(f"{name}: {ratio:.3f} times the bare commands' wall time, {cpu:.2f} s of own CPU.")
+    print(f"Between collections, the staying core holds {idle_mb:.0f} MB.")
 
 
 def _compare_with_exporters(cluster: Any, config: Path, exporters: list[str], rounds: int) -> None:
