@@ -26,6 +26,8 @@ static int submit(job_desc_msg_t *job, char *kind, char *detail)
 
 	if (!strcmp(kind, "running")) {
 		job->req_nodes = detail;
+		/* Without this, slurmctld weighs every node of the partition for each job. */
+		job->max_nodes = 1;
 		job->immediate = 1;
 		return slurm_allocate_resources(job, &allocation);
 	}
