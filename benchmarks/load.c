@@ -9,13 +9,14 @@
 static int release(unsigned job_id)
 {
 	job_desc_msg_t update;
+	job_array_resp_msg_t *answer = NULL;
 	char id[16];
 
 	slurm_init_job_desc_msg(&update);
 	snprintf(id, sizeof(id), "%u", job_id);
 	update.job_id_str = id;
 	update.priority = INFINITE;
-	return slurm_update_job(&update);
+	return slurm_update_job2(&update, &answer);
 }
 
 static int submit(job_desc_msg_t *job, char *kind, char *detail)
