@@ -111,7 +111,7 @@ def _set_limits(cluster: Any, user_count: int) -> None:
 
 def _was_scheduled(cluster: Any) -> bool:
     """Return whether a full pass has replaced the reason that the jobs got when submitted."""
-    reasons = cluster.run("squeue -h -t PENDING -O Reason").split()
+    reasons: list[str] = cluster.run("squeue -h -t PENDING -O Reason").split()
     return reasons.count("Resources") < len(reasons) / 100
 
 

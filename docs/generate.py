@@ -15,6 +15,7 @@ from slurm_collectors import schemas
 from slurm_collectors.cli.show.layout import Layout
 from slurm_collectors.collection import Collector
 from slurm_collectors.config import Config
+from slurm_collectors.config.breakdowns import Breakdown
 from slurm_collectors.metrics import buckets
 from slurm_collectors.metrics.breakdowns import breakdown_metric
 from slurm_collectors.metrics.capacity import CAPACITY_FIELDS
@@ -35,7 +36,7 @@ _SHARED = {
     "Wait fields": WAIT_FIELDS,
     "Use fields": USE_FIELDS,
 }
-_SAMPLE_BREAKDOWNS = (("user", "partition"), ("account", "cause"))
+_SAMPLE_BREAKDOWNS: tuple[Breakdown, ...] = (("user", "partition"), ("account", "cause"))
 _TYPE_NAMES = {int: "integer", float: "float", str: "text"}
 _KEY_KINDS = {
     types.BoolType: "true or false",
