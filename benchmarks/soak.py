@@ -5,8 +5,8 @@ side, every second (Diamond twice a second). Slurm's commands print a staged que
 leaves for good and a new one arrives every few seconds. Ended series read 0 for ten minutes, so the
 number of series grows for that long and is level from then on.
 
-Telegraf's execd input and `run` each keep one real core alive. collectd and Diamond start a core
-for each collection, which cannot leak, so to save CPU most of theirs repeat the last real batch.
+Each agent keeps one core alive. Under collectd and Diamond it is replaced after an hour, so a run
+must be shorter than that.
 """
 
 from __future__ import annotations
@@ -24,27 +24,18 @@ from typing import Any, NamedTuple
 
 import click
 
-from tests.agents.agents import DIAMONDS, PLUGINS, script, up
+from tests.agents.agents import DIAMONDS, PLUGINS, up
 from tests.faults.service import Service
 from tests.lab.roots import why_unusable
 from tests.lab.telegraf import Telegraf
 from tests.service.running import get
 from tests.staging import fake_commands, job
-from tests.support import BIN, write_config
+from tests.support import write_config
 
 AGENTS = {kind.__name__: kind for kind in (Service, *PLUGINS, Telegraf)}
 USERS = 20
 SECONDS_PER_USER = 5
-# Of collectd's and Diamond's collections, one in this many runs the real core.
-REAL_EVERY = 20
-SECONDS_BETWEEN_SAMPLES = 10
-
-# Takes the core's place. It prints the last real batch, with the time of its values set to now.
-STAND_IN = """cd '{folder}'
-read count < count
-echo $((count + 1)) > count
-[ $((count % {every})) = 0 ] && '{core}' "$@" > batch
-exec sed "/^value/s/[0-9]*$/$(date +%s)/" batch"""
+SECONDS_BETWEEN_SAMPLES = 15
 
 
 class Watched(NamedTuple):
@@ -120,10 +111,6 @@ def make_agent(kind: Any, folder: Path, queue: Path) -> Any:
         interval = 0.5
     config = write_config(folder, cluster="lab", sections=["jobs"], include=include, **commands)
     agent = kind(config, interval)
-    if kind in PLUGINS:
-        (folder / "count").write_text("0\n")
-        text = STAND_IN.format(folder=folder, every=REAL_EVERY, core=BIN / "slurm-collectors")
-        agent.command = script(folder / "stand-in", text)
     if kind is not Telegraf:
         agent.Store = CountingStore
     return agent
@@ -137,15 +124,16 @@ def lasting_processes(agent: Any) -> list[Watched]:
     if isinstance(agent, Telegraf):
         execd_child = agent.descendants()[:1]
         return [Watched(name, agent, [agent.pid]), Watched("slurm-telegraf", agent, execd_child)]
-    if not isinstance(agent, DIAMONDS):
-        return [Watched(name, agent, [agent.pid])]
-    # Diamond is several processes, in one session. The core starts a session of its own.
-    pids = []
+    # Diamond is several processes, in one session. The core leads a session of its own.
+    agent_pids = []
+    core_pids = []
     for pid in [agent.pid, *agent.descendants()]:
         with contextlib.suppress(OSError):
-            if os.getsid(pid) == agent.pid:
-                pids.append(pid)
-    return [Watched(name, agent, pids)]
+            if pid == agent.pid or os.getsid(pid) == agent.pid:
+                agent_pids.append(pid)
+            elif not core_pids:
+                core_pids.append(pid)
+    return [Watched(name, agent, agent_pids), Watched(f"{name}'s core", agent, core_pids)]
 
 
 def read_resources(pids: list[int]) -> Resources:
