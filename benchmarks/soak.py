@@ -126,7 +126,7 @@ def lasting_processes(agent: Any) -> list[Watched]:
         return [Watched(name, agent, [agent.pid]), Watched("slurm-telegraf", agent, execd_child)]
     # Diamond is several processes, in one session. The core leads a session of its own.
     agent_pids = []
-    core_pids = []
+    core_pids: list[int] = []
     for pid in [agent.pid, *agent.descendants()]:
         with contextlib.suppress(OSError):
             if pid == agent.pid or os.getsid(pid) == agent.pid:
