@@ -206,9 +206,21 @@ def test_a_user_with_many_associations_gets_those_with_jobs_first():
         rows.append(f" a{number}|||1|0.3|{number}|0.1|0.1||1.0")
         rows.append(f"  a{number}|ann||1|1.0|{number}|0.1|1.0|0.5|1.0")
     parts = list(user_paths(snapshot_with(rows), "ann", accounts_with_jobs={"a1"}))
-    titles = [part.headings[0] for part in parts if isinstance(part, Table)]
-    assert titles == ["Fair-share in a1", "Fair-share in a3"]
+    assert [part.rows[0][0] for part in parts if isinstance(part, Table)] == ["a1", "a3"]
     assert parts[-1].plain.startswith("Left out: 1 more association")
+
+
+def test_a_path_with_no_account_above_names_the_users_account():
+    rows = ["root||||0|6||1||", " root|ann||1|1.0|6|1.0|1.0|1.0|1.0"]
+    path, _verdict = user_paths(snapshot_with(rows), "ann")
+    assert [row[0] for row in path.rows] == ["ann in root"]
+
+
+def test_only_what_is_left_out_of_a_subtree_is_counted():
+    rows = ["root||||0|6||1||", " lab|||1|1|6|1.0|1.0||1.0"]
+    rows += [f"  lab|u{number}||1|0.3|{number}|0.1|0.1|0.5|1.0" for number in (1, 2, 3)]
+    lines = lines_of(account_subtree(snapshot_with(rows), "lab", max_rows=2))
+    assert lines[2].startswith("Left out: 2 user associations, ")
 
 
 def test_nothing_small_is_written_as_zero():

@@ -76,7 +76,7 @@ def test_a_user_has_the_job_that_waits_and_the_limit_that_holds_it(show):
     (row,) = table(lines, "Why jobs wait")
     assert row.startswith("AssocMaxJobsLimit 1 1 0 ")
     assert row.endswith(" 3")
-    assert any(line.startswith("Fair-share in physics") for line in lines)
+    assert any(line.startswith("physics ") for line in table(lines, "Fair-share"))
     assert any("MaxJobs " in line and " 1 1" in line for line in lines)
     assert any("GrpTRES cpu 500 50" in line for line in lines)
 

@@ -41,14 +41,15 @@ def test_a_user_with_two_accounts(tmp_path):
         "Priority 1 1 0 1 min 7",
     ]
     assert "as many jobs in this account as MaxJobs allows" in " ".join(lines)
-    paths = [line.split()[2] for line in lines if line.startswith("Fair-share in")]
+    tops = [lines[index + 1] for index, line in enumerate(lines) if line.startswith("Fair-share")]
+    paths = [top.split()[0] for top in tops]
     assert paths == ["lab", "arts"]
 
 
 def test_a_user_with_no_jobs_still_has_a_path(tmp_path):
     lines = view(tmp_path, "BOB", [queued(1)])
     assert lines[0] == "User bob on lab: no jobs"
-    assert any(line.startswith("Fair-share in lab") for line in lines)
+    assert table(lines, "Fair-share")[0].startswith("lab ")
 
 
 def test_a_user_with_no_association(tmp_path):
@@ -81,4 +82,4 @@ def test_a_number_that_is_no_uid_is_an_unknown_user(tmp_path, name):
 def test_jobs_that_could_not_be_read_are_not_called_none(tmp_path):
     lines = view(tmp_path, "ann", ["garbage"], status=1)
     assert lines[0] == "User ann on lab: jobs unknown"
-    assert any(line.startswith("Fair-share in lab") for line in lines)
+    assert "lab 1 50.0% 75.0% 1.5x over - 0.67 1" in lines

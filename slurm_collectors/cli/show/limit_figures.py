@@ -7,6 +7,7 @@ from ...model.controller import Limit, Settings
 from ...model.limits import Holder, Rule, counts_minutes, is_in_mib
 from ...model.users import canonical_user
 from ...tables import Table, duration
+from .drawing import Grouped
 
 _SUFFIXES = (("P", 1 << 50), ("T", 1 << 40), ("G", 1 << 30), ("M", 1 << 20))
 _MOST_EXACT = 1_000_000
@@ -68,14 +69,14 @@ def spent_in(seconds: float | None) -> str | None:
 
 
 def without_empty_columns(table: Table) -> Table:
-    """Return the table without the columns in which no row has a value."""
+    """Return a table of limits by holder, without the columns in which no row has a value."""
     kept = [
         column
         for column in range(len(table.headings))
         if column == 0 or any(row[column] for row in table.rows)
     ]
     rows = [[row[column] for column in kept] for row in table.rows]
-    return Table([table.headings[column] for column in kept], rows)
+    return Grouped([table.headings[column] for column in kept], rows)
 
 
 def _wall_time(seconds: int) -> str:

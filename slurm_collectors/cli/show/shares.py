@@ -91,10 +91,12 @@ def account_subtree(snapshot: Snapshot, account: str, max_rows: int = 15) -> Ite
     if len(shown) < len(subtree):
         users_left_out = len(users) - len([share for share in shown if share.user])
         accounts_left_out = len(subtree) - len(shown) - users_left_out
-        yield _left_out(
-            f"{counted(accounts_left_out, 'account')} and"
-            f" {counted(users_left_out, 'user association')}, with no more usage than these"
-        )
+        counts = []
+        if accounts_left_out:
+            counts.append(counted(accounts_left_out, "account"))
+        if users_left_out:
+            counts.append(counted(users_left_out, "user association"))
+        yield _left_out(f"{' and '.join(counts)}, with no more usage than these")
     top = subtree[0]
     if top.user:
         yield _sentence("The account's own row and its other users are hidden or missing.")
@@ -180,7 +182,7 @@ def _tree_rows(tree: ShareTree, shares: list[Share]) -> list[list[Cell]]:
 
 def _path_table(levels: Levels, path: list[Share]) -> Table:
     """Return a row for each level, with the figure by which the cluster's algorithm judges it."""
-    headings = [f"Fair-share in {path[-1].account}", *_HEADINGS]
+    headings = ["Fair-share", *_HEADINGS]
     if levels.is_fair_tree:
         headings += [">LevelFS", ">ahead"]
     else:
@@ -197,7 +199,11 @@ def _path_table(levels: Levels, path: list[Share]) -> Table:
             blanks = [""] * (len(headings) - 1)
             rows.append([f"({counted(skipped, 'more level')})", *blanks])
             skipped = 0
-        row = [_indented(short_name(level), depth), *_figures(levels.tree, level)]
+        name = short_name(level)
+        if level.user and depth == 0:
+            # No row above names the account, which is root or is hidden.
+            name = f"{name} in {level.account}"
+        row = [_indented(name, depth), *_figures(levels.tree, level)]
         if levels.is_fair_tree:
             row += [_level_fs(level), levels.users_ahead(level)]
         else:
