@@ -169,6 +169,7 @@ def _stage_other_jobs(cluster):
     cluster.queue_job("user1", f"-J chained -d {before}")
     cluster.run(["sbatch", "-H", "-J", HOSTILE_NAME, "--wrap", "true"], "user3")
     cluster.queue_job("user1", "-J het -H -n1 : -J het -H -n2")
+    cluster.queue_job("user2", "-J mpi -H -p small -n24 --mem=2G")
     cluster.start_job("user1", "-J paused -n2")
     cluster.run(f"scontrol suspend {cluster.id_of('paused')}")
     cluster.queue_job("user1", "-J cancelled -H")

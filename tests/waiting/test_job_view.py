@@ -159,6 +159,45 @@ def test_the_nodes_with_room(replaying, cells, nodes):
     assert "Other idle CPUs in p: 8 reserved." in screen
 
 
+# Slurm reckons the TRES of each of these requests for one node.
+@pytest.mark.parametrize(
+    ("tres", "cells", "asks", "share"),
+    [
+        # -n 32
+        ("cpu=32,mem=32G", {}, "32 CPUs, 32 GiB on 4 nodes", "8 CPUs, 8 GiB"),
+        # -n 32 --mem=1G
+        ("cpu=32,mem=1G", {}, "32 CPUs, 4 GiB on 4 nodes", "8 CPUs, 1 GiB"),
+        # -n 32 --mem=0
+        ("cpu=32,mem=8G", {"MinMemory": "0"}, "32 CPUs, 32 GiB on 4 nodes", "8 CPUs, 8 GiB"),
+        # -n 4 --mem-per-cpu=8G
+        ("cpu=4,mem=32G", {"MinMemory": "8192M"}, "4 CPUs, 32 GiB on 4 nodes", "1 CPU, 8 GiB"),
+        # -n 32 --gres=gpu:2
+        (
+            "cpu=32,mem=32G,gres/gpu=2",
+            {"tres-per-node": "gres/gpu:2"},
+            "32 CPUs, 32 GiB, 8 GPUs on 4 nodes",
+            "8 CPUs, 8 GiB, 2 GPUs",
+        ),
+        # --gpus=8
+        ("cpu=1,mem=1G,gres/gpu=8", {}, "4 CPUs, 4 GiB, 8 GPUs on 4 nodes", "1 CPU, 1 GiB, 2 GPUs"),
+        # -N 1-4 -n 4
+        ("cpu=4,mem=4G", {}, "4 CPUs, 4 GiB on 1 node", "4 CPUs, 4 GiB"),
+    ],
+)
+def test_a_job_too_large_for_a_node_has_squeues_number_of_them(replaying, tres, cells, asks, share):
+    request = job(1, NumNodes="4", **{"tres-alloc": f"{tres},node=1"}, **cells)
+    nodes = [node(gres="gpu:2", used="gpu:0"), node("fat", cpus=64, mem=65536, partitions="other")]
+    screen = show("--job", "1", *replaying(request, nodes=nodes))
+    assert row(screen, "Asks for") == asks
+    assert f"room for {share}." in screen
+    assert row(screen, "free in p").endswith(" 1")
+
+
+def test_nodes_that_are_in_service_may_be_kept_for_another_job(replaying):
+    waiting = job(1, Reason="ReqNodeNotAvail, May be reserved for other job")
+    assert "or kept for another job." in words(show("--job", "1", *replaying(waiting)))
+
+
 def test_what_the_count_cannot_check_is_named(replaying):
     cells = {"Feature": "[a*2&b*1]", "tres-per-node": "gres/fpga:1"}
     screen = show("--job", "1", *replaying(job(1, **cells)))

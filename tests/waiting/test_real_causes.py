@@ -119,7 +119,8 @@ def test_a_job_has_a_place_in_each_of_its_partitions(cluster, source):
 
     screen = show("--job", favoured, *source)
     assert row(screen, "lower") == "1 2 0 this job"
-    assert "nodes of lower: 1 job in upper (a higher PriorityTier)." in screen
+    ahead = "nodes of lower: 1 job of the partition upper (a higher PriorityTier)."
+    assert ahead in " ".join(screen.split())
 
 
 def test_stranded_and_drained_cpus_are_not_free(cluster, source):
@@ -138,6 +139,13 @@ def test_gpus_count_node_by_node(cluster, source):
     usable = re.findall(r"^(?:free|planned) in gpu .* (\d+) +(\d+)$", screen, re.MULTILINE)
     assert sum(int(gpus) for gpus, _ in usable) == 5
     assert sum(int(nodes) for _, nodes in usable) == 1
+
+
+def test_a_job_that_gives_only_its_tasks_is_not_put_on_one_node(cluster, source):
+    screen = show("--job", cluster.id_of("mpi"), *source)
+    # Nodes of 8 CPUs, and 2 GiB on each.
+    assert row(screen, "Asks for") == "24 CPUs, 6 GiB on 3 nodes"
+    assert "room for 8 CPUs, 2 GiB." in screen
 
 
 def test_the_estimate_is_slurms_own(cluster):
@@ -227,6 +235,9 @@ def test_rest_says_what_it_lacks(cluster, tmp_path):
     for subject in (["--job", cluster.id_of("toolong")], ["--user", "user4"]):
         screen = show(*subject, "--config", config)
         assert "The limits are missing: slurmrestd does not give limits" in screen
+    ended = run_cli("show", "--job", cluster.id_of("cancelled"), "--config", config, status=1)
+    assert "is not pending or running; ended jobs cannot be looked up" in ended.stderr
+    assert "has no job" not in ended.stderr
 
 
 def calls(cluster):

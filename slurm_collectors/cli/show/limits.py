@@ -288,9 +288,9 @@ def _outlook(check: Check) -> str:
     """Return a sentence on what would let the job start."""
     rule = check.applied.rule
     if rule.name == "MinTRES":
-        return "The job asks for less than this minimum, so it waits until one of them changes."
+        return "The job is under this minimum. It waits until its request or the limit changes."
     if not rule.limit or (check.asks or 0) > rule.limit:
-        return "The job alone is over this limit, so it waits until one of them changes."
+        return "The job alone is over this limit. It waits until its request or the limit changes."
     if rule.name not in ("GrpTRESMins", "GrpWall"):
         return "The job fits once enough of the running jobs under this limit have ended."
     if _is_reached(rule):

@@ -14,6 +14,7 @@ from ....model.snapshot import Snapshot
 from ....sections import Section
 from ....sources.jobs import ENDED, STATE_OF
 from ....tables import Cell, Table
+from ..drawing import printable
 from .job_pending import why_it_waits
 from .job_words import (
     amounts,
@@ -100,10 +101,18 @@ def _unknown_job(reading: Reading, wanted: str, queue: list[QueuedJob]) -> Colle
         nearest = min(queue, key=lambda job: abs(_base_of(job) - base))
         advice.append(f"the nearest in the queue is {nearest.id}")
     advice.append(f"for one that has ended, try `sacct -j {base}`")
-    sections = ["jobs"]
     if reading.up(DETAILS):
-        sections.append(DETAILS)
-    return not_found(reading, "job", wanted, sections, "; ".join(advice))
+        return not_found(reading, "job", wanted, ["jobs", DETAILS], "; ".join(advice))
+    if not reading.is_whole("jobs"):
+        return not_found(reading, "job", wanted, ["jobs"], "; ".join(advice))
+    # The queue has no ended jobs, so slurmctld may still have this one.
+    cause = reading.snapshot.health[DETAILS].error
+    clauses = [
+        f"job {quoted(wanted)} is not pending or running",
+        f"ended jobs cannot be looked up, as {cause}",
+        *advice,
+    ]
+    return CollectorError(printable("; ".join(clauses)))
 
 
 def _base_of(job: QueuedJob) -> int:

@@ -5,7 +5,6 @@ It counts by the buckets of docs/states.md, and does not predict what the schedu
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Iterator
 
@@ -17,6 +16,7 @@ from ....model.jobs import ANY_GPU, Resources
 from ....model.nodes import Node, Partition
 from ....model.queue import JobRequest
 from ....tables import Cell, Table
+from .job_spread import even_share
 from .job_words import amounts, gpu_noun, size
 from .parts import Part
 from .reading import Reading
@@ -36,7 +36,7 @@ def asked_and_free(reading: Reading, job: JobRequest) -> Iterator[Part]:
     partitions = [listed[name] for name in job.partitions if name in listed]
     if not partitions:
         return
-    share = _even_share(job)
+    share = even_share(job)
     gpu_types = [gpu_type for gpu_type, _ in job.each.gpu_types]
     gpu_headings = [f">{gpu_noun(gpu_type)}s" for gpu_type in gpu_types]
     asked_gpus = [count for _, count in job.each.gpu_types]
@@ -63,18 +63,6 @@ def asked_and_free(reading: Reading, job: JobRequest) -> Iterator[Part]:
     yield f"A node counts if {counted_if} room for {amounts(share)}."
     yield from dict.fromkeys(remarks)
     yield from _not_counted(reading, job, partitions)
-
-
-def _even_share(job: JobRequest) -> Resources:
-    """Return what each node gives if the job is spread evenly over the fewest nodes."""
-    nodes = job.nodes or 1
-    gpu_types = [(name, math.ceil(count / nodes)) for name, count in job.each.gpu_types]
-    return Resources(
-        cpus=max(math.ceil(job.each.cpus / nodes), job.min_cpus or 0),
-        memory=job.each.memory // nodes,
-        gpus=math.ceil(job.each.gpus / nodes),
-        gpu_types=tuple(gpu_types),
-    )
 
 
 def takes_whole_nodes(job: JobRequest) -> bool:

@@ -5,14 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from ....model import limits
 from ....model.nodes import Partition
 from ....model.queue import JobRequest
 from ....model.reasons import CAUSES
 from ....model.snapshot import Snapshot
-from ....sources.jobs import node_count, reason_of
+from ....sources.jobs import reason_of
 from ....tables import Cell, Table
 from ..limits import blocking_limit
 from .job_dependencies import dependency_facts
@@ -20,6 +18,7 @@ from .job_fit import asked_and_free, takes_whole_nodes
 from .job_nodes import NODE_REASONS, unavailable_nodes
 from .job_place import has_place, place_and_priority
 from .job_reasons import in_plain_words
+from .job_spread import on_fewest_nodes
 from .job_words import amounts, clock, moment, owner_facts
 from .parts import Fact, Facts, Part
 from .reading import Reading
@@ -33,7 +32,7 @@ def why_it_waits(reading: Reading, job: JobRequest, wanted: str) -> Iterator[Par
     reason = reason_of(job.reason_text)
     reading.read_more(_sections_for(reason))
     now = reading.snapshot.time
-    job = replace(job, nodes=_least_nodes(job))
+    job = on_fewest_nodes(job, reading.snapshot.nodes or ())
 
     yield in_plain_words(reason) or f"Slurm gives this reason: {job.reason_text}"
     rows: list[Fact] = [("Reason", job.reason_text)]
@@ -52,15 +51,6 @@ def why_it_waits(reading: Reading, job: JobRequest, wanted: str) -> Iterator[Par
         yield from unavailable_nodes(reading, job)
     yield from place_and_priority(reading, job, wanted)
     yield from asked_and_free(reading, job)
-
-
-# cpu=8,mem=16G,node=2,billing=8
-def _least_nodes(job: JobRequest) -> int | None:
-    """Return the nodes for which the TRES are reckoned. For `-N 2-4`, NumNodes may be more."""
-    in_tres = re.search("(?:^|,)node=([0-9]{1,10})(?:,|$)", job.tres)
-    if in_tres:
-        return node_count(int(in_tres[1]))
-    return job.nodes
 
 
 def _is_accounting_limit(reason: str) -> bool:

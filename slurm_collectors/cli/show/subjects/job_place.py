@@ -216,7 +216,11 @@ def _ahead_elsewhere(
     labels = []
     for other in sorted(with_jobs_ahead):
         labels.append(f"{other} (a higher PriorityTier)" if tiers[other] > tiers[name] else other)
-    yield f"Also ahead of it on nodes of {name}: {counted(count, 'job')} in {', '.join(labels)}."
+    noun = "partition" if len(labels) == 1 else "partitions"
+    yield (
+        f"Also ahead of it on nodes of {name}: {counted(count, 'job')} of the {noun}"
+        f" {', '.join(labels)}."
+    )
 
 
 def _partitions_sharing_nodes(reading: Reading, name: str) -> set[str]:

@@ -9,7 +9,9 @@ from ....model.reasons import RESOURCE_LIMITS
 _SENTENCES = {
     # It is eligible.
     "Resources": "It waits for resources: too little of what it asks for is free.",
-    "ReqNodeNotAvail": "Nodes that it needs are down, drained or reserved.",
+    "ReqNodeNotAvail": (
+        "Nodes that it needs are down, drained or reserved, or kept for another job."
+    ),
     "Licenses": "It waits for licenses.",
     "BurstBufferResources": "It waits for room in the burst buffer.",
     "MpiPortsBusy": "It waits for reserved MPI ports.",
