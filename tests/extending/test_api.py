@@ -11,6 +11,7 @@ import slurm_collectors
 from slurm_collectors import Config, ConfigError, Point, Snapshot
 from slurm_collectors.config.keys import Cli
 from slurm_collectors.config.rest import Rest
+from slurm_collectors.model.nodes import Gres
 from slurm_collectors.sections import SECTIONS, function_of
 from slurm_collectors.state.cache import StateCache
 
@@ -50,6 +51,7 @@ def test_a_snapshot_has_typed_records_with_the_listed_attributes(tmp_path):
     samples = {
         "`health[section]`": snapshot.health["jobs"],
         "a node's `gpus`": next(node.gpus[0] for node in snapshot.nodes if node.gpus),
+        "a node's `other_gres`": Gres("scratch", 2, 1),
         "a job group's `each`": snapshot.jobs[0].each,
         **{f"`{n}`": getattr(snapshot, n)[0] for n in ("nodes", "partitions", "jobs", "shares")},
     }
