@@ -192,10 +192,25 @@ def _resident_bytes() -> int:
 
 
 def _give_memory_back() -> None:
-    """Free what refers only to itself, and have the C library return its free pages."""
+    """Free what is cached or refers only to itself, and have the C library return free pages."""
+    _empty_caches()
     gc.collect()
     # Only glibc has malloc_trim, and a Python may be built without ctypes.
     with contextlib.suppress(ImportError, AttributeError):
         import ctypes
 
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def _empty_caches() -> None:
+    """Empty the `lru_cache` of each of our functions.
+
+    The entries are small, but lie scattered over all the memory that a large queue took, and
+    Python gives back only blocks that are wholly free.
+    """
+    for name, module in list(sys.modules.items()):
+        if not name.startswith("slurm_collectors."):
+            continue
+        for member in vars(module).values():
+            if callable(member) and hasattr(member, "cache_clear"):
+                member.cache_clear()

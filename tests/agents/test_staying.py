@@ -205,6 +205,25 @@ def test_memory_that_one_collection_needed_is_given_back(with_plugin, tmp_path):
         assert _resident(feed) < before + 10 * MIB
 
 
+def test_caches_do_not_hold_on_to_the_memory_of_a_large_queue(with_plugin, tmp_path):
+    # Entries of a cache are strewn among 60 MB of small objects, as while a queue is read.
+    deed = """
+from slurm_collectors.sources.jobs import name_of
+rows = []
+for number in range(480_000):
+    rows.append(f"{number:080}")
+    if number % 1200 == 0:
+        name_of(rows[-1])
+rows.clear()
+"""
+    with Feed(*with_plugin) as feed:
+        assert stays(feed.batch())
+        (tmp_path / "deed").write_text(deed)
+        assert stays(feed.batch())
+        (tmp_path / "deed").unlink()
+        assert stays(feed.batch())
+
+
 def test_an_old_process_makes_way(with_plugin, tmp_path):
     with Feed(*with_plugin) as feed:
         assert stays(feed.batch())
