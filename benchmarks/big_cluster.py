@@ -20,11 +20,13 @@ USERS_PER_ACCOUNT = 10
 SHAPES_PER_USER = 5
 RUNNING_PER_NODE = 2
 PENDING_PER_NODE = 8
-# Of a hundred pending records. An array's record stands for up to MAX_ARRAY_TASKS jobs.
-PENDING_MIX = {"eligible": 65, "dependent": 20, "held": 10, "array": 5}
-MAX_ARRAY_TASKS = 100
-# Given to the accounts in turn. A user runs ten jobs on average, and an account 1,250 CPUs.
-ACCOUNT_LIMITS = ("MaxJobs=5", "GrpTRES=cpu=100", "GrpTRESMins=cpu=100000000", None, None)
+# Percent of the pending records. An array's record stands for up to MAX_ARRAY_TASKS jobs. For each
+# one, squeue searches the whole queue. With more of them, its time would hide ours.
+PENDING_MIX = {"eligible": 69.75, "dependent": 20, "held": 10, "array": 0.25}
+MAX_ARRAY_TASKS = 1000
+# Given to the accounts in turn. An account runs 100 jobs on average, with 1,250 CPUs.
+JOB_LIMIT = "GrpJobs=1"
+ACCOUNT_LIMITS = (JOB_LIMIT, "GrpTRES=cpu=100", "GrpTRESMins=cpu=100000000", None, None)
 GRES = "Gres=gpu:a100:4"
 
 
@@ -101,6 +103,11 @@ def _account_of(user_number: int) -> str:
     return f"lab{user_number // USERS_PER_ACCOUNT}"
 
 
+def _limit_of(user_number: int) -> str | None:
+    account_number = user_number // USERS_PER_ACCOUNT
+    return ACCOUNT_LIMITS[account_number % len(ACCOUNT_LIMITS)]
+
+
 def _set_limits(cluster: Any, user_count: int) -> None:
     accounts = [_account_of(number) for number in range(0, user_count, USERS_PER_ACCOUNT)]
     for position, limit in enumerate(ACCOUNT_LIMITS):
@@ -119,7 +126,7 @@ def _running_jobs(chance: random.Random, node_names: list[str], user_count: int)
     """Yield load.c's line for each job that is to run."""
     for _ in range(RUNNING_PER_NODE):
         for name in node_names:
-            yield f"{_request(chance, name, user_count)} running {name}\n"
+            yield f"{_request(chance, name, user_count, is_pending=False)} running {name}\n"
 
 
 def _pending_jobs(chance: random.Random, node_names: list[str], user_count: int) -> Iterator[str]:
@@ -133,10 +140,10 @@ def _pending_jobs(chance: random.Random, node_names: list[str], user_count: int)
                 detail = f"1-{chance.randint(2, MAX_ARRAY_TASKS)}"
             elif kind == "dependent":
                 detail = f"afterok:{chance.randint(1, running_count)}"
-            yield f"{_request(chance, name, user_count)} {kind} {detail}\n"
+            yield f"{_request(chance, name, user_count, is_pending=True)} {kind} {detail}\n"
 
 
-def _request(chance: random.Random, node_name: str, user_count: int) -> str:
+def _request(chance: random.Random, node_name: str, user_count: int, is_pending: bool) -> str:
     """Return a user's request for a node like this one: uid account partition cpus MiB gpus."""
     user = chance.randrange(user_count)
     shape = user + chance.randrange(SHAPES_PER_USER)
@@ -147,6 +154,9 @@ def _request(chance: random.Random, node_name: str, user_count: int) -> str:
     if node_name.startswith("g"):
         partition = "gpu"
         gpus = 1 + shape % 2
+    if is_pending and _limit_of(user) == JOB_LIMIT:
+        # Behind a job that waits for nodes, the scheduler says Priority and looks at no limit.
+        partition = "all"
     return f"{FIRST_UID + user} {_account_of(user)} {partition} {cpus} {mebibytes} {gpus}"
 
 
