@@ -97,6 +97,10 @@ class Config(Block, frozen=True):
         tuple[Breakdown, ...],
         option("Pairs of tags to [count jobs by](metrics.md#breakdowns): `[[user, partition]]`."),
     ] = ()
+    job_summaries: Annotated[
+        Optional[str],
+        option("A shared folder for [what each job used](job-summaries.md). Nodes write to it."),
+    ] = None
 
     def check(self) -> None:
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,39}", self.prefix):
@@ -109,6 +113,9 @@ class Config(Block, frozen=True):
         except ValueError as error:
             raise ValueError(f"run_on: {error}") from None
         check_breakdowns(self.breakdowns)
+        folder = self.job_summaries
+        if folder is not None and not (folder.startswith("/") and folder.isprintable()):
+            raise ValueError("job_summaries: give the folder's full path, from /")
         # A name that is not ours may be a plugin's, which is known only once that is loaded.
         other_names = set(self.sections or ()) - {DEFAULT_SECTIONS, *SECTIONS}
         if other_names and not (self.plugins or installed_plugins()):
