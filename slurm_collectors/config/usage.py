@@ -22,6 +22,15 @@ class UsageConfig(Block, frozen=True):
     late_days: Annotated[
         int, option("For how many days a day is read again, for late records.", ge=1, le=366)
     ] = 7
+    keep_jobs_days: Annotated[
+        int,
+        option(
+            "For how many days after its end a job's details and measurements are kept."
+            " Hours, cost and the totals of waste stay for ever.",
+            ge=1,
+            le=36_600,
+        ),
+    ] = 400
     cpu_time: Annotated[
         bool, option("Read job steps, for CPU efficiency. Without them sacct is much faster.")
     ] = True

@@ -81,6 +81,16 @@ MEASURES = (
     UNDETAILED,
 )
 """The columns of figures in the ledger's rows. A new one needs a migration in usage/ledger."""
+WASTE_MEASURES = (
+    "gpu_measured_seconds",
+    "gpu_used_seconds",
+    "memory_measured_mib_seconds",
+    "memory_used_mib_seconds",
+)
+"""The sums of what nodes or jobstats measured, with each run whole on the day of its end.
+
+They have tables of their own, so that no measurement can change a bill.
+"""
 PRICED_MEASURES = (
     "cpu_seconds",
     "gpu_seconds",
@@ -125,6 +135,12 @@ class Run(Struct, gc=False):
     billing: int = 0
     limit: int = 0
     """The time limit in seconds, or 0 if it has none of its own."""
+    job: str = ""
+    """sacct's JobID, such as `12_3` for a task of an array or `12+1` for a component."""
+    nodes: str = ""
+    """A host list. Empty if it never ran."""
+    comment: str = ""
+    """AdminComment, which is any text."""
 
 
 class Event(Struct, gc=False):

@@ -34,11 +34,13 @@ JOB_COLUMNS = (
     " time_eligible, time_start, time_end, time_suspended, cpus_req, tres_alloc, kill_requid,"
     " timelimit, nodelist"
 )
+MORE_JOB_COLUMNS = "admin_comment, id_array_job, id_array_task, het_job_id, het_job_offset"
 NAMES = {uid: name for name, uid in UIDS.items()}
 STEP_COLUMNS = "job_db_inx, id_step, state, time_start, time_end, user_sec"
 # Columns with no default take an empty value.
 LENIENT = "SET sql_mode = '';"
 UNSET = 2**32 - 1
+NO_VAL = 2**32 - 2
 _numbers = itertools.count(1_000_000)
 
 
@@ -69,6 +71,12 @@ class Job:
     limit: Optional[int] = None
     """In minutes."""
     nodes: str = "None assigned"
+    comment: str = ""
+    """AdminComment."""
+    array: Optional[tuple] = None
+    """The id of its array, and its index there."""
+    het: Optional[tuple] = None
+    """The id of its heterogeneous job, and its offset there."""
 
     @property
     def submit(self):
@@ -97,12 +105,15 @@ def stage(cluster, jobs):
             uid if job.state == "CANCELLED" else UNSET,
             job.limit or UNSET,
             job.nodes,
+            job.comment,
+            *(job.array or (0, NO_VAL)),
+            *(job.het or (0, NO_VAL)),
         )
         tables["job"].append((index, job.id or index, *who, STATES[job.state], *when, *ending))
         tables["step"] += [(index, n, 3, *step) for n, step in enumerate(job.steps)]
         tables["suspend"] += [(index, association, *pair) for pair in job.suspended]
     columns = {
-        "job": JOB_COLUMNS,
+        "job": f"{JOB_COLUMNS}, {MORE_JOB_COLUMNS}",
         "step": STEP_COLUMNS,
         "suspend": "job_db_inx, id_assoc, time_start, time_end",
     }

@@ -10,6 +10,7 @@ from slurm_collectors.collection import Collector
 from slurm_collectors.config import from_mapping
 from slurm_collectors.model.usage import DETAILS, UNDETAILED
 from slurm_collectors.sources.io import LiveIO
+from slurm_collectors.usage.ledger.migrations import MIGRATIONS
 from slurm_collectors.usage.reports.hours import HoursReport
 from slurm_collectors.usage.reports.period import run_report
 from slurm_collectors.usage.sync.run import sync
@@ -145,14 +146,15 @@ class Site:
 
     def to_format_2(self):
         """Leaves what a release of that format would have written."""
-        self.sql("DROP TABLE usage_purged_days")
+        for table in MIGRATIONS[2].new_tables:
+            self.sql(f"DROP TABLE {table}")
         self.sql("DELETE FROM usage_documents WHERE name IN ('running', 'runaways')")
         self.sql("PRAGMA user_version = 2")
 
     def to_format_1(self):
         """Leaves what a release of that format would have written."""
-        for name in ("charges", "waits", "layouts", "capacity", "purged_days"):
-            self.sql(f"DROP TABLE usage_{name}")
+        for table in (*MIGRATIONS[1].new_tables, *MIGRATIONS[2].new_tables):
+            self.sql(f"DROP TABLE {table}")
         for name in (*DETAILS, UNDETAILED):
             for table in ("daily", "monthly"):
                 self.sql(f"ALTER TABLE usage_{table} DROP {name}")

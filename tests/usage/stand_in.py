@@ -120,7 +120,8 @@ def _cells(job, start, end, asked):
     in_span = sum(max(0, min(until, end) - max(since, start)) for since, until in closed)
     steps = [] if "allocations" in asked else job.steps
     return {
-        **dict.fromkeys(("JobIDRaw", "JobID"), job.id),
+        "JobIDRaw": job.id,
+        "JobID": _shown_id(job),
         **dict.fromkeys(("Submit", "Eligible"), job.submit),
         "Start": job.start or "None",
         "End": job.end or "Unknown",
@@ -134,8 +135,18 @@ def _cells(job, start, end, asked):
         "UID": USERS.get(job.user, job.user if str(job.user).isdecimal() else 4444),
         "User": job.user,
         "TimelimitRaw": job.limit or "UNLIMITED",
+        "NodeList": job.nodes if job.start else "None assigned",
+        "AdminComment": job.comment,
         "Account": job.account,
     }
+
+
+def _shown_id(job):
+    if job.array:
+        return "{}_{}".format(*job.array)
+    if job.het:
+        return "{}+{}".format(*job.het)
+    return job.id
 
 
 def _duration(seconds):

@@ -110,7 +110,9 @@ def test_a_wrapper_that_sets_its_own_time_format_is_named(slurmdbd, monkeypatch)
     def wrapped(cli, argv, *limits):
         if "--state=CANCELLED,DEADLINE" in argv:
             (delimiter,) = (word.partition("=")[2] for word in argv if "--delimiter" in word)
-            row = "7|100|7|2025-02-09|None|150|0|00:00:00|00:00:00|CANCELLED||gpu|normal|1|ann|5|a|"
+            row = (
+                "7|100|7|2025-02-09|None|150|0|00:00:00|00:00:00|CANCELLED||gpu|normal|1|ann|5|||a|"
+            )
             yield row.replace("|", delimiter).encode() + b"\n"
 
     monkeypatch.setattr(runner, "run", wrapped)

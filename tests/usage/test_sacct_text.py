@@ -9,7 +9,7 @@ from slurm_collectors.sources.commands.cells import parse_duration
 from slurm_collectors.sources.commands.sacct import FIELDS, job_rows, parse_runs
 
 MARK = "|5eed|"
-ROW = "7 100 7 110 150 400 250 00:00:00 00:00:00 COMPLETED cpu=2 gpu normal 3001 ann 5 physics"
+ROW = "7 100 7 110 150 400 250 00:00:00 00:00:00 COMPLETED cpu=2 gpu normal 3001 ann 5 c1 - physics"
 
 
 def text(**changed):

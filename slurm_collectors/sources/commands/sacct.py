@@ -28,13 +28,17 @@ FIELDS = (
     "UID",
     "User",
     "TimelimitRaw",
-    # It comes last: unless associations are enforced it is any text, line breaks included.
+    "NodeList",
+    # These come last, since they are any text, line breaks included. An account is so unless
+    # associations are enforced.
+    "AdminComment",
     "Account",
 )
 """The fields that `parse_runs` reads."""
 
 _JOB_ID = FIELDS.index("JobID")
 _ELIGIBLE = FIELDS.index("Eligible")
+_ADMIN_COMMENT = FIELDS.index("AdminComment")
 _OUTCOMES = {
     "COMPLETED": "completed",
     "FAILED": "failed",
@@ -78,33 +82,44 @@ def sacct_command(
     ]
 
 
-# 7|100|7|110|150|400|250|00:00:00|04:10|COMPLETED|cpu=2|gpu|normal|3001|ann|5|physics|
+# 7|100|7|110|150|400|250|00:00:00|04:10|COMPLETED|cpu=2|gpu|normal|3001|ann|5|c01||physics|
 def job_rows(lines: Iterable[str], delimiter: str, width: int) -> Iterator[list[str]]:
     """Give the cells of each job, and one empty cell more. Steps, such as `7.batch`, are left out.
 
-    The first of the `width` fields must be a number, and only the last may have line breaks. Any
-    other line is an error, since a wrapper that prints one may also have left rows out.
+    The first of the `width` fields must be a number. Only the last, and the AdminComment of FIELDS,
+    may have line breaks. Any other line is an error, since a wrapper that prints one may also have
+    left rows out.
     """
-    unfinished_row = ""
+    first_free_text = _ADMIN_COMMENT if width == len(FIELDS) else width - 1
+    lines = iter(lines)
     for line in lines:
-        if not unfinished_row and not line.strip():
-            continue
-        row = (unfinished_row + line).split(delimiter)
-        if len(row) < width:
-            raise unreadable(row, "it has too few fields")
-        if len(row) == width:
-            # The last field has no delimiter after it yet, so it goes on in the next line.
-            unfinished_row += line + "\n"
-            continue
-        unfinished_row = ""
+        row = line.split(delimiter)
+        if len(row) <= width:
+            if not line.strip():
+                continue
+            if len(row) <= first_free_text:
+                raise unreadable(row, "it has too few fields")
+            row = _with_further_lines(line, lines, delimiter, width)
         if len(row) > width + 1 or row[-1]:
             raise unreadable(row, "it has too many fields")
         if row[0].isdecimal():
             yield row
         elif not _is_step(row):
             raise unreadable(row, "it does not begin with a number")
-    if unfinished_row:
-        raise unreadable(unfinished_row.split(delimiter), "it has too few fields")
+
+
+def _with_further_lines(
+    first_line: str, lines: Iterator[str], delimiter: str, width: int
+) -> list[str]:
+    """Return the cells of a row that has line breaks. It ends with its last delimiter."""
+    row_lines = [first_line]
+    fields_ended = first_line.count(delimiter)
+    for line in lines:
+        row_lines.append(line)
+        fields_ended += line.count(delimiter)
+        if fields_ended >= width:
+            return "\n".join(row_lines).split(delimiter)
+    raise unreadable(first_line.split(delimiter), "it has too few fields")
 
 
 def _is_step(row: list[str]) -> bool:
@@ -135,7 +150,7 @@ def parse_runs(rows: Iterable[list[str]]) -> Iterator[Run]:
             yield run
 
 
-# 7|100|7|110|150|400|250|00:00:00|04:10|COMPLETED|cpu=2|gpu|normal|3001|ann|5|physics|
+# 7|100|7|110|150|400|250|00:00:00|04:10|COMPLETED|cpu=2|gpu|normal|3001|ann|5|c01||physics|
 def _parse_run(row: list[str], resizes: set[tuple[str, str]]) -> Run | None:
     """Return the row's record, or None if it adds nothing to the ledger.
 
@@ -158,6 +173,8 @@ def _parse_run(row: list[str], resizes: set[tuple[str, str]]) -> Run | None:
         uid,
         user,
         time_limit,
+        nodes,
+        comment,
         account,
         _,
     ) = row
@@ -181,6 +198,8 @@ def _parse_run(row: list[str], resizes: set[tuple[str, str]]) -> Run | None:
         if end is None:
             return None
         tres = ""
+        # None assigned
+        nodes = ""
         partition, _, _ = partition.partition(",")
         jobs = _pending_tasks(job_id)
     elif eligible == submit and _has_start_from_before_resize(int(submit), start, end):
@@ -211,6 +230,9 @@ def _parse_run(row: list[str], resizes: set[tuple[str, str]]) -> Run | None:
         parse_cpu_time(total_cpu),
         billing(tres),
         _parse_time_limit(time_limit),
+        job_id,
+        nodes,
+        comment,
     )
 
 

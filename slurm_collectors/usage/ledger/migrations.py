@@ -93,16 +93,50 @@ SELECT
 FROM usage_daily GROUP BY month, "partition", "account", "user", "qos", "gpu_type";
 """
 
-# This format also has the documents `running` and `runaways`, and more keys in `rates`.
+# This format also has the documents `running` and `runaways`, and more keys in `rates`
+# and `header`.
 _FORMAT_3 = """
 CREATE TABLE IF NOT EXISTS usage_purged_days (
     day TEXT PRIMARY KEY, purge_job_after TEXT, rollup_asked INTEGER,
     missing_cpu_seconds INTEGER, missing_gpu_seconds INTEGER
 );
+CREATE TABLE usage_runs (
+    id TEXT, submit TEXT, parent_id TEXT, day TEXT, run TEXT, sacct_cpu_seconds INTEGER,
+    run_use TEXT,
+    PRIMARY KEY (id, submit)
+) WITHOUT ROWID;
+CREATE INDEX usage_runs_by_day ON usage_runs (day);
+CREATE INDEX usage_runs_by_parent ON usage_runs (parent_id) WHERE parent_id IS NOT NULL;
+CREATE TABLE usage_node_uses (
+    id TEXT, node TEXT, since INTEGER, measured_by TEXT, submit TEXT, node_use TEXT,
+    PRIMARY KEY (id, node, since, measured_by)
+) WITHOUT ROWID;
+CREATE INDEX usage_node_uses_waiting ON usage_node_uses (submit) WHERE submit = '';
+CREATE TABLE usage_stale_days (day TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE usage_waste_daily (
+    period TEXT, "partition" TEXT, "account" TEXT, "user" TEXT, "qos" TEXT, "gpu_type" TEXT,
+    gpu_measured_seconds INTEGER, gpu_used_seconds INTEGER,
+    memory_measured_mib_seconds INTEGER, memory_used_mib_seconds INTEGER,
+    PRIMARY KEY (period, "partition", "account", "user", "qos", "gpu_type")
+) WITHOUT ROWID;
+CREATE TABLE usage_waste_monthly (
+    period TEXT, "partition" TEXT, "account" TEXT, "user" TEXT, "qos" TEXT, "gpu_type" TEXT,
+    gpu_measured_seconds INTEGER, gpu_used_seconds INTEGER,
+    memory_measured_mib_seconds INTEGER, memory_used_mib_seconds INTEGER,
+    PRIMARY KEY (period, "partition", "account", "user", "qos", "gpu_type")
+) WITHOUT ROWID;
 """
+_FORMAT_3_TABLES = (
+    "usage_purged_days",
+    "usage_runs",
+    "usage_node_uses",
+    "usage_stale_days",
+    "usage_waste_daily",
+    "usage_waste_monthly",
+)
 
 MIGRATIONS = (
     Migration(1, ("usage_daily", "usage_monthly", "usage_days", "usage_documents"), _FORMAT_1),
     Migration(2, ("usage_charges", "usage_waits", "usage_layouts", "usage_capacity"), _FORMAT_2),
-    Migration(3, ("usage_purged_days",), _FORMAT_3),
+    Migration(3, _FORMAT_3_TABLES, _FORMAT_3),
 )

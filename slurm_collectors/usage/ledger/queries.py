@@ -8,10 +8,10 @@ from datetime import date
 from functools import cache
 from typing import TYPE_CHECKING, Callable, NamedTuple
 
-from ...model.usage import DETAILS, KEYS, MEASURES, PRICED_MEASURES, UNDETAILED
+from ...model.usage import DETAILS, KEYS, MEASURES, PRICED_MEASURES, UNDETAILED, WASTE_MEASURES
 from ...model.users import canonical_user
 from ..days import ONE_DAY, first_day_of, month_of, month_text
-from .usage_rows import KEY_COLUMNS, placeholders
+from .usage_rows import KEY_COLUMNS, USAGE, WASTE, placeholders
 
 if TYPE_CHECKING:
     from ..rates.price_list import PriceList
@@ -35,6 +35,13 @@ _MOST_SPLIT_MONTHS = 20
 # The ends of "all time". Both leave room for a step to the next month.
 _EARLIEST_DAY = date(1970, 1, 1)
 _LATEST_DAY = date(9000, 12, 31)
+# What was measured and not used, in the places of PRICED_MEASURES. Billing and shards have no
+# measured use. A day of format 1 may hold the CPU time of a broken counter.
+_UNUSED_IN_USAGE = "max(0, cpu_measured_seconds - cpu_used_seconds), 0, 0, 0, 0"
+_UNUSED_IN_WASTE = (
+    "0, gpu_measured_seconds - gpu_used_seconds,"
+    " memory_measured_mib_seconds - memory_used_mib_seconds, 0, 0"
+)
 
 
 class Query(NamedTuple):
@@ -45,6 +52,7 @@ class Query(NamedTuple):
     first: date | None = None
     last: date | None = None
     measures: Sequence[str] = MEASURES
+    """Any of MEASURES and WASTE_MEASURES."""
     filters: Mapping[str, Sequence[str]] = {}
     """For some of KEYS, the values to keep."""
     roll_up: Callable[[str, str], str | None] | None = None
@@ -53,6 +61,8 @@ class Query(NamedTuple):
     """The days from which `roll_up` gives other answers."""
     prices: PriceList | None = None
     """With these, CENTS follows the measures."""
+    prices_only_unused: bool = False
+    """Whether CENTS is the cost of the CPUs, GPUs and memory that were measured and not used."""
 
 
 class _Span(NamedTuple):
@@ -72,22 +82,32 @@ def add_functions(sql: sqlite3.Connection) -> None:
 
 
 def sorted_sums(
-    sql: sqlite3.Connection, query: Query, has_details: bool
+    sql: sqlite3.Connection, query: Query, ledger_format: int
 ) -> Iterator[tuple[tuple[str, ...], list[int]]]:
     """Give the values of `query.by` with their sums, in order and one at a time.
 
-    `has_details` is false for a file of format 1. SQLite sorts on disk what outgrows its cache.
+    SQLite sorts on disk what outgrows its cache.
     """
     spans = _spans_of(query)
+    waste_spans = [_in_waste_tables(span) for span in spans] if ledger_format >= 3 else []
+    has_details = ledger_format >= 2
     columns = [_column(measure, has_details) for measure in query.measures]
+    sources = [(span, columns) for span in spans]
+    if not set(query.measures).isdisjoint(WASTE_MEASURES):
+        waste_columns = [name if name in WASTE_MEASURES else "0" for name in query.measures]
+        sources.extend((span, waste_columns) for span in waste_spans)
     if query.prices:
-        _fill_costs(sql, query.prices, spans, has_details)
+        if query.prices_only_unused:
+            priced = [(span, _UNUSED_IN_USAGE) for span in spans]
+            priced.extend((span, _UNUSED_IN_WASTE) for span in waste_spans)
+        else:
+            held = [f"ifnull({_column(name, has_details)}, 0)" for name in PRICED_MEASURES]
+            priced = [(span, ", ".join(held)) for span in spans]
+        _fill_costs(sql, query.prices, priced)
         # The ledger's rows bring no cents, and those of `costs` bring nothing else.
         zeros = ["0"] * len(columns)
-        sources = [(span, [*columns, "0"]) for span in spans]
+        sources = [(span, [*span_columns, "0"]) for span, span_columns in sources]
         sources.append((_ALL_COSTS, [*zeros, CENTS]))
-    else:
-        sources = [(span, columns) for span in spans]
     if query.roll_up:
         _add_roll_up(sql, query.roll_up)
 
@@ -98,7 +118,9 @@ def sorted_sums(
 
 
 def _column(measure: str, has_details: bool) -> str:
-    """Return the SQL for a measure, or a constant for one that format 1 has no column for."""
+    """Return the SQL for a measure, or a constant for one that usage_daily has no column for."""
+    if measure in WASTE_MEASURES:
+        return "0"
     if has_details:
         return measure
     if measure == UNDETAILED:
@@ -153,13 +175,15 @@ def _statement(query: Query, sources: list[tuple[_Span, list[str]]]) -> tuple[st
 
 
 def _fill_costs(
-    sql: sqlite3.Connection, prices: PriceList, spans: Sequence[_Span], has_details: bool
+    sql: sqlite3.Connection, prices: PriceList, priced: Sequence[tuple[_Span, str]]
 ) -> None:
-    """Fill the temporary table `costs` with the cents of each row in the spans."""
+    """Fill the temporary table `costs` with the cents of each row in some spans.
+
+    With each span comes the SQL for its amounts of PRICED_MEASURES.
+    """
     sql.execute(f"CREATE TEMP TABLE IF NOT EXISTS costs (period, {KEY_COLUMNS}, {CENTS})")
     sql.execute("DELETE FROM costs")
-    amounts = ", ".join(f"ifnull({_column(name, has_details)}, 0)" for name in PRICED_MEASURES)
-    for span in spans:
+    for span, amounts in priced:
         # A day's cents depend on the earlier days of its month, so those are priced too.
         rows = sql.execute(
             f"SELECT period, {KEY_COLUMNS}, {amounts} FROM {span.table}"
@@ -207,9 +231,14 @@ def _split_months(query: Query) -> list[date]:
     return sorted({day.replace(day=1) for day in days if day.day != 1})
 
 
+def _in_waste_tables(span: _Span) -> _Span:
+    table = WASTE.daily if span.table == USAGE.daily else WASTE.monthly
+    return span._replace(table=table)
+
+
 def _days(first: date, last: date) -> _Span:
-    return _Span("usage_daily", str(first), str(last))
+    return _Span(USAGE.daily, str(first), str(last))
 
 
 def _months(first: date, last: date) -> _Span:
-    return _Span("usage_monthly", month_text(str(first)), month_text(str(last)))
+    return _Span(USAGE.monthly, month_text(str(first)), month_text(str(last)))

@@ -50,6 +50,8 @@ class Header(Struct):
     """The latest start or end of a job that has been read."""
     capacity_error: str = field(name="capacity_error", default="")
     """Why the last sync could not record the capacity or the account tree."""
+    jobs_forgotten_through: Optional[date] = field(name="jobs_forgotten_through", default=None)
+    """The last day whose single jobs were deleted, after `usage.keep_jobs_days`."""
 
 
 class OpeningBalance(Struct):

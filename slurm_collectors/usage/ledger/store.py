@@ -13,6 +13,7 @@ import msgspec
 
 from ...model.usage import Usage
 from . import queries, upgrade, usage_rows, wait_histogram
+from .job_store import JobStore
 from .queries import Query
 from .records import (
     AccountTree,
@@ -53,6 +54,7 @@ _TABLES_BY_DAY = (
     "usage_waits",
     "usage_capacity",
     "usage_purged_days",
+    "usage_stale_days",
 )
 _ZLIB_LEVEL = 3
 
@@ -65,6 +67,7 @@ class Ledger:
         self._format = upgrade.format_of(connection)
         self._tables = upgrade.tables_of(self._format)
         queries.add_functions(connection)
+        self.jobs = JobStore(connection, has_tables="usage_runs" in self._tables)
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
@@ -164,6 +167,8 @@ class Ledger:
                 shards_known=status.shards_known,
             )
             self.put_purged_day(day, purge_mark)
+            # A run that had ended on this day may now have another end.
+            self.jobs.mark_stale(day)
             if charges is not None:
                 data = _compress(charges)
                 self._put("usage_charges", day=str(day), read_at=status.read_at, charges=data)
@@ -173,6 +178,8 @@ class Ledger:
     def drop_day(self, day: date) -> None:
         """Delete all that the ledger has of the day."""
         usage_rows.replace_day(self._sql, day, {})
+        usage_rows.replace_day(self._sql, day, {}, usage_rows.WASTE)
+        self.jobs.forget_day(day)
         for table in _TABLES_BY_DAY:
             self._sql.execute(f"DELETE FROM {table} WHERE day = ?", (str(day),))
 
@@ -211,7 +218,7 @@ class Ledger:
 
     def sorted_sums(self, query: Query) -> Iterator[tuple[tuple[str, ...], list[int]]]:
         """Give the values of `query.by` with their sums, in order and one at a time."""
-        return queries.sorted_sums(self._sql, query, has_details=self._format > 1)
+        return queries.sorted_sums(self._sql, query, self._format)
 
     def total(self, query: Query) -> list[int]:
         """Return the query's measures, summed over all its rows."""

@@ -1,19 +1,30 @@
-"""The tables usage_daily and usage_monthly. A month's rows are always the sums of its days'."""
+"""The tables of daily and monthly totals. A month's rows are always the sums of its days'."""
 
 from __future__ import annotations
 
 import sqlite3
 from datetime import date
+from typing import NamedTuple
 
-from ...model.usage import KEYS, MEASURES
+from ...model.usage import KEYS, MEASURES, WASTE_MEASURES
 from .records import Rows, Weights
 
 # `partition` is a keyword of SQL, so the keys are quoted.
 KEY_COLUMNS = ", ".join(f'"{key}"' for key in KEYS)
 _ALL_COLUMNS = f"period, {KEY_COLUMNS}, {', '.join(MEASURES)}"
-_ADD_TO_MEASURES = ", ".join(f"{name} = ifnull({name}, 0) + excluded.{name}" for name in MEASURES)
 _HAS_KEYS = " AND ".join(f'"{key}" = ?' for key in KEYS)
-_IS_EMPTY = " AND ".join(f"{measure} = 0" for measure in MEASURES)
+
+
+class Tables(NamedTuple):
+    """Two tables that have KEYS and the same measures, by day and by month."""
+
+    daily: str
+    monthly: str
+    measures: tuple[str, ...]
+
+
+USAGE = Tables("usage_daily", "usage_monthly", MEASURES)
+WASTE = Tables("usage_waste_daily", "usage_waste_monthly", WASTE_MEASURES)
 
 
 def placeholders(count: int) -> str:
@@ -21,34 +32,38 @@ def placeholders(count: int) -> str:
     return ", ".join(["?"] * count)
 
 
-def read_day(sql: sqlite3.Connection, day: date) -> Rows:
+def read_day(sql: sqlite3.Connection, day: date, tables: Tables = USAGE) -> Rows:
     """Return the day's rows. A measure that format 1 did not have reads 0."""
-    measures = ", ".join(f"ifnull({measure}, 0)" for measure in MEASURES)
-    statement = f"SELECT {KEY_COLUMNS}, {measures} FROM usage_daily WHERE period = ?"
+    measures = ", ".join(f"ifnull({measure}, 0)" for measure in tables.measures)
+    statement = f"SELECT {KEY_COLUMNS}, {measures} FROM {tables.daily} WHERE period = ?"
     width = len(KEYS)
     return {row[:width]: list(row[width:]) for row in sql.execute(statement, (str(day),))}
 
 
-def replace_day(sql: sqlite3.Connection, day: date, rows: Rows) -> None:
+def replace_day(sql: sqlite3.Connection, day: date, rows: Rows, tables: Tables = USAGE) -> None:
     """Make these the day's rows, by adding the differences to the day and to its month."""
-    differences = _differences(read_day(sql, day), rows)
+    measures = tables.measures
+    differences = _differences(read_day(sql, day, tables), rows, len(measures))
     fallen_keys = [key for key, difference in differences.items() if min(difference) < 0]
-    marks = placeholders(1 + len(KEYS) + len(MEASURES))
-    for table, period in (("usage_daily", str(day)), ("usage_monthly", f"{day:%Y-%m}")):
+    marks = placeholders(1 + len(KEYS) + len(measures))
+    columns = f"period, {KEY_COLUMNS}, {', '.join(measures)}"
+    additions = ", ".join(f"{name} = ifnull({name}, 0) + excluded.{name}" for name in measures)
+    is_empty = " AND ".join(f"{name} = 0" for name in measures)
+    for table, period in ((tables.daily, str(day)), (tables.monthly, f"{day:%Y-%m}")):
         sql.executemany(
-            f"INSERT INTO {table} ({_ALL_COLUMNS}) VALUES ({marks})"
-            f" ON CONFLICT (period, {KEY_COLUMNS}) DO UPDATE SET {_ADD_TO_MEASURES}",
+            f"INSERT INTO {table} ({columns}) VALUES ({marks})"
+            f" ON CONFLICT (period, {KEY_COLUMNS}) DO UPDATE SET {additions}",
             ((period, *key, *difference) for key, difference in differences.items()),
         )
         sql.executemany(
-            f"DELETE FROM {table} WHERE period = ? AND {_HAS_KEYS} AND {_IS_EMPTY}",
+            f"DELETE FROM {table} WHERE period = ? AND {_HAS_KEYS} AND {is_empty}",
             ((period, *key) for key in fallen_keys),
         )
 
 
-def _differences(old_rows: Rows, new_rows: Rows) -> Rows:
+def _differences(old_rows: Rows, new_rows: Rows, width: int) -> Rows:
     """Return what must be added to each old row that is not yet the new one."""
-    zeros = [0] * len(MEASURES)
+    zeros = [0] * width
     differences = {}
     for key in {**old_rows, **new_rows}:
         old_row = old_rows.get(key, zeros)

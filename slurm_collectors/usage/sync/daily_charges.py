@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from datetime import date
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Callable, NamedTuple
 
 from ...model.jobs import ANY_GPU
 from ...model.nodes import UNTYPED
@@ -47,7 +47,10 @@ class DailyCharges:
         now: int,
         calendar: Calendar,
         weights: Sequence[Weights],
+        keep_run: Callable[[Run, int], None],
     ) -> None:
+        """`keep_run` is given each run that is charged, with its believable CPU seconds or 0."""
+        self._keep_run = keep_run
         self._accounting = accounting
         self._now = now
         self._calendar = calendar
@@ -82,6 +85,9 @@ class DailyCharges:
                     suspended_runs.append(run)
                 if run.end is None:
                     self._note_running(run, run.start)
+                elif end == self.end and run.end >= end:
+                    # No window has its end, and so none has all its CPU time.
+                    self._keep_run(run, 0)
             if run.end is not None and start <= run.end < end:
                 jobs_ended += 1
                 if run.outcome:
@@ -117,6 +123,7 @@ class DailyCharges:
         key = (run.id, run.submit)
         if key in self.running:
             return
+        self._keep_run(run, 0)
         self.running[key] = RunningJob(
             id=run.id,
             submit=run.submit,
@@ -166,12 +173,15 @@ class DailyCharges:
             charge.limit_used_seconds = min(run.limit, run.elapsed)
 
     def _charge_cpu_time(self, run: Run, used_seconds: float) -> None:
-        """Put the CPU time of a whole run into the period of its end."""
+        """Put the CPU time of a whole run into the period of its end, and keep the run."""
         held_seconds = run.held.cpus * run.elapsed
+        believed_seconds = 0
         if run.end is not None and 0 < used_seconds <= MOST_CPU_USED * held_seconds:
             charge = self._charge_in(run, bisect_right(self._edges, run.end) - 1)
-            charge.cpu_used_seconds = min(round(used_seconds), held_seconds)
+            believed_seconds = min(round(used_seconds), held_seconds)
+            charge.cpu_used_seconds = believed_seconds
             charge.cpu_measured_seconds = held_seconds
+        self._keep_run(run, believed_seconds)
 
     def _charge_cpu_time_of_all_steps(self, runs: list[Run], end: int) -> None:
         """Ask sacct again, since a window's answer lacks the steps that had ended before it."""

@@ -53,6 +53,12 @@ class DayWriter:
         old_rows = ledger.rows(day)
         merged = self._merge(day, old_status, old_rows, day_read.charges)
         mark = self._purge_mark(day, old_status, old_rows, merged.rows)
+        if day in self._forced_days:
+            with ledger.writing():
+                ledger.jobs.keep_only(
+                    day, {(charge.id, charge.submit) for charge in merged.charges}
+                )
+                ledger.jobs.mark_stale(day)
         ledger.put_day(day, status, merged.rows, merged.charges, mark)
         if merged.has_kept:
             self.changes.kept.add(day, rows_of(day_read.charges, weights), merged.rows)

@@ -21,6 +21,8 @@ from . import capacity, layouts, preflight, runaways
 from .context import SyncContext
 from .day_writer import DayWriter
 from .purges import Purge
+from .run_writer import forget_old_runs
+from .waste import settle_stale_days
 from .windows import WindowReader, due_days
 
 Progress = Callable[[date, int, int], None]
@@ -60,6 +62,8 @@ def sync(
         # Days that are read only to take off a runaway job keep what Slurm has purged.
         forced_days = set(due) if force else set()
         days_read, running_jobs = _read_jobs(context, due, forced_days, progress)
+        settle_stale_days(context)
+        forget_old_runs(context, running_jobs)
         _record_tree_and_capacity(context, forced_days, reparent)
         _finish(context, running_jobs, last_read_at, rebuild)
         return days_read

@@ -12,6 +12,7 @@ from ..days import ONE_DAY, days_from
 from ..ledger.records import DayStatus, RunningJob
 from .context import SyncContext
 from .daily_charges import DailyCharges, DayRead
+from .run_writer import RunWriter
 
 # sacct and slurmdbd both hold a whole answer in memory, so a window aims at this many jobs.
 # Smaller ones cost more, since slurmdbd may scan its whole table for each.
@@ -56,6 +57,7 @@ class WindowReader:
 
     def __init__(self, context: SyncContext) -> None:
         self._context = context
+        self._runs = RunWriter(context)
         self._length = FIRST_WINDOW
         self._longest = LONGEST_WINDOW
         self.running: dict[tuple[str, str], RunningJob] = {}
@@ -70,7 +72,7 @@ class WindowReader:
         context = self._context
         header = context.header
         charges = DailyCharges(
-            context.accounting, days, context.now, context.calendar, header.weights
+            context.accounting, days, context.now, context.calendar, header.weights, self._runs.add
         )
         end = charges.end
         while True:
@@ -87,6 +89,7 @@ class WindowReader:
                 self._longest = (end - start) // 2
                 self._length = self._longest
                 continue
+            self._runs.flush()
             header.last_event = max(header.last_event, charges.last_event)
             yield from charges.take_days(since=start)
             if start == charges.start:

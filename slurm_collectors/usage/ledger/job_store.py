@@ -1,0 +1,236 @@
+"""Reads and writes single jobs, what was measured of them, and the totals of their waste.
+
+A sync stores runs (`put_runs`) and measurements (`put_node_uses`), in any order. Both mark the day
+of the run's end as stale. At its end, the sync works out each stale day's RunUses and waste anew
+(`sync/waste.py`), so nothing counts twice, however often it is stored. Reports read the rest.
+
+All that writes must be called inside `Ledger.writing`.
+"""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import date
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from . import usage_rows
+from .job_records import SACCT, JobRun, MeasuredRun, NodeUse, RunUse
+from .records import Rows
+
+T = TypeVar("T")
+RunKey = tuple[str, str]
+"""A run's `id` and `submit`."""
+
+_RUN_DECODER = msgspec.json.Decoder(JobRun)
+_RUN_USE_DECODER = msgspec.json.Decoder(RunUse)
+_NODE_USE_DECODER = msgspec.json.Decoder(NodeUse)
+_MEASURED_RUN_COLUMNS = "run, sacct_cpu_seconds, run_use"
+# The `day` of a run with no end.
+_RUNNING = ""
+# 12_3, 12_[4-9] or 12+1
+_PART_OF_A_JOB = re.compile(r"([0-9]+)[_+]")
+
+
+class RunRead(NamedTuple):
+    """A run as a sync has read it."""
+
+    run: JobRun
+    day: date | None
+    """The day of its end, if it has one."""
+    cpu_used_seconds: int
+    """sacct's TotalCPU, or 0 if it has no believable one."""
+
+
+class JobStore:
+    """`Ledger.jobs`. A file of a format that has no single jobs reads as having none."""
+
+    def __init__(self, connection: sqlite3.Connection, has_tables: bool) -> None:
+        self._sql = connection
+        self._has_tables = has_tables
+
+    # For reports, and for whatever looks for the run of a measurement.
+
+    def find(self, job: str) -> list[MeasuredRun]:
+        """Return the runs that a user means by a job id, in order of their submit times.
+
+        `12` gives each run that has had that id, and all tasks or components of job 12. `12_3` and
+        `12+1` give that task or component.
+        """
+        parent_id = _parent_id(job)
+        if parent_id:
+            runs = self._measured_runs("parent_id = ?", parent_id)
+            runs = (measured for measured in runs if measured.run.job == job)
+        else:
+            runs = self._measured_runs("id = ? OR parent_id = ?", job, job)
+        return sorted(runs, key=_submit_order)
+
+    def run(self, job_id: str, submit: str) -> MeasuredRun | None:
+        """Return one run, such as that of a Charge, if it is kept."""
+        runs = list(self._measured_runs("id = ? AND submit = ?", job_id, submit))
+        return runs[0] if runs else None
+
+    def runs_of(self, job_id: str) -> list[JobRun]:
+        """Return each run that has had this JobIDRaw, running or not, in no order."""
+        rows = self._select("SELECT run FROM usage_runs WHERE id = ?", job_id)
+        return [_decode(_RUN_DECODER, run) for (run,) in rows]
+
+    def runs_ended(self, first: date, last: date) -> Iterator[MeasuredRun]:
+        """Give the runs that ended from one day to another, one at a time."""
+        return self._measured_runs("day BETWEEN ? AND ?", str(first), str(last))
+
+    def node_uses(self, run: JobRun) -> list[NodeUse]:
+        """Return what was measured of the run, by node and then by time."""
+        return self._node_uses("id = ? AND submit = ? ORDER BY node, since", run.id, run.submit)
+
+    def waiting_node_uses(self) -> list[NodeUse]:
+        """Return the measurements that have no `submit` yet. Store them again with one."""
+        return self._node_uses("submit = ''")
+
+    # For the sync, while it reads sacct and the summaries.
+
+    def put_runs(self, runs: Sequence[RunRead]) -> None:
+        """Add or replace runs. Each keeps its measurements, and the CPU time of purged steps."""
+        rows = []
+        for run, day, cpu_used_seconds in runs:
+            day_text = day.isoformat() if day else _RUNNING
+            parent_id = _parent_id(run.job)
+            rows.append((run.id, run.submit, parent_id, day_text, _encode(run), cpu_used_seconds))
+        self._sql.executemany(
+            "INSERT INTO usage_runs (id, submit, parent_id, day, run, sacct_cpu_seconds)"
+            " VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id, submit) DO UPDATE SET"
+            " parent_id = excluded.parent_id, day = excluded.day, run = excluded.run,"
+            " sacct_cpu_seconds = max(sacct_cpu_seconds, excluded.sacct_cpu_seconds)"
+            " WHERE run != excluded.run OR sacct_cpu_seconds < excluded.sacct_cpu_seconds",
+            rows,
+        )
+        for day in {read.day for read in runs}:
+            if day:
+                self.mark_stale(day)
+
+    def put_node_uses(self, uses: Sequence[NodeUse]) -> None:
+        """Add measurements. One replaces another of the same id, node, `since` and source."""
+        self._sql.executemany(
+            "INSERT OR REPLACE INTO usage_node_uses"
+            " (id, node, since, measured_by, submit, node_use) VALUES (?, ?, ?, ?, ?, ?)",
+            [
+                (use.id, use.node, use.since, use.measured_by, use.submit, _encode(use))
+                for use in uses
+            ],
+        )
+        self._sql.executemany(
+            "INSERT OR IGNORE INTO usage_stale_days (day)"
+            " SELECT day FROM usage_runs WHERE id = ? AND day != ?",
+            [(job_id, _RUNNING) for job_id in {use.id for use in uses}],
+        )
+
+    def mark_stale(self, day: date) -> None:
+        """Have the day's RunUses and waste worked out anew."""
+        self._sql.execute("INSERT OR IGNORE INTO usage_stale_days (day) VALUES (?)", (str(day),))
+
+    # For the sync, at its end.
+
+    def stale_days(self) -> list[date]:
+        rows = self._select("SELECT day FROM usage_stale_days ORDER BY day")
+        return [date.fromisoformat(day) for (day,) in rows]
+
+    def runs_with_node_uses(self, day: date) -> Iterator[tuple[JobRun, list[NodeUse]]]:
+        """Give each run that ended on the day and has measurements, with those."""
+        rows = self._select(
+            "SELECT run, node_use FROM usage_runs CROSS JOIN usage_node_uses USING (id, submit)"
+            " WHERE day = ? ORDER BY usage_runs.id, usage_runs.submit",
+            str(day),
+        )
+        for run, rows_of_run in groupby(rows, itemgetter(0)):
+            uses = [_decode(_NODE_USE_DECODER, use) for _, use in rows_of_run]
+            yield _decode(_RUN_DECODER, run), uses
+
+    def waste(self, day: date) -> Rows:
+        """Return the day's WASTE_MEASURES. Reports ask for them in a Query."""
+        return usage_rows.read_day(self._sql, day, usage_rows.WASTE)
+
+    def settle_day(self, day: date, uses: Iterable[tuple[RunKey, RunUse]], waste: Rows) -> None:
+        """Replace the RunUses of the runs that ended on a stale day, and its waste."""
+        self._sql.execute(
+            "UPDATE usage_runs SET run_use = NULL WHERE day = ? AND run_use IS NOT NULL",
+            (str(day),),
+        )
+        self._sql.executemany(
+            "UPDATE usage_runs SET run_use = ? WHERE id = ? AND submit = ?",
+            ((_encode(use), *key) for key, use in uses),
+        )
+        usage_rows.replace_day(self._sql, day, waste, usage_rows.WASTE)
+        self._sql.execute("DELETE FROM usage_stale_days WHERE day = ?", (str(day),))
+
+    def keep_only(self, day: date | None, keys: Collection[RunKey]) -> None:
+        """Delete the other runs that ended on the day, or with None the others that have no end."""
+        day_text = str(day) if day else _RUNNING
+        stored = self._select("SELECT id, submit FROM usage_runs WHERE day = ?", day_text)
+        unwanted = [key for key in stored if key not in keys]
+        for table in ("usage_runs", "usage_node_uses"):
+            self._sql.executemany(f"DELETE FROM {table} WHERE id = ? AND submit = ?", unwanted)
+
+    def days_before(self, day: date) -> list[date]:
+        """Return the earlier days on which a run that is still kept ended."""
+        statement = "SELECT DISTINCT day FROM usage_runs WHERE day > ? AND day < ? ORDER BY day"
+        rows = self._select(statement, _RUNNING, str(day))
+        return [date.fromisoformat(text) for (text,) in rows]
+
+    def forget_day(self, day: date) -> None:
+        """Delete the runs that ended on the day, with their measurements. Its waste stays."""
+        self.keep_only(day, ())
+
+    def forget_waiting(self, before: int) -> None:
+        """Delete the measurements that began before this time, and have found no run."""
+        self._sql.execute("DELETE FROM usage_node_uses WHERE submit = '' AND since < ?", (before,))
+
+    def _measured_runs(self, condition: str, *values: str) -> Iterator[MeasuredRun]:
+        statement = f"SELECT {_MEASURED_RUN_COLUMNS} FROM usage_runs WHERE {condition}"
+        for run_text, sacct_cpu_seconds, use_text in self._select(statement, *values):
+            run = _decode(_RUN_DECODER, run_text)
+            use = _decode(_RUN_USE_DECODER, use_text) if use_text else None
+            if sacct_cpu_seconds and use is None:
+                use = RunUse(SACCT)
+            if sacct_cpu_seconds and use and not use.cpu_measured_seconds:
+                use.cpu_measured_seconds = run.cpus * run.elapsed
+                use.cpu_used_seconds = min(sacct_cpu_seconds, use.cpu_measured_seconds)
+            yield MeasuredRun(run, use)
+
+    def _node_uses(self, clause: str, *values: str) -> list[NodeUse]:
+        rows = self._select(f"SELECT node_use FROM usage_node_uses WHERE {clause}", *values)
+        return [_decode(_NODE_USE_DECODER, use) for (use,) in rows]
+
+    def _select(self, statement: str, *values: object) -> Iterator[Any]:
+        if not self._has_tables:
+            return iter(())
+        return self._sql.execute(statement, values)
+
+
+def _parent_id(job: str) -> str | None:
+    """Return `12` for an array's task `12_3` or a component `12+1`, and None for any other job."""
+    if job.isdecimal():
+        return None
+    part = _PART_OF_A_JOB.match(job)
+    return part.group(1) if part else None
+
+
+def _submit_order(measured: MeasuredRun) -> tuple[int, str, int, str]:
+    """Return a key that sorts runs by submit time and then by id, which are numbers as text."""
+    run = measured.run
+    return len(run.submit), run.submit, len(run.id), run.id
+
+
+def _encode(record: object) -> str:
+    return msgspec.json.encode(record).decode()
+
+
+def _decode(decoder: msgspec.json.Decoder[T], text: str) -> T:
+    try:
+        return decoder.decode(text)
+    except (TypeError, ValueError, msgspec.DecodeError):
+        raise sqlite3.DatabaseError("the ledger's record of a job is malformed") from None

@@ -1,0 +1,79 @@
+"""Stores the single runs that a sync reads, and forgets them after `usage.keep_jobs_days`."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+
+from ...model.usage import Run
+from ..ledger.job_records import JobRun
+from ..ledger.job_store import RunRead
+from ..ledger.records import RunningJob
+from .context import SyncContext
+from .daily_charges import gpus_of
+
+# So many runs wait in memory for one transaction.
+BATCH_RUNS = 5000
+
+
+class RunWriter:
+    """Takes runs as sacct prints them. Call `flush` before their day is stored as read."""
+
+    def __init__(self, context: SyncContext) -> None:
+        self._context = context
+        self._runs: list[RunRead] = []
+
+    def add(self, run: Run, cpu_used_seconds: int) -> None:
+        """Store the run, now or at the next `flush`. A run may come more than once."""
+        day = None if run.end is None else self._context.calendar.day_of(run.end)
+        self._runs.append(RunRead(_job_run(run), day, cpu_used_seconds))
+        if len(self._runs) >= BATCH_RUNS:
+            self.flush()
+
+    def flush(self) -> None:
+        if not self._runs:
+            return
+        ledger = self._context.ledger
+        with ledger.writing():
+            ledger.jobs.put_runs(self._runs)
+        self._runs = []
+
+
+def _job_run(run: Run) -> JobRun:
+    held = run.held
+    return JobRun(
+        id=run.id,
+        submit=run.submit,
+        job=run.job,
+        owner=run.owner,
+        start=run.start,
+        end=run.end,
+        outcome=run.outcome,
+        elapsed=run.elapsed,
+        cpus=held.cpus,
+        memory_bytes=held.memory,
+        gpus=gpus_of(held.gpu_types),
+        nodes=run.nodes,
+        wait=run.wait,
+        limit=run.limit,
+        billing=run.billing,
+        shards=held.shards,
+    )
+
+
+def forget_old_runs(context: SyncContext, running_jobs: list[RunningJob]) -> None:
+    """Delete the runs that ended too long ago, and those with no end that slurmdbd has lost.
+
+    The waste of their days must have been worked out.
+    """
+    ledger = context.ledger
+    header = context.header
+    first_kept_day = context.today - timedelta(days=context.config.keep_jobs_days)
+    for day in ledger.jobs.days_before(first_kept_day):
+        header.jobs_forgotten_through = max(day, header.jobs_forgotten_through or day)
+        # A day at a time, since a transaction needs room for all that it changes.
+        with ledger.writing():
+            ledger.put(header)
+            ledger.jobs.forget_day(day)
+    with ledger.writing():
+        ledger.jobs.keep_only(None, {(job.id, job.submit) for job in running_jobs})
+        ledger.jobs.forget_waiting(before=context.calendar.start(first_kept_day))
