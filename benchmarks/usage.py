@@ -1,4 +1,4 @@
-"""Syncs three years of job records from a real slurmdbd, and reports on them.
+"""Syncs three years of job records from a real slurmdbd, with a summary for each, and reports.
 
 Run as root, with the lab installed: `python -m benchmarks.usage`.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import csv
+import json
 import multiprocessing
 import os
 import statistics
@@ -23,6 +24,8 @@ import click
 import yaml
 
 from slurm_collectors.config import load
+from slurm_collectors.model import job_summaries
+from slurm_collectors.model.job_summaries import GpuSummary, JobSummary
 from slurm_collectors.sources.commands.sacct import FIELDS, sacct_command
 from slurm_collectors.usage.days import Calendar, months_before
 from slurm_collectors.usage.sync.run import sync
@@ -36,6 +39,8 @@ ACCOUNTS = 40
 USERS_EACH = 15
 PROGRAM = str(Path(sys.executable).parent / "slurm-collectors")
 REPORTS = ("user", "account,user", "month,partition,gpu_type")
+MEMORY_PER_CPU = 4000 * 1024**2
+JOBS_PER_QUERY = 50_000
 
 
 def stage(cluster: Any, records: int, start: int, end: int) -> float:
@@ -79,6 +84,54 @@ def stage(cluster: Any, records: int, start: int, end: int) -> float:
     count, gpu_seconds = rows[-1]
     assert int(count) == records
     return float(gpu_seconds) / 3600
+
+
+def write_summaries(cluster: Any, folder: Path, records: int) -> None:
+    """Write what a node would have left of each job: it used half of its CPUs, memory and GPUs."""
+    folder.mkdir(mode=0o700)
+    for first_id in range(1, records + 1, JOBS_PER_QUERY):
+        rows = cluster.sql(f"""
+            SELECT id_job, id_user, time_start, time_end, cpus_req,
+                substring_index(tres_alloc, '=', -1) * (`partition` = 'gpu')
+            FROM {cluster.name}_job_table
+            WHERE id_job >= {first_id} AND id_job < {first_id + JOBS_PER_QUERY}
+            ORDER BY time_end""")
+        lines_by_day: dict[str, list[bytes]] = {}
+        for row in rows:
+            summary = _summary(cluster.name, *(int(float(cell)) for cell in row))
+            day = time.strftime(job_summaries.DAY_FOLDER_FORMAT, time.gmtime(summary.end))
+            lines_by_day.setdefault(day, []).append(job_summaries.encode(summary))
+        for day, lines in lines_by_day.items():
+            (folder / day).mkdir(mode=0o700, exist_ok=True)
+            with (folder / day / f"c01.0{job_summaries.FILE_SUFFIX}").open("ab") as file:
+                file.writelines(lines)
+
+
+def _summary(
+    cluster: str, job: int, uid: int, start: int, end: int, cpus: int, gpus: int
+) -> JobSummary:
+    seconds = end - start
+    cards = [GpuSummary(f"GPU-{n:036}", seconds, seconds / 2, 2**34) for n in range(gpus)]
+    return JobSummary(
+        format=job_summaries.FORMAT_VERSION,
+        cluster=cluster,
+        node="c01",
+        job=job,
+        cgroup=f"9d2c41f0-{job}",
+        start=start,
+        end=end,
+        observed_seconds=seconds,
+        samples=seconds // 60,
+        uid=uid,
+        cpus=cpus,
+        cpu_seconds=cpus * seconds / 2,
+        cpu_observed_seconds=seconds,
+        memory_allocated_bytes=cpus * MEMORY_PER_CPU,
+        memory_peak_bytes=cpus * MEMORY_PER_CPU // 2,
+        oom_kills=0,
+        gpus_allocated=gpus,
+        gpus=tuple(cards),
+    )
 
 
 def time_sacct(cluster: Any, start: int, end: int, cpu_time: bool) -> float:
@@ -146,15 +199,45 @@ def time_command(*argv: str) -> tuple[float, str]:
     return statistics.median(times), output
 
 
-def measure(cluster: Any, folder: Path, records: int, cpu_time: bool) -> None:
+def time_single_jobs(config: tuple[str, str], has_summaries: bool) -> None:
+    """Time `usage jobs` and `usage job` on last month, and check them against `usage report`."""
+    month = ("--month", f"{months_before(date.today(), 1):%Y-%m}", *config)
+    for sort in ("cpu_hours", "gpu_efficiency"):
+        seconds, _ = time_command("usage", "jobs", "--top", "20", "--sort", sort, *month)
+        print(f"a month's jobs --top 20, by {sort}: {seconds:.2f} s")
+
+    seconds, output = time_command("usage", "jobs", "--format", "json", *month)
+    runs = json.loads(output)
+    print(f"all of a month's jobs: {seconds:.2f} s, {len(runs):,} rows")
+    _, output = time_command("usage", "report", "--format", "json", *month)
+    for column in ("cpu_hours", "gpu_hours"):
+        listed = sum(run[column] for run in runs)
+        reported = sum(row[column] for row in json.loads(output))
+        assert abs(listed - reported) < 0.1, f"{listed} {column} listed, {reported} reported"
+    if has_summaries:
+        assert {run["measured_by"] for run in runs} == {"node"}
+
+    job = runs[len(runs) // 2]["job"]
+    seconds, _ = time_command("usage", "jobs", "--job", job, *config)
+    print(f"jobs --job, over all time: {seconds:.2f} s")
+    print(f"job: {time_command('usage', 'job', job, *config)[0]:.2f} s")
+
+
+def measure(
+    cluster: Any, folder: Path, records: int, cpu_time: bool, has_summaries: bool, keep_days: int
+) -> None:
     first = date.today() - timedelta(DAYS)
     start = Calendar("UTC").start(first)
     end = int(time.time())
     staged = stage(cluster, records, start, end)
     usage = {"timezone": "UTC", "gpu_weights": {"a100": 209.1}, "cpu_time": cpu_time}
+    usage["keep_jobs_days"] = keep_days
     priced = folder / "priced.yaml"
     rates = {"cpu_hour": 0.02, "gpu_hour": {"a100": 1.5, "h100": 3}}
     keys = {**cluster.config, "state_dir": str(folder), "usage": {**usage, "rates": rates}}
+    if has_summaries:
+        write_summaries(cluster, folder / "summaries", records)
+        keys["job_summaries"] = str(folder / "summaries")
     priced.write_text(yaml.safe_dump(keys))
     path = folder / "config.yaml"
     path.write_text(yaml.safe_dump({**keys, "usage": usage}))
@@ -171,6 +254,7 @@ def measure(cluster: Any, folder: Path, records: int, cpu_time: bool) -> None:
         print(f"report by {by}: {seconds:.2f} s, {len(rows):,} rows")
     with_cost = ("--config", str(priced))
     print(f"report by account, with cost: {time_command('usage', 'report', *with_cost)[0]:.2f} s")
+    time_single_jobs(with_cost, has_summaries)
     today = date.today()
     year = ("--since", str(months_before(today, 12)), "--until", str(today - timedelta(today.day)))
     for name, days in (("a month", ()), ("a year", year)):
@@ -182,17 +266,19 @@ def measure(cluster: Any, folder: Path, records: int, cpu_time: bool) -> None:
 
 
 @click.command(help=__doc__)
-@click.option("--records", default=1_000_000, show_default=True)
+@click.option("--records", default=1_000_000, show_default=True, help="How many jobs.")
 @click.option("--release", type=click.Choice(list(roots.RELEASES)), default="24.11")
 @click.option("--cpu-time/--no-cpu-time", default=True, help="The setting usage.cpu_time.")
-def main(records: int, release: str, cpu_time: bool) -> None:
+@click.option("--summaries/--no-summaries", default=True, help="A node's summary for each job.")
+@click.option("--keep-jobs-days", default=400, help="The setting usage.keep_jobs_days.")
+def main(records: int, release: str, cpu_time: bool, summaries: bool, keep_jobs_days: int) -> None:
     print(f"{records:,} records over {DAYS:,} days, Slurm {release}", flush=True)
     with (
         mariadb.MariaDB() as database,
         Cluster(roots.RELEASES[release], database, reference.LAYOUT) as cluster,
         tempfile.TemporaryDirectory() as folder,
     ):
-        measure(cluster, Path(folder), records, cpu_time)
+        measure(cluster, Path(folder), records, cpu_time, summaries, keep_jobs_days)
 
 
 if __name__ == "__main__":
