@@ -12,7 +12,14 @@ if TYPE_CHECKING:
     from .errors import ConfigError
     from .model.snapshot import Snapshot
     from .points import Point
-    from .usage.api import usage_capacity, usage_report, usage_review, usage_waits, usage_waste
+    from .usage.api import (
+        usage_capacity,
+        usage_jobs,
+        usage_report,
+        usage_review,
+        usage_waits,
+        usage_waste,
+    )
 
 __version__ = "1.1.0"
 __all__ = [
@@ -23,6 +30,7 @@ __all__ = [
     "collect",
     "snapshot",
     "usage_capacity",
+    "usage_jobs",
     "usage_report",
     "usage_review",
     "usage_waits",

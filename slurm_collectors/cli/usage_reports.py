@@ -18,6 +18,7 @@ from ..usage.ledger.queries import GROUPINGS
 from ..usage.reports import capacity, waits
 from ..usage.reports.columns import WASTE
 from ..usage.reports.hours import HoursReport
+from ..usage.reports.jobs import JobsReport
 from ..usage.reports.options import parse_range
 from ..usage.reports.period import Period, run_report
 from ..usage.reports.render import FORMATS, Report
@@ -91,9 +92,7 @@ _HOURS_OPTIONS = (
     _PARTITION_OPTION,
     _QOS_OPTION,
     click.option("--depth", type=int, help="Roll accounts up to this level; 1 is just below root."),
-    click.option(
-        "--sort", metavar="COLUMN", help="Sort by a figure, largest first, or by a key of --by."
-    ),
+    click.option("--sort", metavar="COLUMN", help="Sort by a figure, largest first, or by a key."),
     click.option("--top", type=int, metavar="N", help="Only the first N rows."),
     _FORMAT_OPTION,
 )
@@ -108,6 +107,27 @@ def report_command(**options: Any) -> None:
       slurm-collectors usage report --month 2025-10 --by account,user --format csv
     """
     _print_report(HoursReport, **options)
+
+
+@_report_command(
+    "jobs",
+    click.option(
+        "--by",
+        multiple=True,
+        metavar="KEY,...",
+        help="Order by these keys of `usage report`. day, month and gpu_type also split a run.",
+    ),
+    click.option("--job", multiple=True, metavar="ID,...", help="Only these jobs: 12, 12_3, 12+1."),
+    *_HOURS_OPTIONS,
+)
+def jobs_command(**options: Any) -> None:
+    """Prints the jobs behind a report: a row for each run, with its hours and cost in the range.
+
+    \b
+    Example:
+      slurm-collectors usage jobs --month 2025-10 --account physics --top 20
+    """
+    _print_report(JobsReport, **options)
 
 
 @_report_command("waste", _by_option(GROUPINGS, "user"), *_HOURS_OPTIONS)
@@ -171,7 +191,14 @@ def review_command(output: str | None, **options: Any) -> None:
             raise CollectorError(f"cannot write {output}: {error.strerror}") from None
 
 
-COMMANDS = [report_command, waste_command, capacity_command, waits_command, review_command]
+COMMANDS = [
+    report_command,
+    jobs_command,
+    waste_command,
+    capacity_command,
+    waits_command,
+    review_command,
+]
 
 
 def _print_report(

@@ -12,6 +12,7 @@ from ..config import ConfigLike, resolve
 from .reports.capacity import CapacityReport
 from .reports.columns import WASTE
 from .reports.hours import HoursReport
+from .reports.jobs import JobsReport
 from .reports.options import DateLike, Names, parse_range
 from .reports.period import Period, run_report
 from .reports.render import Cell, Report
@@ -37,6 +38,37 @@ def usage_report(
     """Return the hours, jobs and cost that `usage report --format json` prints."""
     report = HoursReport(
         by,
+        depth=depth,
+        sort=sort,
+        top=top,
+        account=account,
+        user=user,
+        partition=partition,
+        qos=qos,
+    )
+    return _rows(config, report, month, since, until)
+
+
+def usage_jobs(
+    config: ConfigLike = None,
+    *,
+    by: Names = None,
+    month: DateLike = None,
+    since: DateLike = None,
+    until: DateLike = None,
+    job: int | Names = None,
+    account: Names = None,
+    user: Names = None,
+    partition: Names = None,
+    qos: Names = None,
+    depth: int | None = None,
+    sort: str | None = None,
+    top: int | None = None,
+) -> list[dict[str, Cell]]:
+    """Return a row for each run of a job, as `usage jobs --format json` prints them."""
+    report = JobsReport(
+        by,
+        job=str(job) if isinstance(job, int) else job,
         depth=depth,
         sort=sort,
         top=top,

@@ -37,6 +37,10 @@ class Calendar:
     def day_of(self, moment: int) -> date:
         return datetime.fromtimestamp(moment, self._zone).date()
 
+    def time_text(self, moment: int) -> str:
+        """Return the local time with its offset, such as `2025-06-01T22:00:00+01:00`."""
+        return datetime.fromtimestamp(moment, self._zone).isoformat()
+
     def start(self, day: date) -> int:
         """Return the midnight at which the day begins."""
         return int(datetime.combine(day, time(), self._zone).timestamp())

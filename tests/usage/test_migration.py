@@ -11,13 +11,15 @@ import sys
 
 import pytest
 
-from slurm_collectors import usage_capacity, usage_waits, usage_waste
+from slurm_collectors import usage_capacity, usage_jobs, usage_waits, usage_waste
 from slurm_collectors.usage.ledger.access import updating
 from slurm_collectors.usage.ledger.lifetime_totals import lifetime_totals
+from slurm_collectors.usage.ledger.migrations import MIGRATIONS
 from slurm_collectors.usage.reports.waits import WaitsReport
 
 from ..support import fields
 from .site import Site, at, job
+from .test_released_ledgers import install
 
 NEW = ("billing_hours", "memory_gib_hours", "shard_hours", "cost")
 # Migrates, and is killed before the statement with this number.
@@ -131,6 +133,33 @@ def test_kill_9_before_each_statement(ledger):
             "usage.lock",
         ]
     assert versions == {1, 3}
+
+
+@pytest.mark.slow
+def test_kill_9_before_each_statement_from_format_2(tmp_path):
+    site = Site(None, tmp_path)
+    install(site, "a00b3e2")
+
+    def run(number):
+        site.file.with_name("state.db.format-2").unlink(missing_ok=True)
+        site.file.write_bytes(original)
+        argv = [sys.executable, "-c", MIGRATE, site.file.parent, str(number)]
+        return subprocess.run(argv, capture_output=True, text=True)
+
+    def figures():
+        return site.tables(), site.report("day,user"), usage_jobs(site.config())
+
+    before, original = figures(), site.file.read_bytes()
+    statements = int(run(-1).stdout)
+    versions = set()
+    # The earlier statements only read, and the test above has them.
+    for number in range(statements - len(MIGRATIONS[2].statements()) - 6, statements):
+        assert run(number).returncode == -signal.SIGKILL
+        versions.update(*site.sql("PRAGMA user_version"))
+        assert figures() == before
+        migrate(site)
+        assert figures() == before
+    assert versions == {2, 3}
 
 
 @pytest.mark.lab

@@ -66,6 +66,23 @@ def test_no_account_name_sets_another_field():
     assert owners == [("gpu", name, "ann", "normal") for name in names]
 
 
+def test_a_comment_and_an_account_may_both_have_line_breaks():
+    draw = random.Random(4)
+    pieces = ["|", "\n", "\n \n", "\r", "7.batch", ROW.replace(" ", "|")]
+    texts = ["".join(draw.choices(pieces, k=draw.randrange(5))) for _ in range(600)]
+    pairs = list(zip(texts[::2], texts[1::2]))
+    rows = [text(AdminComment=comment, Account=account) for comment, account in pairs]
+    assert [(run.comment, run.owner[1]) for run in runs(*rows)] == pairs
+
+
+@pytest.mark.parametrize("fields_printed", range(1, len(FIELDS)))
+def test_a_row_that_is_cut_off_does_not_swallow_the_next(fields_printed):
+    cut_off = "".join(cell + MARK for cell in ROW.split()[:fields_printed])
+    for rows in ([cut_off, text()], [text(), cut_off]):
+        with pytest.raises(SourceError, match="a row that cannot be read"):
+            runs(*rows)
+
+
 @pytest.mark.parametrize(
     ("shown", "seconds"),
     [("5", 300), ("525599", 31535940), ("525600", 0), ("UNLIMITED", 0), ("Partition_Limit", 0)],

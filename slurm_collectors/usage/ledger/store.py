@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sqlite3
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from datetime import date
 from typing import Any, TypeVar, Union
 
@@ -57,6 +57,7 @@ _TABLES_BY_DAY = (
     "usage_stale_days",
 )
 _ZLIB_LEVEL = 3
+_MOST_IDS_SEARCHED = 10
 
 
 class Ledger:
@@ -131,19 +132,30 @@ class Ledger:
         """Return the day's totals."""
         return usage_rows.read_day(self._sql, day)
 
-    def charges(self, day: date) -> list[Charge] | None:
-        """Return what each job record added to the day, or None if it has only its totals."""
+    def charges(self, day: date, ids: Collection[str] | None = None) -> list[Charge] | None:
+        """Return what each job record added to the day, or None if it has only its totals.
+
+        With `ids`, only the charges of those jobs are returned.
+        """
         clause = "JOIN usage_days USING (day, read_at) WHERE day = ?"
         data = self._select_value("usage_charges", "charges", clause, str(day))
         if data is None:
             return None
-        return _decode(data, list[Charge], f"list of charges for {day}", is_compressed=True)
+        name = f"list of charges for {day}"
+        text = _decompress(data, name)
+        if ids is None:
+            return _decode(text, list[Charge], name)
+        # A charge begins with its id, and a search for a few is much faster than decoding.
+        if len(ids) <= _MOST_IDS_SEARCHED and not any(f'["{i}",'.encode() in text for i in ids):
+            return []
+        return [charge for charge in _decode(text, list[Charge], name) if charge.id in ids]
 
     def waits(self, first: date, last: date) -> Iterator[tuple[str, WaitHistogram]]:
         """Give each day, as YYYY-MM-DD, with its histogram."""
         clause = "WHERE day BETWEEN ? AND ?"
         for day, data in self._select("usage_waits", "day, waits", clause, str(first), str(last)):
-            yield day, _decode(data, WaitHistogram, f"histogram for {day}", is_compressed=True)
+            name = f"histogram for {day}"
+            yield day, _decode(_decompress(data, name), WaitHistogram, name)
 
     def put_day(
         self,
@@ -317,11 +329,16 @@ def _compress(value: object) -> bytes:
     return zlib.compress(msgspec.json.encode(value), _ZLIB_LEVEL)
 
 
-def _decode(data: bytes, kind: type[T], name: str, is_compressed: bool = False) -> T:
+def _decompress(data: bytes, name: str) -> bytes:
+    try:
+        return zlib.decompress(data)
+    except (TypeError, zlib.error):
+        raise sqlite3.DatabaseError(f"the ledger's {name} is malformed") from None
+
+
+def _decode(data: bytes, kind: type[T], name: str) -> T:
     """Return stored JSON as a record. `name` is what to call it if it is damaged."""
     try:
-        if is_compressed:
-            data = zlib.decompress(data)
         return msgspec.json.decode(data, type=kind)
-    except (TypeError, ValueError, zlib.error, msgspec.DecodeError):
+    except (TypeError, ValueError, msgspec.DecodeError):
         raise sqlite3.DatabaseError(f"the ledger's {name} is malformed") from None

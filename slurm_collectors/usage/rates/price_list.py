@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
 from operator import mul
 from typing import Any
 
@@ -37,6 +37,7 @@ class PriceList:
         """The days on which any price changes, beginning with ALWAYS."""
         self.resources = resources
         """The resources that have ever had a price."""
+        self._unit_prices_on = lru_cache(maxsize=4096)(self._unit_prices)
 
     def on(self, day: str) -> list[Price]:
         """Return all prices that have begun by the day, even those that a later one overrides."""
@@ -95,6 +96,15 @@ class PriceList:
                 line_cents += cents
                 if period >= from_period:
                     yield (period, *keys, cents)
+
+    def exact_cost(
+        self, day: str, partition: str, qos: str, gpu_type: str, amounts: Sequence[int]
+    ) -> float:
+        """Return what these amounts of PRICED_MEASURES cost on a day, in money and not rounded."""
+        unit_prices = self._unit_prices_on(day, partition, qos, gpu_type)
+        units = sum(map(mul, unit_prices, amounts))
+        cost: float = units / (100 * _UNITS_PER_CENT)
+        return cost
 
     def unpriced(
         self, day: str, partition: str, qos: str, gpu_type: str, amounts: Sequence[int]

@@ -65,7 +65,7 @@ class HoursReport:
         columns = self._columns
         heading = period.heading(columns.title, self._filters)
         period.note_unknown_names(self._filters)
-        query = self._query(period)
+        query = filtered_query(period, self._by, self._filters, self._depth)
         price_list = price_list_of(period, query) if columns is USAGE else None
         if self._sort == "cost" and not price_list:
             raise ConfigError("--sort cost needs usage.rates in the config")
@@ -99,25 +99,6 @@ class HoursReport:
             hidden=self._hidden_columns(footer.total, known, has_prices=price_list is not None),
             others=columns.cells(footer.others, known) if footer.has_others else None,
         )
-
-    def _query(self, period: Period) -> Query:
-        """Return the query for the report's rows, without their cost."""
-        filters = {key: names for key, names in self._filters.items() if key != "account"}
-        query = Query(self._by, period.asked_first, period.asked_last, filters=filters)
-        if not self._depth and "account" not in self._filters:
-            return query
-        tree = tree_of(period)
-        wanted_accounts = set(self._filters.get("account", [account_tree.ROOT]))
-
-        def roll_up(day: str, account: str) -> str | None:
-            path = account_tree.path_to(tree, day, account)
-            if wanted_accounts.isdisjoint(path):
-                return None
-            if self._depth and self._depth < len(path):
-                return path[self._depth]
-            return path[-1]
-
-        return query._replace(roll_up=roll_up, account_moves=account_tree.days_of_moves(tree))
 
     def _opening_balance(self, period: Period) -> OpeningBalance | None:
         """Return the balance if this report can hold it. If it only ought to, say so."""
@@ -175,6 +156,28 @@ class HoursReport:
         if not has_prices:
             hidden.append("cost")
         return hidden
+
+
+def filtered_query(
+    period: Period, by: Sequence[str], filters: Mapping[str, Sequence[str]], depth: int | None
+) -> Query:
+    """Return the query for a report's rows, without their cost."""
+    plain_filters = {key: names for key, names in filters.items() if key != "account"}
+    query = Query(by, period.asked_first, period.asked_last, filters=plain_filters)
+    if not depth and "account" not in filters:
+        return query
+    tree = tree_of(period)
+    wanted_accounts = set(filters.get("account", [account_tree.ROOT]))
+
+    def roll_up(day: str, account: str) -> str | None:
+        path = account_tree.path_to(tree, day, account)
+        if wanted_accounts.isdisjoint(path):
+            return None
+        if depth and depth < len(path):
+            return path[depth]
+        return path[-1]
+
+    return query._replace(roll_up=roll_up, account_moves=account_tree.days_of_moves(tree))
 
 
 def sums_of(period: Period, query: Query) -> Iterable[Sum]:

@@ -10,6 +10,7 @@ from itertools import islice
 from typing import NamedTuple, Union
 
 BATCH_ROWS = 1000
+_GIB = 1024**3
 
 Cell = Union[str, int, float, None]
 """None is not known."""
@@ -31,6 +32,8 @@ class Report(NamedTuple):
     """The figures that a table leaves out, to fit a terminal."""
     others: list[Cell] | None = None
     """The figures of the rows below the top ones, together."""
+    cost_decimals: int = 2
+    """How many decimals `cost` has in CSV."""
 
     @property
     def columns(self) -> list[str]:
@@ -59,7 +62,7 @@ def _csv_rows(report: Report) -> Iterator[list[Cell]]:
     for row in report.rows:
         cells = [*map(_kept_as_text, row[:key_count]), *row[key_count:]]
         if cost_column is not None and cells[cost_column] is not None:
-            cells[cost_column] = f"{cells[cost_column]:.2f}"
+            cells[cost_column] = f"{cells[cost_column]:.{report.cost_decimals}f}"
         yield cells
 
 
@@ -102,7 +105,7 @@ def table_text(report: Report) -> Iterator[str]:
 
 def _table_lines(report: Report, shown: list[tuple[int, str]]) -> Iterator[list[str]]:
     """Give the text of each line's cells. `shown` has the place and the name of each column."""
-    yield [name.removeprefix("jobs_") for _, name in shown]
+    yield [name.removeprefix("jobs_").removesuffix("_bytes") for _, name in shown]
     for row in report.rows:
         yield [_cell_text(name, row[place]) for place, name in shown]
     blank_keys = [" "] * (len(report.by) - 1)
@@ -119,6 +122,8 @@ def _cell_text(column: str, cell: Cell) -> str:
         return printable(cell)
     if column.endswith(("_efficiency", "_ratio")):
         return f"{cell:.1%}"
+    if column.endswith("_bytes"):
+        return f"{cell / _GIB:,.2f} GiB"
     if "_hours" in column or column == "cost":
         return f"{cell:,.2f}"
     return f"{cell:,.0f}"
