@@ -64,7 +64,7 @@ def command(agent: str, is_exec: bool, output: Path | None, config_path: str | N
     loaded = config.load(config_path)
     config_file = os.path.abspath(loaded.path) if loaded.path else None
     if agent == "systemd":
-        _print_or_write_units(config_file, loaded.state_dir, output)
+        _print_or_write_units(config_file, loaded, output)
         return
     sample = "sample-exec.conf" if is_exec else "sample.conf"
     click.echo(_agent_config(agent, sample, config_file))
@@ -73,14 +73,17 @@ def command(agent: str, is_exec: bool, output: Path | None, config_path: str | N
     click.echo(f"##   install -d -m 750 -o USER {state_dir}")
 
 
-def _print_or_write_units(config_file: str | None, state_dir: str, output: Path | None) -> None:
+def _print_or_write_units(
+    config_file: str | None, loaded: config.Config, output: Path | None
+) -> None:
     from ..service import systemd
 
     program = str(_bin_folder() / "slurm-collectors")
+    folders = (loaded.state_dir, loaded.job_summaries)
     if output is None:
-        click.echo(systemd.units(program, config_file, state_dir), nl=False)
+        click.echo(systemd.units(program, config_file, *folders), nl=False)
         return
-    for name, text in systemd.files(program, config_file, state_dir).items():
+    for name, text in systemd.files(program, config_file, *folders).items():
         path = output / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")

@@ -66,30 +66,53 @@ ProtectProc=invisible
 """
 
 
-def units(program: str, config_path: str | None, state_dir: str | None = None) -> str:
+def units(
+    program: str,
+    config_path: str | None,
+    state_dir: str | None = None,
+    job_summaries: str | None = None,
+) -> str:
     """Return the instructions, and then each of the unit files under a line with its path."""
     cluster = cluster_of(config_path)
     instance = f"@{cluster}" if cluster else ""
     text = _INSTRUCTIONS.format(instance=instance)
-    for name, unit in files(program, config_path, state_dir or Config().state_dir).items():
+    state_dir = state_dir or Config().state_dir
+    for name, unit in files(program, config_path, state_dir, job_summaries).items():
         text += f"\n# {FOLDER}/{name}\n{unit}"
     return text
 
 
-def files(program: str, config_path: str | None, state_dir: str) -> dict[str, str]:
+def files(
+    program: str, config_path: str | None, state_dir: str, job_summaries: str | None = None
+) -> dict[str, str]:
     """Return by file name the service, and a service and a timer for `usage sync`.
 
     A named cluster gets template units, which all named clusters share.
     """
     cluster = cluster_of(config_path)
+    drop_ins = _summary_drop_ins(cluster, job_summaries) if job_summaries else {}
     if cluster:
-        return _template_files(program, cluster, state_dir)
+        return _template_files(program, cluster, state_dir) | drop_ins
     options = ""
     if config_path:
         path = _quote(os.path.abspath(config_path))
         # In ExecStart, a single $ would start a variable.
         options = " --config " + path.replace("$", "$$")
-    return _unit_files(program, options, _state_setting(state_dir), is_template=False)
+    return _unit_files(program, options, _state_setting(state_dir), is_template=False) | drop_ins
+
+
+def _summary_drop_ins(cluster: str | None, folder: str) -> dict[str, str]:
+    """Return the drop-ins that let both services write to `job_summaries`. A package's fit too."""
+    if re.search(r'["\\]', folder):
+        raise ConfigError(f"job_summaries: systemd needs a path with no quotes, not {folder!r}")
+    # With the dash, a service starts even while the folder is missing.
+    paths = _quote(f"-{folder}")
+    drop_in = f"[Unit]\nAfter=remote-fs.target\n\n[Service]\nReadWritePaths={paths}\n"
+    instance = f"@{cluster}" if cluster else ""
+    texts = {}
+    for service in (NAME, f"{NAME}-usage"):
+        texts[f"{service}{instance}.service.d/job-summaries.conf"] = drop_in
+    return texts
 
 
 def _template_files(program: str, cluster: str, state_dir: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import time
 from functools import partial
 
-from ...errors import SourceError, StateError
+from ...errors import SourceError, StateError, UnsupportedError
 from ...model.local_jobs import Figures, LocalJobs
 from ...state.cache import StateCache, success_key
 from ..io import Chunks
@@ -56,13 +56,34 @@ def _measure_since_last_collection(context: Context) -> LocalJobs:
     except StateError as error:
         return _measure_without_history(context, error)
     _note_last_success(cache, history)
-    local_jobs, _ = _sample_and_measure(context, history, shortest_interval)
+    if context.config.job_summaries:
+        local_jobs = _measure_and_summarize(context, stored, history, shortest_interval)
+    else:
+        history.tallies = None
+        local_jobs, _ = _sample_and_measure(context, history, shortest_interval)
     history.collected_at = context.snapshot.time
     is_on_disk = stored.save(history)
     _note_last_success(cache, history)
     if not is_on_disk and not is_kept_in_process:
         local_jobs.partial_reasons.append(NO_STATE_FILE)
         _drop_counters_of_sums(local_jobs)
+    return local_jobs
+
+
+def _measure_and_summarize(
+    context: Context, stored: StoredHistory, history: History, shortest_interval: float
+) -> LocalJobs:
+    """Measure the host, and add the sample to its jobs' summaries."""
+    from . import summaries
+
+    try:
+        local_jobs, _ = _sample_and_measure(context, history, shortest_interval, summarizes=True)
+    except UnsupportedError:
+        had_jobs = bool(history.tallies and history.tallies.jobs)
+        summaries.note_no_cgroups(context.config, history)
+        if had_jobs:
+            stored.save(history)
+        raise
     return local_jobs
 
 
@@ -131,7 +152,7 @@ def _host_identity(context: Context) -> HostIdentity:
 
 
 def _sample_and_measure(
-    context: Context, history: History, shortest_interval: float
+    context: Context, history: History, shortest_interval: float, summarizes: bool = False
 ) -> tuple[LocalJobs, list[Sample]]:
     """Return the figures of the live host, and the samples that were taken for them.
 
@@ -148,6 +169,13 @@ def _sample_and_measure(
         measurer = HostMeasurer(host, identity, history, context.config, faults)
         local_jobs = measurer.measure(context.deadline)
         if measurer.elapsed > shortest_interval or len(samples) == 2:
-            return local_jobs, samples
+            break
         seconds_left = max(0, context.deadline - time.monotonic())
         time.sleep(min(FIRST_PAUSE, seconds_left / 2))
+    if summarizes:
+        from .summaries import note_sample
+
+        local_jobs.partial_reasons += note_sample(
+            context.config, history, host, identity.cluster or "", measurer.jobs_by_node
+        )
+    return local_jobs, samples

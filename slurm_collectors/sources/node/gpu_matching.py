@@ -25,6 +25,8 @@ class GpuJob(Struct):
     """The job's processes that are on some card."""
     cards: list[Card] = []
     """The whole cards that `match_cards` has given it."""
+    own_cards: list[Card] = []
+    """Those of them that it is known not to share, which `gauges_of_jobs` fills in."""
 
     @property
     def gpu_names(self) -> list[str]:

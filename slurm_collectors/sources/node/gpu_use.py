@@ -39,8 +39,9 @@ def add_gpu_use(
     # Slurm tells a Prolog the same of a job with one shard as of a job with that whole card.
     may_have_shards = settings.has_shards is not False
     figures_by_job = gauges_of_jobs(gpu_jobs, driver, may_have_shards)
-    for job, figures in zip(jobs, figures_by_job):
+    for job, gpu_job, figures in zip(jobs, gpu_jobs, figures_by_job):
         job.figures.update(figures)
+        job.own_cards = gpu_job.own_cards
         # Both or neither, so that their ratio is right.
         if "gpus_used" in figures and "gpus_allocated" in figures:
             seconds = min(job.seconds, elapsed, LONGEST_COUNTED_INTERVAL)
@@ -102,8 +103,8 @@ def gauges_of_jobs(jobs: Sequence[GpuJob], driver: Cards, may_have_shards: bool)
         if may_hold_shard or shares_an_index:
             figures_by_job.append({})
             continue
-        unshared_cards = [card for card in job.cards if jobs_per_card[card.id] == 1]
-        figures = _gauges(job, unshared_cards)
+        job.own_cards = [card for card in job.cards if jobs_per_card[card.id] == 1]
+        figures = _gauges(job, job.own_cards)
         if job.gpus is None and has_unexplained_work:
             # With no record, nothing says that this work is not the job's.
             figures.pop("gpus_used", None)

@@ -15,6 +15,7 @@ from ...model.users import canonical_user
 from .cgroups import Reading
 from .host import Sample
 from .owners import JobIdentity
+from .tallies import Tallies
 
 FORMAT_VERSION = 2
 # An allocation's cgroup may go between two steps and come back, and so may a user.
@@ -120,6 +121,8 @@ class History(Struct):
     """The counters of nodes and owners; see `counters`. The most recently used is last."""
     tags: list[str] = []
     """The tags of `local_jobs.by` that `sums` has been kept for."""
+    tallies: Optional[Tallies] = None
+    """The running jobs' use so far, if `job_summaries` is set."""
 
     def begin_sample(self, boot: str, sample: Sample) -> Interval:
         """Note a new sample, and return the time since the last. Only totals outlast a reboot."""

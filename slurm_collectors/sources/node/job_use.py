@@ -10,6 +10,7 @@ from ...model.local_jobs import CPU_ALLOCATED_TIME, CPU_TIME, OOM_KILLS, Figures
 from . import cgroups, owners, prolog
 from .cgroups import JobCgroup, Reading
 from .cpu_time import cpu_use
+from .gpu_drivers import Card
 from .history import Counters, History, Interval, JobHistory
 from .host import Host, parse_number
 from .identity import SlurmNode
@@ -35,6 +36,8 @@ class MeasuredJob(Struct):
     """By how much each of its counters rose in this sample."""
     has_impossible_cpu_time: bool = False
     has_impossible_memory: bool = False
+    own_cards: list[Card] | None = None
+    """The whole GPUs that are known to be its alone."""
 
 
 class JobMeasurer:

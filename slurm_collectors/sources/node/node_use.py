@@ -72,6 +72,8 @@ class HostMeasurer:
         self._interval = history.begin_sample(boot, host.sample)
         self.elapsed = self._interval.seconds
         """The seconds since the last sample. At 0 there are no means."""
+        self.jobs_by_node: dict[str, list[MeasuredJob]] = {}
+        """What `measure` has found."""
 
     def measure(self, deadline: float) -> LocalJobs:
         """Return the figures of every node on the host, with the reasons for any that is absent."""
@@ -83,6 +85,7 @@ class HostMeasurer:
             job_measurer = JobMeasurer(self._host, measured.node, self._history, self._interval)
             measured.jobs = job_measurer.measure()
             all_jobs += measured.jobs
+            self.jobs_by_node[measured.node.name] = measured.jobs
         if not all_jobs:
             self._require_idle_host()
         self._faults.has_impossible_memory = any(job.has_impossible_memory for job in all_jobs)
