@@ -43,8 +43,14 @@ def read_day(sql: sqlite3.Connection, day: date, tables: Tables = USAGE) -> Rows
 def replace_day(sql: sqlite3.Connection, day: date, rows: Rows, tables: Tables = USAGE) -> None:
     """Make these the day's rows, by adding the differences to the day and to its month."""
     measures = tables.measures
-    differences = _differences(read_day(sql, day, tables), rows, len(measures))
-    fallen_keys = [key for key, difference in differences.items() if min(difference) < 0]
+    old_rows = read_day(sql, day, tables)
+    if old_rows:
+        differences = _differences(old_rows, rows, len(measures))
+        fallen_keys = [key for key, difference in differences.items() if min(difference) < 0]
+    else:
+        # As on every day of a backfill, whose rows are nearly as many as its jobs.
+        differences = {key: row for key, row in rows.items() if any(row)}
+        fallen_keys = []
     marks = placeholders(1 + len(KEYS) + len(measures))
     columns = f"period, {KEY_COLUMNS}, {', '.join(measures)}"
     additions = ", ".join(f"{name} = ifnull({name}, 0) + excluded.{name}" for name in measures)

@@ -54,14 +54,19 @@ class JobHours:
         self._query = query
         self._prices = prices
         self._wanted = wanted
-        self.splits = [key for key in query.by if key in SPLITS]
+        self._shown_owners: dict[Owner, Owner | None] = {}
+        self._splits = [key for key in query.by if key in SPLITS]
         self.listed: dict[str, tuple[int, int]] = {}
         """The CPU-seconds and GPU-seconds given so far, for each day that has charges."""
 
     def of_days(self, days: Sequence[date]) -> Iterator[RunHours]:
         """Give each run once its last charge in these days, which are in order, has gone by."""
         open_runs: dict[RunKey, list[RunHours]] = {}
+        moves_to_come = sorted(self._query.account_moves)
         for day in days:
+            if moves_to_come and moves_to_come[0] <= str(day):
+                moves_to_come = [move for move in moves_to_come if move > str(day)]
+                self._shown_owners.clear()
             charges = self._charges(day)
             if charges is None:
                 continue
@@ -91,12 +96,12 @@ class JobHours:
         self, day: str, charges: list[Charge], open_runs: dict[RunKey, list[RunHours]]
     ) -> None:
         """Add the charges to their runs, in the way that `rows_of` adds them to the day's rows."""
-        owners = {charge.owner for charge in charges}
-        shown_owners = {owner: self._shown_owner(day, owner) for owner in owners}
         cpu_seconds = 0
         gpu_seconds = 0
         for charge in charges:
-            owner = shown_owners[charge.owner]
+            if charge.owner not in self._shown_owners:
+                self._shown_owners[charge.owner] = self._shown_owner(day, charge.owner)
+            owner = self._shown_owners[charge.owner]
             if owner is None:
                 continue
             rows = open_runs.setdefault((charge.id, charge.submit), [])
@@ -128,10 +133,10 @@ class JobHours:
         return (partition, rolled_up, user, qos)
 
     def _split(self, day: str, gpu_type: str) -> tuple[str, ...]:
-        if not self.splits:
+        if not self._splits:
             return ()
         values = {"day": day, "month": month_text(day), "gpu_type": gpu_type}
-        return tuple(values[key] for key in self.splits)
+        return tuple(values[key] for key in self._splits)
 
 
 def _amounts_by_gpu_type(charge: Charge) -> list[tuple[str, tuple[int, int, int, int, int]]]:

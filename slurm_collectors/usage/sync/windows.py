@@ -15,8 +15,9 @@ from .daily_charges import DailyCharges, DayRead
 from .run_writer import RunWriter
 
 # sacct and slurmdbd both hold a whole answer in memory, so a window aims at this many jobs.
-# Smaller ones cost more, since slurmdbd may scan its whole table for each.
-WINDOW_JOBS = 12_000
+# Smaller ones cost more, since MariaDB scans the whole job table for each window but the newest and
+# the oldest. A query by state would use an index, but would miss a state that it does not name.
+WINDOW_JOBS = 24_000
 WINDOW_JOBS_WITHOUT_STEPS = 30_000
 SHORTEST_WINDOW = HOUR // 4
 FIRST_WINDOW = DAY // 4
