@@ -20,6 +20,7 @@ from ..usage.ledger.access import NeverSyncedError, reading
 from ..usage.ledger.records import Header
 from ..usage.section import STALE_AFTER
 from ..usage.sync.preflight import HOW_TO_SEE_ALL, check_accounting
+from . import job_summaries
 from .nodes import shared_gres
 
 TOPIC = "usage"
@@ -35,6 +36,7 @@ def checks(examination: Examination) -> Iterator[Finding]:
     if TOPIC in snapshot.health or config.usage.gpu_weights or config.usage.rates:
         yield from _check_set_up(config, snapshot)
     yield from _check_bills(config)
+    yield from job_summaries.checks(config)
 
 
 def _check_bills(config: Config) -> Iterator[Finding]:

@@ -81,11 +81,13 @@ class Site:
     def __init__(self, cluster, folder):
         self.cluster, self.folder = cluster, folder
         self.usage = {"timezone": "UTC"}
+        self.more_keys = {}
         self.file = folder / "state/state.db"
 
     @property
     def keys(self):
-        return {**(self.cluster.config if self.cluster else {}), "usage": self.usage}
+        cluster_keys = self.cluster.config if self.cluster else {}
+        return {**cluster_keys, "usage": self.usage, **self.more_keys}
 
     def config(self, **more):
         return from_mapping(isolated(self.folder, **{**self.keys, **more}))

@@ -71,7 +71,7 @@ class GpuUse(Struct, array_like=True, gc=False):
 class NodeUse(Struct, array_like=True, gc=False):
     """What was measured of a job on one node, in one stretch of time.
 
-    `id`, `node`, `since` and `measured_by` tell it from all others.
+    `id`, `node`, `since` and `cgroup` tell it from all others.
     """
 
     id: str
@@ -92,6 +92,14 @@ class NodeUse(Struct, array_like=True, gc=False):
     """The largest sample, without the page cache."""
     oom_kills: Optional[int] = None
     gpus: tuple[GpuUse, ...] = ()
+    cgroup: str = ""
+    """The node's name for the cgroup that it measured. Empty from jobstats."""
+    cpu_measured_seconds: Optional[int] = None
+    """The time in which `cpu_used_seconds` were used, if that is not `seconds`."""
+    samples: Optional[int] = None
+    """How many samples of memory there were."""
+    is_running: bool = False
+    """The node's last word was from the middle of the run, as when it dies."""
 
 
 class RunUse(Struct, array_like=True, gc=False):
@@ -117,9 +125,31 @@ class RunUse(Struct, array_like=True, gc=False):
     oom_kills: Optional[int] = None
 
 
+class SummaryFile(Struct, array_like=True, gc=False):
+    """How far the syncs have read one file in the folder `job_summaries`."""
+
+    name: str
+    """With its day's folder."""
+    inode: int
+    read_at: int
+    """When the last of its lines was read."""
+    offset: int = 0
+    is_inside_line: bool = False
+    """`offset` is in the middle of a line that was too long, or was never finished."""
+    bad_lines: int = 0
+    foreign_lines: int = 0
+    """Those of another cluster."""
+    newer_lines: int = 0
+    """Those of a format that this release cannot read."""
+
+    @property
+    def skipped_lines(self) -> int:
+        return self.bad_lines + self.foreign_lines + self.newer_lines
+
+
 class MeasuredRun(NamedTuple):
     """A run with the best that is known of its use."""
 
     run: JobRun
     use: Optional[RunUse]
-    """From its nodes or jobstats, with sacct's CPU time if they have none; else sacct's alone."""
+    """From its nodes or jobstats, with sacct's CPU time where that is more; else sacct's alone."""

@@ -9,6 +9,7 @@ All that writes must be called inside `Ledger.writing`.
 
 from __future__ import annotations
 
+import posixpath
 import re
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -20,7 +21,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from . import usage_rows
-from .job_records import SACCT, JobRun, MeasuredRun, NodeUse, RunUse
+from .job_records import SACCT, JobRun, MeasuredRun, NodeUse, RunUse, SummaryFile
 from .records import Rows
 
 T = TypeVar("T")
@@ -30,6 +31,7 @@ RunKey = tuple[str, str]
 _RUN_DECODER = msgspec.json.Decoder(JobRun)
 _RUN_USE_DECODER = msgspec.json.Decoder(RunUse)
 _NODE_USE_DECODER = msgspec.json.Decoder(NodeUse)
+_SUMMARY_FILE_DECODER = msgspec.json.Decoder(SummaryFile)
 _MEASURED_RUN_COLUMNS = "run, sacct_cpu_seconds, run_use"
 # The `day` of a run with no end.
 _RUNNING = ""
@@ -88,9 +90,35 @@ class JobStore:
         """Return what was measured of the run, by node and then by time."""
         return self._node_uses("id = ? AND submit = ? ORDER BY node, since", run.id, run.submit)
 
-    def waiting_node_uses(self) -> list[NodeUse]:
-        """Return the measurements that have no `submit` yet. Store them again with one."""
-        return self._node_uses("submit = ''")
+    def uses_on_node(self, job_id: str, node: str) -> list[NodeUse]:
+        """Return what one node measured of any run with this id, and what waits for its run."""
+        return self._node_uses("id = ? AND node = ?", job_id, node)
+
+    def waiting_node_uses(self, page_size: int) -> Iterator[list[NodeUse]]:
+        """Give the measurements with no `submit` whose id is that of a run on a stale day.
+
+        Between pages, the caller may store them again with a `submit`.
+        """
+        clause = (
+            "submit = '' AND (id, node, since, cgroup) > (?, ?, ?, ?) AND EXISTS ("
+            " SELECT 1 FROM usage_runs CROSS JOIN usage_stale_days USING (day)"
+            " WHERE usage_runs.id = usage_node_uses.id"
+            ") ORDER BY id, node, since, cgroup LIMIT ?"
+        )
+        page = self._node_uses(clause, "", "", 0, "", page_size)
+        while page:
+            yield page
+            page = self._node_uses(clause, *_key_of(page[-1]), page_size)
+
+    def waiting_by_node(self, since: int, until: int) -> dict[str, int]:
+        """Count each node's measurements that began in this time, and whose job does not run."""
+        statement = (
+            "SELECT node, count(*) FROM usage_node_uses"
+            " WHERE submit = '' AND since BETWEEN ? AND ? AND NOT EXISTS ("
+            " SELECT 1 FROM usage_runs WHERE usage_runs.id = usage_node_uses.id AND +day = ?"
+            ") GROUP BY node"
+        )
+        return dict(self._select(statement, since, until, _RUNNING))
 
     # For the sync, while it reads sacct and the summaries.
 
@@ -114,14 +142,11 @@ class JobStore:
                 self.mark_stale(day)
 
     def put_node_uses(self, uses: Sequence[NodeUse]) -> None:
-        """Add measurements. One replaces another of the same id, node, `since` and source."""
+        """Add measurements. One replaces another of the same id, node, `since` and cgroup."""
         self._sql.executemany(
             "INSERT OR REPLACE INTO usage_node_uses"
-            " (id, node, since, measured_by, submit, node_use) VALUES (?, ?, ?, ?, ?, ?)",
-            [
-                (use.id, use.node, use.since, use.measured_by, use.submit, _encode(use))
-                for use in uses
-            ],
+            " (id, node, since, cgroup, submit, node_use) VALUES (?, ?, ?, ?, ?, ?)",
+            [(*_key_of(use), use.submit, _encode(use)) for use in uses],
         )
         self._sql.executemany(
             "INSERT OR IGNORE INTO usage_stale_days (day)"
@@ -129,9 +154,41 @@ class JobStore:
             [(job_id, _RUNNING) for job_id in {use.id for use in uses}],
         )
 
+    def delete_node_uses(self, uses: Sequence[NodeUse]) -> None:
+        """Delete measurements, before `put_node_uses` stores better ones in their place."""
+        self._sql.executemany(
+            "DELETE FROM usage_node_uses WHERE id = ? AND node = ? AND since = ? AND cgroup = ?",
+            [_key_of(use) for use in uses],
+        )
+
     def mark_stale(self, day: date) -> None:
         """Have the day's RunUses and waste worked out anew."""
         self._sql.execute("INSERT OR IGNORE INTO usage_stale_days (day) VALUES (?)", (str(day),))
+
+    # How far the files in `job_summaries` have been read. A day is that of a file's folder.
+
+    def summary_files(self, first: date, last: date) -> Iterator[SummaryFile]:
+        statement = "SELECT summary_file FROM usage_summary_files WHERE day BETWEEN ? AND ?"
+        for (text,) in self._select(statement, str(first), str(last)):
+            yield _decode(_SUMMARY_FILE_DECODER, text)
+
+    def put_summary_files(self, files: Iterable[SummaryFile]) -> None:
+        self._sql.executemany(
+            "INSERT OR REPLACE INTO usage_summary_files (day, name, summary_file) VALUES (?, ?, ?)",
+            [(posixpath.dirname(file.name), file.name, _encode(file)) for file in files],
+        )
+
+    def forget_summary_files(self, day: date, names: Iterable[str]) -> None:
+        self._sql.executemany(
+            "DELETE FROM usage_summary_files WHERE day = ? AND name = ?",
+            [(str(day), name) for name in names],
+        )
+
+    def keep_summary_files_of(self, days: Iterable[date]) -> None:
+        """Forget the files of all other days."""
+        stored = set(self._select("SELECT DISTINCT day FROM usage_summary_files"))
+        gone = stored - {(str(day),) for day in days}
+        self._sql.executemany("DELETE FROM usage_summary_files WHERE day = ?", gone)
 
     # For the sync, at its end.
 
@@ -196,12 +253,15 @@ class JobStore:
             use = _decode(_RUN_USE_DECODER, use_text) if use_text else None
             if sacct_cpu_seconds and use is None:
                 use = RunUse(SACCT)
-            if sacct_cpu_seconds and use and not use.cpu_measured_seconds:
+            if sacct_cpu_seconds and use:
+                # Either may be short: a node misses what follows its last sample, and sacct some
+                # processes that were killed.
+                cpu_seconds = max(sacct_cpu_seconds, use.cpu_used_seconds)
                 use.cpu_measured_seconds = run.cpus * run.elapsed
-                use.cpu_used_seconds = min(sacct_cpu_seconds, use.cpu_measured_seconds)
+                use.cpu_used_seconds = min(cpu_seconds, use.cpu_measured_seconds)
             yield MeasuredRun(run, use)
 
-    def _node_uses(self, clause: str, *values: str) -> list[NodeUse]:
+    def _node_uses(self, clause: str, *values: object) -> list[NodeUse]:
         rows = self._select(f"SELECT node_use FROM usage_node_uses WHERE {clause}", *values)
         return [_decode(_NODE_USE_DECODER, use) for (use,) in rows]
 
@@ -209,6 +269,10 @@ class JobStore:
         if not self._has_tables:
             return iter(())
         return self._sql.execute(statement, values)
+
+
+def _key_of(use: NodeUse) -> tuple[str, str, int, str]:
+    return use.id, use.node, use.since, use.cgroup
 
 
 def _parent_id(job: str) -> str | None:

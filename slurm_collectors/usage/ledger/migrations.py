@@ -108,10 +108,14 @@ CREATE TABLE usage_runs (
 CREATE INDEX usage_runs_by_day ON usage_runs (day);
 CREATE INDEX usage_runs_by_parent ON usage_runs (parent_id) WHERE parent_id IS NOT NULL;
 CREATE TABLE usage_node_uses (
-    id TEXT, node TEXT, since INTEGER, measured_by TEXT, submit TEXT, node_use TEXT,
-    PRIMARY KEY (id, node, since, measured_by)
+    id TEXT, node TEXT, since INTEGER, cgroup TEXT, submit TEXT, node_use TEXT,
+    PRIMARY KEY (id, node, since, cgroup)
 ) WITHOUT ROWID;
 CREATE INDEX usage_node_uses_waiting ON usage_node_uses (submit) WHERE submit = '';
+CREATE TABLE usage_summary_files (
+    day TEXT, name TEXT, summary_file TEXT,
+    PRIMARY KEY (day, name)
+) WITHOUT ROWID;
 CREATE TABLE usage_stale_days (day TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE usage_waste_daily (
     period TEXT, "partition" TEXT, "account" TEXT, "user" TEXT, "qos" TEXT, "gpu_type" TEXT,
@@ -130,6 +134,7 @@ _FORMAT_3_TABLES = (
     "usage_purged_days",
     "usage_runs",
     "usage_node_uses",
+    "usage_summary_files",
     "usage_stale_days",
     "usage_waste_daily",
     "usage_waste_monthly",

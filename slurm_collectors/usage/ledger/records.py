@@ -52,6 +52,10 @@ class Header(Struct):
     """Why the last sync could not record the capacity or the account tree."""
     jobs_forgotten_through: Optional[date] = field(name="jobs_forgotten_through", default=None)
     """The last day whose single jobs were deleted, after `usage.keep_jobs_days`."""
+    summaries_error: str = field(name="summaries_error", default="")
+    """What the last sync could not read of the folder `job_summaries`, and why."""
+    bad_comments: int = field(name="bad_comments", default=0)
+    """How many of the runs that the last sync read had an unreadable summary of jobstats."""
 
 
 class OpeningBalance(Struct):

@@ -17,6 +17,7 @@ from ..ledger.lifetime_totals import lifetime_totals
 from ..ledger.records import Header, Runaways, RunningJob, RunningJobs, Weights
 from ..ledger.store import Ledger
 from ..rates.repricing import store_rates
+from ..summaries.reading import read_summaries
 from . import capacity, layouts, preflight, runaways
 from .context import SyncContext
 from .day_writer import DayWriter
@@ -62,6 +63,7 @@ def sync(
         # Days that are read only to take off a runaway job keep what Slurm has purged.
         forced_days = set(due) if force else set()
         days_read, running_jobs = _read_jobs(context, due, forced_days, progress)
+        read_summaries(context, config.job_summaries)
         settle_stale_days(context)
         forget_old_runs(context, running_jobs)
         _record_tree_and_capacity(context, forced_days, reparent)

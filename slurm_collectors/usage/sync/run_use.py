@@ -1,8 +1,14 @@
-"""A run's use, from what was measured on each of its nodes."""
+"""A run's use, from what was measured on each of its nodes.
+
+A node that sent nothing, and a time that nobody observed, add to neither the measured nor the used
+figures. What the run held is Slurm's word, and no more than that is ever measured.
+"""
 
 from __future__ import annotations
 
+from ... import hostlists
 from ..ledger.job_records import NODE, JobRun, NodeUse, RunUse
+from .daily_charges import MOST_CPU_USED
 
 _MIB = 1024 * 1024
 
@@ -10,49 +16,102 @@ _MIB = 1024 * 1024
 def use_of(run: JobRun, node_uses: list[NodeUse]) -> RunUse | None:
     """Return the use of a run that has ended, or None if the measurements tell nothing of it.
 
-    The nodes' own records go before jobstats'. No more is measured than the run held.
+    The nodes' own records go before jobstats'.
     """
     own_records = [node for node in node_uses if node.measured_by == NODE]
     node_uses = own_records or node_uses
     if not node_uses or not run.elapsed:
         return None
     use = RunUse(node_uses[0].measured_by)
-    memory_peaks: dict[str, int] = {}
+    node_count = len(hostlists.of_job(run.nodes))
+    _add_cpu_time(use, run, node_uses, node_count)
+    _add_memory(use, run, node_uses, node_count)
+    if run.gpu_count:
+        _add_gpus(use, run, node_uses)
     for node in node_uses:
-        seconds = min(node.seconds, run.elapsed)
-        if node.cpus and node.cpu_used_seconds is not None:
-            use.cpu_measured_seconds += node.cpus * seconds
-            use.cpu_used_seconds += round(node.cpu_used_seconds)
-        if node.memory_peak_bytes is not None:
-            memory_peaks[node.node] = max(node.memory_peak_bytes, memory_peaks.get(node.node, 0))
-            if node.memory_bytes:
-                peak = min(node.memory_peak_bytes, node.memory_bytes)
-                use.memory_measured_mib_seconds += node.memory_bytes // _MIB * seconds
-                use.memory_used_mib_seconds += peak // _MIB * seconds
         if node.oom_kills is not None:
             use.oom_kills = (use.oom_kills or 0) + node.oom_kills
-        _add_gpus(use, node, run.elapsed)
-    if memory_peaks:
-        use.memory_peak_bytes = sum(memory_peaks.values())
-    _cut_to_what_was_held(use, run)
     return use
 
 
-def _add_gpus(use: RunUse, node: NodeUse, elapsed: int) -> None:
-    for gpu in node.gpus:
-        if gpu.utilization is not None:
-            seconds = min(gpu.seconds, elapsed)
-            use.gpu_measured_seconds += seconds
-            use.gpu_used_seconds += round(gpu.utilization * seconds)
-        if gpu.memory_peak_bytes is not None:
-            use.gpu_memory_peak_bytes = max(gpu.memory_peak_bytes, use.gpu_memory_peak_bytes or 0)
+def _add_cpu_time(use: RunUse, run: JobRun, node_uses: list[NodeUse], node_count: int) -> None:
+    counted = [node for node in node_uses if node.cpu_used_seconds is not None]
+    cpus_by_node = _held_by_node({node.node: node.cpus for node in counted}, run.cpus, node_count)
+    measured = 0.0
+    used = 0.0
+    for node in counted:
+        seconds = node.seconds if node.cpu_measured_seconds is None else node.cpu_measured_seconds
+        if seconds and node.node in cpus_by_node:
+            share = _share_in_run(run, node)
+            measured += cpus_by_node[node.node] * min(seconds * share, run.elapsed)
+            used += (node.cpu_used_seconds or 0) * share
+    if used <= MOST_CPU_USED * measured:
+        use.cpu_measured_seconds = min(round(measured), run.cpus * run.elapsed)
+        use.cpu_used_seconds = min(round(used), use.cpu_measured_seconds)
 
 
-def _cut_to_what_was_held(use: RunUse, run: JobRun) -> None:
-    memory_held = run.memory_bytes // _MIB * run.elapsed
-    use.cpu_measured_seconds = min(use.cpu_measured_seconds, run.cpus * run.elapsed)
-    use.cpu_used_seconds = min(use.cpu_used_seconds, use.cpu_measured_seconds)
-    use.gpu_measured_seconds = min(use.gpu_measured_seconds, run.gpu_count * run.elapsed)
-    use.gpu_used_seconds = min(use.gpu_used_seconds, use.gpu_measured_seconds)
-    use.memory_measured_mib_seconds = min(use.memory_measured_mib_seconds, memory_held)
-    use.memory_used_mib_seconds = min(use.memory_used_mib_seconds, use.memory_measured_mib_seconds)
+def _add_memory(use: RunUse, run: JobRun, node_uses: list[NodeUse], node_count: int) -> None:
+    """Take each node's highest peak for all the time in which that node was observed."""
+    peaks: dict[str, int] = {}
+    seconds_by_node: dict[str, float] = {}
+    limits: dict[str, int | None] = {}
+    for node in node_uses:
+        if node.memory_peak_bytes is None:
+            continue
+        name = node.node
+        peaks[name] = max(node.memory_peak_bytes, peaks.get(name, 0))
+        seconds = seconds_by_node.get(name, 0) + node.seconds * _share_in_run(run, node)
+        seconds_by_node[name] = min(seconds, run.elapsed)
+        limits[name] = node.memory_bytes or limits.get(name)
+    if not peaks:
+        return
+    use.memory_peak_bytes = sum(peaks.values())
+    measured = 0.0
+    used = 0.0
+    for name, held_bytes in _held_by_node(limits, run.memory_bytes, node_count).items():
+        measured += held_bytes * seconds_by_node[name]
+        used += peaks[name] * seconds_by_node[name]
+    use.memory_measured_mib_seconds = round(measured / _MIB)
+    use.memory_used_mib_seconds = round(min(used, measured) / _MIB)
+
+
+def _add_gpus(use: RunUse, run: JobRun, node_uses: list[NodeUse]) -> None:
+    measured = 0.0
+    used = 0.0
+    for node in node_uses:
+        share = _share_in_run(run, node)
+        for gpu in node.gpus:
+            if gpu.utilization is not None:
+                seconds = gpu.seconds * share
+                # A suspended job's cards are observed too, but that time is not charged.
+                measured += min(seconds, run.elapsed)
+                used += min(gpu.utilization * seconds, run.elapsed)
+            if gpu.memory_peak_bytes is not None:
+                peak_so_far = use.gpu_memory_peak_bytes or 0
+                use.gpu_memory_peak_bytes = max(gpu.memory_peak_bytes, peak_so_far)
+    use.gpu_measured_seconds = min(round(measured), run.gpu_count * run.elapsed)
+    use.gpu_used_seconds = min(round(used), use.gpu_measured_seconds)
+
+
+def _held_by_node(sizes: dict[str, int | None], total: int, node_count: int) -> dict[str, float]:
+    """Return how much of a run's CPUs or memory each measured node held, where that can be told.
+
+    `sizes` are what those nodes say, and `total` is what sacct says of all `node_count` nodes. A
+    cgroup has the size of the allocation only with ConstrainCores and ConstrainRAMSpace.
+    """
+    known: dict[str, float] = {name: size for name, size in sizes.items() if size}
+    if len(sizes) < node_count:
+        # The other nodes held something too.
+        return known if sum(known.values()) < total else {}
+    if len(known) == len(sizes) and sum(known.values()) == total:
+        return known
+    # All nodes were measured, so the sum is right however the total is shared out.
+    return {name: total / len(sizes) for name in sizes}
+
+
+def _share_in_run(run: JobRun, node: NodeUse) -> float:
+    """Return how much of a measurement is the run's. A resized job has one cgroup for all sizes."""
+    # Both lengths are from whole seconds.
+    run_length = (run.end or 0) - (run.start or 0) + 1
+    length = node.until - node.since
+    return run_length / length if length > run_length else 1

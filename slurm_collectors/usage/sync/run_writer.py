@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import logging
 from datetime import timedelta
 
 from ...model.usage import Run
-from ..ledger.job_records import JobRun
+from ..ledger.job_records import JobRun, NodeUse
 from ..ledger.job_store import RunRead
 from ..ledger.records import RunningJob
+from ..summaries import jobstats
 from .context import SyncContext
 from .daily_charges import gpus_of
 
 # So many runs wait in memory for one transaction.
 BATCH_RUNS = 5000
+
+log = logging.getLogger(__name__)
 
 
 class RunWriter:
@@ -21,12 +25,18 @@ class RunWriter:
     def __init__(self, context: SyncContext) -> None:
         self._context = context
         self._runs: list[RunRead] = []
+        self._node_uses: list[NodeUse] = []
+        self._bad_comments = 0
+        self._first_bad_comment = ""
 
     def add(self, run: Run, cpu_used_seconds: int) -> None:
         """Store the run, now or at the next `flush`. A run may come more than once."""
         day = None if run.end is None else self._context.calendar.day_of(run.end)
-        self._runs.append(RunRead(_job_run(run), day, cpu_used_seconds))
-        if len(self._runs) >= BATCH_RUNS:
+        job_run = _job_run(run)
+        self._runs.append(RunRead(job_run, day, cpu_used_seconds))
+        if jobstats.MARK in run.comment:
+            self._add_jobstats(job_run, run.comment)
+        if len(self._runs) + len(self._node_uses) >= BATCH_RUNS:
             self.flush()
 
     def flush(self) -> None:
@@ -35,7 +45,28 @@ class RunWriter:
         ledger = self._context.ledger
         with ledger.writing():
             ledger.jobs.put_runs(self._runs)
+            ledger.jobs.put_node_uses(self._node_uses)
         self._runs = []
+        self._node_uses = []
+
+    def note_bad_comments(self) -> None:
+        """Count the comments that were skipped. Recent days are read often, so warn of a rise."""
+        header = self._context.header
+        if self._bad_comments > header.bad_comments:
+            log.warning(
+                "jobstats' summary in AdminComment was skipped for %d of the jobs, such as %s",
+                self._bad_comments,
+                self._first_bad_comment,
+            )
+        header.bad_comments = self._bad_comments
+
+    def _add_jobstats(self, run: JobRun, comment: str) -> None:
+        try:
+            self._node_uses.extend(jobstats.node_uses(run, comment))
+        except ValueError as error:
+            self._bad_comments += 1
+            if not self._first_bad_comment:
+                self._first_bad_comment = f"{run.job}: {error}"
 
 
 def _job_run(run: Run) -> JobRun:

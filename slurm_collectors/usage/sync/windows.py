@@ -68,6 +68,7 @@ class WindowReader:
         """Give each day once it is whole. The newest come first, as they tend to be the busiest."""
         for stretch in reversed(_stretches(days)):
             yield from self._read_stretch(stretch)
+        self._runs.note_bad_comments()
 
     def _read_stretch(self, days: list[date]) -> Iterator[DayRead]:
         context = self._context

@@ -1,0 +1,1 @@
+"""Brings what nodes and jobstats measured of each job into the ledger, during a sync."""
