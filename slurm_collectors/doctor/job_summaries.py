@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import grp
 import os
 import pwd
@@ -9,6 +10,7 @@ import re
 import stat
 from collections.abc import Iterator
 from datetime import date
+from pathlib import PurePath
 
 from .. import hostlists
 from ..config import Config
@@ -30,28 +32,31 @@ SHORTEST_JOB = 600
 # A busy node sends its summaries every 15 intervals.
 DELIVERY_TIME = HOUR
 MOST_NODE_TEXT = 300
+MOST_USERS_NAMED = 3
 
 _HOST_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 
 
 def checks(config: Config) -> Iterator[Finding]:
     """Check the folder on any host, and what has come of it on a host that has the ledger."""
+    findings: list[Finding] = []
+    job_owners: set[str] = set()
+    # Where the ledger is wanted, another check says why it cannot be read.
+    with contextlib.suppress(CollectorError), reading(config.state_dir) as ledger:
+        header = ledger.header()
+        if header:
+            findings = list(_check_ledger(config, ledger, header))
+        if config.job_summaries:
+            job_owners = {user for (user,) in ledger.sums(["user"])}
     if config.job_summaries:
-        yield from _check_folder(config.job_summaries, config.timeout)
-    try:
-        with reading(config.state_dir) as ledger:
-            header = ledger.header()
-            findings = list(_check_ledger(config, ledger, header)) if header else []
-    except CollectorError:
-        # Where the ledger is wanted, another check says why it cannot be read.
-        return
+        yield from _check_folder(config.job_summaries, config.timeout, job_owners)
     yield from findings
 
 
-def _check_folder(path: str, timeout: float) -> Iterator[Finding]:
+def _check_folder(path: str, timeout: float, job_owners: set[str]) -> Iterator[Finding]:
     try:
         folder = SummaryFolder(path, timeout)
-        parent = SummaryFolder(os.path.dirname(path.rstrip("/")) or "/", timeout)
+        loose_parent = _parent_that_others_control(folder, timeout)
     except FolderError as error:
         fix = "mount it, or make it with `install -d -o USER -m 700`, for the agents' user"
         yield warning(TOPIC, f"job_summaries: {error}", fix)
@@ -60,20 +65,49 @@ def _check_folder(path: str, timeout: float) -> Iterator[Finding]:
     owner = _user_name(folder.status.st_uid)
     group = _group_name(folder.status.st_gid)
     text = f"{path} belongs to {owner}:{group} and has mode {mode:o}"
+    insiders = _users_with_access(folder.status, job_owners)
     if folder.is_open_to_others:
         text += ", so users could read or forge job summaries, and none are written or read"
         yield warning(TOPIC, text, f"chmod o= {path}")
     elif mode & stat.S_IWGRP and not mode & stat.S_ISGID:
         text += ", so the files of one member of the group may be closed to the others"
         yield warning(TOPIC, text, f"chmod 2770 {path}")
-    elif parent.status.st_mode & stat.S_IWOTH and not parent.status.st_mode & stat.S_ISVTX:
-        text += f", but any user can put another folder in its place in {parent.path}"
-        yield warning(TOPIC, text, f"chmod o-w {parent.path}")
+    elif loose_parent:
+        text += f", but another user can replace it, by way of {loose_parent}"
+        yield warning(TOPIC, text, f"chown root {loose_parent}; chmod o-w {loose_parent}")
+    elif insiders:
+        names = ", ".join(insiders[:MOST_USERS_NAMED])
+        text += f", so users who run jobs could read or forge job summaries, such as {names}"
+        yield warning(TOPIC, text, "give it a user and a group that only the agents and sync use")
     elif not _is_usable_by_this_user(folder.status):
         text += f", so {_user_name(os.geteuid())} can neither write nor sync job summaries"
         yield warning(TOPIC, text, f"run the agents, the sync and doctor as {owner}")
     else:
         yield ok(TOPIC, text)
+
+
+def _parent_that_others_control(folder: SummaryFolder, timeout: float) -> str:
+    """Return the nearest folder above in which another user can rename entries, or nothing."""
+    for parent in PurePath(folder.path).parents:
+        status = SummaryFolder(str(parent), timeout).status
+        is_open = status.st_mode & stat.S_IWOTH and not status.st_mode & stat.S_ISVTX
+        if is_open or status.st_uid not in (0, folder.status.st_uid):
+            return str(parent)
+    return ""
+
+
+def _users_with_access(status: os.stat_result, users: set[str]) -> list[str]:
+    """Return those users, other than root, who own the folder or may use it through its group."""
+    with_access = users & {_user_name(status.st_uid)}
+    if status.st_mode & stat.S_IRWXG:
+        with contextlib.suppress(KeyError):
+            with_access |= users.intersection(grp.getgrgid(status.st_gid).gr_mem)
+        # A group does not list those whose primary group it is.
+        for user in users:
+            with contextlib.suppress(KeyError):
+                if pwd.getpwnam(user).pw_gid == status.st_gid:
+                    with_access.add(user)
+    return sorted(with_access - {"root"})
 
 
 def _is_usable_by_this_user(status: os.stat_result) -> bool:

@@ -10,6 +10,7 @@ import types
 
 import pytest
 
+from slurm_collectors.doctor import job_summaries as doctor
 from slurm_collectors.model.job_summaries import MAX_LINE_BYTES
 from slurm_collectors.usage.ledger.store import Ledger
 from slurm_collectors.usage.summaries import folder, reading
@@ -219,6 +220,46 @@ def test_a_folder_that_is_open_to_all_is_not_read_until_it_is_closed(site):
     assert (waste(site), warnings(site)) == (WASTE_OF_ONE, [])
     site.folder.chmod(0o777)
     assert warnings(site)[0].endswith(f"chmod o-w {site.folder}")
+
+
+@pytest.mark.parametrize(
+    ("mode", "owner", "members", "is_primary_group", "is_named"),
+    [
+        (0o700, "user1", [], False, True),
+        (0o700, "agent", ["user1"], True, False),
+        (0o750, "agent", ["user1"], False, True),
+        (0o2770, "agent", [], True, True),
+        (0o2770, "agent", ["telegraf"], False, False),
+    ],
+)
+def test_doctor_names_a_jobs_owner_who_can_use_the_folder(
+    site, monkeypatch, mode, owner, members, is_primary_group, is_named
+):
+    gid = site.summaries.stat().st_gid
+    user = types.SimpleNamespace(pw_name=owner, pw_gid=gid if is_primary_group else gid + 1)
+    group = types.SimpleNamespace(gr_name="agents", gr_mem=members)
+    users = types.SimpleNamespace(getpwuid=lambda _: user, getpwnam=lambda _: user)
+    monkeypatch.setattr(doctor, "pwd", users)
+    monkeypatch.setattr(doctor, "grp", types.SimpleNamespace(getgrgid=lambda _: group))
+    site.summaries.chmod(mode)
+    send(site, line())
+    site.sync(NOON)
+    expected = [True] if is_named else []
+    assert ["forge job summaries, such as user1" in text for text in warnings(site)] == expected
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
+def test_a_file_and_a_parent_that_really_belong_to_another_user(site):
+    path = send(site, line())
+    os.chown(path, 4321, 4321)
+    site.sync(NOON)
+    assert (waste(site), has_hours(site)) == (NO_WASTE, True)
+    assert "n1.0.jsonl: another user owns it" in warnings(site)[0]
+
+    site.more_keys = {"job_summaries": str(site.summaries / "2025-02-01")}
+    path.parent.chmod(0o700)
+    os.chown(site.summaries, 4321, 4321)
+    assert f"can replace it, by way of {site.summaries} ->" in warnings(site)[0]
 
 
 def test_a_missing_folder_is_told_once_and_not_made(site, caplog):
