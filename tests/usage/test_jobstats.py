@@ -17,6 +17,7 @@ import pytest
 from slurm_collectors.usage.ledger.access import reading
 from slurm_collectors.usage.summaries import jobstats
 
+from ..staging import node as node_line
 from .site import HOUR
 from .summaries import (
     MIB,
@@ -140,6 +141,34 @@ def test_only_the_run_of_the_right_length_gets_a_requeued_jobs_summary(stand_in)
     stand_in.stage(gpu_job(comment=GOOD))
     stand_in.sync(NOON)
     assert (peaks(stand_in), warnings(stand_in)) == ([None, 250], [])
+
+
+@pytest.mark.parametrize(
+    ("name", "peak"), [("n2", None), ("n2.example.org", None), ("n1-ib", 250), ("10.0.0.1", 250)]
+)
+def test_a_summary_that_names_another_node_of_the_cluster_is_another_runs(stand_in, name, peak):
+    stand_in.cluster.nodes = [node_line("n1"), node_line("n2")]
+    stand_in.stage(gpu_job(comment=comment({name: NODE})))
+    stand_in.sync(NOON)
+    assert (peaks(stand_in), warnings(stand_in)) == ([peak], [])
+
+
+@pytest.mark.parametrize("old_format", ["to_format_1", "to_format_2"])
+@pytest.mark.parametrize(("keep_jobs_days", "kept_peaks"), [(400, [250]), (30, [])])
+def test_days_that_an_older_release_synced_get_their_history(
+    either_site, old_format, keep_jobs_days, kept_peaks
+):
+    site = either_site
+    site.usage["keep_jobs_days"] = keep_jobs_days
+    site.stage(gpu_job(comment=GOOD))
+    site.sync("2025-06-01", since="2025-02-01")
+    bill = site.tables()
+    getattr(site, old_format)()
+    site.sync("2025-06-02")
+    assert waste(site) == NO_WASTE
+    for _ in range(2):
+        site.sync("2025-06-02", since="2025-02-01")
+        assert (waste(site), peaks(site), site.tables()) == (WASTE_OF_ONE, kept_peaks, bill)
 
 
 def test_a_comment_that_comes_later_and_then_the_nodes_own_summary(stand_in):

@@ -96,12 +96,14 @@ def test_cgroups_that_follow_each_other_add_up_and_the_gap_is_not_measured(site)
 
 
 @pytest.mark.parametrize("clock_error", [-100, 0, 100])
-def test_each_run_of_a_requeued_job_and_a_reused_id_has_its_own(site, clock_error):
+def test_each_run_of_a_requeued_job_and_a_reused_id_has_its_own(either_site, clock_error):
+    site = add_folder(either_site)
     starts = [START, START + HOUR + 120, START + 20 * DAY]
     site.stage(gpu_job(state="REQUEUED"), *(gpu_job(start=start) for start in starts[1:]))
     for number, start in enumerate(starts, 1):
         # An old kernel gives each cgroup the same inode.
-        send(site, line(start=start + clock_error, memory_peak_bytes=number * MIB, cgroup="same"))
+        figures = {"memory_peak_bytes": number * MIB, "cluster": site.cluster.name}
+        send(site, line(start=start + clock_error, cgroup="same", **figures))
     site.sync("2025-02-25")
     assert peaks(site) == [1, 2, 3]
 
@@ -121,6 +123,31 @@ def test_a_summary_of_a_run_that_slurmdbd_has_yet_to_hear_of(site, first_run_has
     assert peaks(site) == [None, 250]
 
 
+def test_a_runaway_record_does_not_claim_a_later_runs_summary(site):
+    site.stage(gpu_job(start=START - 5 * HOUR, hours=None, state="RUNNING"), gpu_job())
+    send(site, line())
+    site.sync(NOON)
+    assert peaks(site) == [None, 250]
+
+
+def test_a_summary_waits_for_a_run_that_is_longer_than_runs_are_kept(site):
+    site.usage["keep_jobs_days"] = 1
+    site.stage(gpu_job(hours=None, state="RUNNING"))
+    send(site, line())
+    site.sync("2025-02-05")
+    site.finish(7, "2025-02-05 01:00")
+    site.sync("2025-02-05 03:00")
+    assert waste(site) == WASTE_OF_ONE
+
+
+def test_more_jobs_than_fit_in_one_statement(site):
+    site.stage(*(gpu_job(job_id) for job_id in range(1, 1102)))
+    site.sync("2025-02-20")
+    send(site, *(line(job_id) for job_id in range(1, 1102)))
+    site.sync("2025-02-20")
+    assert waste(site) == tuple(1101 * figure for figure in WASTE_OF_ONE)
+
+
 def test_a_short_job_on_a_node_whose_clock_is_ahead(site):
     site.stage(gpu_job(hours=1 / 60))
     send(site, line(start=START + 200, seconds=60))
@@ -138,9 +165,11 @@ def test_a_summary_of_another_node_job_or_time_joins_nothing(site, other):
     assert "1 of the last day's job summaries fit no job" in warnings(site)[-1]
 
 
-def test_tasks_of_an_array_and_parts_of_a_heterogeneous_job(site):
+def test_tasks_of_an_array_and_parts_of_a_heterogeneous_job(either_site):
+    site = add_folder(either_site)
     site.stage(gpu_job(7, array=(7, 2)), gpu_job(8, array=(7, 1)), gpu_job(21, het=(20, 1)))
-    send(site, *(line(job_id, memory_peak_bytes=job_id * MIB) for job_id in (7, 8, 21)))
+    for job_id in (7, 8, 21):
+        send(site, line(job_id, memory_peak_bytes=job_id * MIB, cluster=site.cluster.name))
     site.sync(NOON)
     assert [peaks(site, name) for name in ("7_2", "7_1", "20+1")] == [[7], [8], [21]]
 

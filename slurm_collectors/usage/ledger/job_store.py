@@ -35,6 +35,10 @@ _SUMMARY_FILE_DECODER = msgspec.json.Decoder(SummaryFile)
 _MEASURED_RUN_COLUMNS = "run, sacct_cpu_seconds, run_use"
 # The `day` of a run with no end.
 _RUNNING = ""
+# Is true of a measurement whose job has a run with no end. The plus keeps SQLite off `day`'s index.
+_JOB_RUNS = "EXISTS (SELECT 1 FROM usage_runs WHERE id = usage_node_uses.id AND +day = '')"
+# Before 3.32, SQLite takes at most 999 values in a statement.
+_IDS_PER_STATEMENT = 500
 # 12_3, 12_[4-9] or 12+1
 _PART_OF_A_JOB = re.compile(r"([0-9]+)[_+]")
 
@@ -77,10 +81,14 @@ class JobStore:
         runs = list(self._measured_runs("id = ? AND submit = ?", job_id, submit))
         return runs[0] if runs else None
 
-    def runs_of(self, job_id: str) -> list[JobRun]:
-        """Return each run that has had this JobIDRaw, running or not, in no order."""
-        rows = self._select("SELECT run FROM usage_runs WHERE id = ?", job_id)
-        return [_decode(_RUN_DECODER, run) for (run,) in rows]
+    def runs_by_id(self, job_ids: Iterable[str]) -> dict[str, list[JobRun]]:
+        """Return the runs that have had each JobIDRaw, running or not, in no order."""
+        runs: dict[str, list[JobRun]] = {job_id: [] for job_id in job_ids}
+        for ids, placeholders in _in_batches(runs):
+            statement = f"SELECT id, run FROM usage_runs WHERE id IN ({placeholders})"
+            for job_id, run in self._select(statement, *ids):
+                runs[job_id].append(_decode(_RUN_DECODER, run))
+        return runs
 
     def runs_ended(self, first: date, last: date) -> Iterator[MeasuredRun]:
         """Give the runs that ended from one day to another, one at a time."""
@@ -114,11 +122,9 @@ class JobStore:
         """Count each node's measurements that began in this time, and whose job does not run."""
         statement = (
             "SELECT node, count(*) FROM usage_node_uses"
-            " WHERE submit = '' AND since BETWEEN ? AND ? AND NOT EXISTS ("
-            " SELECT 1 FROM usage_runs WHERE usage_runs.id = usage_node_uses.id AND +day = ?"
-            ") GROUP BY node"
+            f" WHERE submit = '' AND since BETWEEN ? AND ? AND NOT {_JOB_RUNS} GROUP BY node"
         )
-        return dict(self._select(statement, since, until, _RUNNING))
+        return dict(self._select(statement, since, until))
 
     # For the sync, while it reads sacct and the summaries.
 
@@ -148,11 +154,12 @@ class JobStore:
             " (id, node, since, cgroup, submit, node_use) VALUES (?, ?, ?, ?, ?, ?)",
             [(*_key_of(use), use.submit, _encode(use)) for use in uses],
         )
-        self._sql.executemany(
-            "INSERT OR IGNORE INTO usage_stale_days (day)"
-            " SELECT day FROM usage_runs WHERE id = ? AND day != ?",
-            [(job_id, _RUNNING) for job_id in {use.id for use in uses}],
-        )
+        for ids, placeholders in _in_batches({use.id for use in uses}):
+            self._sql.execute(
+                "INSERT OR IGNORE INTO usage_stale_days (day)"
+                f" SELECT DISTINCT day FROM usage_runs WHERE id IN ({placeholders}) AND +day != ?",
+                (*ids, _RUNNING),
+            )
 
     def delete_node_uses(self, uses: Sequence[NodeUse]) -> None:
         """Delete measurements, before `put_node_uses` stores better ones in their place."""
@@ -240,11 +247,19 @@ class JobStore:
 
     def forget_day(self, day: date) -> None:
         """Delete the runs that ended on the day, with their measurements. Its waste stays."""
-        self.keep_only(day, ())
+        self._sql.execute(
+            "DELETE FROM usage_node_uses"
+            " WHERE (id, submit) IN (SELECT id, submit FROM usage_runs WHERE day = ?)",
+            (str(day),),
+        )
+        self._sql.execute("DELETE FROM usage_runs WHERE day = ?", (str(day),))
 
     def forget_waiting(self, before: int) -> None:
-        """Delete the measurements that began before this time, and have found no run."""
-        self._sql.execute("DELETE FROM usage_node_uses WHERE submit = '' AND since < ?", (before,))
+        """Delete the measurements from before this time that have no run, nor one that may end."""
+        self._sql.execute(
+            f"DELETE FROM usage_node_uses WHERE submit = '' AND since < ? AND NOT {_JOB_RUNS}",
+            (before,),
+        )
 
     def _measured_runs(self, condition: str, *values: str) -> Iterator[MeasuredRun]:
         statement = f"SELECT {_MEASURED_RUN_COLUMNS} FROM usage_runs WHERE {condition}"
@@ -269,6 +284,14 @@ class JobStore:
         if not self._has_tables:
             return iter(())
         return self._sql.execute(statement, values)
+
+
+def _in_batches(job_ids: Iterable[str]) -> Iterator[tuple[list[str], str]]:
+    """Give as many ids as fit in one statement, with a `?` for each."""
+    ordered_ids = sorted(job_ids)
+    for first in range(0, len(ordered_ids), _IDS_PER_STATEMENT):
+        batch = ordered_ids[first : first + _IDS_PER_STATEMENT]
+        yield batch, usage_rows.placeholders(len(batch))
 
 
 def _key_of(use: NodeUse) -> tuple[str, str, int, str]:

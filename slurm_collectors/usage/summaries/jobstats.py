@@ -9,6 +9,7 @@ from __future__ import annotations
 import base64
 import re
 import zlib
+from collections.abc import Container
 from typing import Annotated, Optional
 
 import msgspec
@@ -83,7 +84,7 @@ def _unpack(payload: str) -> bytes:
     return text
 
 
-def node_uses(run: JobRun, comment: str) -> list[NodeUse]:
+def node_uses(run: JobRun, comment: str, cluster_nodes: Container[str]) -> list[NodeUse]:
     """Return what jobstats measured of a run that has ended. Raises ValueError like `decode`."""
     if run.start is None or run.end is None:
         return []
@@ -100,11 +101,17 @@ def node_uses(run: JobRun, comment: str) -> list[NodeUse]:
     uses = []
     for name, node in stats.nodes.items():
         # The names are those of Prometheus' targets, which may have a domain.
+        node_name = name
         short_name, _, _ = name.partition(".")
+        if short_name in slurm_names or short_name in cluster_nodes:
+            node_name = short_name
+        if node_name in cluster_nodes and node_name not in slurm_names:
+            # It is the summary of another run or task, which lasted as long.
+            return []
         use = NodeUse(
             id=run.id,
             submit=run.submit,
-            node=short_name if short_name in slurm_names else name,
+            node=node_name,
             measured_by=JOBSTATS,
             since=run.start,
             until=run.end,

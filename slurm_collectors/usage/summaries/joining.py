@@ -26,21 +26,22 @@ PAGE = 5000
 def add(context: SyncContext, summaries: Iterable[JobSummary]) -> None:
     """Store summaries, each merged with any other of its cgroup. Call it in a transaction."""
     store = context.ledger.jobs
-    by_job_and_node: dict[tuple[int, str], list[JobSummary]] = defaultdict(list)
+    by_job_and_node: dict[tuple[str, str], list[JobSummary]] = defaultdict(list)
     for summary in summaries:
-        by_job_and_node[summary.job, summary.node].append(summary)
+        by_job_and_node[str(summary.job), summary.node].append(summary)
+    runs = store.runs_by_id(job_id for job_id, _ in by_job_and_node)
 
     replaced = []
     uses = []
-    for (job, node), new_summaries in by_job_and_node.items():
-        cgroups = {summary.cgroup for summary in new_summaries}
-        all_stored = store.uses_on_node(str(job), node)
-        stored = [use for use in all_stored if use.measured_by == NODE and use.cgroup in cgroups]
-        replaced.extend(stored)
-        runs = store.runs_of(str(job))
-        for summary in _merged([*map(_summary_of, stored), *new_summaries]):
+    for (job_id, node), summaries_of_job in by_job_and_node.items():
+        cgroups = {summary.cgroup for summary in summaries_of_job}
+        for stored in store.uses_on_node(job_id, node):
+            if stored.measured_by == NODE and stored.cgroup in cgroups:
+                replaced.append(stored)
+                summaries_of_job.append(_summary_of(stored))
+        for summary in _merged(summaries_of_job):
             use = _use_of(summary)
-            use.submit = _submit_of_run(use, runs, context.now)
+            use.submit = _submit_of_run(use, runs[job_id], context.now)
             uses.append(use)
     store.delete_node_uses(replaced)
     store.put_node_uses(uses)
@@ -50,8 +51,9 @@ def join_waiting(context: SyncContext) -> None:
     """Give the summaries that wait to the runs that have arrived or ended since."""
     ledger = context.ledger
     for waiting in ledger.jobs.waiting_node_uses(PAGE):
+        runs = ledger.jobs.runs_by_id(use.id for use in waiting)
         for use in waiting:
-            use.submit = _submit_of_run(use, ledger.jobs.runs_of(use.id), context.now)
+            use.submit = _submit_of_run(use, runs[use.id], context.now)
         with ledger.writing():
             ledger.jobs.put_node_uses([use for use in waiting if use.submit])
 
@@ -63,7 +65,11 @@ def _submit_of_run(use: NodeUse, runs: Sequence[JobRun], now: int) -> str:
     for run in runs:
         if run.start is None or not _is_among(use.node, run.nodes):
             continue
-        run_end = use.until if run.end is None else run.end
+        run_end = run.end
+        if run_end is None:
+            # A runaway record must not claim the summaries of the later runs with its id.
+            starts = [other.start for other in runs if other.start is not None]
+            run_end = min((start for start in starts if start > run.start), default=use.until)
         # Where the two are apart, this is the gap between them as a negative number.
         overlap = min(use.until, run_end) - max(use.since, run.start)
         if overlap > best_overlap:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import date
+from datetime import date, timedelta
 from typing import NamedTuple
 
 from ...config.usage import UsageConfig
@@ -27,3 +27,8 @@ class SyncContext(NamedTuple):
     @property
     def today(self) -> date:
         return self.calendar.day_of(self.now)
+
+    @property
+    def first_day_with_runs(self) -> date:
+        """Single runs that ended before this day are not kept."""
+        return self.today - timedelta(days=self.config.keep_jobs_days)

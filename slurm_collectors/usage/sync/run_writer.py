@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from datetime import timedelta
+from datetime import date
 
 from ...model.usage import Run
 from ..ledger.job_records import JobRun, NodeUse
@@ -26,6 +26,7 @@ class RunWriter:
         self._context = context
         self._runs: list[RunRead] = []
         self._node_uses: list[NodeUse] = []
+        self._cluster_nodes = {node.name for node in context.controller.nodes or ()}
         self._bad_comments = 0
         self._first_bad_comment = ""
 
@@ -62,7 +63,7 @@ class RunWriter:
 
     def _add_jobstats(self, run: JobRun, comment: str) -> None:
         try:
-            self._node_uses.extend(jobstats.node_uses(run, comment))
+            self._node_uses.extend(jobstats.node_uses(run, comment, self._cluster_nodes))
         except ValueError as error:
             self._bad_comments += 1
             if not self._first_bad_comment:
@@ -97,14 +98,18 @@ def forget_old_runs(context: SyncContext, running_jobs: list[RunningJob]) -> Non
     The waste of their days must have been worked out.
     """
     ledger = context.ledger
-    header = context.header
-    first_kept_day = context.today - timedelta(days=context.config.keep_jobs_days)
-    for day in ledger.jobs.days_before(first_kept_day):
-        header.jobs_forgotten_through = max(day, header.jobs_forgotten_through or day)
+    for day in ledger.jobs.days_before(context.first_day_with_runs):
         # A day at a time, since a transaction needs room for all that it changes.
         with ledger.writing():
-            ledger.put(header)
-            ledger.jobs.forget_day(day)
+            forget_day(context, day)
     with ledger.writing():
         ledger.jobs.keep_only(None, {(job.id, job.submit) for job in running_jobs})
-        ledger.jobs.forget_waiting(before=context.calendar.start(first_kept_day))
+        ledger.jobs.forget_waiting(before=context.calendar.start(context.first_day_with_runs))
+
+
+def forget_day(context: SyncContext, day: date) -> None:
+    """Delete a day's runs, and note that in the header. Call it in a transaction."""
+    header = context.header
+    header.jobs_forgotten_through = max(day, header.jobs_forgotten_through or day)
+    context.ledger.put(header)
+    context.ledger.jobs.forget_day(day)

@@ -11,6 +11,7 @@ from ..ledger.job_records import JobRun, RunUse
 from ..ledger.records import Rows
 from .context import SyncContext
 from .run_use import use_of
+from .run_writer import forget_day
 
 _GPU_MEASURED = WASTE_MEASURES.index("gpu_measured_seconds")
 _GPU_USED = WASTE_MEASURES.index("gpu_used_seconds")
@@ -34,6 +35,10 @@ def settle_stale_days(context: SyncContext) -> None:
         if day <= forgotten_through:
             _keep_what_was_measured(waste, ledger.jobs.waste(day), ledger.rows(day))
         with ledger.writing():
+            if uses and day < context.first_day_with_runs:
+                # In a backfill, this spares writing uses that the same sync would delete.
+                forget_day(context, day)
+                uses = []
             ledger.jobs.settle_day(day, uses, waste)
 
 
