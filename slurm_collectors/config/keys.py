@@ -99,7 +99,10 @@ class Config(Block, frozen=True):
     ] = ()
     job_summaries: Annotated[
         Optional[str],
-        option("A shared folder for [what each job used](job-summaries.md). Nodes write to it."),
+        option(
+            "A shared folder for [what each job used](job-summaries.md)."
+            " Nodes write to it, and `usage sync` reads it."
+        ),
     ] = None
 
     def check(self) -> None:
