@@ -23,6 +23,7 @@ from typing import Any
 import click
 import yaml
 
+from slurm_collectors.cli.program import spare_the_garbage_collector
 from slurm_collectors.config import load
 from slurm_collectors.model import job_summaries
 from slurm_collectors.model.job_summaries import GpuSummary, JobSummary
@@ -153,6 +154,8 @@ def backfill(config_path: str, first: date, parent: Connection) -> None:
             parent.send(day)
             parent.recv()
 
+    # As the program does before any command.
+    spare_the_garbage_collector()
     sync(load(config_path), since=first, progress=progress)
 
 

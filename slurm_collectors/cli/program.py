@@ -88,7 +88,7 @@ def run_program(
     replace_closed_streams()
     # collectd ignores SIGCHLD and its children inherit that, so every command would seem to work.
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    _spare_the_garbage_collector()
+    spare_the_garbage_collector()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -99,7 +99,8 @@ def run_program(
     sys.exit(status)
 
 
-def _spare_the_garbage_collector() -> None:
+def spare_the_garbage_collector() -> None:
+    """Make Python search for cycles less often in this process."""
     # A collection makes many records and almost no cycles, so Python's usual searches are wasted.
     gc.set_threshold(100_000)
     # So is the last one, at exit, which takes an eighth of a small collection's time.
