@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .points import Point
     from .usage.api import (
         usage_capacity,
+        usage_job,
         usage_jobs,
         usage_report,
         usage_review,
@@ -30,6 +31,7 @@ __all__ = [
     "collect",
     "snapshot",
     "usage_capacity",
+    "usage_job",
     "usage_jobs",
     "usage_report",
     "usage_review",

@@ -25,6 +25,10 @@ class StateError(CollectorError):
     """The state file cannot be used."""
 
 
+class UnknownJobError(CollectorError):
+    """The ledger has no job with this id."""
+
+
 def unexpected(error: BaseException) -> str:
     """Describe an exception that is not ours, without its message, which may quote a secret."""
     return f"unexpected {type(error).__name__}; --debug shows where"

@@ -15,10 +15,12 @@ from ..config import load
 from ..errors import CollectorError, ConfigError
 from ..usage.days import parse_date
 from ..usage.ledger.queries import GROUPINGS
-from ..usage.reports import capacity, waits
-from ..usage.reports.columns import WASTE
+from ..usage.reports import capacity, waits, waste
 from ..usage.reports.hours import HoursReport
 from ..usage.reports.jobs import JobsReport
+from ..usage.reports.one_job import JobReport
+from ..usage.reports.one_job import formats as job_formats
+from ..usage.reports.one_job.screen import screen_text
 from ..usage.reports.options import parse_range
 from ..usage.reports.period import Period, run_report
 from ..usage.reports.render import FORMATS, Report
@@ -44,6 +46,7 @@ class _Date(click.ParamType):  # type: ignore[type-arg, unused-ignore]
 
 DAY = _Date("YYYY-MM-DD")
 MONTH = _Date("YYYY-MM")
+_DEMO_OPTION = click.option("--demo", is_flag=True, help="Use a made-up cluster's ledger.")
 
 
 def _report_command(
@@ -55,7 +58,7 @@ def _report_command(
         click.option("--since", "--from", "first", type=DAY, help="The first day."),
         click.option("--until", "--to", "last", type=DAY, help="The last day, included."),
         *report_options,
-        click.option("--demo", is_flag=True, help="Use a made-up cluster's ledger."),
+        _DEMO_OPTION,
         config_option,
         debug_option,
     ]
@@ -130,15 +133,42 @@ def jobs_command(**options: Any) -> None:
     _print_report(JobsReport, **options)
 
 
-@_report_command("waste", _by_option(GROUPINGS, "user"), *_HOURS_OPTIONS)
-def waste_command(**options: Any) -> None:
-    """Prints CPU-hours held and not used, and time limits against run times.
+@click.command("job")
+@click.argument("job", metavar="ID")
+@click.option("--all", "shows_all", is_flag=True, help="Show every task, node and GPU.")
+@_FORMAT_OPTION
+@_DEMO_OPTION
+@config_option
+@debug_option
+def job_command(job: str, shows_all: bool, format_name: str, **options: Any) -> None:
+    """Prints what one job held and used, node by node, and what to ask for next time.
+
+    ID is as sacct prints it: 12, 12_3 or 12+1.
 
     \b
     Example:
-      slurm-collectors usage waste --month 2025-10 --top 10
+      slurm-collectors usage job 4711
     """
-    _print_report(HoursReport, columns=WASTE, **options)
+    with _result_of(JobReport, None, None, None, job=job, is_all_time=True, **options) as figures:
+        if format_name == "json":
+            text = job_formats.json_text(figures)
+        elif format_name == "csv":
+            text = job_formats.csv_text(figures)
+        else:
+            text = screen_text(figures, shows_all)
+        _print(text)
+
+
+@_report_command("waste", _by_option(waste.KEYS, "user"), *_HOURS_OPTIONS)
+def waste_command(**options: Any) -> None:
+    """Prints the CPUs, GPUs and memory that were held and not used, and their cost.
+
+    \b
+    Examples:
+      slurm-collectors usage waste --month 2025-10 --top 10
+      slurm-collectors usage waste --month 2025-10 --by job --sort cost_unused --top 10
+    """
+    _print_report(waste.WasteReport, **options)
 
 
 @_report_command("capacity", _by_option(capacity.KEYS, "cluster"), _FORMAT_OPTION)
@@ -194,6 +224,7 @@ def review_command(output: str | None, **options: Any) -> None:
 COMMANDS = [
     report_command,
     jobs_command,
+    job_command,
     waste_command,
     capacity_command,
     waits_command,
@@ -205,9 +236,13 @@ def _print_report(
     report_class: Callable[..., Callable[[Period], Report]], format_name: str, **options: Any
 ) -> None:
     with _result_of(report_class, **options) as report:
-        sys.stdout.writelines(FORMATS[format_name](report))
-        # The notes follow on stderr, and must not come before the rows.
-        sys.stdout.flush()
+        _print(FORMATS[format_name](report))
+
+
+def _print(text: Iterable[str]) -> None:
+    sys.stdout.writelines(text)
+    # The notes follow on stderr, and must not come before the rows.
+    sys.stdout.flush()
 
 
 @contextlib.contextmanager
@@ -218,9 +253,13 @@ def _result_of(
     last: date | None,
     demo: bool,
     config_path: str | None,
+    is_all_time: bool = False,
     **report_options: Any,
 ) -> Iterator[T]:
-    """Give a report's result, from the config's ledger or from the demo's."""
+    """Give a report's result, from the config's ledger or from the demo's.
+
+    With no days, the demo gives its last month, unless `is_all_time`.
+    """
     report = report_class(**report_options)
     first, last = parse_range(month, first, last)
     with contextlib.ExitStack() as stack:
@@ -228,7 +267,7 @@ def _result_of(
             from ..usage import demo as demo_ledger
 
             config = stack.enter_context(demo_ledger.config())
-            if not first and not last:
+            if not first and not last and not is_all_time:
                 first = demo_ledger.FIRST_OF_MONTH
                 last = demo_ledger.LAST_OF_MONTH
         else:

@@ -6,18 +6,20 @@ if the ledger cannot be read.
 
 from __future__ import annotations
 
-from typing import Callable
+from typing import Any, Callable
 
 from ..config import ConfigLike, resolve
 from .reports.capacity import CapacityReport
-from .reports.columns import WASTE
 from .reports.hours import HoursReport
 from .reports.jobs import JobsReport
+from .reports.one_job import JobReport
+from .reports.one_job.formats import as_dict
 from .reports.options import DateLike, Names, parse_range
 from .reports.period import Period, run_report
 from .reports.render import Cell, Report
 from .reports.review import Review
 from .reports.waits import WaitsReport
+from .reports.waste import WasteReport
 
 
 def usage_report(
@@ -80,6 +82,12 @@ def usage_jobs(
     return _rows(config, report, month, since, until)
 
 
+def usage_job(config: ConfigLike = None, *, job: int | str) -> dict[str, Any]:
+    """Return what `usage job --format json` prints. Raises UnknownJobError if there is no job."""
+    with run_report(resolve(config), None, None, JobReport(str(job))) as figures:
+        return as_dict(figures)
+
+
 def usage_waste(
     config: ConfigLike = None,
     *,
@@ -95,10 +103,9 @@ def usage_waste(
     sort: str | None = None,
     top: int | None = None,
 ) -> list[dict[str, Cell]]:
-    """Return the unused CPU-hours and time limits that `usage waste --format json` prints."""
-    report = HoursReport(
+    """Return the unused hours and their cost that `usage waste --format json` prints."""
+    report = WasteReport(
         by,
-        columns=WASTE,
         depth=depth,
         sort=sort,
         top=top,

@@ -18,6 +18,7 @@ from ..model.jobs import Resources
 from ..model.usage import HOUR, Event
 from . import account_tree
 from .days import Calendar, days_from
+from .demo_runs import DemoRuns
 from .ledger.access import updating
 from .ledger.records import Charge, DayStatus, Header, Layout, NodeGroup, Weights
 from .sync.capacity import CapacityCounter
@@ -96,17 +97,24 @@ def _write_ledger(folder: str) -> None:
     counter = CapacityCounter(events, LayoutHistory([layout]))
     with updating(folder, wait=True) as ledger:
         assert ledger
+        runs = DemoRuns(ledger, calendar, _hardware_nodes())
         ledger.put(header)
         ledger.put(account_tree.updated(None, _PARENTS, _FIRST_DAY, reparent=True))
         for day in days_from(_FIRST_DAY, LAST_OF_MONTH):
             start = calendar.start(day)
             end = calendar.end(day)
             jobs = list(_jobs(dice, start, _nodes_down(events, start, end), _demand_on(day)))
+            runs.add(day, jobs)
             status = DayStatus(synced, end, len(jobs), is_complete=True, gpus_known=True)
             ledger.put_day(day, status, rows_of(jobs, header.weights), jobs)
             capacity, _ = counter.capacity(start, end, synced)
             with ledger.writing():
                 ledger.put_capacity(day, capacity)
+
+
+def _hardware_nodes() -> dict[tuple[str, str], NodeGroup]:
+    """Return the nodes of each partition and GPU type."""
+    return {(each.group.partitions[0], each.gpu_type): each.group for each in _HARDWARE}
 
 
 def _events(began: int) -> list[Event]:

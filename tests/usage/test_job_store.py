@@ -1,7 +1,5 @@
 """Single runs in the ledger, and the totals of their waste."""
 
-from datetime import date
-
 import pytest
 
 from slurm_collectors import usage_jobs
@@ -11,7 +9,6 @@ from slurm_collectors.usage.ledger.access import reading, updating
 from slurm_collectors.usage.ledger.job_records import NODE, GpuUse, NodeUse
 from slurm_collectors.usage.ledger.job_store import JobStore
 from slurm_collectors.usage.ledger.queries import Query
-from slurm_collectors.usage.rates.price_list import PriceList
 
 from .site import HOUR, at, job
 
@@ -77,13 +74,6 @@ def test_usage_jobs_shows_the_measurements(measured):
     (row,) = usage_jobs(measured.config(), month="2025-01")
     names = ("gpu_hours", "cpu_efficiency", "gpu_efficiency", "memory_peak_bytes", "measured_by")
     assert [row[name] for name in names] == [3, 0.5, 0.25, GIB, "node"]
-
-
-def test_the_cost_of_what_was_not_used(measured):
-    with reading(str(measured.file.parent)) as ledger:
-        query = Query((), measures=(), prices=PriceList(ledger.rates()), prices_only_unused=True)
-        assert ledger.total(query) == [100 * (1 * 1 + 3 * 10 + 1.5 * 100)]
-        assert ledger.total(query._replace(last=date(2025, 1, 31))) == [0]
 
 
 def test_waste_follows_a_job_to_another_owner_and_day(measured):

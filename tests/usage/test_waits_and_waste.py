@@ -75,7 +75,7 @@ def test_unused_cpus_and_time_limits(either_site):
     )
     site.sync("2025-02-02", since="2025-02-01")
     rows = usage_waste(site.config())
-    assert [tuple(row.values()) for row in rows] == [
+    assert [tuple(row.values())[:9] for row in rows] == [
         ("user2", 40, 40, 20, 0.5, 0, 0, None, 0),
         ("user1", 28, 16, 12, 0.25, 12, 4, 0.3333, 1),
         ("user3", 64 * 24, 0, None, None, 0, 0, None, 0),

@@ -27,6 +27,8 @@ GROUPINGS = {
     "month": "substr(period, 1, 7)",
 }
 """What sums can be grouped by, and its SQL."""
+PERIOD = "period"
+"""Groups by the day or the month that was read. With prices, all of one has the same prices."""
 CENTS = "cents"
 """The name of the cost, where it stands among the measures."""
 
@@ -35,20 +37,13 @@ _MOST_SPLIT_MONTHS = 20
 # The ends of "all time". Both leave room for a step to the next month.
 _EARLIEST_DAY = date(1970, 1, 1)
 _LATEST_DAY = date(9000, 12, 31)
-# What was measured and not used, in the places of PRICED_MEASURES. Billing and shards have no
-# measured use. A day of format 1 may hold the CPU time of a broken counter.
-_UNUSED_IN_USAGE = "max(0, cpu_measured_seconds - cpu_used_seconds), 0, 0, 0, 0"
-_UNUSED_IN_WASTE = (
-    "0, gpu_measured_seconds - gpu_used_seconds,"
-    " memory_measured_mib_seconds - memory_used_mib_seconds, 0, 0"
-)
 
 
 class Query(NamedTuple):
     """Which sums are wanted. With no first day and no last, it covers all time."""
 
     by: Sequence[str]
-    """Some of GROUPINGS. With none, there is one row."""
+    """Some of GROUPINGS, and PERIOD. With none, there is one row."""
     first: date | None = None
     last: date | None = None
     measures: Sequence[str] = MEASURES
@@ -61,8 +56,6 @@ class Query(NamedTuple):
     """The days from which `roll_up` gives other answers."""
     prices: PriceList | None = None
     """With these, CENTS follows the measures."""
-    prices_only_unused: bool = False
-    """Whether CENTS is the cost of the CPUs, GPUs and memory that were measured and not used."""
 
 
 class _Span(NamedTuple):
@@ -97,13 +90,8 @@ def sorted_sums(
         waste_columns = [name if name in WASTE_MEASURES else "0" for name in query.measures]
         sources.extend((span, waste_columns) for span in waste_spans)
     if query.prices:
-        if query.prices_only_unused:
-            priced = [(span, _UNUSED_IN_USAGE) for span in spans]
-            priced.extend((span, _UNUSED_IN_WASTE) for span in waste_spans)
-        else:
-            held = [f"ifnull({_column(name, has_details)}, 0)" for name in PRICED_MEASURES]
-            priced = [(span, ", ".join(held)) for span in spans]
-        _fill_costs(sql, query.prices, priced)
+        held = [f"ifnull({_column(name, has_details)}, 0)" for name in PRICED_MEASURES]
+        _fill_costs(sql, query.prices, spans, ", ".join(held))
         # The ledger's rows bring no cents, and those of `costs` bring nothing else.
         zeros = ["0"] * len(columns)
         sources = [(span, [*span_columns, "0"]) for span, span_columns in sources]
@@ -144,7 +132,7 @@ def _add_roll_up(sql: sqlite3.Connection, roll_up: Callable[[str, str], str | No
 # ) GROUP BY key0 ORDER BY key0
 def _statement(query: Query, sources: list[tuple[_Span, list[str]]]) -> tuple[str, list[str]]:
     """Return the SQL that sums these columns of these spans, and the values that it takes."""
-    groupings = dict(GROUPINGS)
+    groupings = {**GROUPINGS, PERIOD: "period"}
     conditions = ["period BETWEEN ? AND ?"]
     if query.roll_up:
         groupings["account"] = "roll_up(period, account)"
@@ -175,15 +163,15 @@ def _statement(query: Query, sources: list[tuple[_Span, list[str]]]) -> tuple[st
 
 
 def _fill_costs(
-    sql: sqlite3.Connection, prices: PriceList, priced: Sequence[tuple[_Span, str]]
+    sql: sqlite3.Connection, prices: PriceList, spans: Sequence[_Span], amounts: str
 ) -> None:
     """Fill the temporary table `costs` with the cents of each row in some spans.
 
-    With each span comes the SQL for its amounts of PRICED_MEASURES.
+    `amounts` is the SQL for a row's PRICED_MEASURES.
     """
     sql.execute(f"CREATE TEMP TABLE IF NOT EXISTS costs (period, {KEY_COLUMNS}, {CENTS})")
     sql.execute("DELETE FROM costs")
-    for span, amounts in priced:
+    for span in spans:
         # A day's cents depend on the earlier days of its month, so those are priced too.
         rows = sql.execute(
             f"SELECT period, {KEY_COLUMNS}, {amounts} FROM {span.table}"

@@ -1,10 +1,11 @@
-"""The columns of `usage report` and `usage waste`, from the ledger's sums."""
+"""The columns of `usage report`, from the ledger's sums."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Callable, NamedTuple
 
-from ...model.usage import HOUR, OUTCOMES, UNDETAILED, Amounts, hours, tres_hours
+from ...model.usage import OUTCOMES, UNDETAILED, Amounts, hours, tres_hours
 from ..ledger.queries import CENTS
 from .render import Cell
 
@@ -19,6 +20,10 @@ class Known(NamedTuple):
     cost: bool
 
 
+Figure = Callable[[Amounts, Known], Cell]
+"""Returns one cell of a row."""
+
+
 class Columns(NamedTuple):
     """The figures of one report."""
 
@@ -28,6 +33,14 @@ class Columns(NamedTuple):
     """Returns a row's figures, in the order of `names`."""
     default_sort: str
     """What the top rows are chosen by, unless another column is named."""
+    single_figures: Mapping[str, Figure] = {}
+    """Ways to one figure that are faster than `cells`."""
+
+    def figure(self, name: str) -> Figure:
+        if name in self.single_figures:
+            return self.single_figures[name]
+        place = self.names.index(name)
+        return lambda amounts, known: self.cells(amounts, known)[place]
 
 
 def _usage_cells(amounts: Amounts, known: Known) -> list[Cell]:
@@ -47,7 +60,7 @@ def _usage_cells(amounts: Amounts, known: Known) -> list[Cell]:
         jobs_started,
         *[amounts.get(name, 0) for name in OUTCOME_COLUMNS],
         mean_wait,
-        _ratio(amounts, "cpu_used_seconds", "cpu_measured_seconds"),
+        ratio_of(amounts, "cpu_used_seconds", "cpu_measured_seconds"),
         other_tres.get("billing_hours"),
         other_tres.get("memory_gib_hours"),
         other_tres.get("shard_hours") if known.shards else None,
@@ -75,52 +88,7 @@ USAGE = Columns(
 )
 
 
-def _waste_cells(amounts: Amounts, known: Known) -> list[Cell]:
-    efficiency = _ratio(amounts, "cpu_used_seconds", "cpu_measured_seconds")
-    unused_hours = None
-    if efficiency is not None:
-        unused_hours = _in_hours(amounts["cpu_measured_seconds"] - amounts["cpu_used_seconds"])
-    limit_hours = None
-    run_hours = None
-    limit_used_ratio = None
-    if not amounts[UNDETAILED]:
-        limit_hours = _in_hours(amounts["limit_seconds"])
-        run_hours = _in_hours(amounts["limit_used_seconds"])
-        limit_used_ratio = _ratio(amounts, "limit_used_seconds", "limit_seconds")
-    return [
-        _in_hours(amounts["cpu_seconds"]),
-        _in_hours(amounts["cpu_measured_seconds"]),
-        unused_hours,
-        efficiency,
-        limit_hours,
-        run_hours,
-        limit_used_ratio,
-        amounts["jobs_timed_out"],
-    ]
-
-
-WASTE = Columns(
-    title="Waste",
-    names=(
-        "cpu_hours",
-        "cpu_hours_measured",
-        "cpu_hours_unused",
-        "cpu_efficiency",
-        "time_limit_hours",
-        "run_time_hours",
-        "time_limit_used_ratio",
-        "jobs_timed_out",
-    ),
-    cells=_waste_cells,
-    default_sort="cpu_hours_unused",
-)
-
-
-def _in_hours(seconds: float) -> float:
-    return round(seconds / HOUR, 6)
-
-
-def _ratio(amounts: Amounts, used_measure: str, held_measure: str) -> float | None:
+def ratio_of(amounts: Amounts, used_measure: str, held_measure: str) -> float | None:
     """Return one measure as a share of another, or None if there is no believable one."""
     used = amounts.get(used_measure, 0)
     held = amounts.get(held_measure)

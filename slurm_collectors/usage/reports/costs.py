@@ -18,17 +18,19 @@ from .period import Period
 _UNITS = {"cpu_hour": "CPU-hours", "shard_hour": "shard-hours", "gpu_hour": "GPU-hours"}
 
 
-def price_list_of(period: Period, rows: Query) -> PriceList | None:
+def price_list_of(period: Period, rows: Query, names_typos: bool = True) -> PriceList | None:
     """Return the prices that a sync with this config would leave, or None without rates.
 
-    This notes all that is doubtful about them. `rows` has the report's filters.
+    This notes all that is doubtful about them. `rows` has the report's filters. Without
+    `names_typos` it does not look for prices that fit nothing, which takes a pass over the ledger.
     """
     config = period.config.usage
     if not config.rates:
         return None
     known = period.ledger.rates()
     rates = rates_after_sync(known, config, period.today)
-    _note_prices_that_fit_nothing(period)
+    if names_typos:
+        _note_prices_that_fit_nothing(period)
     if known:
         last_past_day = min(period.last, period.today - ONE_DAY)
         past_rows = rows._replace(first=period.first, last=last_past_day)

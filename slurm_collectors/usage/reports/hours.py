@@ -1,34 +1,23 @@
-"""`usage report` and `usage waste`: the ledger's sums, filtered, rolled up, priced and ranked."""
+"""`usage report`: the ledger's sums, filtered, rolled up, priced and ranked."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ...errors import ConfigError
-from ...model.usage import DETAILS, MEASURES, TRES_HOURS, UNDETAILED, Amounts
+from ...model.usage import DETAILS, TRES_HOURS, UNDETAILED, Amounts
 from .. import account_tree
 from ..ledger.lifetime_totals import with_balance
 from ..ledger.queries import CENTS, GROUPINGS, Query
 from ..ledger.records import AccountTree, OpeningBalance
 from ..rates.price_list import PriceList
-from .columns import OUTCOME_COLUMNS, USAGE, WASTE, Columns, Known
+from .columns import OUTCOME_COLUMNS, USAGE, Known
 from .costs import note_free_hours, price_list_of
 from .options import Names, check_positive, parse_filters, parse_keys
 from .period import NOTHING_FITS, Period
-from .render import Cell, Report
-from .spool import Spool, sorted_on_disk
-
-Sum = tuple[Sequence[str], Amounts]
-"""A row's values of `--by`, and its amounts."""
-
-
-class _Footer:
-    """The sums below a table, which grow while its rows go by."""
-
-    def __init__(self) -> None:
-        self.total = no_amounts()
-        self.others = no_amounts()
-        self.has_others = False
+from .ranking import Footer, Ranking, Sum, parse_sort
+from .render import Report
+from .spool import Spool
 
 
 class HoursReport:
@@ -38,35 +27,25 @@ class HoursReport:
         self,
         by: Names = None,
         *,
-        columns: Columns = USAGE,
         depth: int | None = None,
         sort: str | None = None,
         top: int | None = None,
         **filters: Names,
     ) -> None:
-        self._columns = columns
         self._filters = parse_filters(**filters)
-        default_key = "account" if columns is USAGE or depth else "user"
-        self._by = parse_keys(by, GROUPINGS, default_key)
+        self._by = parse_keys(by, GROUPINGS, "account")
         check_positive("--depth", depth)
-        check_positive("--top", top)
         if depth and "account" not in self._by:
             raise ConfigError("--depth rolls accounts up, so --by must have account")
         self._depth = depth
-        self._top = top
-        self._sort: str | None = None
-        if sort or top or columns is WASTE:
-            names = parse_keys(sort, (*self._by, *columns.names), columns.default_sort, "--sort")
-            if len(names) > 1:
-                raise ConfigError("--sort takes one column")
-            self._sort = names[0]
+        self._sort = parse_sort(sort, self._by, USAGE) if sort or top else None
+        self._ranking = Ranking(self._by, USAGE, self._sort, top)
 
     def __call__(self, period: Period) -> Report:
-        columns = self._columns
-        heading = period.heading(columns.title, self._filters)
+        heading = period.heading(USAGE.title, self._filters)
         period.note_unknown_names(self._filters)
         query = filtered_query(period, self._by, self._filters, self._depth)
-        price_list = price_list_of(period, query) if columns is USAGE else None
+        price_list = price_list_of(period, query)
         if self._sort == "cost" and not price_list:
             raise ConfigError("--sort cost needs usage.rates in the config")
 
@@ -78,13 +57,10 @@ class HoursReport:
             period.note(f"the hours include {words}")
             heading += f", with {words}"
         period.note_gaps(query)
-        # No column of WASTE depends on what is known.
-        known = Known(gpus=True, shards=True, cost=False)
-        if columns is USAGE:
-            known = known_in(period, price_list)
+        known = known_in(period, price_list)
 
-        footer = _Footer()
-        rows = Spool(self._rows(sums, known, footer), period.temporary_files)
+        footer = Footer()
+        rows = Spool(self._ranking.rows(sums, known, footer), period.temporary_files)
         if self._filters and not any(footer.total.values()):
             period.note(NOTHING_FITS)
         note_blanks(period, footer.total)
@@ -92,18 +68,18 @@ class HoursReport:
             note_free_hours(period, query, price_list)
         return Report(
             by=self._by,
-            figures=columns.names,
+            figures=USAGE.names,
             rows=rows,
-            total=columns.cells(footer.total, known),
+            total=USAGE.cells(footer.total, known),
             heading=heading,
             hidden=self._hidden_columns(footer.total, known, has_prices=price_list is not None),
-            others=columns.cells(footer.others, known) if footer.has_others else None,
+            others=USAGE.cells(footer.others, known) if footer.has_others else None,
         )
 
     def _opening_balance(self, period: Period) -> OpeningBalance | None:
         """Return the balance if this report can hold it. If it only ought to, say so."""
         balance = period.opening_balance
-        if not balance or self._columns is not USAGE:
+        if not balance:
             return None
         if period.asked_first and period.asked_first > balance.through:
             return None
@@ -124,32 +100,9 @@ class HoursReport:
         totals = with_balance(period.ledger, key, totals, balance)
         return [((name,), totals[name]) for name in sorted(totals)]
 
-    def _rows(self, sums: Iterable[Sum], known: Known, footer: _Footer) -> Iterator[list[Cell]]:
-        """Give the rows that are shown, in their order, and add every row to the footer."""
-        if self._sort:
-            sums = self._sorted(sums, known, self._sort)
-        for rank, (key, amounts) in enumerate(sums, 1):
-            add_amounts(footer.total, amounts)
-            if self._top and rank > self._top:
-                add_amounts(footer.others, amounts)
-                footer.has_others = True
-            else:
-                yield [*key, *self._columns.cells(amounts, known)]
-
-    def _sorted(self, sums: Iterable[Sum], known: Known, column: str) -> Iterator[Sum]:
-        """Give the sums in rising order of a key, or in falling order of a figure."""
-        place = [*self._by, *self._columns.names].index(column)
-
-        def cell_of(row: Sum) -> Cell:
-            key, amounts = row
-            cells: list[Cell] = [*key, *self._columns.cells(amounts, known)]
-            return cells[place]
-
-        return sorted_on_disk(sums, cell_of, descending=column not in self._by)
-
     def _hidden_columns(self, total: Amounts, known: Known, has_prices: bool) -> list[str]:
         """Return the columns that a table leaves out, as having nothing to show."""
-        figures = dict(zip(self._columns.names, self._columns.cells(total, known)))
+        figures = dict(zip(USAGE.names, USAGE.cells(total, known)))
         hidden = [name for name in (*OUTCOME_COLUMNS, "shard_hours") if not figures.get(name)]
         if not any(total[measure] for measure in DETAILS):
             hidden.extend(TRES_HOURS)
@@ -185,16 +138,6 @@ def sums_of(period: Period, query: Query) -> Iterable[Sum]:
     names = (*query.measures, CENTS)
     for key, values in period.ledger.sorted_sums(query):
         yield key, dict(zip(names, values))
-
-
-def no_amounts() -> Amounts:
-    """Return 0 for every measure and for the cost."""
-    return dict.fromkeys((*MEASURES, CENTS), 0)
-
-
-def add_amounts(total: Amounts, amounts: Mapping[str, float]) -> None:
-    for name, amount in amounts.items():
-        total[name] += amount
 
 
 def tree_of(period: Period) -> AccountTree:

@@ -27,6 +27,8 @@ class RunHours(Struct, gc=False):
     owner: Owner
     split: tuple[str, ...]
     """Its values of those SPLITS that were asked for."""
+    first_since: int
+    """When the day of its first charge in the range begins."""
     last_charge: Charge
     """It has the run's id, and its outcome if it ended in the range."""
     cpu_seconds: int = 0
@@ -100,7 +102,7 @@ class JobHours:
         gpu_seconds = 0
         for charge in charges:
             if charge.owner not in self._shown_owners:
-                self._shown_owners[charge.owner] = self._shown_owner(day, charge.owner)
+                self._shown_owners[charge.owner] = shown_owner(self._query, day, charge.owner)
             owner = self._shown_owners[charge.owner]
             if owner is None:
                 continue
@@ -117,26 +119,27 @@ class JobHours:
                     row.cost += self._prices.exact_cost(day, partition, qos, gpu_type, amounts)
         self.listed[day] = (cpu_seconds, gpu_seconds)
 
-    def _shown_owner(self, day: str, owner: Owner) -> Owner | None:
-        """Return the owner as the report names it, or None if the filters leave it out."""
-        partition, account, login, qos = owner
-        user = canonical_user(login)
-        names = {"partition": partition, "user": user, "qos": qos}
-        for key, allowed in self._query.filters.items():
-            if names[key] not in allowed:
-                return None
-        if self._query.roll_up is None:
-            return (partition, account, user, qos)
-        rolled_up = self._query.roll_up(day, account)
-        if rolled_up is None:
-            return None
-        return (partition, rolled_up, user, qos)
-
     def _split(self, day: str, gpu_type: str) -> tuple[str, ...]:
         if not self._splits:
             return ()
         values = {"day": day, "month": month_text(day), "gpu_type": gpu_type}
         return tuple(values[key] for key in self._splits)
+
+
+def shown_owner(query: Query, day: str, owner: Owner) -> Owner | None:
+    """Return the owner as a report names it on this day, or None if the filters leave it out."""
+    partition, account, login, qos = owner
+    user = canonical_user(login)
+    names = {"partition": partition, "user": user, "qos": qos}
+    for key, allowed in query.filters.items():
+        if names[key] not in allowed:
+            return None
+    if query.roll_up is None:
+        return (partition, account, user, qos)
+    rolled_up = query.roll_up(day, account)
+    if rolled_up is None:
+        return None
+    return (partition, rolled_up, user, qos)
 
 
 def _amounts_by_gpu_type(charge: Charge) -> list[tuple[str, tuple[int, int, int, int, int]]]:
@@ -165,5 +168,5 @@ def _row_in(rows: list[RunHours], owner: Owner, split: tuple[str, ...], charge: 
             if charge.since > row.last_charge.since:
                 row.last_charge = charge
             return row
-    rows.append(RunHours(owner, split, charge))
+    rows.append(RunHours(owner, split, charge.since, charge))
     return rows[-1]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-import re
 from collections.abc import Iterable, Iterator
 from datetime import date
 from itertools import islice
@@ -22,8 +21,9 @@ from .columns import Known
 from .costs import note_free_hours, price_list_of
 from .hours import filtered_query, known_in
 from .job_hours import SPLITS, JobHours, RunHours, WantedJobs
-from .options import Names, check_positive, parse_filters, parse_keys
+from .options import Names, check_positive, parse_filters, parse_job_ids, parse_keys
 from .period import NOTHING_FITS, Period
+from .ranking import padded
 from .render import Cell, Report
 from .spool import Spool, sorted_on_disk
 
@@ -44,9 +44,6 @@ COST_DECIMALS = 6
 
 # The columns that need only the charges, and their places in RunHours.
 _CHARGED = {"cpu_hours": "cpu_seconds", "gpu_hours": "gpu_seconds", "cost": "cost"}
-# 12, 12_3 or 12+1
-_JOB_ID = re.compile(r"[0-9]+([_+][0-9]+)?")
-_NUMBER = re.compile(r"[0-9]+")
 _MIB = 1024 * 1024
 
 
@@ -91,10 +88,7 @@ class JobsReport:
         **filters: Names,
     ) -> None:
         self._filters = parse_filters(**filters)
-        self._jobs = parse_filters(job=job).get("job", [])
-        for job_id in self._jobs:
-            if not _JOB_ID.fullmatch(job_id):
-                raise ConfigError(f"--job: {job_id!r} is not a job id, such as 12, 12_3 or 12+1")
+        self._jobs = parse_job_ids(job)
         self._by = [key for key in parse_keys(by, GROUPINGS, "") if key]
         self._names = [*(key for key in self._by if key in SPLITS), *NAMES]
         check_positive("--depth", depth)
@@ -173,12 +167,12 @@ class JobsReport:
             amount: float = getattr(row, _CHARGED[self._sort])
             return amount
         if self._sort == "job":
-            return _padded(str(row.cells["job"]))
+            return padded(str(row.cells["job"]))
         if self._sort:
             return row.cells[self._sort]
         keys = [str(row.cells[key]) for key in self._by]
         # With a separator that sorts before any letter, `ann` comes before `anna`.
-        return "\t".join([*keys, _padded(f"{row.submit} {row.cells['job']}")])
+        return "\t".join([*keys, padded(f"{row.submit} {row.cells['job']}")])
 
     def _row(self, period: Period, hours: RunHours) -> _Row:
         charge = hours.last_charge
@@ -283,15 +277,19 @@ def _charged_cells(amounts: _Row | _Sum, known: Known) -> dict[str, Cell]:
     }
 
 
+def outcome_of(run: JobRun) -> str:
+    """Return one of OUTCOMES, or `running`, or `resized` if the job goes on in another run."""
+    if run.outcome:
+        return run.outcome
+    return "running" if run.end is None else "resized"
+
+
 def _run_cells(run: JobRun) -> dict[str, Cell]:
-    outcome = run.outcome
-    if not outcome:
-        outcome = "running" if run.end is None else "resized"
     return {
         "job": run.job,
         "start": run.start,
         "end": run.end,
-        "outcome": outcome,
+        "outcome": outcome_of(run),
         "memory_allocated_bytes": run.memory_bytes or None,
     }
 
@@ -319,21 +317,17 @@ def _use_cells(use: RunUse | None) -> dict[str, Cell]:
     if use is None:
         use = RunUse(measured_by="")
     return {
-        "cpu_efficiency": _ratio(use.cpu_used_seconds, use.cpu_measured_seconds),
+        "cpu_efficiency": ratio(use.cpu_used_seconds, use.cpu_measured_seconds),
         "memory_peak_bytes": use.memory_peak_bytes,
-        "gpu_efficiency": _ratio(use.gpu_used_seconds, use.gpu_measured_seconds),
+        "gpu_efficiency": ratio(use.gpu_used_seconds, use.gpu_measured_seconds),
         "gpu_memory_peak_bytes": use.gpu_memory_peak_bytes,
         "measured_by": use.measured_by or None,
     }
 
 
-def _ratio(used: int, measured: int) -> float | None:
+def ratio(used: int, measured: int) -> float | None:
+    """Return an efficiency, or None if nothing was measured."""
     return round(used / measured, 4) if measured else None
-
-
-def _padded(text: str) -> str:
-    """Return text that sorts as the numbers in it do, so that 12_9 comes before 12_10."""
-    return _NUMBER.sub(lambda number: number.group().zfill(12), text)
 
 
 def _note_rounding(period: Period, query: Query, exact_cost: float) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from datetime import date
 from typing import Union
@@ -14,6 +15,11 @@ from ..days import month_of, parse_date
 Names = Union[str, Sequence[str], None]
 """A list, or text with commas."""
 DateLike = Union[str, date, None]
+
+# 12, 12+1, 12_3, or 12_[4-9,11%2] for tasks that were cancelled together
+_JOB_ID = re.compile(r"[0-9]+([_+][0-9]+|_\[[-0-9,:%.]+\]?)?")
+# A comma that is not in brackets.
+_COMMA_BETWEEN_IDS = re.compile(r",(?![^\[]*\])")
 
 
 def parse_keys(
@@ -47,6 +53,25 @@ def parse_filters(**given: Names) -> dict[str, list[str]]:
             names = _each_once(names + [name.lower() for name in names])
         filters[key] = names
     return filters
+
+
+def parse_job_ids(given: Names) -> list[str]:
+    """Return the ids that `--job` names, or none if it was not given."""
+    if given is None or given == ():
+        return []
+    text = given if isinstance(given, str) else ",".join(map(str, given))
+    ids = [job.strip() for job in _COMMA_BETWEEN_IDS.split(text) if job.strip()]
+    if not ids:
+        raise ConfigError("--job needs an id")
+    for job in ids:
+        check_job_id(job)
+    return _each_once(ids)
+
+
+def check_job_id(job: str) -> None:
+    """Raise ConfigError unless this is a job's id as sacct prints it."""
+    if not _JOB_ID.fullmatch(job):
+        raise ConfigError(f"{job!r} is not a job id, such as 12, 12_3 or 12+1")
 
 
 def parse_range(

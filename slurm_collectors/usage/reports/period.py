@@ -106,6 +106,12 @@ class Period:
         period._set_range(first, last)
         return period
 
+    def part(self, first: date, last: date) -> Period:
+        """Return other days of the same ledger, whose notes are added to this period's."""
+        period = self.with_range(first, last)
+        period.notes = self.notes
+        return period
+
     def heading(self, noun: str, filters: Mapping[str, Sequence[str]] | None = None) -> str:
         """Return a table's first line, which names the cluster, the days and the filters."""
         text = (

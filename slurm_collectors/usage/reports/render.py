@@ -33,7 +33,11 @@ class Report(NamedTuple):
     others: list[Cell] | None = None
     """The figures of the rows below the top ones, together."""
     cost_decimals: int = 2
-    """How many decimals `cost` has in CSV."""
+    """How many decimals a cost has in CSV."""
+    table_breaks: Collection[str] = ()
+    """The figures at which a wide table goes on below, with the names of its rows again."""
+    footnotes: Sequence[str] = ()
+    """What a table says below its rows."""
 
     @property
     def columns(self) -> list[str]:
@@ -57,13 +61,18 @@ def csv_text(report: Report) -> Iterator[str]:
 def _csv_rows(report: Report) -> Iterator[list[Cell]]:
     columns = report.columns
     key_count = len(report.by)
-    cost_column = columns.index("cost") if "cost" in columns else None
+    cost_columns = [place for place, name in enumerate(columns) if _is_cost(name)]
     yield list(columns)
     for row in report.rows:
         cells = [*map(_kept_as_text, row[:key_count]), *row[key_count:]]
-        if cost_column is not None and cells[cost_column] is not None:
-            cells[cost_column] = f"{cells[cost_column]:.{report.cost_decimals}f}"
+        for place in cost_columns:
+            if cells[place] is not None:
+                cells[place] = f"{cells[place]:.{report.cost_decimals}f}"
         yield cells
+
+
+def _is_cost(column: str) -> bool:
+    return column.startswith("cost")
 
 
 def _kept_as_text(cell: Cell) -> Cell:
@@ -85,9 +94,27 @@ def json_text(report: Report) -> Iterator[str]:
 
 def table_text(report: Report) -> Iterator[str]:
     """Give the report as an aligned table, a line at a time."""
-    shown = [
-        (place, name) for place, name in enumerate(report.columns) if name not in report.hidden
-    ]
+    keys = list(enumerate(report.by))
+    blocks: list[list[tuple[int, str]]] = [[]]
+    for place, name in enumerate(report.figures, len(keys)):
+        if name in report.table_breaks:
+            blocks.append([])
+        if name not in report.hidden:
+            blocks[-1].append((place, name))
+
+    yield f"{printable(report.heading)}\n"
+    yield from _aligned_lines(report, keys + blocks[0])
+    for figures in blocks[1:]:
+        if figures:
+            yield "\n"
+            yield from _aligned_lines(report, keys + figures)
+    if report.footnotes:
+        yield "\n"
+    for footnote in report.footnotes:
+        yield f"{footnote}\n"
+
+
+def _aligned_lines(report: Report, shown: list[tuple[int, str]]) -> Iterator[str]:
     # The rows are gone through twice, so that they need not be in memory.
     widths = [0] * len(shown)
     for line in _table_lines(report, shown):
@@ -97,8 +124,6 @@ def table_text(report: Report) -> Iterator[str]:
         alignment = "<" if place < len(report.by) else ">"
         cell_formats.append(f"{{:{alignment}{width}}}")
     line_format = "  ".join(cell_formats) + "\n"
-
-    yield f"{printable(report.heading)}\n"
     for line in _table_lines(report, shown):
         yield line_format.format(*line)
 
@@ -124,7 +149,7 @@ def _cell_text(column: str, cell: Cell) -> str:
         return f"{cell:.1%}"
     if column.endswith("_bytes"):
         return f"{cell / _GIB:,.2f} GiB"
-    if "_hours" in column or column == "cost":
+    if "_hours" in column or _is_cost(column):
         return f"{cell:,.2f}"
     return f"{cell:,.0f}"
 

@@ -30,10 +30,7 @@ class Review:
         from .page import render
 
         if period.is_all_time:
-            last_month = period.with_range(*month_of(months_before(period.today, 1)))
-            # The caller logs the notes of the period that it gave.
-            last_month.notes = period.notes
-            period = last_month
+            period = period.part(*month_of(months_before(period.today, 1)))
         if not period.days:
             first = min(period.first, period.last)
             raise ConfigError(

@@ -11,12 +11,16 @@ from ... import account_tree
 from ...ledger.queries import CENTS, Query
 from .. import costs, hours
 from ..capacity import CapacityReport
-from ..columns import USAGE, WASTE
+from ..columns import USAGE
 from ..period import Period
+from ..ranking import add_amounts, no_amounts
 from ..render import Report
 from ..waits import WaitsReport
+from ..waste import WasteReport
 
 WASTE_ROWS = 8
+# The first of these that is known ranks the rows.
+_OTHER_WASTE = ("cost_unused", "gpu_hours_unused", "memory_gib_hours_unused")
 
 Row = dict[str, Any]
 """A report's cells, by the names of their columns."""
@@ -30,7 +34,7 @@ class Table:
     def __init__(self, report: Report) -> None:
         self.rows: list[Row] = list(report.dicts())
         self.total: Row = dict(zip(report.figures, report.total))
-        (key,) = report.by
+        key = report.by[0]
         self.by_name = {row[key]: row for row in self.rows}
 
 
@@ -54,11 +58,34 @@ def facts_of(period: Period, depth: int, only_to_compare: bool = False) -> Facts
     }
     if not only_to_compare:
         reports["days"] = CapacityReport("day")
-        reports["user_waste"] = hours.HoursReport("user", columns=WASTE, top=WASTE_ROWS)
-        reports["account_waste"] = hours.HoursReport("account", columns=WASTE, top=WASTE_ROWS)
     tables = {name: Table(report(period)) for name, report in reports.items()}
+    if not only_to_compare:
+        tables.update(_waste_tables(period))
     has_rates = bool(period.config.usage.rates)
     return Facts(period, _accounts(period, depth), has_rates, tables)
+
+
+def _waste_tables(period: Period) -> dict[str, Table]:
+    """Return the largest waste of CPUs, then of the rest if any is known, then of single jobs."""
+
+    def largest(key: str, column: str) -> Table:
+        return Table(WasteReport(key, sort=column, top=WASTE_ROWS)(period))
+
+    tables = {f"{key}_waste": largest(key, "cpu_hours_unused") for key in ("user", "account")}
+    total = tables["user_waste"].total
+    known = [column for column in _OTHER_WASTE if total[column] is not None]
+    if known:
+        for key in ("user", "account", "partition"):
+            tables[f"{key}_other_waste"] = largest(key, known[0])
+
+    # Only money puts CPUs and GPUs on one scale.
+    job_columns = ["cost_unused"]
+    if total["cost_unused"] is None:
+        job_columns = ["cpu_hours_unused", "gpu_hours_unused"]
+    for column in job_columns:
+        if total[column] is not None:
+            tables[f"jobs_by_{column}"] = largest("job", column)
+    return tables
 
 
 def _accounts(period: Period, depth: int) -> dict[AccountPath, Row]:
@@ -83,12 +110,12 @@ def _accounts(period: Period, depth: int) -> dict[AccountPath, Row]:
         account_moves=account_tree.days_of_moves(tree),
         prices=price_list,
     )
-    sums: dict[AccountPath, Amounts] = defaultdict(hours.no_amounts)
+    sums: dict[AccountPath, Amounts] = defaultdict(no_amounts)
     total = sums[()]
     for (text,), amounts in hours.sums_of(period, query):
-        hours.add_amounts(total, amounts)
+        add_amounts(total, amounts)
         for path in _with_ancestors(tuple(json.loads(text))):
-            hours.add_amounts(sums[path], amounts)
+            add_amounts(sums[path], amounts)
 
     hours.note_blanks(period, total)
     if price_list:
