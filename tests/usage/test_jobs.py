@@ -5,7 +5,7 @@ import io
 import json
 import random
 from collections import Counter
-from datetime import date
+from datetime import date, datetime, timezone
 
 import pytest
 
@@ -16,6 +16,7 @@ from slurm_collectors.usage.opening_balance import import_balance
 from slurm_collectors.usage.reports.jobs import JobsReport
 
 from .site import DAY, HOUR, Site, at, job, random_jobs, seconds_run
+from .summaries import add_folder, gpu_job, line, send
 from .test_import import write_files
 from .test_released_ledgers import install
 
@@ -102,8 +103,49 @@ def test_a_row_has_the_hours_and_the_cost_within_the_range(either_site):
             "gpu_efficiency": None,
             "gpu_memory_peak_bytes": None,
             "measured_by": "sacct",
+            "cpu_measured_ratio": 1,
+            "memory_measured_ratio": 0,
+            "gpu_measured_ratio": 0,
         }
     ]
+
+
+def test_an_efficiency_comes_with_how_much_was_measured(stand_in, capsys):
+    site = add_folder(stand_in)
+    site.stage(gpu_job(7), gpu_job(8, gpus={"a100": 8}))
+    send(site, line(7), line(8))
+    site.sync("2025-02-02", since="2025-02-01")
+    columns = ("gpu_efficiency", "gpu_measured_ratio", "memory_measured_ratio")
+    assert listed(site, *columns) == [(0.25, 1, 1), (0.25, 0.25, 1)]
+    assert "measured_ratio" not in printed(site, capsys, "--job", "7")
+    assert printed(site, capsys).splitlines()[1].split()[-2:] == [
+        "measured_by",
+        "gpu_measured_ratio",
+    ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_sums_hold_through_upgrades_purges_and_changes(stand_in, seed):
+    site, draw = stand_in, random.Random(seed)
+    # The clocks go forward on 30 March.
+    site.usage = {"timezone": "Europe/Berlin", "keep_jobs_days": 4}
+    jobs = random_jobs(120, at("2025-03-25"), at("2025-04-03"), seed)
+    site.stage(*jobs)
+    site.sync("2025-03-27 13:00", since="2025-03-26")
+    for now in range(at("2025-03-28 05:00"), at("2025-04-09"), 31 * HOUR):
+        change = draw.randrange(5)
+        if change == 0:
+            site.to_format_2()
+        elif change == 1:
+            site.usage["gpu_weights"] = {"a100": draw.randrange(1, 9)}
+        elif change == 2:
+            site.cluster.parents["physics"] = draw.choice(["root", "arts"])
+        for each in draw.sample(jobs, 5):
+            site.purge(each.id)
+        assert_sums_to_the_report(site, "day,account", depth=1)
+        since = draw.choice([None, "2025-03-25"])
+        site.sync(datetime.fromtimestamp(now, timezone.utc).isoformat(), since=since)
+        assert_sums_to_the_report(site, "month,user,gpu_type", account="arts", since="2025-03-27")
 
 
 def test_requeued_resized_cancelled_and_running_jobs(either_site):

@@ -38,12 +38,17 @@ FIGURES = (
     "gpu_efficiency",
     "gpu_memory_peak_bytes",
     "measured_by",
+    "cpu_measured_ratio",
+    "memory_measured_ratio",
+    "gpu_measured_ratio",
 )
 # A short job costs less than a cent, and many of them must still add up.
 COST_DECIMALS = 6
 
 # The columns that need only the charges, and their places in RunHours.
 _CHARGED = {"cpu_hours": "cpu_seconds", "gpu_hours": "gpu_seconds", "cost": "cost"}
+# A table leaves out a `_measured_ratio` unless a row has a figure from less of its run than this.
+_NEARLY_ALL = 0.9
 _MIB = 1024 * 1024
 
 
@@ -183,6 +188,7 @@ class JobsReport:
         if measured:
             cells.update(_run_cells(measured.run))
             cells.update(_use_cells(measured.use))
+            cells.update(measured_ratios(*measured))
         else:
             cells.update(_charge_cells(charge))
         has_details = measured is not None
@@ -210,7 +216,7 @@ class JobsReport:
                 moment = cells[name]
                 if isinstance(moment, int):
                     cells[name] = period.calendar.time_text(moment)
-            filled_columns.update(name for name in FIGURES if cells[name] is not None)
+            filled_columns.update(name for name in FIGURES if _is_worth_showing(name, cells[name]))
             yield [cells[name] for name in columns]
         if without_details:
             period.note(
@@ -310,6 +316,9 @@ def _charge_cells(charge: Charge) -> dict[str, Cell]:
         "outcome": charge.outcome or None,
         "memory_allocated_bytes": charge.memory_mib * _MIB or None,
         **_use_cells(use),
+        "cpu_measured_ratio": 1 if use else None,
+        "memory_measured_ratio": None,
+        "gpu_measured_ratio": None,
     }
 
 
@@ -325,9 +334,27 @@ def _use_cells(use: RunUse | None) -> dict[str, Cell]:
     }
 
 
-def ratio(used: int, measured: int) -> float | None:
-    """Return an efficiency, or None if nothing was measured."""
-    return round(used / measured, 4) if measured else None
+def measured_ratios(run: JobRun, use: RunUse | None) -> dict[str, float | None]:
+    """Return how much of the run's CPU, memory and GPU time was measured. None if it held none."""
+    if use is None:
+        use = RunUse(measured_by="")
+    mib_seconds = run.memory_bytes // _MIB * run.elapsed
+    return {
+        "cpu_measured_ratio": ratio(use.cpu_measured_seconds, run.cpus * run.elapsed),
+        "memory_measured_ratio": ratio(use.memory_measured_mib_seconds, mib_seconds),
+        "gpu_measured_ratio": ratio(use.gpu_measured_seconds, run.gpu_count * run.elapsed),
+    }
+
+
+def _is_worth_showing(column: str, cell: Cell) -> bool:
+    if column.endswith("_measured_ratio"):
+        return isinstance(cell, float) and 0 < cell < _NEARLY_ALL
+    return cell is not None
+
+
+def ratio(part: int, whole: int) -> float | None:
+    """Return a share, or None if there is no whole."""
+    return round(part / whole, 4) if whole else None
 
 
 def _note_rounding(period: Period, query: Query, exact_cost: float) -> None:

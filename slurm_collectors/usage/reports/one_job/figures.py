@@ -15,9 +15,7 @@ from .... import hostlists
 from ....model.users import canonical_user
 from ...days import Calendar
 from ...ledger.job_records import GpuUse, JobRun, NodeUse, RunUse
-from ..jobs import outcome_of, ratio
-
-_MIB = 1024 * 1024
+from ..jobs import measured_ratios, outcome_of, ratio
 
 
 class GpuFigures(Struct):
@@ -132,12 +130,12 @@ def run_figures(
         figures.nodes = _nodes(run, [])
         return figures
     figures.measured_by = use.measured_by
-    figures.cpu_measured_ratio = _share(use.cpu_measured_seconds, run.cpus * run.elapsed)
+    ratios = measured_ratios(run, use)
+    figures.cpu_measured_ratio = ratios["cpu_measured_ratio"] or 0
+    figures.memory_measured_ratio = ratios["memory_measured_ratio"] or 0
+    figures.gpu_measured_ratio = ratios["gpu_measured_ratio"] or 0
     figures.cpu_efficiency = ratio(use.cpu_used_seconds, use.cpu_measured_seconds)
-    held_mib_seconds = run.memory_bytes / _MIB * run.elapsed
-    figures.memory_measured_ratio = _share(use.memory_measured_mib_seconds, held_mib_seconds)
     figures.memory_peak_bytes = use.memory_peak_bytes
-    figures.gpu_measured_ratio = _share(use.gpu_measured_seconds, run.gpu_count * run.elapsed)
     figures.gpu_efficiency = ratio(use.gpu_used_seconds, use.gpu_measured_seconds)
     figures.oom_kills = use.oom_kills
     figures.nodes = _nodes(run, [node for node in node_uses if node.measured_by == use.measured_by])
