@@ -283,6 +283,15 @@ def test_one_task_can_rule_out_asking_for_less(site, other, expected):
     assert "--mem" not in str(advice(site, 100))
 
 
+def test_a_task_that_failed_after_an_oom_kill_rules_out_less_memory(site):
+    tasks = [held(100, array=(100, 0)), held(101, array=(100, 1), state="FAILED")]
+    synced(site, tasks, [used(100, peak=1), used(101, peak=1, oom_kills=1)])
+    assert advice(site, 100) == [
+        "Task 100_1 ran out of memory: ask for more.",
+        "The tasks that were cut off may need more than those that completed.",
+    ]
+
+
 def test_each_component_has_its_own_advice(either_site):
     site = add_folder(either_site)
     components = [held(20, het=(20, 0)), held(21, het=(20, 1))]

@@ -257,12 +257,23 @@ def test_the_review_has_gpus_memory_money_and_jobs(site):
         "Cost": ["480.00", "280.00", "210.00", "25.0%"],
     }
     users = page.tables["user_other_waste"]
-    assert users["<b>"] == ["20", "20", "15", "80", "80", "60", "240.00", "240.00", "180.00"]
-    assert users["user1"] == ["20", "0", DASH, "80", "0", DASH, "240.00", "40.00", "30.00"]
+    assert users["<b>"] == ["100.0%", "15", "100.0%", "60", "100.0%", "180.00"]
+    assert users["user1"] == ["0.0%", DASH, "0.0%", DASH, "16.7%", "30.00"]
     assert page.tables["partition_other_waste"]["gpu"][-1] == "210.00"
     jobs = page.tables["jobs_by_cost_unused"]
     assert jobs["7"] == ["<b>", "physics", "100.0%", "30", "100.0%", "15", "100.0%", "60", "180.00"]
     assert jobs["8"][2:] == ["100.0%", "30", "0.0%", DASH, "0.0%", DASH, "30.00"]
+
+
+def test_the_review_where_some_jobs_pay_by_billing(site):
+    site.usage["rates"] = [{"cpu_hour": 2}, {"partition": "big", "billing_hour": 1}]
+    stage(site, 7)
+    stage(site, 8, partition="big", billing=3)
+    sync(site)
+    html = usage_review(site.config(), month="2025-02")
+    assert "blank where jobs pay by billing_hour" in html
+    assert "Cost" not in Page(html).tables["waste"]
+    assert set(Page(html).tables["jobs_by_gpu_hours_unused"]) >= {"7", "8"}
 
 
 def test_the_review_with_no_rates_and_with_no_summaries(site):
@@ -276,4 +287,4 @@ def test_the_review_with_no_rates_and_with_no_summaries(site):
     }
     tables = Page(usage_review(site.config(), month="2025-02")).tables
     assert "8" in tables["jobs_by_cpu_hours_unused"] and "8" in tables["jobs_by_gpu_hours_unused"]
-    assert tables["account_other_waste"]["physics"] == ["2", "2", "2", "8", "8", "6"]
+    assert tables["account_other_waste"]["physics"] == ["100.0%", "2", "100.0%", "6"]

@@ -105,7 +105,7 @@ def _for_array(tasks: Sequence[RunFigures], resumed_jobs: set[str]) -> Iterator[
     completed = [task for task in tasks if task.outcome == "completed"]
     if not completed:
         yield "No task has completed, so none shows what a whole run needs."
-    elif timed_out or any(task.outcome == "out_of_memory" for task in tasks):
+    elif timed_out or any(task.outcome != "completed" for task in out_of_memory):
         yield "The tasks that were cut off may need more than those that completed."
     elif len({_request_of(task) for task in completed}) > 1:
         yield "Its tasks held different amounts, so each has its own advice."
