@@ -35,10 +35,10 @@ def test_a_summary_gives_the_use_and_changes_no_bill(site):
     bill = site.tables()
     assert (uses(site), waste(site)) == ([None], NO_WASTE)
 
-    send(site, line(oom_kills=2))
+    send(site, line(oom_kills=0))
     site.sync(NOON)
     (use,) = uses(site)
-    assert (use.measured_by, use.memory_peak_bytes, use.oom_kills) == ("node", 250 * MIB, 2)
+    assert (use.measured_by, use.memory_peak_bytes, use.oom_kills) == ("node", 250 * MIB, 0)
     assert (use.cpu_used_seconds, use.cpu_measured_seconds) == (HOUR, 4 * HOUR)
     assert (waste(site), site.tables()) == (WASTE_OF_ONE, bill)
 

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from slurm_collectors import usage_report, usage_review, usage_waste
+from slurm_collectors import usage_job, usage_report, usage_review, usage_waste
 from slurm_collectors.cli.usage import command
 from slurm_collectors.errors import ConfigError
 from slurm_collectors.model.job_summaries import GpuSummary
@@ -66,6 +66,22 @@ def test_what_was_not_measured_is_neither_used_nor_unused(either_site):
     assert figures(site, "cost_unused", by="partition") == {"gpu": (24.6,)}
     by_job = figures(site, "gpu_hours_unused", "cost_unused", by="job", sort="cost_unused")
     assert list(by_job.items()) == [("7", (1.5, 18.6)), ("8", (None, 6)), ("9", (None, None))]
+
+
+@pytest.mark.parametrize(("state", "oom_kills"), [("OUT_OF_MEMORY", None), ("COMPLETED", 1)])
+def test_a_run_that_ran_out_of_memory_left_none_unused(site, state, oom_kills):
+    site.usage["rates"] = {"cpu_hour": 1, "memory_gib_hour": 10}
+    stage(site, 7, is_measured=False, state=state)
+    sizes = {"memory_allocated_bytes": 8 * GIB, "memory_peak_bytes": 2 * GIB}
+    send(site, line(7, oom_kills=oom_kills, **sizes))
+    stage(site, 8)
+    sync(site)
+    columns = ("memory_gib_hours_measured", "memory_gib_hours_unused", "cost_unused")
+    # Both left 3 CPU-hours unused, and job 8 also 6 GiB-hours.
+    assert figures(site, *columns, by="job") == {"7": (8, 0, 3), "8": (8, 6, 3 + 60)}
+    assert figures(site, *columns) == {"user1": (16, 6, 3 + 3 + 60)}
+    (run,) = usage_job(site.config(), job=7)["runs"]
+    assert (run["memory_peak_bytes"], run["cost_unused"]) == (2 * GIB, 3)
 
 
 @pytest.mark.parametrize(

@@ -117,7 +117,7 @@ class RunUse(Struct, array_like=True, gc=False):
     gpu_used_seconds: int = 0
     memory_measured_mib_seconds: int = 0
     memory_used_mib_seconds: int = 0
-    """Each node's peak, as if it had lasted for all the measured time."""
+    """Each node's peak for all the measured time. A run that ran out of memory used all of it."""
     memory_peak_bytes: Optional[int] = None
     """The sum of the nodes' peaks, to compare with `JobRun.memory_bytes`."""
     gpu_memory_peak_bytes: Optional[int] = None

@@ -31,6 +31,9 @@ def use_of(run: JobRun, node_uses: list[NodeUse]) -> RunUse | None:
     for node in node_uses:
         if node.oom_kills is not None:
             use.oom_kills = (use.oom_kills or 0) + node.oom_kills
+    if run.outcome == "out_of_memory" or use.oom_kills:
+        # It needed more than it held, though a sample seldom catches the rise to the limit.
+        use.memory_used_mib_seconds = use.memory_measured_mib_seconds
     return use
 
 
