@@ -11,7 +11,7 @@ import sys
 
 import pytest
 
-from slurm_collectors import usage_capacity, usage_jobs, usage_waits, usage_waste
+from slurm_collectors import usage_capacity, usage_waits, usage_waste
 from slurm_collectors.usage.ledger.access import updating
 from slurm_collectors.usage.ledger.lifetime_totals import lifetime_totals
 from slurm_collectors.usage.ledger.migrations import MIGRATIONS
@@ -19,7 +19,7 @@ from slurm_collectors.usage.reports.waits import WaitsReport
 
 from ..support import fields
 from .site import Site, at, job
-from .test_released_ledgers import install
+from .test_released_ledgers import FORMATS, assert_reports, install
 
 NEW = ("billing_hours", "memory_gib_hours", "shard_hours", "cost")
 # Migrates, and is killed before the statement with this number.
@@ -31,6 +31,8 @@ count, last, connect = itertools.count(), int(sys.argv[2]), sqlite3.connect
 
 def traced(*args, **more):
     connection = connect(*args, **more)
+    # With so small a cache, pages reach the disk before the commit, as a large ledger's do.
+    connection.execute("PRAGMA cache_size = 1")
     connection.set_trace_callback(lambda _: next(count) == last and os.kill(os.getpid(), 9))
     return connection
 
@@ -136,30 +138,34 @@ def test_kill_9_before_each_statement(ledger):
 
 
 @pytest.mark.slow
-def test_kill_9_before_each_statement_from_format_2(tmp_path):
+@pytest.mark.parametrize("release", FORMATS)
+def test_kill_9_with_a_released_ledger_half_rewritten(tmp_path, capsys, release):
     site = Site(None, tmp_path)
-    install(site, "a00b3e2")
+    printed = install(site, release)
+    old_format = FORMATS[release]
 
     def run(number):
-        site.file.with_name("state.db.format-2").unlink(missing_ok=True)
+        site.file.with_name(f"state.db.format-{old_format}").unlink(missing_ok=True)
         site.file.write_bytes(original)
         argv = [sys.executable, "-c", MIGRATE, site.file.parent, str(number)]
         return subprocess.run(argv, capture_output=True, text=True)
 
-    def figures():
-        return site.tables(), site.report("day,user"), usage_jobs(site.config())
-
-    before, original = figures(), site.file.read_bytes()
+    original = site.file.read_bytes()
+    # The first update takes more statements, since it makes the lock.
+    migrate(site)
     statements = int(run(-1).stdout)
-    versions = set()
+    migrating = sum(len(each.statements()) + 1 for each in MIGRATIONS[old_format:])
+    outcomes = set()
     # The earlier statements only read, and the test above has them.
-    for number in range(statements - len(MIGRATIONS[2].statements()) - 6, statements):
+    for number in range(statements - migrating - 5, statements):
         assert run(number).returncode == -signal.SIGKILL
-        versions.update(*site.sql("PRAGMA user_version"))
-        assert figures() == before
+        has_written = site.file.with_name("state.db-wal").stat().st_size > 0
+        assert_reports(site, printed, capsys)
+        ((version,),) = site.sql("PRAGMA user_version")
+        outcomes.add((version, has_written))
         migrate(site)
-        assert figures() == before
-    assert versions == {2, 3}
+        assert_reports(site, printed, capsys)
+    assert outcomes == {(old_format, False), (old_format, True), (3, True)}
 
 
 @pytest.mark.lab

@@ -43,6 +43,15 @@ def migrate(site):
         pass
 
 
+def assert_reports(site, printed, capsys):
+    for asked, lines in printed["reports"].items():
+        argv = [*asked.split(), "--format", "csv", *map(str, site.options())]
+        command.main(argv, standalone_mode=False)
+        theirs = list(csv.reader(lines))
+        ours = list(csv.reader(capsys.readouterr().out.splitlines()))
+        assert [row[: len(theirs[0])] for row in ours] == theirs
+
+
 def columns(site):
     tables = site.sql("SELECT name FROM sqlite_master WHERE name GLOB 'usage_*'")
     return {name: site.sql(f"PRAGMA table_info({name})") for (name,) in tables}
@@ -58,12 +67,7 @@ def test_every_figure_is_that_of_the_release(tmp_path, capsys, monkeypatch, rele
     if how == "with no right to write":
         monkeypatch.setattr(state.os, "access", lambda path, mode: mode == state.os.R_OK)
     before = site.file.read_bytes()
-    for asked, lines in printed["reports"].items():
-        argv = [*asked.split(), "--format", "csv", *map(str, site.options())]
-        command.main(argv, standalone_mode=False)
-        theirs = list(csv.reader(lines))
-        ours = list(csv.reader(capsys.readouterr().out.splitlines()))
-        assert [row[: len(theirs[0])] for row in ours] == theirs
+    assert_reports(site, printed, capsys)
     assert site.file.read_bytes() == before
     shown = "\n".join(prometheus.lines(site.points(), site.config()))
     assert set(printed["counters"]) <= set(shown.splitlines())
