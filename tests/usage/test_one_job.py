@@ -110,6 +110,30 @@ def test_a_job_on_two_nodes(either_site, capsys):
     ]
 
 
+def test_time_that_nobody_observed_does_not_lower_the_mean(site, capsys):
+    synced(site, [held(hours=10, gpus={"a100": 2})], [used(busy=8, loads=(1, 0.5))])
+    lines = words(printed(site, capsys, "7"))
+    assert "CPUs 16 8.00 on average 50% 10%" in lines
+    assert "GPUs 2 1.50 on average 75% 10%" in lines
+
+
+def test_a_suspension_lowers_no_mean(site):
+    suspended = held(hours=2, gpus={"a100": 1}, suspended=((START + 60, START + 60 + HOUR),))
+    # The node saw two hours, in one of which 8 CPUs and 80% of the GPU were busy.
+    synced(site, [suspended], [used(seconds=2 * HOUR, busy=4, loads=[0.4])])
+    (run,) = usage_job(site.config(), job=7)["runs"]
+    (node,) = run["nodes"]
+    assert (run["cpu_efficiency"], node["cpus_busy"]) == (0.5, 8)
+    assert (run["gpu_efficiency"], node["gpus"][0]["efficiency"]) == (0.8, 0.8)
+
+
+def test_a_job_seen_on_more_cards_than_it_held_counts_its_busiest(site):
+    on_all_cards = used(seconds=HOUR, loads=(0, 0.8, 0, 0.1))
+    synced(site, [held(hours=4, gpus={"a100": 1})], [on_all_cards])
+    (row,) = usage_jobs(site.config())
+    assert (row["gpu_efficiency"], row["gpu_measured_ratio"]) == (0.8, 0.25)
+
+
 GPUS = {"gpus": {"a100": 4}}
 TWO_NODES = {"nodes": "n[1-2]", "cpus": 32, "memory": 32 * 1024}
 UNJUDGED = "Too little was measured to judge its CPUs and memory."
@@ -128,6 +152,12 @@ CASES = {
     "no GPU used": (held(**GPUS), [used(loads=[0] * 4)], ["all of its 4 GPUs idle: see that"]),
     "starved GPUs": (held(**GPUS), [used(loads=[0.2] * 4)], ["busy for 20% of the time"]),
     "unseen GPUs": (held(**GPUS), [used(loads=[0.1])], [FITTED, "to judge its GPUs."]),
+    "a process on cards that it did not hold": (
+        held(gpus={"a100": 1}),
+        [used(loads=(0, 0.9, 0))],
+        ["Its CPUs, memory and GPUs fitted"],
+    ),
+    "memory is not scheduled": (held(memory=0), [used()], ["Its CPUs fitted what it used."]),
     "an idle and an unseen GPU": (
         held(**GPUS),
         [used(loads=(1, 0))],

@@ -205,7 +205,7 @@ def test_a_job_has_the_cpu_time_that_sacct_missed(site, caplog):
     sync(site)
     assert figures(site, "cpu_hours_unused") == {"user1": (3.99,)}
     assert figures(site, "cpu_hours_unused", by="job") == {"7": (3,)}
-    assert "left 3 CPU-hours unused" in caplog.text and "which gives 3.99" in caplog.text
+    assert "left 3 CPU-hours unused" in caplog.text and "partition have 3.99" in caplog.text
 
 
 def test_days_of_format_1_have_no_jobs_and_no_cost(site, caplog):

@@ -101,6 +101,13 @@ class NodeUse(Struct, array_like=True, gc=False):
     is_running: bool = False
     """The node's last word was from the middle of the run, as when it dies."""
 
+    def share_in(self, run: JobRun) -> float:
+        """Return how much of this is the run's. A resized job has one cgroup for all its sizes."""
+        # Both lengths are from whole seconds.
+        run_length = (run.end or 0) - (run.start or 0) + 1
+        length = self.until - self.since
+        return run_length / length if length > run_length else 1
+
 
 class RunUse(Struct, array_like=True, gc=False):
     """What was measured of a run on all its nodes together.

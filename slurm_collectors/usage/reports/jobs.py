@@ -49,6 +49,8 @@ COST_DECIMALS = 6
 _CHARGED = {"cpu_hours": "cpu_seconds", "gpu_hours": "gpu_seconds", "cost": "cost"}
 # A table leaves out a `_measured_ratio` unless a row has a figure from less of its run than this.
 _NEARLY_ALL = 0.9
+_PEAKS = {"memory_peak_bytes", "gpu_memory_peak_bytes"}
+_PEAK_FOOTNOTE = "Peaks are sampled: one that falls between two samples is missed."
 _MIB = 1024 * 1024
 
 
@@ -141,6 +143,7 @@ class JobsReport:
             hidden=[name for name in FIGURES if name not in {"cpu_hours", *filled_columns}],
             others=_footer(_less(total, shown), known) if total.rows > shown.rows else None,
             cost_decimals=COST_DECIMALS,
+            footnotes=[_PEAK_FOOTNOTE] if filled_columns & _PEAKS else [],
         )
 
     def _wanted_jobs(self, period: Period) -> WantedJobs | None:

@@ -95,9 +95,9 @@ class JobWaste:
             )
         elif abs(listed_unused - (measured - used)) > _CPU_TOLERANCE * (measured - used):
             period.note(
-                f"with the CPU time that nodes and jobstats counted, the jobs left"
-                f" {hours_text(listed_unused)} CPU-hours unused; the waste of users, accounts and"
-                f" partitions has sacct's alone, which gives {hours_text(measured - used)}"
+                f"the single jobs left {hours_text(listed_unused)} CPU-hours unused, but the rows"
+                f" by user, account or partition have {hours_text(measured - used)}: those use"
+                " only sacct's CPU time, and a single job also uses that of its job summaries"
             )
 
 

@@ -6,6 +6,8 @@ figures. What the run held is Slurm's word, and no more than that is ever measur
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 from ... import hostlists
 from ..ledger.job_records import NODE, JobRun, NodeUse, RunUse
 from .daily_charges import MOST_CPU_USED
@@ -45,7 +47,7 @@ def _add_cpu_time(use: RunUse, run: JobRun, node_uses: list[NodeUse], node_count
     for node in counted:
         seconds = node.seconds if node.cpu_measured_seconds is None else node.cpu_measured_seconds
         if seconds and node.node in cpus_by_node:
-            share = _share_in_run(run, node)
+            share = node.share_in(run)
             measured += cpus_by_node[node.node] * min(seconds * share, run.elapsed)
             used += (node.cpu_used_seconds or 0) * share
     if used <= MOST_CPU_USED * measured:
@@ -63,7 +65,7 @@ def _add_memory(use: RunUse, run: JobRun, node_uses: list[NodeUse], node_count: 
             continue
         name = node.node
         peaks[name] = max(node.memory_peak_bytes, peaks.get(name, 0))
-        seconds = seconds_by_node.get(name, 0) + node.seconds * _share_in_run(run, node)
+        seconds = seconds_by_node.get(name, 0) + node.seconds * node.share_in(run)
         seconds_by_node[name] = min(seconds, run.elapsed)
         limits[name] = node.memory_bytes or limits.get(name)
     if not peaks:
@@ -79,21 +81,29 @@ def _add_memory(use: RunUse, run: JobRun, node_uses: list[NodeUse], node_count: 
 
 
 def _add_gpus(use: RunUse, run: JobRun, node_uses: list[NodeUse]) -> None:
-    measured = 0.0
-    used = 0.0
+    # A card is known by its node and its name.
+    measured_by_card: dict[tuple[str, str], float] = defaultdict(float)
+    used_by_card: dict[tuple[str, str], float] = defaultdict(float)
     for node in node_uses:
-        share = _share_in_run(run, node)
+        share = node.share_in(run)
         for gpu in node.gpus:
             if gpu.utilization is not None:
-                seconds = gpu.seconds * share
-                # A suspended job's cards are observed too, but that time is not charged.
-                measured += min(seconds, run.elapsed)
-                used += min(gpu.utilization * seconds, run.elapsed)
+                measured_by_card[node.node, gpu.name] += gpu.seconds * share
+                used_by_card[node.node, gpu.name] += gpu.utilization * gpu.seconds * share
             if gpu.memory_peak_bytes is not None:
                 peak_so_far = use.gpu_memory_peak_bytes or 0
                 use.gpu_memory_peak_bytes = max(gpu.memory_peak_bytes, peak_so_far)
-    use.gpu_measured_seconds = min(round(measured), run.gpu_count * run.elapsed)
-    use.gpu_used_seconds = min(round(used), use.gpu_measured_seconds)
+
+    # Without ConstrainDevices, a job's processes may be seen on more cards than it held.
+    busiest_first = sorted(used_by_card, key=lambda card: used_by_card[card], reverse=True)
+    measured = 0.0
+    used = 0.0
+    for card in busiest_first[: run.gpu_count]:
+        # A suspended job's cards are observed too, but that time is not charged.
+        measured += min(measured_by_card[card], run.elapsed)
+        used += min(used_by_card[card], run.elapsed)
+    use.gpu_measured_seconds = round(measured)
+    use.gpu_used_seconds = round(used)
 
 
 def _held_by_node(sizes: dict[str, int | None], total: int, node_count: int) -> dict[str, float]:
@@ -110,11 +120,3 @@ def _held_by_node(sizes: dict[str, int | None], total: int, node_count: int) -> 
         return known
     # All nodes were measured, so the sum is right however the total is shared out.
     return {name: total / len(sizes) for name in sizes}
-
-
-def _share_in_run(run: JobRun, node: NodeUse) -> float:
-    """Return how much of a measurement is the run's. A resized job has one cgroup for all sizes."""
-    # Both lengths are from whole seconds.
-    run_length = (run.end or 0) - (run.start or 0) + 1
-    length = node.until - node.since
-    return run_length / length if length > run_length else 1

@@ -135,12 +135,12 @@ def _for_completed(runs: Sequence[RunFigures], subject: str, is_resumed: bool) -
     else:
         judged = []
         unjudged = []
-        for resource, is_measured, judge in (
-            ("CPUs", _has_cpu_time, _cpus),
-            ("memory", _has_memory_peaks, _memory),
-            ("GPUs", _has_all_gpus, _gpus),
+        for resource, held, is_measured, judge in (
+            ("CPUs", runs[0].cpus, _has_cpu_time, _cpus),
+            ("memory", runs[0].memory_allocated_bytes, _has_memory_peaks, _memory),
+            ("GPUs", runs[0].gpu_count, _has_all_gpus, _gpus),
         ):
-            if resource == "GPUs" and not runs[0].gpu_count:
+            if not held:
                 continue
             if all(map(is_measured, runs)):
                 judged.append(resource)
@@ -191,8 +191,10 @@ def _has_memory_peaks(run: RunFigures) -> bool:
 
 
 def _observed_gpus(run: RunFigures) -> list[GpuFigures]:
+    """Return the cards that were observed well: the busiest, if they are more than it held."""
     gpus = [gpu for node in run.nodes if _is_observed(node) for gpu in node.gpus]
-    return [gpu for gpu in gpus if gpu.observed_ratio >= LEAST_OBSERVED]
+    gpus.sort(key=lambda gpu: gpu.efficiency or 0, reverse=True)
+    return [gpu for gpu in gpus[: run.gpu_count] if gpu.observed_ratio >= LEAST_OBSERVED]
 
 
 def _has_all_gpus(run: RunFigures) -> bool:

@@ -180,21 +180,23 @@ def _node(run: JobRun, name: str, uses: Sequence[NodeUse]) -> NodeFigures:
     """Sum up a node's measurements. It has several if the job's cgroup went between steps."""
     node = NodeFigures(name)
     observed_seconds = 0.0
-    cpu_measured_seconds = 0
+    cpu_measured_seconds = 0.0
     cpu_used_seconds = 0.0
     gpu_uses: dict[str, list[tuple[GpuUse, float]]] = defaultdict(list)
     for use in uses:
-        share = _share_in_run(run, use)
+        share = use.share_in(run)
         observed_seconds += use.seconds * share
         node.cpus = use.cpus or node.cpus
         node.memory_allocated_bytes = use.memory_bytes or node.memory_allocated_bytes
         if use.cpu_used_seconds is not None:
-            cpu_used_seconds += use.cpu_used_seconds
-            seconds = use.cpu_measured_seconds
-            cpu_measured_seconds += use.seconds if seconds is None else seconds
+            seconds = use.seconds if use.cpu_measured_seconds is None else use.cpu_measured_seconds
+            cpu_measured_seconds += seconds * share
+            cpu_used_seconds += use.cpu_used_seconds * share
         for gpu in use.gpus:
             gpu_uses[gpu.name].append((gpu, share))
     node.observed_ratio = _share(observed_seconds, run.elapsed)
+    # A node observes a suspended job too, but that time is no part of the run.
+    cpu_measured_seconds = min(cpu_measured_seconds, run.elapsed)
     if cpu_measured_seconds:
         node.cpus_busy = round(cpu_used_seconds / cpu_measured_seconds, 4)
     node.samples = _sum_of_known(use.samples for use in uses)
@@ -213,15 +215,10 @@ def _gpu(run: JobRun, name: str, parts: Sequence[tuple[GpuUse, float]]) -> GpuFi
         if gpu.utilization is not None:
             observed_seconds += gpu.seconds * share
             busy_seconds += gpu.seconds * share * gpu.utilization
-    efficiency = round(busy_seconds / observed_seconds, 4) if observed_seconds else None
+    observed_seconds = min(observed_seconds, run.elapsed)
+    efficiency = _share(busy_seconds, observed_seconds) if observed_seconds else None
     peak = _highest_known(gpu.memory_peak_bytes for gpu, _ in parts)
     return GpuFigures(name, _share(observed_seconds, run.elapsed), efficiency, peak)
-
-
-def _share_in_run(run: JobRun, use: NodeUse) -> float:
-    """Return how much of a measurement is the run's. A resized job has one cgroup for all sizes."""
-    run_length = (run.end or 0) - (run.start or 0) + 1
-    return run_length / max(run_length, use.until - use.since)
 
 
 def _share(part: float, whole: float) -> float:

@@ -159,7 +159,7 @@ class _Screen:
         lines = _table(rows, 2) + _left_out(len(gpus) - len(shown), "GPU", "load")
         if len(gpus) < run.gpu_count:
             text = f"{run.gpu_count - len(gpus):,} of its {run.gpu_count:,} GPUs had no figures."
-            if run.measured_by == NODE:
+            if run.measured_by == NODE and all(node.samples for node in run.nodes):
                 text += " Without the Prolog, a node misses a card that has no process on it."
             lines += _wrapped(text)
         return lines
@@ -180,7 +180,8 @@ def _use_table(run: RunFigures) -> list[str]:
     if run.measured_by is None:
         return []
     rows = [["Resource", "held", "used", "", "share", "measured"]]
-    rows.append(_mean_row("CPUs", run.cpus, run.cpu_efficiency, run.cpu_measured_ratio))
+    cpus_busy = _cpus_busy(run)
+    rows.append(_mean_row("CPUs", run.cpus, cpus_busy, run.cpu_efficiency, run.cpu_measured_ratio))
     held = run.memory_allocated_bytes
     peak = run.memory_peak_bytes
     share = None
@@ -198,17 +199,35 @@ def _use_table(run: RunFigures) -> list[str]:
         ]
     )
     if run.gpu_count:
-        rows.append(_mean_row("GPUs", run.gpu_count, run.gpu_efficiency, run.gpu_measured_ratio))
+        busy = _gpus_busy(run)
+        rows.append(
+            _mean_row("GPUs", run.gpu_count, busy, run.gpu_efficiency, run.gpu_measured_ratio)
+        )
     return _table(rows, 1)
 
 
-def _mean_row(name: str, held: int, efficiency: float | None, measured_ratio: float) -> list[str]:
-    """Return the row of CPUs or GPUs. What was not measured is neither used nor idle."""
+def _cpus_busy(run: RunFigures) -> float:
+    """Return the mean number of busy CPUs, on the nodes and in the time that were measured."""
+    if run.cpu_measured_ratio == 1:
+        # This has sacct's CPU time too, which no node's figure has.
+        return (run.cpu_efficiency or 0) * run.cpus
+    return min(run.cpus, sum(node.cpus_busy or 0 for node in run.nodes))
+
+
+def _gpus_busy(run: RunFigures) -> float:
+    """Return the mean number of busy GPUs, among the cards and in the time that were measured."""
+    measured = [gpu for node in run.nodes for gpu in node.gpus if gpu.efficiency is not None]
+    return (run.gpu_efficiency or 0) * min(len(measured), run.gpu_count)
+
+
+def _mean_row(
+    name: str, held: int, busy: float, efficiency: float | None, measured_ratio: float
+) -> list[str]:
+    """Return the row of CPUs or GPUs."""
     measured = percent_text(measured_ratio)
     if efficiency is None:
         return [name, f"{held:,}", BLANK, "", BLANK, measured]
-    used = _amount_text(efficiency * measured_ratio * held)
-    return [name, f"{held:,}", used, "on average", percent_text(efficiency), measured]
+    return [name, f"{held:,}", _amount_text(busy), "on average", percent_text(efficiency), measured]
 
 
 def _held_text(run: RunFigures) -> str:
