@@ -1,4 +1,4 @@
-"""One compute node whose jobs really run, in cgroups (v1) named after it, with no slurmdbd."""
+"""Compute nodes whose jobs really run, in cgroups (v1) named after them."""
 
 import contextlib
 import json
@@ -17,7 +17,7 @@ from slurm_collectors.sources.node.prolog import SCRIPT
 
 from . import experiment
 from .cluster import Cluster
-from .daemon import Daemon, wait_for
+from .daemon import Daemon, free_port, wait_for
 from .roots import ENVIRONMENT
 
 NOBODY = 65534
@@ -39,7 +39,10 @@ _ACCOUNTING = tuple(f"AccountingStorage{x}" for x in ("Type", "Host", "Port", "P
 
 
 class ComputeNode(Cluster):
-    """It has the machine's CPUs, 4,000 MiB, and four GPUs that are device files with no driver."""
+    """It has the machine's CPUs, 4,000 MiB, and four GPUs that are device files with no driver.
+
+    There is no slurmdbd.
+    """
 
     def __init__(self, root, settings=None, cgroup=None, prolog=None, shards=0, partition=""):
         self.node = f"n{uuid.uuid4().hex[:8]}"
@@ -145,6 +148,56 @@ class ComputeNode(Cluster):
                         os.kill(int(pid), signal.SIGKILL)
                     os.rmdir(folder)
         return not trees
+
+
+class TwoNodes(ComputeNode):
+    """A second slurmd, with no GPUs, beside the first. Both have the Prolog, and a slurmdbd."""
+
+    def __init__(self, root, database):
+        super().__init__(root, prolog=SCRIPT)
+        self.database = database
+        for key in _ACCOUNTING:
+            del self.settings[key]
+        self.settings["AccountingStorageTRES"] = "gres/gpu,gres/gpu:a100"
+        self.names = [self.node, f"{self.node}b"]
+        second = f"NodeName={self.names[1]} NodeAddr=127.0.0.1 Port={free_port()}"
+        self.layout[1:] = [
+            f"{second} CPUs={os.cpu_count()} RealMemory=4000",
+            f"PartitionName=main Nodes={','.join(self.names)} Default=YES",
+        ]
+
+    def __exit__(self, *_):
+        with contextlib.suppress(Exception):
+            self.cancel_all()
+        if "second slurmd" in self.daemons:
+            self.daemons["second slurmd"].stop(signal.SIGKILL)
+        with self._as_second_node():
+            wait_for(self._remove_cgroups, "the second node's cgroups to empty")
+        super().__exit__()
+
+    def _write_files(self):
+        self.settings["SlurmdSpoolDir"] = f"{self.folder}/spool/%n"
+        self.settings["SlurmdPidFile"] = f"{self.folder}/%n.pid"
+        super()._write_files()
+        gres = self.folder / "gres.conf"
+        gres.write_text(f"NodeName={self.node} {gres.read_text()}")
+
+    def _start(self):
+        super()._start()
+        first = self.daemons["slurmd"]
+        with self._as_second_node():
+            self._launch("slurmd", ["slurmd", "-D", "-N", self.node])
+        self.daemons["second slurmd"] = self.daemons["slurmd"]
+        self.daemons["slurmd"] = first
+        wait_for(lambda: self.run("sinfo -h -o %T").split() == ["idle"], "both nodes")
+
+    @contextlib.contextmanager
+    def _as_second_node(self):
+        self.node = self.names[1]
+        try:
+            yield
+        finally:
+            self.node = self.names[0]
 
 
 def unprivileged(root, config):
