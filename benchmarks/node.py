@@ -33,6 +33,7 @@ ROUNDS_TO_WARM_UP = 3
 # It uses a little CPU between any two collections, so that there are new counters to store.
 JOB_SCRIPT = "while sleep 2; do :; done"
 STAYING = "collectd, and the core that stays"
+WITH_SUMMARIES = "the same, with `job_summaries`"
 NEW_EACH_TIME = "collectd, and `Persistent false`"
 PEER = "cgroup_exporter"
 
@@ -71,11 +72,11 @@ def on_the_node(node: Any) -> list[object]:
     return ["unshare", "--mount", "sh", "-ec", with_run, node.folder / "run"]
 
 
-def config_by_job(node: Any, folder: Path) -> Path:
+def config_by_job(node: Any, folder: Path, **more_keys: str) -> Path:
     """Write a config for `on_the_node` into a new folder, which also gets its state file."""
     folder.mkdir()
     keys = {**node.config, "sections": ["local_jobs"], "local_jobs": {"by": ["job"]}}
-    config: Path = write_config(folder, **keys)
+    config: Path = write_config(folder, **keys, **more_keys)
     return config
 
 
@@ -92,19 +93,25 @@ def main() -> None:
         submit_jobs(node, JOBS, JOB_SCRIPT)
         wait_for_jobs(node, JOBS)
 
-        start = on_the_node(node)
-        config = config_by_job(node, scratch / "staying")
-        staying = stack.enter_context(under_collectd(config, start, is_persistent=True))
-        # Each collectd keeps the rhythm in which it began, so the second begins in a pause.
-        staying.read()
-        staying.read()
-        config = config_by_job(node, scratch / "new")
-        new_each_time = stack.enter_context(under_collectd(config, start, is_persistent=False))
-        contenders: dict[str, Contender] = {STAYING: staying, NEW_EACH_TIME: new_each_time}
+        def start_collectd(name: str, is_persistent: bool, **keys: str) -> UnderCollectd:
+            config = config_by_job(node, scratch / name, **keys)
+            collectd = stack.enter_context(under_collectd(config, on_the_node(node), is_persistent))
+            # Each collectd keeps the rhythm in which it began, so the next begins in a pause.
+            collectd.read()
+            collectd.read()
+            return collectd
+
+        summaries = scratch / "shared"
+        summaries.mkdir(mode=0o700)
+        staying = {
+            STAYING: start_collectd("staying", True),
+            WITH_SUMMARIES: start_collectd("summaries", True, job_summaries=str(summaries)),
+        }
+        contenders: dict[str, Contender] = {**staying, NEW_EACH_TIME: start_collectd("new", False)}
         if options.peer:
             running_peer = peer(options.peer.resolve(), f"/slurm_{node.node}", scratch / "peer.log")
             contenders[PEER] = stack.enter_context(running_peer)
-        _compare(contenders, staying, scratch / "staying/state", options.rounds)
+        _compare(contenders, staying, options.rounds)
 
 
 def _require_disk(folder: str) -> None:
@@ -140,36 +147,50 @@ class _Turns:
         self._last_cpu = cpu
 
 
+class _StayingCore:
+    """What the core of one collectd holds, and has written since this object was made."""
+
+    def __init__(self, collectd: UnderCollectd) -> None:
+        self._collectd = collectd
+        self._pids = collectd.core_pids()
+        if not self._pids:
+            raise SystemExit("no core has stayed under collectd")
+        _flush(collectd.state_dir)
+        self._readings_before = collectd.readings
+        self._written_before = _bytes_written(self._pids)
+
+    def print_figures(self) -> None:
+        if self._collectd.core_pids() != self._pids:
+            raise SystemExit("the core that should stay was replaced")
+        readings = self._collectd.readings - self._readings_before
+        written = (_bytes_written(self._pids) - self._written_before) / readings
+        statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in self._pids)
+        print(f"- {self._collectd.values_in_a_batch()} values in each collection")
+        print(f"- {resident_mb(statuses):.1f} MB resident, {peak_mb(statuses):.1f} MB at its peak")
+        print(f"- {written / 1024:.1f} KiB written to disk for each collection, as a mean")
+
+
 def _compare(
-    contenders: Mapping[str, Contender], staying: UnderCollectd, state_dir: Path, rounds: int
+    contenders: Mapping[str, Contender], staying: Mapping[str, UnderCollectd], rounds: int
 ) -> None:
     """Let the contenders read in turns, and print what each reading cost."""
     for _ in range(ROUNDS_TO_WARM_UP - 1):
         for contender in contenders.values():
             contender.read()
     turns = {name: _Turns(name, contender) for name, contender in contenders.items()}
-    pids = staying.core_pids()
-    if not pids:
-        raise SystemExit("no core has stayed under collectd")
-    _flush(state_dir)
-    readings_before = staying.readings
-    written_before = _bytes_written(pids)
+    cores = {name: _StayingCore(collectd) for name, collectd in staying.items()}
     for _ in range(rounds):
         for turn in turns.values():
             turn.take()
-        _flush(state_dir)
-    if staying.core_pids() != pids:
-        raise SystemExit("the core that should stay was replaced")
-    written = (_bytes_written(pids) - written_before) / (staying.readings - readings_before)
+        for collectd in staying.values():
+            _flush(collectd.state_dir)
 
     _print_cpu(turns, rounds)
-    statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
+    for name, core in cores.items():
+        print(f"\n{name}:\n")
+        core.print_figures()
     moving_jobs = statistics.median_low(turns[STAYING].moving_jobs)
-    print("\nThe core that stays:\n")
-    print(f"- {staying.values_in_a_batch()} values in each collection")
-    print(f"- {resident_mb(statuses):.1f} MB resident, {peak_mb(statuses):.1f} MB at its peak")
-    print(f"- {written / 1024:.1f} KiB written to disk for each collection, as a mean")
-    print(f"- {moving_jobs} of {JOBS} jobs' CPU time rose between two collections")
+    print(f"\n{moving_jobs} of {JOBS} jobs' CPU time rose between two collections.")
 
 
 def _print_cpu(turns: Mapping[str, _Turns], rounds: int) -> None:
@@ -178,11 +199,11 @@ def _print_cpu(turns: Mapping[str, _Turns], rounds: int) -> None:
     print("|---|---|---|---|")
     for name, turn in turns.items():
         cpu = statistics.median(turn.cpu_seconds)
-        span = f"{min(turn.cpu_seconds):.3f} to {max(turn.cpu_seconds):.3f}"
+        span = f"{min(turn.cpu_seconds):.4f} to {max(turn.cpu_seconds):.4f}"
         ratio = ""
         if PEER in turns:
             ratio = f"{cpu / statistics.median(turns[PEER].cpu_seconds):.2f}"
-        print(f"| {name} | {cpu:.3f} | {span} | {ratio} |")
+        print(f"| {name} | {cpu:.4f} | {span} | {ratio} |")
 
 
 def _flush(state_dir: Path) -> None:

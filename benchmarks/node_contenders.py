@@ -107,6 +107,7 @@ class UnderCollectd:
 
     def __init__(self, agent: Any, cgroup: CpuCgroup) -> None:
         self.cgroup = cgroup
+        self.state_dir: Path = agent.config.parent / "state"
         self._agent = agent
         self._receiver: Receiver = agent.store
         self.readings = 0
