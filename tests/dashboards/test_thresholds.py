@@ -56,9 +56,10 @@ def points():
     synced = Point(
         "slurm_usage_ledger", {"cluster": "lab"}, {"age_seconds": 0}, 0, ledger.measurement
     )
-    controller, database = select(replay("26.05"), "slurm_daemon")
+    recorded = replay("24.11")
+    (controller,) = select(recorded, "slurm_daemon", daemon="slurmctld")
     backup = replace(controller, tags={**controller.tags, "role": "backup"}, fields={"active": 0})
-    return [synced, backup, database, *made_up_points(), *replay("24.11")]
+    return [synced, backup, *made_up_points(), *recorded]
 
 
 class Watch:

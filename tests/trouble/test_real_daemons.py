@@ -19,8 +19,13 @@ WELL = {"slurmctld primary": (1, 1), "slurmctld backup": (1, 0), "slurmdbd prima
 
 def daemons(points):
     assert fields(points, "slurm_collector", section="daemons")["up"] == 1
-    found = select(points, "slurm_daemon")
-    return {f"{p.tags['daemon']} {p.tags['role']}": tuple(p.fields.values()) for p in found}
+    states = {}
+    for point in select(points, "slurm_daemon"):
+        numbers = dict(point.fields)
+        version = numbers.pop("version", None)
+        assert version is None or numbers["active"] == 1
+        states[f"{point.tags['daemon']} {point.tags['role']}"] = tuple(numbers.values())
+    return states
 
 
 @contextlib.contextmanager
