@@ -118,7 +118,8 @@ def _stage_causes(cluster):
     cluster.queue_job("user2", "-J head -p turn -n8 -t 600 --qos=high")
     cluster.wait_in_salloc("user3", "priority", "-p turn -n2 -t 6000")
 
-    cluster.start_job("user1", "-J before")
+    # With no time limit it would get one of a year, if it is the backfill scheduler that starts it.
+    cluster.start_job("user1", "-J before -t 600")
     cluster.wait_in_salloc("user1", "dependency", f"-d afterany:{cluster.id_of('before')}")
 
     cluster.start_job("user4", "-A fewjobs")

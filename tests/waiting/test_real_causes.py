@@ -50,7 +50,7 @@ CAUSES = {
     ),
     "dependency": Cause(
         "the jobs that it depends on",
-        r"Depends on afterany:{before}\(unfulfilled\) {before} RUNNING, with no time limit",
+        r"Depends on afterany:{before}\(unfulfilled\) {before} RUNNING, ends by .* \(in (9|10) h\)",
         "scancel -n before",
     ),
     "maxjobs": Cause(
