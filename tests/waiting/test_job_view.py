@@ -225,3 +225,10 @@ def test_each_kind_of_dependency_is_looked_up(replaying):
     assert row(screen, "  2").endswith("(in 2 h)")
     assert row(screen, "  3").startswith("not found: it has ended")
     assert row(screen, "  ...") == "and 1 more job"
+
+
+def test_a_job_that_it_depends_on_may_have_no_time_limit(replaying):
+    waiting = job(1, Reason="Dependency", Dependency="afterany:2(unfulfilled)")
+    endless = job(2, State="RUNNING", TimeLimit="UNLIMITED")
+    screen = show("--job", "1", *replaying(waiting, endless))
+    assert row(screen, "  2") == "RUNNING, with no time limit"

@@ -65,7 +65,8 @@ def test_a_build_for_another_slurm_says_what_to_install(tmp_path, monkeypatch, c
     if not (old and new):
         pytest.skip(f"{VARIABLE} does not name both releases")
     folder = old.new_folder("upgraded")
-    shutil.copy(new.path / "usr/lib/slurm/libslurmfull.so", folder)
+    (library,) = (new.path / "usr").rglob("libslurmfull.so")
+    shutil.copy(library, folder)
     monkeypatch.setenv("LD_LIBRARY_PATH", str(folder))
     with python_of(old, tmp_path):
         (health,) = collect(isolated(tmp_path, source="pyslurm", sections=["licenses"]))
