@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import logging
 import math
 import signal
@@ -115,6 +116,8 @@ class Service:
                 _log_failure("a collection failed", error)
             boundaries.end(time.time())
             self._warn_if_slow(time.monotonic() - started)
+            # The program has Python search for cycles so seldom that they would pile up for days.
+            gc.collect()
 
     def run_once(self) -> bool:
         """Collect, send, and wait for the ledger's sync. Return whether all of that worked."""

@@ -169,3 +169,32 @@ def test_mistakes_stop_it_at_the_start(tmp_path):
     ):
         config = write_config(tmp_path, **keys)
         assert message in run_cli("run", "--config", config, *argv, status=2, timeout=60).stderr
+
+
+# Each collection leaves a list that holds itself, and counts the earlier ones that are still there.
+LEAVES_A_CYCLE = """
+import itertools, weakref
+from slurm_collectors.plugin import int_field, metric
+
+class Cycle(list):
+    pass
+
+numbers = itertools.count(1)
+alive = weakref.WeakValueDictionary()
+
+@metric("slurm_cycles", "Cycles.", tags=(), sections=("jobs",),
+        fields=(int_field("made", "So far."), int_field("left", "Not freed.")))
+def cycles(view):
+    left, number, cycle = len(alive), next(numbers), Cycle()
+    cycle.append(cycle)
+    alive[number] = cycle
+    yield (), {"made": number, "left": left}
+"""
+
+
+def test_the_garbage_of_one_collection_is_gone_by_the_next(tmp_path):
+    (tmp_path / "cycle.py").write_text(LEAVES_A_CYCLE)
+    port = free_port()
+    with Run(tmp_path, "--demo", plugins=["cycle.py"], outputs=[served(port)]):
+        wait_for(lambda: value(page(port), "slurm_cycles_made") >= 3, "three collections")
+        assert value(page(port), "slurm_cycles_left") == 0
