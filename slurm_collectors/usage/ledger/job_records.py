@@ -101,6 +101,13 @@ class NodeUse(Struct, array_like=True, gc=False):
     is_running: bool = False
     """The node's last word was from the middle of the run, as when it dies."""
 
+    @property
+    def cpu_observed_seconds(self) -> int:
+        """The time in which `cpu_used_seconds` were used."""
+        if self.cpu_measured_seconds is None:
+            return self.seconds
+        return self.cpu_measured_seconds
+
     def share_in(self, run: JobRun) -> float:
         """Return how much of this is the run's. A resized job has one cgroup for all its sizes."""
         # Both lengths are from whole seconds.

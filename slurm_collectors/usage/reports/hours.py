@@ -38,7 +38,9 @@ class HoursReport:
         if depth and "account" not in self._by:
             raise ConfigError("--depth rolls accounts up, so --by must have account")
         self._depth = depth
-        self._sort = parse_sort(sort, self._by, USAGE) if sort or top else None
+        self._sort: str | None = None
+        if sort or top:
+            self._sort = parse_sort(sort, (*self._by, *USAGE.names), USAGE.default_sort)
         self._ranking = Ranking(self._by, USAGE, self._sort, top)
 
     def __call__(self, period: Period) -> Report:

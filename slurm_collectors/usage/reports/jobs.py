@@ -23,7 +23,7 @@ from .hours import filtered_query, known_in
 from .job_hours import SPLITS, JobHours, RunHours, WantedJobs
 from .options import Names, check_positive, parse_filters, parse_job_ids, parse_keys
 from .period import NOTHING_FITS, Period
-from .ranking import padded
+from .ranking import padded, parse_sort
 from .render import Cell, Report
 from .spool import Spool, sorted_on_disk
 
@@ -104,10 +104,7 @@ class JobsReport:
         self._top = top
         self._sort: str | None = None
         if sort or top:
-            names = parse_keys(sort, (*self._names, *FIGURES), "cpu_hours", "--sort")
-            if len(names) > 1:
-                raise ConfigError("--sort takes one column")
-            self._sort = names[0]
+            self._sort = parse_sort(sort, (*self._names, *FIGURES), "cpu_hours")
 
     def __call__(self, period: Period) -> Report:
         shown_filters = {**self._filters, "job": self._jobs} if self._jobs else self._filters

@@ -34,9 +34,9 @@ class Footer:
         self.has_others = True
 
 
-def parse_sort(sort: str | None, by: Sequence[str], columns: Columns) -> str:
+def parse_sort(sort: str | None, column_names: Sequence[str], default: str) -> str:
     """Return the column that `--sort` names, or the default one."""
-    names = parse_keys(sort, (*by, *columns.names), columns.default_sort, "--sort")
+    names = parse_keys(sort, column_names, default, "--sort")
     if len(names) > 1:
         raise ConfigError("--sort takes one column")
     return names[0]

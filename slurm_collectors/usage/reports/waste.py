@@ -47,7 +47,7 @@ class WasteReport:
         if depth and "account" not in self._by:
             raise ConfigError("--depth rolls accounts up, so --by must have account")
         self._depth = depth
-        self._sort = parse_sort(sort, self._by, self._columns)
+        self._sort = parse_sort(sort, (*self._by, *self._columns.names), self._columns.default_sort)
         self._ranking = Ranking(self._by, self._columns, self._sort, top)
 
     def __call__(self, period: Period) -> Report:

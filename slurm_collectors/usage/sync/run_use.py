@@ -45,7 +45,7 @@ def _add_cpu_time(use: RunUse, run: JobRun, node_uses: list[NodeUse], node_count
     measured = 0.0
     used = 0.0
     for node in counted:
-        seconds = node.seconds if node.cpu_measured_seconds is None else node.cpu_measured_seconds
+        seconds = node.cpu_observed_seconds
         if seconds and node.node in cpus_by_node:
             share = node.share_in(run)
             measured += cpus_by_node[node.node] * min(seconds * share, run.elapsed)

@@ -189,8 +189,7 @@ def _node(run: JobRun, name: str, uses: Sequence[NodeUse]) -> NodeFigures:
         node.cpus = use.cpus or node.cpus
         node.memory_allocated_bytes = use.memory_bytes or node.memory_allocated_bytes
         if use.cpu_used_seconds is not None:
-            seconds = use.seconds if use.cpu_measured_seconds is None else use.cpu_measured_seconds
-            cpu_measured_seconds += seconds * share
+            cpu_measured_seconds += use.cpu_observed_seconds * share
             cpu_used_seconds += use.cpu_used_seconds * share
         for gpu in use.gpus:
             gpu_uses[gpu.name].append((gpu, share))
