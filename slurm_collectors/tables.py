@@ -1,4 +1,4 @@
-"""What a section's tables for `show` are made from, and are. cli/show/ draws them."""
+"""What tables are made from and are, and the text of their amounts. cli/show/ draws them."""
 
 from __future__ import annotations
 
@@ -86,3 +86,21 @@ def duration(seconds: int | None) -> str | None:
         if seconds >= length:
             return f"{seconds // length} {unit}"
     return f"{seconds} s"
+
+
+def counted(count: int, noun: str) -> str:
+    """Return text such as `1 CPU` or `1,024 CPUs`."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
+
+
+def clock(seconds: int) -> str:
+    """Return a length of time as Slurm writes it, such as `1-02:03:04`."""
+    minutes, second = divmod(seconds, 60)
+    hours, minute = divmod(minutes, 60)
+    days, hour = divmod(hours, 24)
+    text = f"{hour:02}:{minute:02}:{second:02}"
+    if days:
+        return f"{days}-{text}"
+    return text

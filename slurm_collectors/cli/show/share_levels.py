@@ -16,7 +16,8 @@ from functools import cached_property
 from ...model.controller import Share
 from ...model.shares import ROOT, ShareTree, account_above
 from ...model.snapshot import Snapshot
-from .share_words import against_share, counted, figure, full_name, percent
+from ...tables import counted
+from .share_words import against_share, figure, full_name, percent
 
 # Below this, the six decimals of EffectvUsage say too little about its ratio to the share.
 _LEAST_SHARE_TO_WEIGH = 1e-5

@@ -73,10 +73,3 @@ def full_name(share: Share) -> str:
     if share.user:
         return f"user {short_name(share)}"
     return f"account {share.account}"
-
-
-def counted(count: int, noun: str) -> str:
-    """Return `1 user` or `1,200 users`."""
-    if count == 1:
-        return f"1 {noun}"
-    return f"{count:,} {noun}s"

@@ -10,10 +10,10 @@ from ...model.controller import Share
 from ...model.shares import ROOT, ShareTree, account_above
 from ...model.snapshot import Snapshot
 from ...model.users import canonical_user
-from ...tables import BRIEF_ROWS, Cell, Screen, Table
+from ...tables import BRIEF_ROWS, Cell, Screen, Table, counted
 from .drawing import printable
 from .share_levels import Levels
-from .share_words import against_share, counted, figure, percent, short_name
+from .share_words import against_share, figure, percent, short_name
 
 _HEADINGS = (">shares", ">share", ">use", ">use vs share", ">factor")
 _LEGEND = "Share and use are of the whole cluster. 5.0x over is five times the share."

@@ -13,19 +13,10 @@ from ....model.queue import JOB_ID, JobRequest, QueuedJob, find_job
 from ....model.snapshot import Snapshot
 from ....sections import Section
 from ....sources.jobs import ENDED, STATE_OF
-from ....tables import Cell, Table
+from ....tables import Cell, Table, clock, counted
 from ..drawing import printable
 from .job_pending import why_it_waits
-from .job_words import (
-    amounts,
-    clock,
-    count_by_state,
-    count_of,
-    counted,
-    is_pending,
-    moment,
-    owner_facts,
-)
+from .job_words import amounts, count_by_state, count_of, is_pending, moment, owner_facts
 from .names import not_found, quoted
 from .parts import Facts, Part, first_rows
 from .reading import Reading

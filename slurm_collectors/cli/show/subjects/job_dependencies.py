@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator
 
 from ....model.queue import JobRequest
-from .job_words import count_by_state, counted, is_pending, moment
+from ....tables import counted
+from .job_words import count_by_state, is_pending, moment
 from .parts import Fact
 from .reading import Reading
 

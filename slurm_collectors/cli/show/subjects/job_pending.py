@@ -11,7 +11,7 @@ from ....model.queue import JobRequest
 from ....model.reasons import CAUSES
 from ....model.snapshot import Snapshot
 from ....sources.jobs import reason_of
-from ....tables import Cell, Table
+from ....tables import Cell, Table, clock
 from ..limits import blocking_limit
 from .job_dependencies import dependency_facts
 from .job_fit import asked_and_free, takes_whole_nodes
@@ -19,7 +19,7 @@ from .job_nodes import NODE_REASONS, unavailable_nodes
 from .job_place import has_place, place_and_priority
 from .job_reasons import in_plain_words
 from .job_spread import on_fewest_nodes
-from .job_words import amounts, clock, moment, owner_facts
+from .job_words import amounts, moment, owner_facts
 from .parts import Fact, Facts, Part
 from .reading import Reading
 

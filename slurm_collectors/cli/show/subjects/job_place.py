@@ -19,9 +19,8 @@ from ....model.queue import (
 )
 from ....model.reasons import CAUSES
 from ....sources.jobs import reason_of
-from ....tables import Cell, Table
+from ....tables import Cell, Table, counted
 from .job_priority import Factors, priority_beside_head
-from .job_words import counted
 from .parts import Part
 from .reading import Reading
 

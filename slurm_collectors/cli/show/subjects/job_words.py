@@ -8,7 +8,7 @@ from collections import Counter
 from ....model.jobs import ANY_GPU, Resources
 from ....model.queue import JobRequest
 from ....sources.jobs import STATE_OF, array_tasks
-from ....tables import GIB, duration
+from ....tables import GIB, counted, duration
 from .parts import Fact
 
 MIB = 1 << 20
@@ -53,13 +53,6 @@ def count_by_state(jobs: list[JobRequest]) -> str:
     return f"an array, with tasks: {figures}"
 
 
-def counted(count: int, noun: str) -> str:
-    """Return text such as `1 CPU` or `1,024 CPUs`."""
-    if count == 1:
-        return f"1 {noun}"
-    return f"{count:,} {noun}s"
-
-
 def size(memory: int) -> str:
     """Return bytes as text such as `500 MiB` or `11.7 GiB`."""
     if not memory:
@@ -91,17 +84,6 @@ def gpu_noun(gpu_type: str) -> str:
     if gpu_type == ANY_GPU:
         return "GPU"
     return f"{gpu_type} GPU"
-
-
-def clock(seconds: int) -> str:
-    """Return a length of time as Slurm writes it, such as `1-02:03:04`."""
-    minutes, second = divmod(seconds, 60)
-    hours, minute = divmod(minutes, 60)
-    days, hour = divmod(hours, 24)
-    text = f"{hour:02}:{minute:02}:{second:02}"
-    if days:
-        return f"{days}-{text}"
-    return text
 
 
 def moment(when: int | None, now: int) -> str | None:

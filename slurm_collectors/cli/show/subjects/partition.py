@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from ....metrics.buckets import state_of
 from ....model.nodes import Node, Partition
 from ....model.snapshot import Snapshot
-from ....tables import GIB, Cell, Table, Values, largest_first, table_of
+from ....tables import GIB, Cell, Table, Values, counted, largest_first, table_of
 from ..brief import shortened
 from ..problem_nodes import problem_table
 from . import workload
-from .job_words import counted
 from .names import find_name
 from .partition_queue import head_of_queue
 from .parts import Facts, Part

@@ -10,10 +10,9 @@ from ....metrics.workload import count_jobs, eligible
 from ....model.jobs import JobGroup
 from ....model.queue import QueuedJob, waiting_in
 from ....model.users import canonical_user
-from ....tables import BRIEF_ROWS, Cell, Table, duration
+from ....tables import BRIEF_ROWS, Cell, Table, counted, duration
 from ..large_jobs import short_id
 from .job_place import MAX_ASKED, PRIORITIES
-from .job_words import counted
 from .parts import Part
 from .reading import Reading
 

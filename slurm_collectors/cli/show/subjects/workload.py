@@ -9,11 +9,10 @@ from ....metrics.grouping import grouped
 from ....metrics.workload import count_jobs, eligible, in_state, totals
 from ....model.jobs import JobGroup
 from ....model.users import canonical_user
-from ....tables import BRIEF_ROWS, Cell, Table, duration
+from ....tables import BRIEF_ROWS, Cell, Table, counted, duration
 from ..brief import shortened
 from ..large_jobs import short_id
 from .job_reasons import in_plain_words
-from .job_words import counted
 from .parts import Facts
 from .reading import Reading
 

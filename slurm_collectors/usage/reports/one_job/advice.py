@@ -11,9 +11,10 @@ from collections.abc import Iterator, Sequence
 
 from .... import hostlists
 from ....model.usage import HOUR
+from ....tables import clock, counted
 from ...ledger.job_records import SACCT
 from .figures import GpuFigures, NodeFigures, RunFigures, last_runs
-from .words import GIB, MIB, count_text, duration_text, percent_text, size_text
+from .words import GIB, MIB, percent_text, size_text
 
 SHORTEST_RUN = 10 * 60
 FEWEST_SAMPLES = 10
@@ -112,7 +113,7 @@ def _for_array(tasks: Sequence[RunFigures], resumed_jobs: set[str]) -> Iterator[
     else:
         is_resumed = any(task.job in resumed_jobs for task in completed)
         yield from _for_completed(completed, "Each task", is_resumed)
-        yield f"That is from the {count_text(len(completed), 'task')} that had completed."
+        yield f"That is from the {counted(len(completed), 'task')} that had completed."
 
 
 def _some_tasks(tasks: Sequence[RunFigures]) -> str:
@@ -227,7 +228,7 @@ def _out_of_memory(run: RunFigures) -> str:
 def _timed_out(run: RunFigures) -> str:
     text = "It reached its time limit"
     if run.time_limit_seconds:
-        text += f" of {duration_text(run.time_limit_seconds)}"
+        text += f" of {clock(run.time_limit_seconds)}"
     if run.nodes and not _is_short(run) and _has_all_gpus(run) and all(map(_is_idle, run.nodes)):
         return f"{text}, but was idle: see whether it hung or was left open."
     return f"{text}: ask for more time, or have it save its work and resume."
@@ -342,8 +343,8 @@ def _time_limit(runs: Sequence[RunFigures], subject: str) -> Iterator[str]:
     longest = max(run.run_time_seconds or 0 for run in runs)
     advised = _rounded_up(longest * TIME_MARGIN, HOUR if longest >= 2 * HOUR else _QUARTER_HOUR)
     text = (
-        f"{subject} ran for {_at_most(runs)}{duration_text(longest)} of its"
-        f" {duration_text(limit)}: ask for --time={duration_text(advised)}"
+        f"{subject} ran for {_at_most(runs)}{clock(longest)} of its"
+        f" {clock(limit)}: ask for --time={clock(advised)}"
     )
     if longest >= NEARLY_FULL * limit:
         yield f"{text} to be safe."

@@ -9,10 +9,11 @@ from typing import Callable, TypeVar
 
 from .... import hostlists
 from ....model.nodes import UNTYPED
+from ....tables import clock, counted
 from ...ledger.job_records import JOBSTATS, NODE, SACCT
 from ..render import printable
 from .figures import JobFigures, RunFigures, last_runs
-from .words import count_text, duration_text, percent_text, size_text
+from .words import percent_text, size_text
 
 T = TypeVar("T")
 
@@ -53,7 +54,7 @@ def screen_text(job: JobFigures, shows_all: bool = False) -> Iterator[str]:
 def _title_of_runs(job: JobFigures) -> str:
     outcomes = Counter(_outcome_text(run) for run in job.runs)
     counts = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common())
-    return f"Job {job.job} has {count_text(len(job.runs), 'run')}: {counts}"
+    return f"Job {job.job} has {counted(len(job.runs), 'run')}: {counts}"
 
 
 class _Screen:
@@ -73,7 +74,7 @@ class _Screen:
                     run.user,
                     run.last_day or BLANK,
                     _outcome_text(run),
-                    _cell(run.run_time_seconds or None, duration_text),
+                    _cell(run.run_time_seconds or None, clock),
                     _amount_text(run.cpu_hours),
                     _cell(run.gpu_hours or None, _amount_text),
                     _cell(run.cost, _amount_text),
@@ -102,13 +103,13 @@ class _Screen:
         yield "Held", _held_text(run)
         started = _time_text(run.start)
         if run.wait_seconds is not None:
-            started += f", after a wait of {duration_text(run.wait_seconds)}"
+            started += f", after a wait of {clock(run.wait_seconds)}"
         yield "Started", started
-        run_time = duration_text(run.run_time_seconds or 0)
+        run_time = clock(run.run_time_seconds or 0)
         if run.end is None:
             run_time += " at the last sync"
         if run.time_limit_seconds:
-            run_time += f", with a limit of {duration_text(run.time_limit_seconds)}"
+            run_time += f", with a limit of {clock(run.time_limit_seconds)}"
         yield "Ran for", run_time
         charged = [f"{_amount_text(run.cpu_hours)} CPU-hours"]
         if run.gpu_hours:
@@ -231,13 +232,13 @@ def _mean_row(
 
 
 def _held_text(run: RunFigures) -> str:
-    parts = [count_text(run.cpus, "CPU")]
+    parts = [counted(run.cpus, "CPU")]
     if run.memory_allocated_bytes:
         parts.append(size_text(run.memory_allocated_bytes))
     for gpu_type, count in run.gpus.items():
-        parts.append(count_text(count, "GPU" if gpu_type == UNTYPED else f"{gpu_type} GPU"))
+        parts.append(counted(count, "GPU" if gpu_type == UNTYPED else f"{gpu_type} GPU"))
     if run.shards:
-        parts.append(count_text(run.shards, "shard"))
+        parts.append(counted(run.shards, "shard"))
     text = ", ".join(parts)
     return f"{text} on {run.node_list}" if run.node_list else text
 
@@ -248,8 +249,8 @@ def _outcome_text(run: RunFigures) -> str:
 
 def _time_text(iso_time: str) -> str:
     """Return `2025-10-01 22:00 +01:00` for `2025-10-01T22:00:00+01:00`."""
-    day, _, clock = iso_time.partition("T")
-    return f"{day} {clock[:5]} {clock[8:]}"
+    day, _, time_of_day = iso_time.partition("T")
+    return f"{day} {time_of_day[:5]} {time_of_day[8:]}"
 
 
 def _amount_text(amount: float) -> str:
@@ -276,7 +277,7 @@ def _table(rows: list[list[str]], name_columns: int) -> list[str]:
 def _left_out(count: int, noun: str, figure: str) -> list[str]:
     if not count:
         return []
-    return [f"Those are the lowest and highest in {figure}; --all adds {count_text(count, noun)}."]
+    return [f"Those are the lowest and highest in {figure}; --all adds {counted(count, noun)}."]
 
 
 def _wrapped(text: str) -> list[str]:
