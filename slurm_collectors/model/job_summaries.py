@@ -6,7 +6,7 @@ rest.
 """
 
 # No `from __future__ import annotations`: msgspec would compile each one in every collection.
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Annotated, Optional, TypeVar
 
 import msgspec
@@ -42,8 +42,8 @@ class GpuSummary(Struct, frozen=True, omit_defaults=True, gc=False):
 class JobSummary(Struct, frozen=True, omit_defaults=True, gc=False):
     """What one agent saw in one cgroup of one job. What is None was not measured.
 
-    A run may have several on a node, which `combine` makes into one. A cgroup never outlasts a
-    run, so a summary belongs to the run of `job` that is nearest to `start` and `end`.
+    A run may have several on a node. A cgroup never outlasts a run, so a summary belongs to the run
+    of `job` that is nearest to `start` and `end`.
     """
 
     format: int
@@ -112,31 +112,6 @@ def decode(line: bytes) -> Optional[JobSummary]:
     return summary
 
 
-def combine(summaries: Sequence[JobSummary]) -> JobSummary:
-    """Return one summary for all those of one run on one node, in any order and with repeats.
-
-    The result is not to be combined again, since it may stand for several cgroups.
-    """
-    if len(summaries) == 1:
-        return summaries[0]
-    by_cgroup: dict[str, JobSummary] = {}
-    for summary in sorted(summaries, key=lambda summary: (summary.end, encode(summary))):
-        earlier = by_cgroup.get(summary.cgroup)
-        by_cgroup[summary.cgroup] = merge_same_cgroup(earlier, summary) if earlier else summary
-    parts = sorted(by_cgroup.values(), key=lambda part: part.end)
-    cpu_seconds = [part.cpu_seconds for part in parts if part.cpu_seconds is not None]
-    oom_kills = [part.oom_kills for part in parts if part.oom_kills is not None]
-    return replace(
-        _with_peaks_of(parts, latest=parts[-1]),
-        observed_seconds=sum(part.observed_seconds for part in parts),
-        samples=sum(part.samples for part in parts),
-        cpu_seconds=sum(cpu_seconds) if cpu_seconds else None,
-        cpu_observed_seconds=sum(part.cpu_observed_seconds for part in parts),
-        oom_kills=sum(oom_kills) if oom_kills else None,
-        gpus=_add_gpus(parts),
-    )
-
-
 def merge_same_cgroup(first: JobSummary, second: JobSummary) -> JobSummary:
     """Return the best of two summaries of one cgroup: of two agents, or of one at two times.
 
@@ -148,43 +123,22 @@ def merge_same_cgroup(first: JobSummary, second: JobSummary) -> JobSummary:
     best_for_cpu = max(both, key=lambda part: part.cpu_observed_seconds)
     best_for_gpus = max(both, key=lambda part: sum(gpu.observed_seconds for gpu in part.gpus))
     return replace(
-        _with_peaks_of(both, latest=both[0]),
+        both[0],
+        start=min(first.start, second.start),
+        uid=highest(part.uid for part in both),
+        cpus=highest(part.cpus for part in both),
+        memory_allocated_bytes=highest(part.memory_allocated_bytes for part in both),
+        memory_peak_bytes=highest(part.memory_peak_bytes for part in both),
+        gpus_allocated=highest(part.gpus_allocated for part in both),
         observed_seconds=best_for_memory.observed_seconds,
         samples=best_for_memory.samples,
         cpu_seconds=best_for_cpu.cpu_seconds,
         cpu_observed_seconds=best_for_cpu.cpu_observed_seconds,
-        oom_kills=_highest(part.oom_kills for part in both),
+        oom_kills=highest(part.oom_kills for part in both),
         gpus=best_for_gpus.gpus,
     )
 
 
-def _with_peaks_of(parts: Sequence[JobSummary], latest: JobSummary) -> JobSummary:
-    """Return the latest part, with the earliest start and the highest sizes of them all."""
-    return replace(
-        latest,
-        start=min(part.start for part in parts),
-        uid=_highest(part.uid for part in parts),
-        cpus=_highest(part.cpus for part in parts),
-        memory_allocated_bytes=_highest(part.memory_allocated_bytes for part in parts),
-        memory_peak_bytes=_highest(part.memory_peak_bytes for part in parts),
-        gpus_allocated=_highest(part.gpus_allocated for part in parts),
-    )
-
-
-def _add_gpus(parts: Sequence[JobSummary]) -> tuple[GpuSummary, ...]:
-    """Return each card's sums over cgroups that followed each other."""
-    by_id: dict[str, GpuSummary] = {}
-    for part in parts:
-        for gpu in part.gpus:
-            so_far = by_id.get(gpu.id, GpuSummary(gpu.id, 0, 0))
-            by_id[gpu.id] = GpuSummary(
-                id=gpu.id,
-                observed_seconds=so_far.observed_seconds + gpu.observed_seconds,
-                busy_seconds=so_far.busy_seconds + gpu.busy_seconds,
-                memory_peak_bytes=_highest((so_far.memory_peak_bytes, gpu.memory_peak_bytes)),
-            )
-    return tuple(by_id.values())
-
-
-def _highest(values: Iterable[Optional[_Number]]) -> Optional[_Number]:
+def highest(values: Iterable[Optional[_Number]]) -> Optional[_Number]:
+    """Return the highest of the values that are known, or None if none is."""
     return max((value for value in values if value is not None), default=None)

@@ -1,4 +1,4 @@
-"""The warnings about purged days and runaway jobs, which a sync, the reports and `doctor` share."""
+"""The warnings that a sync, several reports and `doctor` share."""
 
 from __future__ import annotations
 
@@ -78,3 +78,11 @@ def job_list(jobs: Sequence[RunningJob], calendar: Calendar) -> str:
 
 def _charged_cpu_seconds(job: RunningJob) -> int:
     return job.cpus * (job.charged_until - job.start)
+
+
+def why_no_details(keep_jobs_days: int) -> str:
+    """Return the reasons for which the ledger may have only the charges of a job."""
+    return (
+        f"a job has no details if it ended more than usage.keep_jobs_days ({keep_jobs_days}) days"
+        " ago, or was synced before the ledger kept single jobs, or slurmdbd has lost it"
+    )

@@ -1,5 +1,6 @@
 """What a job's summary says. The tree's jobs hold 4 CPUs and 1,000 MiB; samples are 60 s apart."""
 
+import functools
 import itertools
 import random
 import sys
@@ -9,7 +10,13 @@ import types
 import pytest
 
 from slurm_collectors.errors import ConfigError
-from slurm_collectors.model.job_summaries import GpuSummary, JobSummary, combine, decode, encode
+from slurm_collectors.model.job_summaries import (
+    GpuSummary,
+    JobSummary,
+    decode,
+    encode,
+    merge_same_cgroup,
+)
 from slurm_collectors.sources.node import host
 
 from ..support import MIB
@@ -187,9 +194,10 @@ def test_the_time_between_an_allocations_steps_is_not_observed(tree):
     tree.process(107, f"{tree.job(7, seconds=7)}/step_5/user/task_0", 70001)
     tree.collect()
     sample(tree, seconds=127)
-    run = combine(end(tree))
-    assert (cpu(run), run.observed_seconds) == ((40 + 120, 40 + 60), 40 + 60)
-    assert (run.memory_peak_bytes, run.end - run.start) == (300 * MIB, 220)
+    first, last = end(tree)
+    assert (cpu(first), first.observed_seconds) == ((40, 40), 40)
+    assert (cpu(last), last.observed_seconds) == ((120, 60), 60)
+    assert (first.memory_peak_bytes, last.end - first.start) == (300 * MIB, 220)
 
 
 @pytest.mark.parametrize("is_slurmd_back", [True, False])
@@ -213,7 +221,7 @@ def test_a_long_job_has_interim_summaries_which_count_once(tree):
     summaries = end(tree)
     hours = [(summary.cpu_observed_seconds / 3600, summary.is_running) for summary in summaries]
     assert hours == [(1, True), (2, True), (4, True), (8, True), (9, False)]
-    assert combine(summaries) == summaries[-1]
+    assert functools.reduce(merge_same_cgroup, summaries) == summaries[-1]
 
 
 def test_two_agents_count_a_job_once(tree, monkeypatch):
@@ -225,7 +233,7 @@ def test_two_agents_count_a_job_once(tree, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["agent1"])
     summaries = written(tree.collect())
     assert len(summaries) == 2
-    run = combine(summaries)
+    run = merge_same_cgroup(*summaries)
     assert (cpu(run), run.memory_peak_bytes) == ((180, 360), 500 * MIB)
     assert 300 <= run.observed_seconds <= 360
 
@@ -304,12 +312,10 @@ def test_a_line_that_is_cut_off_or_damaged_never_raises():
         assert isinstance(decode(bytes(damaged)), (JobSummary, type(None)))
 
 
-def test_order_and_repeats_do_not_change_what_is_combined():
+def test_order_and_repeats_do_not_change_what_is_merged():
     interim = JobSummary(1, "alpha", "n1", 7, "one-5", 100, 150, 50, 1, is_running=True)
-    later = JobSummary(1, "alpha", "n1", 7, "one-6", 300, 330, 30, 1, gpus=(GpuSummary("a", 9, 5),))
-    (run,) = {combine(order) for order in itertools.permutations([GOOD, GOOD, interim, later])}
-    assert (run.start, run.end, run.observed_seconds, run.samples) == (100, 330, 130, 3)
-    assert run.gpus == (GpuSummary("a", 99, 50),)
+    orders = itertools.permutations([GOOD, GOOD, interim])
+    assert {functools.reduce(merge_same_cgroup, order) for order in orders} == {GOOD}
 
 
 @pytest.mark.parametrize("folder", ["shared", "/a\nb"])

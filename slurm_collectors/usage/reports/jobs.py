@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Iterable, Iterator
 from datetime import date
+from functools import partial
 from itertools import islice
 from operator import attrgetter
 
@@ -16,7 +17,7 @@ from ..ledger.job_records import SACCT, JobRun, RunUse
 from ..ledger.job_store import RunKey
 from ..ledger.queries import GROUPINGS, Query
 from ..ledger.records import Charge
-from ..messages import hours_text
+from ..messages import hours_text, why_no_details
 from .columns import Known
 from .costs import note_free_hours, price_list_of
 from .hours import filtered_query, known_in
@@ -162,6 +163,8 @@ class JobsReport:
         if self._top and self._sort in _CHARGED:
             # So only the runs that are shown are looked up.
             runs = heapq.nlargest(self._top, runs, key=attrgetter(_CHARGED[self._sort]))
+        elif self._top and self._sort in FIGURES:
+            runs = heapq.nlargest(self._top, runs, key=partial(_rank_by_use, period, self._sort))
         rows = (self._row(period, run) for run in runs)
         is_descending = self._sort in FIGURES
         ordered = sorted_on_disk(rows, self._sort_key, is_descending)
@@ -219,11 +222,10 @@ class JobsReport:
             filled_columns.update(name for name in FIGURES if _is_worth_showing(name, cells[name]))
             yield [cells[name] for name in columns]
         if without_details:
+            reasons = why_no_details(period.config.usage.keep_jobs_days)
             period.note(
                 f"{without_details:,} of these rows have only what was charged, under the job's"
-                " JobIDRaw, with no times or measurements: the jobs ended more than"
-                f" usage.keep_jobs_days ({period.config.usage.keep_jobs_days}) days ago, or were"
-                " synced before the ledger kept single jobs, or slurmdbd has lost them"
+                f" JobIDRaw, with no times or measurements; {reasons}"
             )
 
     def _note_unlisted_hours(self, period: Period, query: Query, job_hours: JobHours) -> bool:
@@ -253,6 +255,23 @@ class JobsReport:
             f" `usage sync --since {days[0]}` reads the jobs that Slurm still has"
         )
         return False
+
+
+def _rank_by_use(period: Period, column: str, hours: RunHours) -> tuple[bool, Cell]:
+    """Return a sort key from one of a run's figures. A blank ranks below every number."""
+    charge = hours.last_charge
+    measured = period.ledger.jobs.run(charge.id, charge.submit)
+    if measured is None:
+        cell = _charge_cells(charge)[column]
+    elif column == "memory_allocated_bytes":
+        cell = _run_cells(measured.run)[column]
+    elif column.endswith("_measured_ratio"):
+        cell = measured_ratios(*measured)[column]
+    else:
+        cell = _use_cells(measured.use)[column]
+    if cell is None:
+        return False, 0
+    return True, cell
 
 
 def _added_to(total: _Sum, runs: Iterable[RunHours]) -> Iterator[RunHours]:

@@ -9,7 +9,7 @@ from ...model.usage import Amounts, Owner
 from ..ledger.job_records import SACCT, JobRun, MeasuredRun, RunUse
 from ..ledger.queries import Query
 from ..ledger.records import Charge
-from ..messages import hours_text
+from ..messages import hours_text, why_no_details
 from ..rates.price_list import PriceList
 from .job_hours import shown_owner
 from .period import Period
@@ -78,11 +78,10 @@ class JobWaste:
         """Say why the jobs do not sum to the rows of any other `--by`, if they do not."""
         period = self._period
         if self._runs_without_details:
+            reasons = why_no_details(period.config.usage.keep_jobs_days)
             period.note(
                 f"{self._runs_without_details:,} of these jobs have only sacct's CPU time, under"
-                " their JobIDRaw and at the rates of their last day: they ended more than"
-                f" usage.keep_jobs_days ({period.config.usage.keep_jobs_days}) days ago, or were"
-                " synced before the ledger kept single jobs, or slurmdbd has lost them"
+                f" their JobIDRaw and at the rates of their last day; {reasons}"
             )
         measures = ("cpu_measured_seconds", "cpu_used_seconds")
         measured, used = period.ledger.total(self._query._replace(measures=measures))

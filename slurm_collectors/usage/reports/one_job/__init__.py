@@ -13,7 +13,7 @@ from ...days import days_from
 from ...ledger.job_records import SACCT, JobRun, MeasuredRun
 from ...ledger.job_store import RunKey
 from ...ledger.queries import Query
-from ...messages import FIX_RUNAWAYS, hours_text, runaway_warning
+from ...messages import FIX_RUNAWAYS, hours_text, runaway_warning, why_no_details
 from ..columns import Known
 from ..costs import price_list_of
 from ..hours import known_in
@@ -50,11 +50,8 @@ class JobReport:
         job = JobFigures(period.cluster, self._job, currency, runs=[], earlier_runs=[], advice=[])
         if not kept_runs:
             job.runs = self._charged_runs(period)
-            job.advice = [
-                "The ledger has only what this id was charged. The job ended more than"
-                f" usage.keep_jobs_days ({period.config.usage.keep_jobs_days}) days ago, or was"
-                " synced before the ledger kept single jobs, or slurmdbd has lost it."
-            ]
+            reasons = why_no_details(period.config.usage.keep_jobs_days)
+            job.advice = [f"The ledger has only what this id was charged; {reasons}."]
             return job
 
         last_job = _identity(kept_runs[-1].run)

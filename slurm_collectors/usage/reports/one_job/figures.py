@@ -12,6 +12,7 @@ from typing import Optional
 from msgspec import Struct
 
 from .... import hostlists
+from ....model.job_summaries import highest
 from ....model.users import canonical_user
 from ...days import Calendar
 from ...ledger.job_records import GpuUse, JobRun, NodeUse, RunUse
@@ -200,7 +201,7 @@ def _node(run: JobRun, name: str, uses: Sequence[NodeUse]) -> NodeFigures:
         node.cpus_busy = round(cpu_used_seconds / cpu_measured_seconds, 4)
     node.samples = _sum_of_known(use.samples for use in uses)
     node.oom_kills = _sum_of_known(use.oom_kills for use in uses)
-    node.memory_peak_bytes = _highest_known(use.memory_peak_bytes for use in uses)
+    node.memory_peak_bytes = highest(use.memory_peak_bytes for use in uses)
     if run.gpu_count:
         node.gpus = [_gpu(run, gpu_name, parts) for gpu_name, parts in gpu_uses.items()]
     return node
@@ -216,7 +217,7 @@ def _gpu(run: JobRun, name: str, parts: Sequence[tuple[GpuUse, float]]) -> GpuFi
             busy_seconds += gpu.seconds * share * gpu.utilization
     observed_seconds = min(observed_seconds, run.elapsed)
     efficiency = _share(busy_seconds, observed_seconds) if observed_seconds else None
-    peak = _highest_known(gpu.memory_peak_bytes for gpu, _ in parts)
+    peak = highest(gpu.memory_peak_bytes for gpu, _ in parts)
     return GpuFigures(name, _share(observed_seconds, run.elapsed), efficiency, peak)
 
 
@@ -227,7 +228,3 @@ def _share(part: float, whole: float) -> float:
 def _sum_of_known(numbers: Iterable[int | None]) -> int | None:
     known = [number for number in numbers if number is not None]
     return sum(known) if known else None
-
-
-def _highest_known(numbers: Iterable[int | None]) -> int | None:
-    return max((number for number in numbers if number is not None), default=None)
