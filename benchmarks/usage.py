@@ -15,10 +15,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from datetime import date, timedelta
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import click
 import yaml
@@ -27,6 +29,8 @@ from slurm_collectors.cli.program import spare_the_garbage_collector
 from slurm_collectors.config import load
 from slurm_collectors.model import job_summaries
 from slurm_collectors.model.job_summaries import GpuSummary, JobSummary
+from slurm_collectors.model.usage import Run
+from slurm_collectors.sources.commands.accounting import Accounting
 from slurm_collectors.sources.commands.sacct import FIELDS, sacct_command
 from slurm_collectors.usage.days import Calendar, months_before
 from slurm_collectors.usage.sync.run import sync
@@ -147,16 +151,18 @@ def time_sacct(cluster: Any, start: int, end: int, cpu_time: bool) -> float:
 
 
 def backfill(config_path: str, first: date, parent: Connection) -> None:
-    """Run a sync that stops at the first of each month until it is told to go on."""
+    """Run a sync that stops before each window, while no sacct runs, until it is told to go on."""
+    ask_sacct = Accounting.runs
 
-    def progress(day: date, done: int, due: int) -> None:
-        if day.day == 1 or day == first:
-            parent.send(day)
-            parent.recv()
+    def wait_and_ask(accounting: Accounting, start: int, end: int) -> Iterator[Run]:
+        parent.send(start)
+        parent.recv()
+        return ask_sacct(accounting, start, end)
 
     # As the program does before any command.
     spare_the_garbage_collector()
-    sync(load(config_path), since=first, progress=progress)
+    with mock.patch.object(Accounting, "runs", wait_and_ask):
+        sync(load(config_path), since=first)
 
 
 def race(cluster: Any, config_path: str, first: date, cpu_time: bool) -> None:
@@ -165,6 +171,7 @@ def race(cluster: Any, config_path: str, first: date, cpu_time: bool) -> None:
     here, there = context.Pipe()
     process = context.Process(target=backfill, args=(config_path, first, there), daemon=True)
     began = time.monotonic()
+    calendar = Calendar("UTC")
     end = int(time.time())
     sacct_seconds = 0.0
     sync_mb = 0.0
@@ -177,9 +184,11 @@ def race(cluster: Any, config_path: str, first: date, cpu_time: bool) -> None:
             children = " ".join(file.read_text() for file in threads.glob("*/children")).split()
             total_mb = max(total_mb, sync_mb + sum(map(_peak, children)))
         if here.poll(0.02):
-            start = Calendar("UTC").start(here.recv())
-            sacct_seconds += time_sacct(cluster, start, end, cpu_time)
-            end = start
+            first_of_month = calendar.day_of(here.recv()).replace(day=1)
+            start = calendar.start(max(first, first_of_month))
+            if start < end:
+                sacct_seconds += time_sacct(cluster, start, end, cpu_time)
+                end = start
             here.send(None)
     assert process.exitcode == 0
     sync_seconds = time.monotonic() - began - sacct_seconds

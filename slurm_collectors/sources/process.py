@@ -60,15 +60,19 @@ def stream(
     limit: int = MAX_ANSWER,
     name: str = "",
     option: str = "timeout",
+    tells_start: bool = False,
 ) -> Generator[bytes, None, None]:
     """Yield stdout in pieces. Raises SourceError unless the command exits 0 by the deadline.
 
     `deadline` is on the monotonic clock. Closing the generator early kills the command. Messages
     call it `name`, if that is given, and say that the config key `option` sets the deadline.
+    With `tells_start`, the first piece is empty and comes as soon as the command has started.
     """
     name = name or os.path.basename(argv[0])
     with contextlib.ExitStack() as cleanup:
         child = _start(argv, env, cleanup)
+        if tells_start:
+            yield b""
         size = 0
         for chunk in child.output(name, deadline, option):
             size += len(chunk)

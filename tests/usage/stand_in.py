@@ -28,8 +28,10 @@ class StandIn:
         self.asked = []
         monkeypatch.setattr(runner, "run", self._run)
 
-    def _run(self, cli, argv, *limits):
+    def _run(self, cli, argv, *limits, tells_start=False):
         self.asked.append(argv)
+        if tells_start:
+            yield b""
         if argv[0] == "squeue":
             lines = self._squeue()
         elif argv[0] == "sreport":

@@ -180,7 +180,7 @@ def test_a_comment_that_comes_later_and_then_the_nodes_own_summary(stand_in):
     site.sync(NOON)
     assert peaks(site) == [900]
     with reading(site.config().state_dir) as ledger:
-        assert len(ledger.jobs.uses_on_node("7", "n1")) == 1
+        assert len(list(ledger.jobs.uses_of_cgroups({("7", "n1", "")}))) == 1
     send(site, line())
     site.sync(NOON)
     assert waste(site) == WASTE_OF_ONE

@@ -28,7 +28,8 @@ def with_notices(monkeypatch, word, lines_in_answer):
         for place in range(lines_in_answer + 1):
             for ending in ("\n", ""):
 
-                def wrapped(cli, argv, *limits, text=notice + ending, place=place):
+                def wrapped(cli, argv, *limits, text=notice + ending, place=place, **options):
+                    yield b""
                     lines = b"".join(run(cli, argv, *limits)).splitlines(keepends=True)
                     if word in argv:
                         lines.insert(place, text.encode())
@@ -107,7 +108,8 @@ def test_squeue_loses_no_job(slurmdbd, monkeypatch):
 def test_a_wrapper_that_sets_its_own_time_format_is_named(slurmdbd, monkeypatch):
     """Only the second query has a job that was cancelled before it was eligible."""
 
-    def wrapped(cli, argv, *limits):
+    def wrapped(cli, argv, *limits, **options):
+        yield b""
         if "--state=CANCELLED,DEADLINE" in argv:
             (delimiter,) = (word.partition("=")[2] for word in argv if "--delimiter" in word)
             row = (

@@ -8,8 +8,8 @@ import pwd
 import re
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from itertools import chain
 from typing import Callable
 
 from ...config import Config
@@ -17,7 +17,7 @@ from ...config.values import DAY
 from ...errors import SourceError
 from ...model.usage import Event, Run
 from ..identity import slurm_uid, token_user
-from ..io import lines_of
+from ..io import Chunks, lines_of
 from ..process import CommandError
 from . import runner, sacctmgr
 from .cells import parse_duration
@@ -60,19 +60,16 @@ class Accounting:
         self._delimiter = f"|{os.urandom(6).hex()}|"
 
     def runs(self, start: int, end: int) -> Iterator[Run]:
-        """Give every record that touches the span, once. `cpu_used` has only the steps that do."""
-        options = () if self._config.usage.cpu_time else ("--allocations",)
-        # Each query costs slurmdbd a scan of the job table, so the two run side by side.
-        with ThreadPoolExecutor(max_workers=1) as executor:
-            never_eligible = executor.submit(self._never_eligible, start, end)
-            yield from parse_runs(self._sacct(FIELDS, start, end, *options))
-            yield from never_eligible.result()
+        """Give every record that touches the span, once. `cpu_used` has only the steps that do.
 
-    def _never_eligible(self, start: int, end: int) -> list[Run]:
-        """Return the jobs that ended before they were eligible, which a query by time omits."""
-        rows = self._sacct(FIELDS, start, end, "--allocations", "--state=CANCELLED,DEADLINE")
-        left_out = (row for row in rows if not is_eligible_before(row, end))
-        return list(parse_runs(left_out))
+        slurmdbd is asked at once, so the caller can do other work before it takes the records.
+        """
+        options = () if self._config.usage.cpu_time else ("--allocations",)
+        rows = self._sacct(FIELDS, start, end, *options)
+        # A query by time omits the jobs that ended before they were eligible.
+        cut_short = self._sacct(FIELDS, start, end, "--allocations", "--state=CANCELLED,DEADLINE")
+        never_eligible = (row for row in cut_short if not is_eligible_before(row, end))
+        return chain(parse_runs(rows), parse_runs(never_eligible))
 
     def runs_of(self, ids: Collection[str], start: int, end: int) -> Iterator[Run]:
         """Give the records of these jobs that touch the span, with no CPU time."""
@@ -252,19 +249,25 @@ class Accounting:
         return self._lines("sacctmgr", "-nP", "show", *what)
 
     def _lines(self, *argv: str, is_quick: bool = False) -> Iterator[str]:
-        """Run a command. One that `is_quick` has a collection's deadline, not that of sacct."""
+        """Start a command. One that `is_quick` has a collection's deadline, not that of sacct."""
         timeout = self._config.timeout if is_quick else self._config.usage.timeout
         option = "timeout" if is_quick else self._timeout_option
         deadline = time.monotonic() + timeout
-        chunks = runner.run(self._config.cli, argv, deadline, MAX_ANSWER, option)
-        try:
-            with contextlib.closing(chunks):
-                yield from lines_of(chunks)
-        except CommandError as error:
-            # sacct: error: Too wide of a date range in query
-            if "Too wide" in error.stderr:
-                raise TooWideError(str(error)) from None
-            raise
+        chunks = runner.run(self._config.cli, argv, deadline, MAX_ANSWER, option, tells_start=True)
+        next(chunks)
+        return _lines_of_answer(chunks)
+
+
+def _lines_of_answer(chunks: Chunks) -> Iterator[str]:
+    """Give the lines of a command that has started. Raises TooWideError if it was refused so."""
+    try:
+        with contextlib.closing(chunks):
+            yield from lines_of(chunks)
+    except CommandError as error:
+        # sacct: error: Too wide of a date range in query
+        if "Too wide" in error.stderr:
+            raise TooWideError(str(error)) from None
+        raise
 
 
 # job JOBID

@@ -52,11 +52,17 @@ def find(cli: Cli, name: str) -> str | None:
 
 
 def run(
-    cli: Cli, argv: Sequence[str], deadline: float, limit: int = MAX_ANSWER, option: str = "timeout"
+    cli: Cli,
+    argv: Sequence[str],
+    deadline: float,
+    limit: int = MAX_ANSWER,
+    option: str = "timeout",
+    tells_start: bool = False,
 ) -> Chunks:
     """Yield a Slurm command's output. Raises SourceError unless it succeeds by the deadline.
 
     `limit` is the most bytes to accept, and `option` is the config key that sets the deadline.
+    With `tells_start`, the first piece is empty and comes as soon as the command has started.
     """
     program = find(cli, argv[0])
     if program is None:
@@ -64,4 +70,6 @@ def run(
         raise SourceError(
             f"{argv[0]} is not {where}; install Slurm's client commands, or set cli.bin_dir"
         )
-    yield from stream([program, *argv[1:]], environment(cli), deadline, limit, option=option)
+    command = [program, *argv[1:]]
+    variables = environment(cli)
+    yield from stream(command, variables, deadline, limit, option=option, tells_start=tells_start)

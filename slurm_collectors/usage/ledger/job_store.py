@@ -98,9 +98,16 @@ class JobStore:
         """Return what was measured of the run, by node and then by time."""
         return self._node_uses("id = ? AND submit = ? ORDER BY node, since", run.id, run.submit)
 
-    def uses_on_node(self, job_id: str, node: str) -> list[NodeUse]:
-        """Return what one node measured of any run with this id, and what waits for its run."""
-        return self._node_uses("id = ? AND node = ?", job_id, node)
+    def uses_of_cgroups(self, cgroups: Collection[tuple[str, str, str]]) -> Iterator[NodeUse]:
+        """Give what is stored of these cgroups, each named by a job id, a node and its own name."""
+        for ids, placeholders in _in_batches({job_id for job_id, _, _ in cgroups}):
+            statement = (
+                "SELECT id, node, cgroup, node_use FROM usage_node_uses"
+                f" WHERE id IN ({placeholders})"
+            )
+            for job_id, node, cgroup, use in self._select(statement, *ids):
+                if (job_id, node, cgroup) in cgroups:
+                    yield _decode(_NODE_USE_DECODER, use)
 
     def waiting_node_uses(self, page_size: int) -> Iterator[list[NodeUse]]:
         """Give the measurements with no `submit` whose id is that of a run on a stale day.

@@ -26,22 +26,19 @@ PAGE = 5000
 def add(context: SyncContext, summaries: Iterable[JobSummary]) -> None:
     """Store summaries, each merged with any other of its cgroup. Call it in a transaction."""
     store = context.ledger.jobs
-    by_job_and_node: dict[tuple[str, str], list[JobSummary]] = defaultdict(list)
+    by_cgroup: dict[tuple[str, str, str], list[JobSummary]] = defaultdict(list)
     for summary in summaries:
-        by_job_and_node[str(summary.job), summary.node].append(summary)
-    runs = store.runs_by_id(job_id for job_id, _ in by_job_and_node)
+        by_cgroup[str(summary.job), summary.node, summary.cgroup].append(summary)
+    replaced = [use for use in store.uses_of_cgroups(by_cgroup) if use.measured_by == NODE]
+    for stored in replaced:
+        by_cgroup[stored.id, stored.node, stored.cgroup].append(_summary_of(stored))
 
-    replaced = []
+    runs = store.runs_by_id(job_id for job_id, _, _ in by_cgroup)
     uses = []
-    for (job_id, node), summaries_of_job in by_job_and_node.items():
-        cgroups = {summary.cgroup for summary in summaries_of_job}
-        for stored in store.uses_on_node(job_id, node):
-            if stored.measured_by == NODE and stored.cgroup in cgroups:
-                replaced.append(stored)
-                summaries_of_job.append(_summary_of(stored))
-        for summary in _merged(summaries_of_job):
+    for summaries_of_cgroup in by_cgroup.values():
+        for summary in _merged(summaries_of_cgroup):
             use = _use_of(summary)
-            use.submit = _submit_of_run(use, runs[job_id], context.now)
+            use.submit = _submit_of_run(use, runs[use.id], context.now)
             uses.append(use)
     store.delete_node_uses(replaced)
     store.put_node_uses(uses)
@@ -91,17 +88,17 @@ def _is_among(node: str, nodes: str) -> bool:
 
 
 def _merged(summaries: list[JobSummary]) -> list[JobSummary]:
-    """Return one summary for each cgroup, from those of one job id on one node.
+    """Return one summary for each cgroup, from those with one job id, node and cgroup's name.
 
     An old kernel may give a later cgroup the name of an earlier one, so the times must meet too.
     """
     if len(summaries) == 1:
         return summaries
     merged: list[JobSummary] = []
-    for summary in sorted(summaries, key=lambda summary: (summary.cgroup, summary.start)):
+    for summary in sorted(summaries, key=lambda summary: summary.start):
         earlier = merged[-1] if merged else None
         # The ledger has whole seconds.
-        if earlier and earlier.cgroup == summary.cgroup and summary.start <= earlier.end + 1:
+        if earlier and summary.start <= earlier.end + 1:
             merged[-1] = merge_same_cgroup(earlier, summary)
         else:
             merged.append(summary)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from functools import lru_cache
 from typing import Callable, NamedTuple
@@ -70,19 +70,22 @@ class DailyCharges:
         self._records = [0] * len(period_starts)
         # A busy day's charges share one copy of each owner.
         self._owners: dict[Owner, Owner] = {}
+        self._suspended_runs: list[Run] = []
+        self._runs_with_earlier_steps: list[Run] = []
 
-    def read_window(self, start: int, end: int, with_cpu_time: bool) -> int:
-        """Charge all that lies in a window of time. Return how many jobs ended in it."""
-        suspended_runs: list[Run] = []
-        runs_with_earlier_steps: list[Run] = []
+    def read_window(self, runs: Iterable[Run], start: int, end: int, with_cpu_time: bool) -> int:
+        """Charge sacct's records of a window of time. Return how many jobs ended in it.
+
+        `finish_window` must follow, for the runs of which sacct has to be asked more.
+        """
         jobs_ended = 0
-        for run in self._accounting.runs(start, end):
+        for run in runs:
             if run.start is not None and run.start < end:
                 if run.wait is not None and run.start >= start:
                     self._charge_at_event(run, run.start).wait = run.wait
                 is_charged = self._charge_time(run, run.start, start, end)
                 if not is_charged:
-                    suspended_runs.append(run)
+                    self._suspended_runs.append(run)
                 if run.end is None:
                     self._note_running(run, run.start)
                 elif end == self.end and run.end >= end:
@@ -93,14 +96,19 @@ class DailyCharges:
                 if run.outcome:
                     self._charge_outcome(run, run.end)
                 if with_cpu_time and run.start is not None and run.start < start:
-                    runs_with_earlier_steps.append(run)
+                    self._runs_with_earlier_steps.append(run)
                 else:
                     self._charge_cpu_time(run, run.cpu_used)
-        if suspended_runs:
-            self._charge_suspended_runs(suspended_runs, start, end)
-        if runs_with_earlier_steps:
-            self._charge_cpu_time_of_all_steps(runs_with_earlier_steps, end)
         return jobs_ended
+
+    def finish_window(self, start: int, end: int) -> None:
+        """Charge the window's suspended runs, and the CPU time of those that began before it."""
+        if self._suspended_runs:
+            self._charge_suspended_runs(self._suspended_runs, start, end)
+        if self._runs_with_earlier_steps:
+            self._charge_cpu_time_of_all_steps(self._runs_with_earlier_steps, end)
+        self._suspended_runs = []
+        self._runs_with_earlier_steps = []
 
     def take_days(self, since: int) -> Iterator[DayRead]:
         """Give and forget the days that begin at `since` or later, newest first."""

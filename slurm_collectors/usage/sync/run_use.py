@@ -112,6 +112,8 @@ def _held_by_node(sizes: dict[str, int | None], total: int, node_count: int) -> 
     `sizes` are what those nodes say, and `total` is what sacct says of all `node_count` nodes. A
     cgroup has the size of the allocation only with ConstrainCores and ConstrainRAMSpace.
     """
+    if node_count == len(sizes) == 1:
+        return dict.fromkeys(sizes, total)
     known: dict[str, float] = {name: size for name, size in sizes.items() if size}
     if len(sizes) < node_count:
         # The other nodes held something too.

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date
+from typing import NamedTuple
 
 from ...config.values import DAY
-from ...model.usage import HOUR
+from ...model.usage import HOUR, Run
 from ...sources.commands.accounting import TooWideError
 from ..days import ONE_DAY, days_from
 from ..ledger.records import DayStatus, RunningJob
@@ -53,6 +54,14 @@ def _is_due_again(context: SyncContext, day: date, status: DayStatus) -> bool:
     return True
 
 
+class _Window(NamedTuple):
+    """A span of time for which sacct has been asked."""
+
+    start: int
+    end: int
+    runs: Iterable[Run]
+
+
 class WindowReader:
     """Reads days from sacct, in windows whose length follows how many jobs they hold."""
 
@@ -76,29 +85,37 @@ class WindowReader:
         charges = DailyCharges(
             context.accounting, days, context.now, context.calendar, header.weights, self._runs.add
         )
-        end = charges.end
-        while True:
-            start = max(charges.start, end - self._length)
-            jobs_ended = 0
+        window: _Window | None = self._ask(charges.start, charges.end)
+        while window:
+            start, end, runs = window
             try:
-                # At the stroke of midnight, today has no length yet.
-                if start < end:
-                    jobs_ended = charges.read_window(start, end, context.config.cpu_time)
+                jobs_ended = charges.read_window(runs, start, end, context.config.cpu_time)
             except TooWideError:
-                # Nothing has been charged: it comes before any row, and a query by id is exempt.
+                # Nothing has been charged: it comes before any row.
                 if end - start <= SHORTEST_WINDOW:
                     raise
                 self._longest = (end - start) // 2
                 self._length = self._longest
+                window = self._ask(charges.start, end)
                 continue
+            window = None
+            if start > charges.start:
+                self._fit_length(jobs_ended)
+                # slurmdbd looks for the next window's jobs while this one's are stored.
+                window = self._ask(charges.start, start)
+            charges.finish_window(start, end)
             self._runs.flush()
             header.last_event = max(header.last_event, charges.last_event)
             yield from charges.take_days(since=start)
-            if start == charges.start:
-                break
-            self._fit_length(jobs_ended)
-            end = start
         self.running.update(charges.running)
+
+    def _ask(self, earliest: int, end: int) -> _Window:
+        """Start sacct for the window that ends at `end`."""
+        start = max(earliest, end - self._length)
+        if start == end:
+            # At the stroke of midnight, today has no length yet.
+            return _Window(start, end, ())
+        return _Window(start, end, self._context.accounting.runs(start, end))
 
     def _fit_length(self, jobs_ended: int) -> None:
         """Choose the next window's length from how many jobs the last one had."""
