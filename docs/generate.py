@@ -28,6 +28,7 @@ from slurm_collectors.sections import SECTIONS, Section, defaults
 from slurm_collectors.sources.io import DEMO, ReplayIO
 
 DOCS = Path(__file__).parent
+REFERENCE = DOCS / "reference"
 MARKER = "<!-- `make docs` writes everything below this line. -->\n"
 MIB = 1 << 20
 _SHARED = {
@@ -63,8 +64,8 @@ def pages() -> dict[Path, str]:
     generated = {"metrics.md": _metrics(), "states.md": _states(), "configuration.md": _keys()}
     texts = {}
     for name, parts in generated.items():
-        written_by_hand, _, _ = (DOCS / name).read_text().partition(MARKER)
-        texts[DOCS / name] = written_by_hand + MARKER + "".join(parts)
+        written_by_hand, _, _ = (REFERENCE / name).read_text().partition(MARKER)
+        texts[REFERENCE / name] = written_by_hand + MARKER + "".join(parts)
     return texts
 
 

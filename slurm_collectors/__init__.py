@@ -1,4 +1,7 @@
-"""Slurm utilization, fair-share and usage statistics. docs/api.md lists what is stable."""
+"""Slurm utilization, fair-share and usage statistics.
+
+docs/reference/api.md lists what is stable.
+"""
 
 from __future__ import annotations
 

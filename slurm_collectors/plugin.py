@@ -1,4 +1,4 @@
-"""What a site's plugin imports. docs/plugins.md shows how to write one."""
+"""What a site's plugin imports. docs/reference/plugins.md shows how to write one."""
 
 from __future__ import annotations
 

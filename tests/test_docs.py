@@ -12,7 +12,7 @@ from .staging import job, stage
 from .support import PROJECT, column, replay
 
 PAGES = sorted(
-    [*PROJECT.glob("*.md"), *PROJECT.glob("docs/*.md"), *PROJECT.glob("[a-z]*/README.md")]
+    [*PROJECT.glob("*.md"), *PROJECT.glob("docs/**/*.md"), *PROJECT.glob("[a-z]*/README.md")]
 )
 
 
@@ -52,7 +52,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_worked_example_computes_what_it_says(tmp_path):
-    (tmp_path / "site.py").write_text(*blocks(PROJECT / "docs/plugins.md", "python"))
+    (tmp_path / "site.py").write_text(*blocks(PROJECT / "docs/reference/plugins.md", "python"))
     recording = stage(tmp_path, jobs=[job("SUSPENDED", "cpu=6"), job()])
     points = replay(recording, plugins=[str(tmp_path / "site.py")])
     assert column(points, "slurm_user_suspended", "user", "cpus") == {"ann": 6}

@@ -1,4 +1,4 @@
-"""The top-level keys of the config file. docs/configuration.md is generated from these."""
+"""The config file's top-level keys, from which docs/reference/configuration.md is generated."""
 
 import re
 from collections.abc import Collection, Iterable

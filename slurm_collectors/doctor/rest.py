@@ -18,7 +18,7 @@ from ..model.snapshot import Snapshot
 from ..sections import section_of
 from ..sources.rest.tokens import standing_token
 
-# docs/sources.md has the measurements behind this.
+# docs/reference/sources.md has the measurements behind this.
 SENSIBLE_JOBS = 5000
 _EXPIRES_SOON_SECONDS = 30 * 86400
 

@@ -1,6 +1,6 @@
 """Which state a node is in, and which bucket gets what jobs do not hold on it.
 
-docs/states.md defines the buckets and the states.
+docs/reference/states.md defines the buckets and the states.
 """
 
 from __future__ import annotations

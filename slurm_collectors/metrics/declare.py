@@ -46,8 +46,8 @@ def metric(
 ) -> Callable[[Compute], Metric]:
     """Return a decorator that makes a Metric of the function that computes a measurement's rows.
 
-    docs/plugins.md explains the arguments. `native` and `graphite_path` are for the schemas that
-    imitate another tool; see Measurement.
+    docs/reference/plugins.md explains the arguments.
+    `native` and `graphite_path` are for the schemas that imitate another tool; see Measurement.
     """
     check_declared(sections)
     fields_by_name = {field.name: field for field in fields}

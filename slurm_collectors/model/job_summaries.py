@@ -1,8 +1,8 @@
 """What a node saw a job use, and how that is written in the folder `job_summaries`.
 
 The folder has a folder for each day, by UTC, on which nodes wrote. In it each agent appends to a
-file of its own, one summary a line: `2026-03-02/n1.5f3a09c1.jsonl`. docs/job-summaries.md has the
-rest.
+file of its own, one summary a line: `2026-03-02/n1.5f3a09c1.jsonl`.
+docs/reference/job-summaries.md has the rest.
 """
 
 # No `from __future__ import annotations`: msgspec would compile each one in every collection.

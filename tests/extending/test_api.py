@@ -18,7 +18,7 @@ from slurm_collectors.state.cache import StateCache
 from ..staging import fake_commands
 from ..support import PROJECT, isolated
 
-PAGE = (PROJECT / "docs/api.md").read_text()
+PAGE = (PROJECT / "docs/reference/api.md").read_text()
 
 
 def table(heading):

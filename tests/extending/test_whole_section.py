@@ -101,8 +101,11 @@ def test_one_file_reaches_every_command(tmp_path, kind):
 def test_a_new_row_is_in_the_reference_and_costs_nothing_while_it_is_off(tmp_path):
     add_built_in(tmp_path)
     python(tmp_path, "docs/generate.py")
-    assert "### slurm_user_priority" in (tmp_path / "docs/metrics.md").read_text()
-    assert "| `priorities` |  | Pending jobs'" in (tmp_path / "docs/configuration.md").read_text()
+    assert "### slurm_user_priority" in (tmp_path / "docs/reference/metrics.md").read_text()
+    assert (
+        "| `priorities` |  | Pending jobs'"
+        in (tmp_path / "docs/reference/configuration.md").read_text()
+    )
     (tmp_path / "slurm_collectors/priorities.py").write_text("import os; os._exit(9)")
     config = write_config(tmp_path, **fake_commands(tmp_path))
     for argv in (["collect"], ["show"], ["doctor"], ["record", "new", "--anonymize"]):

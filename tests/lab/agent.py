@@ -19,7 +19,7 @@ class Agent:
     `command` is a program to run in its place. `bin_dir` chooses the installation. `edit` may
     change the text of the block, and `env` adds to the agent's environment.
 
-    A series is named as in docs/metrics.md, with all its tags in order, `cluster` first:
+    A series is named as in docs/reference/metrics.md, with all its tags in order, `cluster` first:
     `agent.value("slurm_user", "cpus_running", cluster="lab", user="user1")`.
     """
 

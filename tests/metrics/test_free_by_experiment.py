@@ -13,7 +13,7 @@ from ..sources.rest.test_real import rest_keys
 from ..support import column, isolated, replay, run_cli, select, write_config
 
 # Every difference from `scontrol`, each for a policy that the source does not show.
-# docs/states.md lists the same.
+# docs/reference/states.md lists the same.
 UNSEEN = {
     "rest 22.05": {"forced", "forcedcapped", "wholeleft", "wholecapped"},
     "rest 24.11": {"rootonly", "byreservation", "userleft"},
@@ -24,7 +24,7 @@ UNSEEN = {
 }
 # A job starts on these by sharing a CPU, which stays `allocated`.
 OVERSUBSCRIBED = {"forced"}
-# Its scheduler may wrongly refuse jobs on these; docs/states.md says how.
+# Its scheduler may wrongly refuse jobs on these; docs/reference/states.md says how.
 SCHEDULER_FAULTS = {"24.11": {"twocaps", "optionalmixed"}}
 
 

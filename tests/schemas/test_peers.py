@@ -25,7 +25,7 @@ from ..support import isolated
 
 pytestmark = [pytest.mark.lab, pytest.mark.unpackaged]
 
-# Each is in docs/migration.md.
+# Each is in docs/reference/migration.md.
 VPENSO_DIFFERS = [
     "slurm_partition_jobs_pending all",
     "slurm_partition_jobs_pending cpu",

@@ -1,4 +1,4 @@
-"""Where Slurm's own answer is short or false. docs/sources.md has the table."""
+"""Where Slurm's own answer is short or false. docs/reference/sources.md has the table."""
 
 import json
 

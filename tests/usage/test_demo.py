@@ -11,7 +11,7 @@ from slurm_collectors.usage import demo
 from ..support import run_cli
 from ..test_docs import blocks
 
-SAMPLES = blocks(Path(__file__).parents[2] / "docs/reports.md", "console")
+SAMPLES = blocks(Path(__file__).parents[2] / "docs/reference/reports.md", "console")
 
 
 @pytest.mark.slow

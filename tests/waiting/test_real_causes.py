@@ -247,7 +247,7 @@ def calls(cluster):
 
 
 def documented_rpcs(view):
-    page = (Path(__file__).parents[2] / "docs/waiting.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/waiting.md").read_text()
     (figure,) = re.findall(rf"^\| {re.escape(view)} \| (\d+) \|", page, re.M)
     return int(figure)
 

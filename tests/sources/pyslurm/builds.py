@@ -25,7 +25,7 @@ from ...support import RECORDINGS, isolated
 from ..agreement import SECTIONS
 
 VARIABLE = "SLURM_PYSLURM_ROOTS"
-# Every difference from the commands. docs/sources.md lists the same.
+# Every difference from the commands. docs/reference/sources.md lists the same.
 _ALWAYS = ["slurm_*fairshare.*", "slurm_collector.* * fairshare", "slurm_license.reserved"]
 FORCED = {
     "24.11": [*_ALWAYS, "slurm_scheduler.*", "slurm_rpc*", "slurm_collector.* * scheduler"],

@@ -18,7 +18,7 @@ from ..agreement import assert_agreement, awkward_cluster, values_of
 
 pytestmark = pytest.mark.lab
 
-# Every difference from the commands. docs/sources.md lists the same.
+# Every difference from the commands. docs/reference/sources.md lists the same.
 NO_QUEUE_FLAG = ["slurm_scheduler.rpc_queue_enabled"]
 BEFORE_41 = [
     "slurm_rpc.pending",

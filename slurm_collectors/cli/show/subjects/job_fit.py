@@ -1,6 +1,7 @@
 """What a pending job asks for, against what is free in its partitions.
 
-It counts by the buckets of docs/states.md, and does not predict what the scheduler will do.
+It counts by the buckets of docs/reference/states.md, and does not predict what the scheduler will
+do.
 """
 
 from __future__ import annotations
