@@ -6,7 +6,7 @@ import pytest
 from docs import generate
 from slurm_collectors.collection import Collector
 from slurm_collectors.config import Config, load
-from slurm_collectors.sources.io import ReplayIO
+from slurm_collectors.sources.io import DEMO, ReplayIO
 
 from .staging import job, stage
 from .support import PROJECT, column, replay
@@ -38,7 +38,7 @@ def test_each_config_sample_loads(tmp_path, name):
     (tmp_path / "sample.yaml").write_text(SAMPLES[name])
     config = load(str(tmp_path / "sample.yaml"))
     assert config != Config(path=config.path)
-    Collector(config, ReplayIO(generate.DEMO))
+    Collector(config, ReplayIO(DEMO))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(PROJECT)))

@@ -45,9 +45,9 @@ def commands() -> None:
 
     \b
     Examples:
-      slurm-collectors show --demo     try it on a recorded cluster
-      slurm-collectors doctor          check that this host can collect
-      slurm-collectors setup collectd  print the config for collectd
+      slurm-collectors show --demo     # try it on a recorded cluster
+      slurm-collectors doctor          # check that this host can collect
+      slurm-collectors setup collectd  # print the config for collectd
     """
 
 

@@ -20,11 +20,11 @@ from .program import claim_stdout, log
     type=click.Choice(formats.NAMES),
     default="influx",
     show_default=True,
-    help="How to print the points.",
+    help="The output format.",
 )
 @reads_slurm
 def collect(options: Options, format_name: str) -> None:
-    """Collect once, and print the points.
+    """Collect once, and print the metrics.
 
     \b
     Examples:
@@ -51,14 +51,14 @@ def collect(options: Options, format_name: str) -> None:
 def show(options: Options, **names_by_kind: tuple[str, ...]) -> None:
     """Show the cluster, or a compute node's jobs, on one screen.
 
-    With --only, it shows those sections in full. With --user, --account, --partition or --job, it
-    shows that one subject.
+    Problems come first. With --only, it shows those sections in full. With --user, --account,
+    --partition or --job, it shows that one user, account, partition or job.
 
     \b
     Examples:
       slurm-collectors show
       slurm-collectors show --only fairshare,limits
-      slurm-collectors show --user alice
+      slurm-collectors show --user ann
       slurm-collectors show --job 4711_3
     """
     subject = _one_subject(options, names_by_kind)
@@ -101,7 +101,7 @@ def _one_subject(options: Options, names_by_kind: dict[str, tuple[str, ...]]) ->
 @click.command("doctor")
 @reads_slurm
 def doctor(options: Options) -> None:
-    """Check the set-up, and say what to mend.
+    """Check the set-up, and print a fix for each problem.
 
     Run it as the user who will collect. It exits 1 if collection or an output cannot work.
 
@@ -141,9 +141,9 @@ def _print_wrapped(text: str, output: TextIO) -> None:
 @click.option("--once", is_flag=True, help="Collect once, send and exit, as from cron.")
 @reads_slurm
 def run(options: Options, once: bool) -> None:
-    """Collect on the clock, and feed the config's `outputs`.
+    """Run as a service: collect at each `interval`, and send to the config's `outputs`.
 
-    SIGHUP reloads the config. SIGTERM sends what is waiting, and stops.
+    SIGHUP reloads the config. SIGTERM sends the queued values, and stops.
 
     \b
     Examples:

@@ -84,7 +84,12 @@ class _Naming(NamedTuple):
 @click.option("--layout", type=click.Choice(["instance", "measurement"]), default="instance")
 @reads_slurm
 def command(options: Options, agent: str, layout: str) -> None:
-    """Collect, and print the values for the collectd plugin or the Diamond collector."""
+    """Collect, and print the values for the collectd plugin or the Diamond collector.
+
+    \b
+    Example:
+      slurm-collectors feed collectd --demo
+    """
     for handler in log.handlers:
         handler.setFormatter(LevelPrefix())
     with claim_stdout() as output:

@@ -26,12 +26,14 @@ if TYPE_CHECKING:
 
 @click.command("record")
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--anonymize", is_flag=True, help="Put stand-ins for names and free text.")
+@click.option(
+    "--anonymize", is_flag=True, help="Replace names with placeholders, and drop free text."
+)
 @reads_slurm
 def command(options: Options, folder: Path, anonymize: bool) -> None:
-    """Save Slurm's raw answers in DIR, for --replay and bug reports.
+    """Save the raw output of Slurm in DIR, for --replay and bug reports.
 
-    It names each section and answer that it leaves out.
+    DIR must be new or empty. Whatever cannot be recorded is named on stderr.
 
     \b
     Examples:

@@ -44,13 +44,14 @@ _DISABLED_CONFIG_SETTING = rf"(?m)^( *)# (?=.*{re.escape(config.DEFAULT_PATH)})"
 def command(agent: str, is_exec: bool, output: Path | None, config_path: str | None) -> None:
     """Print an agent's config, the systemd units, or the Prolog script.
 
-    The paths in them are this installation's.
+    The output has this installation's paths filled in.
 
     \b
     Examples:
       slurm-collectors setup collectd --cluster alpha
       slurm-collectors setup telegraf > /etc/telegraf/telegraf.d/slurm.conf
       slurm-collectors setup systemd --output /etc/systemd/system
+      slurm-collectors setup prolog > /etc/slurm/slurm-collectors.prolog
     """
     if is_exec and agent != "telegraf":
         raise click.UsageError("--exec goes with telegraf only")

@@ -69,7 +69,7 @@ def make_command(signal_pipe: int) -> click.Command:
     def command(options: Options, once: bool, signal_setting: str) -> None:
         """Print Slurm's metrics whenever Telegraf's execd input asks, until stdin closes.
 
-        A failed section still exits 0, or Telegraf would discard the points that report it.
+        It exits 0 even if a section failed, since Telegraf would otherwise discard all the output.
 
         \b
         Example:
