@@ -146,7 +146,7 @@ _TABLE = (
     ),
     Section(
         name="fairshare",
-        help="Fair-share, as sshare gives it, and each share of the cluster against its use.",
+        help="Fair-share from sshare, and each association's share against its usage.",
         default_for=("collect", "record", "show"),
         datasets=(Snapshot.shares,),
         private_data=("usage",),
@@ -157,7 +157,7 @@ _TABLE = (
     ),
     Section(
         name="scheduler",
-        help="The scheduler's and RPC statistics, as sdiag gives them.",
+        help="Scheduler and RPC statistics from sdiag.",
         default_for=("collect", "record"),
         datasets=(Snapshot.scheduler,),
         metrics=("metrics.scheduler",),
@@ -185,7 +185,7 @@ _TABLE = (
     ),
     Section(
         name="daemons",
-        help="Each controller and slurmdbd, and which controller is in charge.",
+        help="Whether each slurmctld and slurmdbd is up, and which slurmctld is in control.",
         default_for=("collect", "record", "show"),
         datasets=(Snapshot.daemons,),
         metrics=("metrics.daemons",),

@@ -34,25 +34,39 @@ class Config(Block, frozen=True):
     cluster: Annotated[
         Optional[str], option("The `cluster` tag. Default: Slurm's ClusterName.")
     ] = None
-    source: Annotated[Literal["cli", "rest", "pyslurm"], option("How Slurm is read.")] = "cli"
+    source: Annotated[
+        Literal["cli", "rest", "pyslurm"], option("How Slurm is read: see [Sources](sources.md).")
+    ] = "cli"
     timeout: Annotated[float, seconds("The time limit for a whole collection.", le=DAY)] = 30
     interval: Annotated[
-        float, seconds("The time between collections, for `run` and `--signal none`.", ge=1, le=DAY)
+        float,
+        seconds(
+            "The time between collections, for `run` and `slurm-telegraf --signal none`.",
+            ge=1,
+            le=DAY,
+        ),
     ] = 60
     sections: Annotated[
         Optional[tuple[SectionName, ...]],
         option(
-            "What to collect. `default` stands for what is collected without this key:"
-            " the default sections, or those that the schemas need."
+            "The [sections](#sections) to collect. Default: those marked `on` there, or with other"
+            " `schemas`, those that the schemas need. The word `default` stands for that list."
         ),
     ] = None
-    schemas: Annotated[tuple[SchemaName, ...], option("Which sets of metric names to emit.")] = (
-        "native",
-    )
+    schemas: Annotated[
+        tuple[SchemaName, ...],
+        option(
+            "Which sets of metric names to emit: `native` is ours, and the others are"
+            " those of [tools that it replaces](migration.md)."
+        ),
+    ] = ("native",)
     state_dir: Annotated[str, option("The folder of the state file.")] = "/var/lib/slurm-collectors"
     run_on: Annotated[
         Optional[tuple[str, ...]],
-        option("A hostlist. Any other host collects only `local_node` and `local_jobs`."),
+        option(
+            "The hosts that collect cluster-wide sections, as a hostlist. Other hosts collect"
+            " only `local_node` and `local_jobs`. Default: every host."
+        ),
     ] = None
     node_name: Annotated[
         Optional[str],
@@ -61,35 +75,54 @@ class Config(Block, frozen=True):
             " or else the short host name."
         ),
     ] = None
-    prefix: Annotated[str, option("Replaces `slurm` in native names.")] = "slurm"
+    prefix: Annotated[str, option("The first word of each `native` metric's name.")] = "slurm"
     include: Annotated[
         tuple[str, ...],
-        option("Emit only these: `measurement` or `measurement.field`, with `*` for any text."),
+        option(
+            "Emit only these metrics. Write `measurement` or `measurement.field`;"
+            " `*` matches any text."
+        ),
     ] = ()
     exclude: Annotated[
         tuple[str, ...], option("Leave these metrics out. They are written as in `include`.")
     ] = ()
     max_series_per_tag: Annotated[
         int,
-        option("Users, accounts, QOS or a breakdown's pairs past this many become `_other`.", ge=1),
+        option(
+            "The most users, accounts, QOS or pairs of a breakdown that get a series of their"
+            " own. The rest are summed as `_other`.",
+            ge=1,
+        ),
     ] = 5000
     graphite_tags: Annotated[bool, option("Emit Graphite tags instead of long paths.")] = False
-    stranded_memory: Annotated[int, size("A node with less memory left is stranded.")] = 512 << 20
-    groups: Annotated[tuple[str, ...], option("Unix groups for `slurm_group`.")] = ()
+    stranded_memory: Annotated[
+        int,
+        size(
+            "If jobs leave a node less memory than this, its idle CPUs and GPUs count as"
+            " `stranded`, not as `free`."
+        ),
+    ] = 512 << 20
+    groups: Annotated[
+        tuple[str, ...], option("The Unix groups to count jobs by, in `slurm_group`.")
+    ] = ()
     cli: Annotated[Cli, option("Where Slurm's commands are.")] = Cli()
     rest: Annotated[Rest, option("How to reach slurmrestd.")] = Rest()
-    ldap: Annotated[Optional[Ldap], option("The directory for `slurm_ldap`.")] = None
+    ldap: Annotated[
+        Optional[Ldap], option("The LDAP server, to count jobs by an attribute in `slurm_ldap`.")
+    ] = None
     usage: Annotated[UsageConfig, option("The usage ledger.")] = UsageConfig()
-    outputs: Annotated[tuple[OutputConfig, ...], option("Where `run` sends the points.")] = ()
+    outputs: Annotated[tuple[OutputConfig, ...], option("Where `run` sends the metrics.")] = ()
     path: Optional[str] = None
     """The file that this was read from. Not a key."""
     plugins: Annotated[
-        tuple[str, ...], option("Modules or Python files with a site's own metrics and sections.")
+        tuple[str, ...], option("Your own [plugins](plugins.md), as Python files or module names.")
     ] = ()
     local_jobs: Annotated[LocalJobsConfig, option("The settings of the section `local_jobs`.")] = (
         LocalJobsConfig()
     )
-    features: Annotated[tuple[str, ...], option("Node features for `slurm_feature`.")] = ()
+    features: Annotated[
+        tuple[str, ...], option("The node features to report capacity by, in `slurm_feature`.")
+    ] = ()
     node_trouble: Annotated[
         NodeTroubleConfig, option("The thresholds of the section `node_trouble`.")
     ] = NodeTroubleConfig()

@@ -8,8 +8,15 @@ from .values import Block, option
 class LocalJobsConfig(Block, frozen=True):
     by: Annotated[
         tuple[Literal["user", "account", "partition", "job"], ...],
-        option("What to report by, besides the whole node. Each adds series on every node."),
+        option(
+            "Also report use by these tags, besides the node's total. Each one adds series on"
+            " every node."
+        ),
     ] = ()
     root: Annotated[
-        str, option("Where `/sys`, `/proc` and `/run` are: for a container, or a saved tree.")
+        str,
+        option(
+            "The folder that holds the host's `/sys`, `/proc` and `/run`. Set it in a container,"
+            " or to read a saved copy."
+        ),
     ] = "/"

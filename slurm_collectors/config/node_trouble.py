@@ -6,12 +6,17 @@ from .values import DAY, Block, option, seconds
 
 
 class NodeTroubleConfig(Block, frozen=True):
-    window: Annotated[float, seconds("How far back slurmdbd is asked.", ge=60, le=DAY)] = 3600
-    quick: Annotated[float, seconds("A job that fails within this time failed quickly.")] = 60
+    window: Annotated[
+        float, seconds("How far back to look for node events and failed jobs.", ge=60, le=DAY)
+    ] = 3600
+    quick: Annotated[
+        float, seconds("A job that fails this soon after its start is a quick failure.")
+    ] = 60
     failures: Annotated[
         int,
         option(
-            "This many quick failures put a node in trouble, if they are half its jobs.",
+            "A node is in trouble if it has this many quick failures, and they are at least half"
+            " of the jobs that ended on it.",
             ge=1,
         ),
     ] = 5

@@ -29,7 +29,11 @@ class PushedOutput(_Output, frozen=True, kw_only=True):
         float, seconds("The time limit for each attempt to send a batch.", le=3600)
     ] = 30
     queue_size: Annotated[
-        int, size("Memory for compressed collections that wait. Past it, the oldest are dropped.")
+        int,
+        size(
+            "Memory for collections that wait to be sent, which are compressed. When it is full,"
+            " the oldest are dropped."
+        ),
     ] = 64 << 20
 
 
@@ -45,7 +49,7 @@ class PrometheusOutput(_Output, frozen=True, kw_only=True, tag="prometheus"):
     stale_after: Annotated[
         float,
         seconds(
-            "Values older than this are not served. 0 is twice `interval`, plus `timeout`.", ge=0
+            "Values older than this are not served. 0 means twice `interval`, plus `timeout`.", ge=0
         ),
     ] = 0
 
@@ -77,10 +81,10 @@ def _parse_listen(listen: str) -> tuple[str, int]:
 class CarbonOutput(PushedOutput, frozen=True, kw_only=True, tag="carbon"):
     host: Annotated[str, option("The name or address of carbon, or of a relay.")] = "127.0.0.1"
     port: Annotated[
-        int, option("0 is 2004 for pickle, and 2003 for plaintext.", ge=0, le=65535)
+        int, option("The port. 0 means 2004 for pickle, and 2003 for plaintext.", ge=0, le=65535)
     ] = 0
     protocol: Annotated[
-        Literal["pickle", "plaintext"], option("Which of carbon's listeners `port` is.")
+        Literal["pickle", "plaintext"], option("The protocol that carbon expects on `port`.")
     ] = "pickle"
     schemas: Schemas = None
 
@@ -103,7 +107,9 @@ class InfluxOutput(PushedOutput, frozen=True, kw_only=True, tag="influxdb"):
         "http://127.0.0.1:8086"
     )
     database: Annotated[Optional[str], option("The database, for the 1.x API.")] = None
-    retention_policy: Annotated[Optional[str], option("Default: that of the database.")] = None
+    retention_policy: Annotated[
+        Optional[str], option("The retention policy to write to. Default: the database's own.")
+    ] = None
     username: Annotated[Optional[str], option("The user, for the 1.x API.")] = None
     password: Annotated[Optional[Secret], option("The password of `username`.")] = None
     password_file: Annotated[Optional[str], option("A file that holds the password.")] = None
@@ -151,11 +157,14 @@ class MonsterOutput(PushedOutput, frozen=True, kw_only=True, tag="monster"):
     dsn: Annotated[Secret, option("A libpq connection string or URI. `~/.pgpass` works too.")]
     layout: Annotated[
         Literal["omnia", "monster"],
-        option("How new tables hold states: as Omnia's do, or as arrays, like later MonSter's."),
+        option(
+            "How newly created tables store states: `omnia` as Omnia does, or `monster` as arrays,"
+            " like later MonSter releases."
+        ),
     ] = "omnia"
     hostnames: Annotated[
         dict[str, str],
-        option("Slurm's name of a node, to its name or address in the table `nodes`."),
+        option("Maps a NodeName to the node's name or address in the table `nodes`."),
     ] = {}
     add_nodes: Annotated[
         bool,

@@ -28,9 +28,13 @@ class Rest(Block, frozen=True):
         Optional[str], option("CA certificates to trust. Default: the system's.")
     ] = None
     api_version: Annotated[
-        Optional[str], option("Such as `v0.0.42`. Default: the newest that both sides know.")
+        Optional[str],
+        option(
+            "The API version to use, such as `v0.0.42`. Default: the newest that both sides"
+            " support."
+        ),
     ] = None
-    max_answer: Annotated[int, size("A larger answer is refused.")] = 256 << 20
+    max_answer: Annotated[int, size("The largest response to accept from slurmrestd.")] = 256 << 20
 
     def check(self) -> None:
         if not (self.socket_path or _is_web_address(self.url)):

@@ -37,7 +37,7 @@ def _declare_resource(resource: str, noun: str, suffix: str = "") -> Iterator[Fi
     )
     yield float_field(
         f"{resource}_allocated_of_available_ratio",
-        f"{noun} allocated to jobs, as a ratio of all configured less the unavailable.",
+        f"{noun} allocated to jobs, as a ratio of configured minus unavailable.",
     )
 
 

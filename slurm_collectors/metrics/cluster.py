@@ -47,9 +47,9 @@ def cluster(view: View) -> Iterator[Row]:
 
 @metric(
     "slurm_partition",
-    "The capacity of a partition's nodes, whoever uses them, and the jobs submitted to it. A job"
-    " that is pending in two partitions counts in each. While the partition is not UP, all that"
-    " is not allocated is unavailable in it.",
+    "A partition's capacity, and the jobs submitted to it. `allocated` includes what other"
+    " partitions' jobs hold on its nodes. A job that is pending in two partitions counts in each."
+    " While the partition is not UP, everything that is not allocated counts as unavailable.",
     tags=("partition",),
     sections=("nodes", "jobs"),
     fields=(

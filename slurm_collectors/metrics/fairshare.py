@@ -14,7 +14,8 @@ from .view import View
 _FIELDS = (
     int_field(
         "raw_shares",
-        "sshare's RawShares: the association's shares. For `parent`, its nearest ancestor's.",
+        "sshare's RawShares: the association's shares. With Fairshare=parent, those of its"
+        " nearest ancestor.",
     ),
     float_field(
         "norm_shares",
@@ -49,13 +50,13 @@ _FIELDS = (
     ),
     float_field(
         "cluster_share_ratio",
-        "The association's share of the whole cluster, to compare with `norm_usage`. Absent for"
-        " `parent`, and under Fair Tree if PrivateData hides the tree.",
+        "The association's share of the whole cluster, to compare with `norm_usage`. Absent with"
+        " Fairshare=parent, and under Fair Tree if PrivateData hides the tree.",
     ),
     float_field(
         "share_used_ratio",
-        "`norm_usage` over `cluster_share_ratio`. Above 1 is over its share. Absent for `root`,"
-        " and where that share is absent or 0.",
+        "`norm_usage` divided by `cluster_share_ratio`. Above 1, the association has used more"
+        " than its share. Absent for `root`, and where the share is absent or 0.",
     ),
 )
 

@@ -14,8 +14,8 @@ from .view import View
 @metric(
     "slurm_gres",
     "Each consumable GRES that is not a GPU, summed over the nodes that are not FUTURE. `gres` is"
-    " its name, with its type in lower case if it has one: `scratch` or `fpga:u250`. `shard` and"
-    " `mps` have no type here, but in `slurm_gpu_type`. See [Other GRES](states.md#other-gres).",
+    " its name, with its type in lower case if it has one: `scratch` or `fpga:u250`. For `shard`"
+    " and `mps` by type, use `slurm_gpu_type`. See [Other GRES](states.md#other-gres).",
     tags=("gres",),
     sections=("nodes",),
     fields=(

@@ -11,8 +11,8 @@ from .view import View
 
 @metric(
     "slurm_collector",
-    "How each section, and each plugin, fared. Only what every host reports of itself, such as"
-    " `local_node`, has the tag `node`.",
+    "The health of each section and each plugin. Only the sections that report on their own host,"
+    " such as `local_node`, have the tag `node`.",
     tags=("section", "node"),
     sections=(),
     fields=(
@@ -24,11 +24,14 @@ from .view import View
         int_field("rows", "Rows that the section read."),
         int_field("rows_rejected", "Rows that could not be read."),
         int_field(
-            "partial", "1 if the section is incomplete: rejected rows, PrivateData, a cache."
+            "partial",
+            "1 if the section is incomplete, as when rows were rejected, PrivateData hides some,"
+            " or values came from a cache.",
         ),
         int_field("series_folded", "Series that `max_series_per_tag` summed or left out."),
         int_field(
-            "unsupported", "1, in place of all other fields, if the section has no data here."
+            "unsupported",
+            "1 if this cluster or source cannot give the section. Other fields are then absent.",
         ),
     ),
 )
@@ -62,8 +65,9 @@ _OUTPUT_FIELDS = (
 )
 OUTPUT = Measurement(
     "slurm_output",
-    "Each output that `run` pushes to, as it stood before this collection. A record is a Graphite"
-    " value, an InfluxDB line or a table's row. Only hosts outside `run_on` have the tag `node`.",
+    "The health of each output that `run` pushes to, just before this collection. A record is a"
+    " Graphite value, an InfluxDB line or a table's row. Only hosts outside `run_on` have the tag"
+    " `node`.",
     ("output", "node"),
     {field.name: field for field in _OUTPUT_FIELDS},
 )

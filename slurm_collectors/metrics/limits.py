@@ -28,11 +28,11 @@ from .view import View
         ),
         float_field(
             "used_ratio",
-            "The use of a group limit, as a ratio of it. It can pass 1. Absent for a limit of 0.",
+            "A group limit's use, divided by the limit. It can exceed 1. Absent for a limit of 0.",
         ),
         float_field(
             "committed",
-            "What the running jobs may still use of GrpTRESMins, up to their time limits.",
+            "How much more of GrpTRESMins the running jobs use if they run to their time limits.",
         ),
         float_field(
             "used_and_committed_ratio",
@@ -41,8 +41,8 @@ from .view import View
         ),
         float_field(
             "exhausted_in_seconds",
-            "When GrpTRESMins or GrpWall is spent at the rate of the jobs that run, or 0 if it is."
-            " Absent if decay keeps up, or a reset of usage comes first.",
+            "The time until GrpTRESMins or GrpWall runs out, at the rate of the running jobs. 0 if"
+            " it has run out. Absent if usage decays fast enough, or is reset first.",
         ),
     ),
     fold=("user", "used"),

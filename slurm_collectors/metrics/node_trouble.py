@@ -31,7 +31,7 @@ def _zeros(view: View) -> Fields:
         int_field(
             "jobs_failed_quickly",
             "Jobs that failed on the node within `node_trouble.quick` of their start, in"
-            " `node_trouble.window`, less those for which the job seems to be at fault.",
+            " `node_trouble.window`, not counting failures that seem to be the job's own fault.",
         ),
         int_field(
             "jobs_ended", "Jobs that ended on the node in any state, in `node_trouble.window`."

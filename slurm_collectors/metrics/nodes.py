@@ -50,7 +50,7 @@ def partition_node_state(view: View) -> Iterator[Row]:
 
 @metric(
     "slurm_node_problem",
-    "Each node that its own state, such as DOWN or DRAIN, makes unavailable.",
+    "Each node that is unavailable because of its own state, such as DOWN or DRAIN.",
     tags=("node",),
     sections=("nodes",),
     fields=(

@@ -17,7 +17,7 @@ from ..model.snapshot import Snapshot
 from ..points import Fields, int_field
 from .buckets import has_problem
 
-_PREEMPTIBLE = "that preempting jobs would free. Absent without a PreemptType."
+_PREEMPTIBLE = "that preemption could free. Absent without a PreemptType."
 PREEMPTIBLE_GPUS = int_field("gpus_preemptible", f"Allocated GPUs {_PREEMPTIBLE}")
 PREEMPTIBLE_FIELDS = (
     int_field("cpus_preemptible", f"Allocated CPUs {_PREEMPTIBLE}"),

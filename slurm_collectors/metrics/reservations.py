@@ -20,9 +20,9 @@ _USE_FIELDS = (
 
 @metric(
     "slurm_reservation",
-    "Reservations, active or yet to start. Their use needs the section `jobs` too. A pending job"
-    " counts in each one that it names. While a running job names several, Slurm does not say which"
-    " it uses, and their running fields are absent.",
+    "Reservations, active or yet to start. The fields about jobs need the section `jobs` too. A"
+    " pending job counts in each reservation that it names. If a running job names several, Slurm"
+    " does not say which one it uses, so their `*_running` fields are absent.",
     tags=("reservation",),
     sections=("reservations",),
     fields=(

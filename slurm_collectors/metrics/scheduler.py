@@ -107,8 +107,9 @@ _BACKFILL_FIELDS = (
 @metric(
     "slurm_scheduler",
     "slurmctld's statistics, as `sdiag` gives them. Slurm resets the counters, means and maxima at"
-    " midnight UTC, unless noted. A mean over no cycles is absent, as is what a release does not"
-    " report. So is the mean main cycle while Slurm's sum for it may have overflowed.",
+    " midnight UTC, unless noted. A field is absent if your Slurm release does not report it, or"
+    " if it is a mean over no cycles. `main_cycle_mean_seconds` is also absent while Slurm's sum of"
+    " cycle times may have overflowed.",
     sections=("scheduler",),
     fields=(*_SLURMCTLD_FIELDS, *_MAIN_FIELDS, *_BACKFILL_FIELDS),
 )

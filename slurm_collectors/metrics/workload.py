@@ -42,10 +42,10 @@ WAIT_FIELDS = (
     ),
     int_field(
         "pending_largest_nodes",
-        f"The most nodes for one of the {_ELIGIBLE_JOBS}, as squeue's NODES estimates them.",
+        f"The largest node count among {_ELIGIBLE_JOBS}, as squeue estimates it.",
     ),
-    int_field("pending_largest_cpus", f"The most CPUs that one of the {_ELIGIBLE_JOBS} requests."),
-    int_field("pending_largest_gpus", f"The most GPUs that one of the {_ELIGIBLE_JOBS} requests."),
+    int_field("pending_largest_cpus", f"The largest CPU request among {_ELIGIBLE_JOBS}."),
+    int_field("pending_largest_gpus", f"The largest GPU request among {_ELIGIBLE_JOBS}."),
     float_field("running_wait_mean_seconds", f"The mean {_WAIT}."),
     int_field("running_wait_p50_seconds", f"The median {_WAIT}."),
     int_field("running_wait_p90_seconds", f"The 90th percentile of the {_WAIT}."),
