@@ -248,7 +248,8 @@ def test_doctor_names_a_jobs_owner_who_can_use_the_folder(
     assert ["forge job summaries, such as user1" in text for text in warnings(site)] == expected
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
+# Only root can give files away.
+@pytest.mark.lab
 def test_a_file_and_a_parent_that_really_belong_to_another_user(site):
     path = send(site, line())
     os.chown(path, 4321, 4321)
