@@ -45,7 +45,16 @@ _COMPLETIONS = {
     "zsh": "/usr/share/zsh/site-functions/_slurm-collectors",
     "fish": "/usr/share/fish/vendor_completions.d/slurm-collectors.fish",
 }
-_DOCUMENTS = ("README.md", "LICENSE", "docs/**/*.md", "docs/*.png", "docs/*.svg", "*/README.md")
+_DOCUMENTS = (
+    "README.md",
+    "CHANGELOG.md",
+    "SECURITY.md",
+    "LICENSE",
+    "docs/**/*.md",
+    "docs/*.png",
+    "docs/*.svg",
+    "*/README.md",
+)
 
 
 def build(root: Path) -> None:

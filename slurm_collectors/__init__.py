@@ -25,7 +25,7 @@ if TYPE_CHECKING:
         usage_waste,
     )
 
-__version__ = "1.1.0"
+__version__ = "1.2.0"
 __all__ = [
     "Config",
     "ConfigError",
