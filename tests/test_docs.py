@@ -56,3 +56,11 @@ def test_the_worked_example_computes_what_it_says(tmp_path):
     recording = stage(tmp_path, jobs=[job("SUSPENDED", "cpu=6"), job()])
     points = replay(recording, plugins=[str(tmp_path / "site.py")])
     assert column(points, "slurm_user_suspended", "user", "cpus") == {"ann": 6}
+
+
+def test_the_how_tos_plugin_counts_the_demos_held_jobs(tmp_path):
+    page = PROJECT / "docs/how-to/write-a-plugin.md"
+    (tmp_path / "held.py").write_text(*blocks(page, "python"))
+    points = replay(DEMO, plugins=[str(tmp_path / "held.py")])
+    # In the demo's jobs.txt, user1 holds jobs 15 and 16, and the 50 tasks of 9_[1-99:2].
+    assert column(points, "slurm_user_held", "user", "jobs")["user1"] == 52
