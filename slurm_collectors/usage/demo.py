@@ -21,7 +21,7 @@ from .days import Calendar, days_from
 from .demo_runs import DemoRuns
 from .ledger.access import updating
 from .ledger.records import Charge, DayStatus, Header, Layout, NodeGroup, Weights
-from .sync.capacity import CapacityCounter
+from .sync.capacity_counter import CapacityCounter
 from .sync.daily_rows import rows_of
 from .sync.layouts import LayoutHistory
 

@@ -29,6 +29,7 @@ STATES = {
     "REQUEUED": 0x400,
     "RESIZING": 0x2000,
 }
+RESERVATION_FLAGS = {"MAINT": 1, "DAILY": 4, "IGNORE_JOBS": 0x40, "SPEC_NODES": 0x8000}
 JOB_COLUMNS = (
     "job_db_inx, id_job, id_assoc, id_user, id_qos, account, `partition`, state, time_submit,"
     " time_eligible, time_start, time_end, time_suspended, cpus_req, tres_alloc, kill_requid,"
@@ -164,6 +165,19 @@ def stage_events(cluster, *events):
     columns = "time_start, time_end, state, tres, node_name, cluster_nodes"
     insert = f"INSERT INTO {table} ({columns}) VALUES {','.join(rows)}" if rows else ""
     cluster.sql(f"{LENIENT} DELETE FROM {table}; {insert}")
+
+
+def stage_reservations(cluster, *reservations):
+    """In place of all others. Each is a start, an end, flags, TRES by name, and a hostlist."""
+    tres, table = identifiers(cluster)[0], f"{cluster.name}_resv_table"
+    statements = [f"{LENIENT} DELETE FROM {table}"]
+    for number, (start, end, flags, held, nodes) in enumerate(reservations, start=1):
+        bits = sum(RESERVATION_FLAGS[flag] for flag in flags.split(","))
+        text = ",".join(f"{tres[name]}={count}" for name, count in held.items())
+        values = ",".join(map(_literal, (number, f"r{number}", start, end, bits, text, nodes)))
+        columns = "id_resv, resv_name, time_start, time_end, flags, tres, nodelist"
+        statements.append(f"INSERT INTO {table} ({columns}) VALUES ({values})")
+    cluster.sql(";".join(statements))
 
 
 def roll_up(cluster, start, end):

@@ -5,7 +5,7 @@ import pytest
 from slurm_collectors.sources.commands.events import parse_events
 from slurm_collectors.sources.commands.node_history import down_events
 from slurm_collectors.usage.ledger.records import CLUSTER
-from slurm_collectors.usage.sync.capacity import CapacityCounter
+from slurm_collectors.usage.sync.capacity_counter import CapacityCounter
 from slurm_collectors.usage.sync.layouts import LayoutHistory
 
 UNKNOWN, DOWN, IDLE, FUTURE = 0, 1, 2, 6

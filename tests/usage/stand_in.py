@@ -20,6 +20,7 @@ class StandIn:
         self.parents = {"physics": "root", "arts": "root"}
         self.settings, self.widest, self.windows = {}, None, []
         self.purge_jobs = "NONE"
+        self.reservations, self.purge_reservations = [], "NONE"
         self.version = "24.11.5"
         self.forgotten = set()
         """The ids of the jobs that slurmctld does not know. None makes squeue fail."""
@@ -44,6 +45,10 @@ class StandIn:
             )
         elif "event" in argv:
             lines = self._events(
+                *(int(word.partition("uts")[2]) for word in argv if "=uts" in word)
+            )
+        elif "reservation" in argv:
+            lines = self._reservations(
                 *(int(word.partition("uts")[2]) for word in argv if "=uts" in word)
             )
         elif argv[0] == "sacctmgr":
@@ -75,6 +80,7 @@ class StandIn:
                 f"PrivateData = {self.private_data}",
                 f"PurgeEventAfter = {self.purge_events}",
                 f"PurgeJobAfter = {self.purge_jobs}",
+                f"PurgeResvAfter = {self.purge_reservations}",
             ],
             "assoc": ["root|", *map("|".join, self.parents.items())],
             "account": ["root", *self.parents],
@@ -92,13 +98,21 @@ class StandIn:
                 name, members = (nodes, "") if state else ("", nodes)
                 yield f"{name}|{start}|{end or 'Unknown'}|{state}|{tres}|{members}"
 
+    def _reservations(self, since, until):
+        if "reservations" in self.private_data:
+            raise CommandError("sacctmgr failed", 1, "sacctmgr: error: Access/permission denied")
+        for start, end, flags, held, nodes in self.reservations:
+            if start < until and end >= since:
+                tres = ",".join(f"{name}={count}" for name, count in held.items())
+                yield f"{self.name}|{start}|{end}|{flags}|{tres}|{nodes}"
+
     def _sacct(self, asked):
         start, end = (int(asked[name].removeprefix("uts")) for name in ("starttime", "endtime"))
         if self.widest and end - start > self.widest and "jobs" not in asked:
             raise CommandError("sacct failed", 1, "Too wide of a date range in query")
         if not asked.keys() & {"state", "jobs"}:
             self.windows.append((start, end))
-        if "state" in asked or asked["clusters"] not in self.clusters:
+        if asked.get("state", "RUNNING") != "RUNNING" or asked["clusters"] not in self.clusters:
             return
         for job in self.jobs:
             is_wanted = "jobs" not in asked or str(job.id) in asked["jobs"].split(",")

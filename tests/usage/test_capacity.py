@@ -122,7 +122,7 @@ def test_a_late_event_corrects_a_day_but_a_purge_does_not(small, caplog):
     assert caplog.text == ""
     down_until("purged")
     small.sync("2025-02-10", since="2025-02-01")
-    assert "no longer has all the events of 1 of the days" in caplog.text
+    assert "no longer shows all the events or reservations of 1 of the days" in caplog.text
     assert capacity(small, "partition")["cpu"][1] == 8
     small.sync("2025-02-10 01:00", since="2025-02-01", force=True)
     assert capacity(small, "partition")["cpu"][1] == 0

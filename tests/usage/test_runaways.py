@@ -156,6 +156,7 @@ def test_sacctmgr_is_only_ever_asked_to_show_what_it_cannot_change(billed):
         "cluster",
         "config",
         "event",
+        "reservation",
     }
 
 

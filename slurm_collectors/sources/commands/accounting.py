@@ -22,6 +22,7 @@ from ..process import CommandError
 from . import runner, sacctmgr
 from .cells import parse_duration
 from .events import events_command, parse_events
+from .reservations import Reservation, parse_maintenance, reservations_command
 from .rollup import Rollup, parse_rollup, rollup_command
 from .sacct import (
     FIELDS,
@@ -75,6 +76,10 @@ class Accounting:
         """Give the records of these jobs that touch the span, with no CPU time."""
         return parse_runs(self._sacct_by_id(ids, FIELDS, start, end, "--allocations"))
 
+    def runs_running(self, start: int, end: int) -> Iterator[Run]:
+        """Give the records of the jobs that ran at any time in the span, with no CPU time."""
+        return parse_runs(self.running_between(FIELDS, start, end))
+
     def cpu_used(self, runs: Sequence[Run], start: int, end: int) -> list[float]:
         """Return, for each run, the CPU time of its steps that touch the span."""
         return self._durations("TotalCPU", parse_cpu_time, runs, start, end)
@@ -100,6 +105,20 @@ class Accounting:
     def events_kept_for(self) -> sacctmgr.Retention | None:
         """Return PurgeEventAfter, or None if events are never purged."""
         return self._retention("PurgeEventAfter")
+
+    def maintenance(self, start: int, end: int) -> list[Reservation] | None:
+        """Return the maintenance reservations that touch the span, or None if they are private."""
+        argv = reservations_command(self._cluster, start, end)
+        try:
+            return parse_maintenance(self._lines(*argv), self._cluster)
+        except CommandError as error:
+            if "Access/permission denied" in error.stderr:
+                return None
+            raise
+
+    def reservations_kept_for(self) -> sacctmgr.Retention | None:
+        """Return PurgeResvAfter, or None if reservations are never purged."""
+        return self._retention("PurgeResvAfter")
 
     def jobs_kept_for(self) -> sacctmgr.Retention | None:
         """Return PurgeJobAfter, or None if jobs are never purged."""

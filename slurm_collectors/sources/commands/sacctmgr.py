@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ...errors import SourceError
 
 _SETTING = re.compile(r"(\w+) += ?(.*)")
-_SETTING_THAT_WE_READ = re.compile(r"(PrivateData|SlurmUser|Purge(Job|Event)After) += ")
+_SETTING_THAT_WE_READ = re.compile(r"(PrivateData|SlurmUser|Purge(Job|Event|Resv)After) += ")
 _RETENTION = re.compile(r"([0-9]{1,9}) *(hour|day|month|)s?\*?")
 _RIGHTS = re.compile(r"(None|Not Set|Operator|Administrator|Unknown)\|([^|]*)")
 
