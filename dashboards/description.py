@@ -264,6 +264,7 @@ _USE = [
     ),
 ]
 _NEEDS_LEDGER = "Needs the section `usage`."
+_NEEDS_BUDGETS = "Needs the section `usage`, and `usage.budgets`."
 
 
 def _hours_a_day(title: str, measurement: str, field: str, tag: str) -> Panel:
@@ -293,6 +294,23 @@ _USAGE = [
         [Query("usage_ledger", "age_seconds", "age")],
         unit="s",
         width=6,
+    ),
+    _table(
+        "Budgets used",
+        _NEEDS_BUDGETS,
+        _by_tags("budget", "used_ratio", "account", "resource"),
+        unit="percentunit",
+        width=12,
+    ),
+    Panel(
+        "table",
+        "Time until a budget is spent",
+        f"At the rate of the last 30 days. Not listed if it lasts to its end. {_NEEDS_BUDGETS}",
+        _by_tags("budget", "exhausted_in_seconds", "account", "resource"),
+        unit="dtdurations",
+        width=12,
+        window=NOW,
+        smallest_first=True,
     ),
 ]
 _LIMIT_TAGS = ("account", "user", "partition", "qos", "kind", "resource")

@@ -300,6 +300,24 @@ tests:
               summary: "a: lab has spent or committed 99% of its cpu time"
               description: Its jobs will soon be held back. See slurm-collectors show --only limits.
 
+  - name: one budget lasts ten days and one is spent; another lasts two weeks
+    input_series:
+      - {series: 'slurm_budget_exhausted_in_seconds{cluster="a", account="lab", resource="cost"}', values: 864000x2}
+      - {series: 'slurm_budget_exhausted_in_seconds{cluster="a", account="spent", resource="gpu_hours"}', values: 0x2}
+      - {series: 'slurm_budget_exhausted_in_seconds{cluster="a", account="fine", resource="cost"}', values: 1209600x2}
+    alert_rule_test:
+      - alertname: SlurmBudgetRunningOut
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {cluster: a, account: lab, resource: cost, severity: warning}
+            exp_annotations:
+              summary: "a: lab will have spent its budget for cost in 10d 0h 0m 0s"
+              description: Nothing stops its jobs. See slurm-collectors usage budgets.
+          - exp_labels: {cluster: a, account: spent, resource: gpu_hours, severity: warning}
+            exp_annotations:
+              summary: "a: spent has spent its budget for gpu_hours"
+              description: Nothing stops its jobs. See slurm-collectors usage budgets.
+
   - name: an allocation lasts six days; others last a week, are spent, or have a short burst
     input_series:
       - {series: 'slurm_limit_exhausted_in_seconds{cluster="a", account="lab", kind="tres_seconds", resource="cpu"}', values: 604800 518400x70}

@@ -116,6 +116,18 @@ groups:
             its {{ $labels.resource }} time in {{ $value | humanizeDuration }}
           description: That is at the rate of its running jobs. See slurm-collectors show --only limits.
 
+      # A budget that lasts to its last day has no forecast, and so no alert.
+      - alert: SlurmBudgetRunningOut
+        expr: >-
+          max by (cluster, account, resource) (slurm_budget_exhausted_in_seconds) < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.cluster }}: {{ $labels.account }}
+            {{ if $value }}will have spent{{ else }}has spent{{ end }} its budget for
+            {{ $labels.resource }}{{ if $value }} in {{ $value | humanizeDuration }}{{ end }}
+          description: Nothing stops its jobs. See slurm-collectors usage budgets.
+
       # Drained nodes are left out: somebody, or a health check, meant that.
       - alert: SlurmNodesLost
         expr: >-

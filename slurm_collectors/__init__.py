@@ -16,11 +16,13 @@ if TYPE_CHECKING:
     from .model.snapshot import Snapshot
     from .points import Point
     from .usage.api import (
+        usage_budgets,
         usage_capacity,
         usage_job,
         usage_jobs,
         usage_report,
         usage_review,
+        usage_statement,
         usage_waits,
         usage_waste,
     )
@@ -33,11 +35,13 @@ __all__ = [
     "Snapshot",
     "collect",
     "snapshot",
+    "usage_budgets",
     "usage_capacity",
     "usage_job",
     "usage_jobs",
     "usage_report",
     "usage_review",
+    "usage_statement",
     "usage_waits",
     "usage_waste",
 ]

@@ -12,18 +12,23 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..config import load
-from . import usage_reports
+from . import usage_billing, usage_reports
 from .options import config_option, debug_option
 from .program import log
-from .usage_reports import DAY
+from .usage_options import DAY
 
 if TYPE_CHECKING:
     from ..usage.sync.run import Progress
 
 
-@click.group(commands=usage_reports.COMMANDS)
+@click.group(commands=[*usage_reports.COMMANDS, *usage_billing.COMMANDS])
 def command() -> None:
-    """The ledger: hours, cost, capacity, waits and waste."""
+    """The ledger: hours, cost, waits, waste, statements and budgets.
+
+    \b
+    Example:
+      slurm-collectors usage report --demo
+    """
 
 
 @command.command("sync")

@@ -2,6 +2,8 @@
 
 from typing import Annotated, Optional
 
+from ..model.usage import BudgetUse, Outcome
+from .budgets import Budget, check_no_overlap
 from .rates import Price, Rate
 from .values import DAY, Block, option, seconds
 
@@ -41,8 +43,18 @@ class UsageConfig(Block, frozen=True):
     currency: Annotated[
         Optional[str], option("The rates' currency, such as `EUR`. Reports warn if it changes.")
     ] = None
+    refund: Annotated[
+        tuple[Outcome, ...],
+        option("Jobs with these outcomes are credited in full, on the day that they end."),
+    ] = ()
+    budgets: Annotated[
+        tuple[Budget, ...], option("What accounts may spend: one [entry](#budgets), or a list.")
+    ] = ()
 
     def check(self) -> None:
+        check_no_overlap(self.budget_amounts)
+        if not self.rates and any(budget.cost is not None for budget in self.budgets):
+            raise ValueError("budgets: a budget for cost needs usage.rates")
         for gpu_type, weight in self.gpu_weights.items():
             if not 0 <= weight <= MAX_WEIGHT:
                 raise ValueError(f"gpu_weights.{gpu_type}: must be from 0 to {MAX_WEIGHT:,.0f}")
@@ -79,3 +91,11 @@ class UsageConfig(Block, frozen=True):
         for rate in self.rates:
             prices.extend(rate.prices())
         return sorted(prices)
+
+    @property
+    def budget_amounts(self) -> list[BudgetUse]:
+        """All the numbers of `budgets`, with their use not yet known."""
+        amounts: list[BudgetUse] = []
+        for budget in self.budgets:
+            amounts.extend(budget.amounts())
+        return amounts

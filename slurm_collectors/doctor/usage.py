@@ -17,6 +17,7 @@ from ..sources.commands.accounting import Accounting
 from ..usage import guards, messages
 from ..usage.days import Calendar
 from ..usage.ledger.access import NeverSyncedError, reading
+from ..usage.ledger.known_names import KnownNames
 from ..usage.ledger.records import Header
 from ..usage.section import STALE_AFTER
 from ..usage.sync.preflight import HOW_TO_SEE_ALL, check_accounting
@@ -33,7 +34,8 @@ def checks(examination: Examination) -> Iterator[Finding]:
         return
     config = examination.config
     snapshot = examination.snapshot
-    if TOPIC in snapshot.health or config.usage.gpu_weights or config.usage.rates:
+    usage = config.usage
+    if TOPIC in snapshot.health or usage.gpu_weights or usage.rates or usage.budgets:
         yield from _check_set_up(config, snapshot)
     yield from _check_bills(config)
     yield from job_summaries.checks(config)
@@ -61,12 +63,14 @@ def _check_set_up(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
     header = None
     usage = None
     used_qos: set[str] = set()
+    accounts: set[str] = set()
     try:
         with reading(config.state_dir) as ledger:
             ledger.check()
             header = ledger.header()
             usage = ledger.published_totals()
             used_qos = {name.lower() for (name,) in ledger.sums(["qos"])}
+            accounts = KnownNames(ledger).all_of("account")
         guards.check_cluster(config, header, snapshot.settings.cluster)
         guards.calendar_of(config, header, snapshot.time)
     except NeverSyncedError:
@@ -82,6 +86,7 @@ def _check_set_up(config: Config, snapshot: Snapshot) -> Iterator[Finding]:
         text = f"the last sync could not record the capacity: {header.capacity_error}"
         yield warning(TOPIC, text, f"if PrivateData hides events or nodes, {HOW_TO_SEE_ALL}")
     yield from _check_rates(config, snapshot, used_qos)
+    yield from _check_accounts(config, accounts)
     yield from _check_visibility(config, snapshot)
 
 
@@ -166,6 +171,20 @@ def _check_rates(config: Config, snapshot: Snapshot, used_qos: set[str]) -> Iter
     yield from _unknown_in_rates(
         "QOS", named={price.qos for price in prices}, known=used_qos, lack="no job has used"
     )
+
+
+def _check_accounts(config: Config, accounts: set[str]) -> Iterator[Finding]:
+    """Name each rate and budget whose account the ledger has never had."""
+    named_in = {
+        "usage.rates": {price.account for price in config.usage.prices if price.account},
+        "usage.budgets": {budget.account for budget in config.usage.budget_amounts},
+    }
+    if not accounts:
+        return
+    for key, named in named_in.items():
+        for name in sorted(named - accounts):
+            text = f"{key} names the account {name}, which no sync has seen"
+            yield warning(TOPIC, text, nearest(name, accounts))
 
 
 def _unknown_in_rates(noun: str, named: set[str], known: set[str], lack: str) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ..model.usage import COUNTS, HOURS, OUTCOMES, hours, tres_hours
-from ..points import Field, Fields, float_field, int_field
+from ..points import Field, Fields, float_field, int_field, present
 from .declare import Row, metric
 from .view import View
 
@@ -120,6 +120,43 @@ def _rows_by(view: View, key: str) -> Iterator[Row]:
             if has_shards or field != "shard_hours":
                 fields[f"{field}_total"] = value
         yield (name,), fields
+
+
+@metric(
+    "slurm_budget",
+    "Each of `usage.budgets` whose period includes today, as of the last sync. `resource` is"
+    " `cost`, `cpu_hours`, `gpu_hours` or `billing_hours`, and gives the unit.",
+    tags=("account", "resource"),
+    sections=("usage",),
+    fields=(
+        float_field("budget", "What the account and those below it may spend in the period."),
+        float_field("used", "What they have used, less refunds. Absent if that is not known."),
+        float_field("left", "The budget less what was used. Below 0 if it is overspent."),
+        float_field("used_ratio", "What was used, as a share of the budget."),
+        float_field(
+            "exhausted_in_seconds",
+            "The time until it is spent at the rate of the last 30 whole days, or 0 if it is"
+            " spent. Absent if it lasts to its end.",
+        ),
+        int_field("days_missing", "Days of its period that the ledger lacks, or may have short."),
+    ),
+)
+def budget(view: View) -> Iterator[Row]:
+    usage = view.snapshot.usage
+    assert usage
+    for each in usage.budgets:
+        exhausted_in = None
+        if each.runs_out_at is not None:
+            exhausted_in = float(max(0, each.runs_out_at - view.snapshot.time))
+        fields = present(
+            budget=each.budget,
+            used=each.used,
+            left=each.left,
+            used_ratio=each.used_ratio,
+            exhausted_in_seconds=exhausted_in,
+            days_missing=each.days_missing,
+        )
+        yield (each.account, each.resource), fields
 
 
 @metric(

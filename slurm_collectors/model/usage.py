@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Optional
+from typing import Literal, NamedTuple, Optional, get_args
 
 from msgspec import Struct, field
 
@@ -20,7 +20,7 @@ class TresUnit(NamedTuple):
     """How much of the measure makes one of the hours that are shown."""
 
 
-OUTCOMES = (
+Outcome = Literal[
     "completed",
     "failed",
     "cancelled",
@@ -30,7 +30,8 @@ OUTCOMES = (
     "preempted",
     "requeued",
     "other",
-)
+]
+OUTCOMES: tuple[str, ...] = get_args(Outcome)
 KEYS = ("partition", "account", "user", "qos", "gpu_type")
 """The columns that tell one of a day's rows from another."""
 HOURS = {
@@ -69,6 +70,8 @@ DETAILS = (
 """The measures that format 1 lacks."""
 UNDETAILED = "rows_without_details"
 """The measure that counts the daily rows of a sum that hold usage read in format 1."""
+NODE_MEASURES = ("node_seconds", "cpu_seconds_with_nodes")
+"""The measures that formats 1 to 3 lack. The second is the CPU time of the jobs in the first."""
 MEASURES = (
     "cpu_seconds",
     "gpu_seconds",
@@ -79,6 +82,7 @@ MEASURES = (
     "cpu_measured_seconds",
     *DETAILS,
     UNDETAILED,
+    *NODE_MEASURES,
 )
 """The columns of figures in the ledger's rows. A new one needs a migration in usage/ledger."""
 WASTE_MEASURES = (
@@ -97,6 +101,7 @@ PRICED_MEASURES = (
     "memory_mib_seconds",
     "billing_seconds",
     "shard_seconds",
+    "node_seconds",
 )
 """The measures that can have a price, in the order of `config.rates.RESOURCES`."""
 
@@ -141,6 +146,7 @@ class Run(Struct, gc=False):
     """A host list. Empty if it never ran."""
     comment: str = ""
     """AdminComment, which is any text."""
+    node_count: int = 0
 
 
 class Event(Struct, gc=False):
@@ -164,6 +170,37 @@ class Event(Struct, gc=False):
     """It is planned, since the node was powered down, but the node was also down or drained."""
 
 
+class BudgetUse(Struct):
+    """How much of one budget has been used. Days are YYYY-MM-DD, and empty for an open end."""
+
+    account: str = field(name="account")
+    resource: str = field(name="resource")
+    """`cost`, `cpu_hours`, `gpu_hours` or `billing_hours`."""
+    since: str = field(name="since")
+    until: str = field(name="until")
+    budget: float = field(name="budget")
+    used: Optional[float] = field(name="used", default=None)
+    """Less what was refunded. None is not known."""
+    days_missing: int = field(name="days_missing", default=0)
+    """How many of its past days the ledger lacks, or may have short after a purge."""
+    runs_out_at: Optional[int] = field(name="runs_out_at", default=None)
+    """When it was spent, or will be at the recent rate. None if it lasts."""
+
+    @property
+    def left(self) -> float | None:
+        return None if self.used is None else round(self.budget - self.used, 6)
+
+    @property
+    def used_ratio(self) -> float | None:
+        if self.used is None or not self.budget:
+            return None
+        return round(self.used / self.budget, 4)
+
+    def overlaps(self, first: str, last: str) -> bool:
+        """Return whether any day from one to another is in the budget's period."""
+        return self.since <= last and (not self.until or first <= self.until)
+
+
 class Usage(Struct):
     """What the last sync or import left for collections to read."""
 
@@ -177,6 +214,8 @@ class Usage(Struct):
     synced: Optional[int] = field(name="synced", default=None)
     is_yesterday: bool = field(name="is_yesterday", default=False)
     """Whether `day` is yesterday, at the time of the collection."""
+    budgets: list[BudgetUse] = field(name="budgets", default_factory=list)
+    """A sync stores those that have not ended, and a collection keeps those of its day."""
 
 
 def hours(amounts: Amounts, gpus_known: bool) -> dict[str, float]:
@@ -195,3 +234,8 @@ def tres_hours(amounts: Amounts) -> dict[str, float]:
         for name, (measure, per_hour) in TRES_HOURS.items()
         if measure in amounts
     }
+
+
+def lacks_nodes(amounts: Amounts) -> bool:
+    """Return whether some of this usage was read before the ledger counted nodes."""
+    return amounts.get("cpu_seconds", 0) != amounts.get("cpu_seconds_with_nodes", 0)

@@ -15,6 +15,8 @@ _AMOUNT = re.compile(r"([0-9]{1,20})(?:\.([0-9]{1,9}))?([KMGTP]?)")
 _SUFFIXES = {"K": 1024, "M": 1024**2, "G": 1024**3, "T": 1024**4, "P": 1024**5}
 # The 8 in cpu=4,billing=8
 _BILLING = re.compile("(?:^|,)billing=([^,]*)")
+# The 2 in cpu=4,node=2
+_NODES = re.compile("(?:^|,)node=([^,]*)")
 # The TRES that we count, each with several times the amount that the largest clusters have.
 _LARGEST_REQUEST = {
     "cpu": 1 << 26,
@@ -67,6 +69,13 @@ def requested(tres: str) -> Resources:
 def billing(tres: str) -> int:
     """Return the amount of the TRES `billing`, or 0 if the string has none."""
     match = _BILLING.search(tres)
+    return amount(match[1]) if match else 0
+
+
+@lru_cache(maxsize=8192)
+def node_count(tres: str) -> int:
+    """Return the amount of the TRES `node`, or 0 if the string has none."""
+    match = _NODES.search(tres)
     return amount(match[1]) if match else 0
 
 

@@ -16,7 +16,7 @@ from . import permissions
 
 FILE_NAME = "state.db"
 # usage/ledger/migrations.py lists the formats.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 APPLICATION_ID = int.from_bytes(b"SLCO", "big")
 _RETRY_PAUSE = 0.02
 _TO_WRITE = "let this user write to the folder and its files, as with `chown -R`, or set state_dir"
@@ -196,7 +196,7 @@ def _repair_permissions(path: str) -> None:
 
 def _open(path: str, timeout: float) -> sqlite3.Connection:
     with contextlib.ExitStack() as on_failure:
-        connection = sqlite3.connect(path, timeout, isolation_level=None)
+        connection = sqlite3.connect(path, timeout=timeout, isolation_level=None)
         on_failure.callback(connection.close)
         is_blank = _check_owner_and_format(connection, path)
         if is_blank:
@@ -229,7 +229,7 @@ def _open_beside_writer(path: str, timeout: float) -> sqlite3.Connection:
     """Read through the side files that a writer made, which then stay until this closes."""
     with contextlib.ExitStack() as on_failure:
         address = f"{Path(path).as_uri()}?mode=ro&readonly_shm=1"
-        connection = sqlite3.connect(address, timeout, isolation_level=None, uri=True)
+        connection = sqlite3.connect(address, timeout=timeout, isolation_level=None, uri=True)
         on_failure.callback(connection.close)
         connection.execute("BEGIN")
         _check_owner_and_format(connection, path)

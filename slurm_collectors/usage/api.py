@@ -1,29 +1,36 @@
 """The library's calls for the ledger's reports.
 
 Each logs the report's notes as warnings. It raises ConfigError for a wrong argument, and StateError
-if the ledger cannot be read.
+if the ledger cannot be read. With a list of configs, a report covers all their clusters.
 """
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from collections.abc import Sequence
+from typing import Any, Callable, Union
 
-from ..config import ConfigLike, resolve
+from ..config import Config, ConfigLike, resolve
+from ..errors import ConfigError
+from .reports.budgets import BudgetsReport
 from .reports.capacity import CapacityReport
 from .reports.hours import HoursReport
 from .reports.jobs import JobsReport
 from .reports.one_job import JobReport
 from .reports.one_job.formats import as_dict
 from .reports.options import DateLike, Names, parse_range
-from .reports.period import Period, run_report
+from .reports.period import run_report
 from .reports.render import Cell, Report
 from .reports.review import Review
+from .reports.statement import Statements
+from .reports.statement.formats import as_report
 from .reports.waits import WaitsReport
 from .reports.waste import WasteReport
 
+Configs = Union[ConfigLike, Sequence[ConfigLike]]
+
 
 def usage_report(
-    config: ConfigLike = None,
+    config: Configs = None,
     *,
     by: Names = "account",
     month: DateLike = None,
@@ -52,7 +59,7 @@ def usage_report(
 
 
 def usage_jobs(
-    config: ConfigLike = None,
+    config: Configs = None,
     *,
     by: Names = None,
     month: DateLike = None,
@@ -89,7 +96,7 @@ def usage_job(config: ConfigLike = None, *, job: int | str) -> dict[str, Any]:
 
 
 def usage_waste(
-    config: ConfigLike = None,
+    config: Configs = None,
     *,
     by: Names = None,
     month: DateLike = None,
@@ -118,7 +125,7 @@ def usage_waste(
 
 
 def usage_capacity(
-    config: ConfigLike = None,
+    config: Configs = None,
     *,
     by: Names = "cluster",
     month: DateLike = None,
@@ -130,7 +137,7 @@ def usage_capacity(
 
 
 def usage_waits(
-    config: ConfigLike = None,
+    config: Configs = None,
     *,
     by: Names = "partition",
     month: DateLike = None,
@@ -144,28 +151,66 @@ def usage_waits(
 
 
 def usage_review(
-    config: ConfigLike = None,
+    config: Configs = None,
     *,
     month: DateLike = None,
     since: DateLike = None,
     until: DateLike = None,
     depth: int | None = None,
+    account: Names = None,
+    by: Names = None,
+    title: str | None = None,
+    names: bool = True,
 ) -> str:
     """Return the HTML page that `usage review` writes."""
-    config = resolve(config)
+    review = Review(depth, account=account, by=by, title=title, names=names)
     first, last = parse_range(month, since, until)
-    with run_report(config, first, last, Review(depth)) as page:
+    with run_report(_resolve_all(config), first, last, review) as page:
         return page
 
 
+def usage_statement(
+    config: Configs = None,
+    *,
+    account: str | None = None,
+    month: DateLike = None,
+    since: DateLike = None,
+    until: DateLike = None,
+    depth: int | None = None,
+) -> list[dict[str, Cell]]:
+    """Return the rows of `usage statement --format json`: with no `account`, those of all."""
+    report = Statements(account, depth=depth)
+    first, last = parse_range(month, since, until)
+    rows: list[dict[str, Cell]] = []
+    with run_report(_resolve_all(config), first, last, report) as statements:
+        for statement in statements:
+            rows.extend(as_report(statement).dicts())
+    return rows
+
+
+def usage_budgets(
+    config: Configs = None, *, account: Names = None, until: DateLike = None
+) -> list[dict[str, Cell]]:
+    """Return the rows that `usage budgets --format json` prints."""
+    return _rows(config, BudgetsReport(account), None, None, until)
+
+
 def _rows(
-    config: ConfigLike,
-    report: Callable[[Period], Report],
+    config: Configs,
+    report: Callable[..., Report],
     month: DateLike,
     since: DateLike,
     until: DateLike,
 ) -> list[dict[str, Cell]]:
-    config = resolve(config)
+    configs = _resolve_all(config)
     first, last = parse_range(month, since, until)
-    with run_report(config, first, last, report) as result:
+    with run_report(configs, first, last, report) as result:
         return list(result.dicts())
+
+
+def _resolve_all(config: Configs) -> list[Config]:
+    if isinstance(config, str) or not isinstance(config, Sequence):
+        return [resolve(config)]
+    if not config:
+        raise ConfigError("the list of configs is empty")
+    return [resolve(each) for each in config]

@@ -18,6 +18,7 @@ T = TypeVar("T")
 ONE_DAY = timedelta(days=1)
 ALWAYS = ""
 """The first day of a history. As text, it sorts before every YYYY-MM-DD."""
+TIME_KEYS = ("day", "month", "quarter", "year")
 LOCALTIME = Path("/etc/localtime")
 TIMEZONE = Path("/etc/timezone")
 
@@ -90,13 +91,25 @@ def months_before(day: date, months: int) -> date:
 
 def by_month(days: Iterable[date]) -> Iterator[list[date]]:
     """Give the days of one month at a time. The days must be in order."""
-    for _, days_of_month in groupby(days, lambda day: (day.year, day.month)):
-        yield list(days_of_month)
+    for _, its_days in groupby(days, lambda day: (day.year, day.month)):
+        yield list(its_days)
 
 
 def month_text(period: str) -> str:
     """Return `2025-02` for `2025-02-14`, and for `2025-02`."""
     return period[: len("YYYY-MM")]
+
+
+def time_labels(day: str) -> dict[str, str]:
+    """Return the day's value of each of TIME_KEYS, such as the quarter `2025-Q1`."""
+    year, month, _ = day.split("-")
+    quarter = (int(month) + 2) // 3
+    return {"day": day, "month": f"{year}-{month}", "quarter": f"{year}-Q{quarter}", "year": year}
+
+
+def days_of_month(month: str) -> tuple[date, date]:
+    """Return the first and the last day of a month such as `2025-02`."""
+    return month_of(date.fromisoformat(first_day_of(month)))
 
 
 def first_day_of(period: str) -> str:

@@ -31,6 +31,11 @@ RATES = {"cpu_hour": 0.012, "gpu_hour": {"a100": 0.9, "h100": 2.1}, "memory_gib_
 
 # The month before is there for the review to compare with.
 _FIRST_DAY = date(2025, 9, 1)
+_BUDGETS = (
+    {"account": "physics", "since": _FIRST_DAY, "until": "2026-08-31", "cost": 100_000},
+    {"account": "vision", "since": _FIRST_DAY, "until": "2025-12-31", "gpu_hours": 20_000},
+    {"account": "humanities", "since": _FIRST_DAY, "until": "2026-08-31", "cpu_hours": 2_000_000},
+)
 _PARENTS = {
     "science": account_tree.ROOT,
     "engineering": account_tree.ROOT,
@@ -65,6 +70,7 @@ class _Outage(NamedTuple):
     since_day: float
     """Days after the start of the ledger, like `until_day`."""
     until_day: float
+    is_planned: bool = False
 
 
 _HARDWARE = (
@@ -73,7 +79,13 @@ _HARDWARE = (
     _Hardware(NodeGroup("a[1-8]", ("gpu",), cpus=48, gpus=4), "a100", 0.69, 1500),
     _Hardware(NodeGroup("h[1-2]", ("gpu",), cpus=64, gpus=8), "h100", 0.97, 14_000),
 )
-_OUTAGES = (_Outage("c[01-16]", 43.4, 45.6), _Outage("c33", 10, 52), _Outage("a[3-4]", 50.5, 55))
+_OUTAGES = (
+    # A maintenance window, after which the nodes did not come back.
+    _Outage("c[01-16]", 43, 43.4, is_planned=True),
+    _Outage("c[01-16]", 43.4, 45.6),
+    _Outage("c33", 10, 52),
+    _Outage("a[3-4]", 50.5, 55),
+)
 
 
 @contextlib.contextmanager
@@ -82,7 +94,7 @@ def config() -> Iterator[Config]:
     with tempfile.TemporaryDirectory() as folder:
         _write_ledger(folder)
         cli = {"bin_dir": folder, "slurm_conf": f"{folder}/slurm.conf"}
-        usage = {"rates": RATES, "currency": "EUR"}
+        usage = {"rates": RATES, "currency": "EUR", "budgets": _BUDGETS}
         yield from_mapping({"state_dir": folder, "cli": cli, "usage": usage})
 
 
@@ -128,7 +140,8 @@ def _events(began: int) -> list[Event]:
         since = began + int(outage.since_day * DAY)
         until = began + int(outage.until_day * DAY)
         for node in hostlists.expand(outage.nodes):
-            events.append(Event(node, since, until, _resources([hardware_by_node[node]])))
+            held = _resources([hardware_by_node[node]])
+            events.append(Event(node, since, until, held, outage.is_planned))
     return events
 
 

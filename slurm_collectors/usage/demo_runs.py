@@ -48,6 +48,7 @@ class DemoRuns:
         measured_runs = []
         for charge in charges:
             nodes = self._nodes_of(charge)
+            charge.nodes = len(nodes)
             run = self._run(day, charge, nodes)
             reads.append(RunRead(run, day, charge.cpu_used_seconds))
             partition, _, _, _ = charge.owner

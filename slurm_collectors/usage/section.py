@@ -32,8 +32,9 @@ def read(context: Context) -> Usage:
     if usage is None:
         raise never_synced(config.state_dir)
     guards.check_cluster(config, header_or_balance, local_settings(config).cluster)
-    yesterday = guards.calendar_of(config, header, now).day_of(now) - ONE_DAY
-    usage.is_yesterday = usage.day == str(yesterday)
+    today = guards.calendar_of(config, header, now).day_of(now)
+    usage.is_yesterday = usage.day == str(today - ONE_DAY)
+    usage.budgets = [budget for budget in usage.budgets if budget.overlaps(str(today), str(today))]
 
     status = context.status
     status.cluster = header_or_balance.cluster if header_or_balance else None

@@ -13,6 +13,7 @@ from slurm_collectors.metrics import local_jobs
 from slurm_collectors.metrics.cluster import gpu_type
 from slurm_collectors.metrics.limits import limit
 from slurm_collectors.metrics.node_trouble import node_trouble
+from slurm_collectors.metrics.usage import budget
 from slurm_collectors.points import Point
 from slurm_collectors.sources.commands.shares import SHARES
 
@@ -130,6 +131,8 @@ MADE_UP = {
     },
     "Time until an allocation is spent": {"arts tres_seconds cpu": 7200},
     "Preemptible GPUs": {"a100": 3},
+    "Budgets used": {"physics cost": 0.25, "arts gpu_hours": 0.5},
+    "Time until a budget is spent": {"physics cost": 2_000_000},
 }
 
 
@@ -145,6 +148,8 @@ def made_up_points():
         (limit, ("", "", "", "high", "jobs_running", "jobs"), {"used_ratio": 1.0}),
         (limit, ("arts", "", "", "", "tres_seconds", "cpu"), committed),
         (gpu_type, ("a100",), {"gpus_preemptible": 3}),
+        (budget, ("physics", "cost"), {"used_ratio": 0.25, "exhausted_in_seconds": 2e6}),
+        (budget, ("arts", "gpu_hours"), {"used_ratio": 0.5}),
     )
     return [
         Point(it.name, {"cluster": "lab", **dict(zip(it.tags, tags))}, fields, 0, it)

@@ -47,6 +47,7 @@ ALLOCATION = "limit~arts~_none~_none~_none~tres_seconds~cpu"
 ON_ANY_LIMIT = [
     (ALLOCATION, "used_and_committed_ratio", 0.9, 0.91, "WARNING", 15),
     (ALLOCATION, "exhausted_in_seconds", 7 * DAY, 7 * DAY - 1, "WARNING", 60),
+    ("budget~physics~cost", "exhausted_in_seconds", 7 * DAY, 0, "WARNING", 60),
 ]
 _marks = itertools.count()
 

@@ -78,6 +78,7 @@ class Job:
     """The id of its array, and its index there."""
     het: Optional[tuple] = None
     """The id of its heterogeneous job, and its offset there."""
+    node_count: int = 1
 
     @property
     def submit(self):
@@ -90,7 +91,7 @@ def stage(cluster, jobs):
     for job in jobs:
         index, submit = next(_numbers), job.submit
         association = associations.get((NAMES.get(job.user, job.user), job.account), 0)
-        held = {"cpu": job.cpus, "node": 1, "gres/gpu": sum(job.gpus.values())}
+        held = {"cpu": job.cpus, "node": job.node_count, "gres/gpu": sum(job.gpus.values())}
         held.update((f"gres/gpu:{kind}", count) for kind, count in job.gpus.items() if kind)
         held.update({"mem": job.memory, "billing": job.billing, "gres/shard": job.shards})
         allocated = ",".join(f"{tres[name]}={n}" for name, n in held.items() if n and job.start)

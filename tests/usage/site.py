@@ -1,14 +1,16 @@
 """A lab cluster together with a ledger, and ways to read that ledger."""
 
 import contextlib
+import json
 import random
 import sqlite3
+import zlib
 from datetime import date, datetime, timezone
 
 from slurm_collectors import usage_report
 from slurm_collectors.collection import Collector
 from slurm_collectors.config import from_mapping
-from slurm_collectors.model.usage import DETAILS, UNDETAILED
+from slurm_collectors.model.usage import DETAILS, NODE_MEASURES, UNDETAILED
 from slurm_collectors.sources.io import LiveIO
 from slurm_collectors.usage.ledger.migrations import MIGRATIONS
 from slurm_collectors.usage.reports.hours import HoursReport
@@ -146,8 +148,22 @@ class Site:
     def tables(self):
         return [self.sql(f"SELECT * FROM usage_{name}") for name in ("daily", "monthly")]
 
+    def to_format_3(self):
+        """Leaves what that format would have had."""
+        for table in MIGRATIONS[3].new_tables:
+            self.sql(f"DROP TABLE {table}")
+        for name in NODE_MEASURES:
+            for table in ("daily", "monthly"):
+                self.sql(f"ALTER TABLE usage_{table} DROP {name}")
+        for day, blob in self.sql("SELECT day, charges FROM usage_charges"):
+            charges = [charge[:18] for charge in json.loads(zlib.decompress(blob))]
+            blob = zlib.compress(json.dumps(charges, separators=(",", ":")).encode())
+            self.sql(f"UPDATE usage_charges SET charges = x'{blob.hex()}' WHERE day = '{day}'")
+        self.sql("PRAGMA user_version = 3")
+
     def to_format_2(self):
         """Leaves what a release of that format would have written."""
+        self.to_format_3()
         for table in MIGRATIONS[2].new_tables:
             self.sql(f"DROP TABLE {table}")
         self.sql("DELETE FROM usage_documents WHERE name IN ('running', 'runaways')")
@@ -155,6 +171,7 @@ class Site:
 
     def to_format_1(self):
         """Leaves what a release of that format would have written."""
+        self.to_format_3()
         for table in (*MIGRATIONS[1].new_tables, *MIGRATIONS[2].new_tables):
             self.sql(f"DROP TABLE {table}")
         for name in (*DETAILS, UNDETAILED):

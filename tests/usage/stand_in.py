@@ -128,6 +128,7 @@ def _cells(job, start, end, asked):
         "billing": job.billing,
         "mem": job.memory and f"{job.memory}M",
         "gres/shard": job.shards,
+        "node": job.node_count,
     }
     others = "".join(f",{name}={count}" for name, count in more.items() if count)
     closed = [(since, until) for since, until in job.suspended if until]

@@ -122,6 +122,7 @@ def test_outcomes_waits_and_cpu_time(any_site):
     assert rows["user2,arts,high"]["cpu_efficiency"] is None
     assert rows["user1,physics,normal"] == {
         **{"billing_hours": 0, "memory_gib_hours": 0, "shard_hours": 0, "cost": None},
+        **{"node_hours": 50 + 6, "users_active": 1},
         **{"user": "user1", "account": "physics", "qos": "normal"},
         **{"cpu_hours": 206, "gpu_hours": 0, "gpu_weighted_hours": 0, "jobs_started": 7},
         **{"jobs_completed": 1, "jobs_failed": 1, "jobs_cancelled": 1, "jobs_timed_out": 1},

@@ -161,7 +161,7 @@ def test_money_adds_up_however_it_is_cut(stand_in):
     rows = csv.DictReader(run_cli(*options, "--format", "csv").stdout.splitlines())
     assert sum(Decimal(row["cost"]) for row in rows) * 100 == total
     table = run_cli(*options, "--top", "1").stdout.splitlines()[2:]
-    first, rest, shown = (Decimal(line.split()[-1].replace(",", "")) * 100 for line in table)
+    first, rest, shown = (Decimal(line.split()[-2].replace(",", "")) * 100 for line in table)
     assert first + rest == shown == total
 
 

@@ -107,7 +107,7 @@ def test_the_balance_stands_in_for_the_days_that_it_covers(ledger, cell, cpu_hou
     assert (user1["gpu_hours_total"], user1["cpu_hours_total"]) == (300 + 12 + 3, cpu_hours)
     assert ledger.report("user", "gpu_hours", "2025-01-01", "2025-01-31") == {"user1": 8}
     assert ledger.report("user", "gpu_hours", last="2025-01-31") == {"user1": 8}
-    assert "balance is left out" in ledger.notes("user", "2025-01-31")[0]
+    assert "balance is left out" in str(ledger.notes("user", "2025-01-31"))
     assert "balance" not in str(ledger.notes("user", "2025-02-01"))
 
 

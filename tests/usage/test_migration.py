@@ -57,7 +57,7 @@ def test_the_first_write_changes_no_figure_and_leaves_a_backup(ledger, tmp_path)
     before = contents(ledger)
     assert ledger.sql("PRAGMA user_version") == [(1,)]
     migrate(ledger)
-    assert ledger.sql("PRAGMA user_version") == [(3,)]
+    assert ledger.sql("PRAGMA user_version") == [(4,)]
     assert contents(ledger) == before
     with updating(str(ledger.file.parent), wait=True) as opened:
         assert "billing_seconds" not in lifetime_totals(opened, None).totals["user"]["user2"]
@@ -134,7 +134,7 @@ def test_kill_9_before_each_statement(ledger):
             "state.db.format-1",
             "usage.lock",
         ]
-    assert versions == {1, 3}
+    assert versions == {1, 4}
 
 
 @pytest.mark.slow
@@ -165,7 +165,7 @@ def test_kill_9_with_a_released_ledger_half_rewritten(tmp_path, capsys, release)
         outcomes.add((version, has_written))
         migrate(site)
         assert_reports(site, printed, capsys)
-    assert outcomes == {(old_format, False), (old_format, True), (3, True)}
+    assert outcomes == {(old_format, False), (old_format, True), (4, True)}
 
 
 @pytest.mark.lab
@@ -189,7 +189,7 @@ def test_a_disk_that_fills_at_any_point(ledger):
         size = str(len(original) * tenths // 10)
         error = subprocess.run([*argv, size], capture_output=True, text=True).stderr
         outcomes.add(("needs room for a copy" in error, "free some space" in error))
-        assert ledger.sql("PRAGMA user_version") == [(1 if error else 3,)]
+        assert ledger.sql("PRAGMA user_version") == [(1 if error else 4,)]
         assert contents(ledger) == before
         assert not list(state.glob("*.partial"))
     assert outcomes == {(True, False), (False, True), (False, False)}

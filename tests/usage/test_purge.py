@@ -75,8 +75,10 @@ def test_every_report_of_those_days_warns_and_no_other(purged, caplog, call):
     assert "10 CPU-hours and 5 GPU-hours of the whole cluster are missing" in caplog.text
 
 
-def test_the_review_and_doctor_warn_and_a_short_period_is_not_compared(purged):
-    assert "10 CPU-hours and 5 GPU-hours" in usage_review(purged.config(), month="2025-02")
+def test_the_review_and_doctor_warn_and_a_short_period_is_not_compared(purged, caplog):
+    page = usage_review(purged.config(), month="2025-02")
+    assert "12 days between 1 February 2025 and 12 February 2025 may be too low" in page
+    assert "10 CPU-hours and 5 GPU-hours" in caplog.text
     assert "No changes are" in usage_review(purged.config(), since="2025-02-15", until="2025-02-28")
     assert "Changes are from" in usage_review(
         purged.config(), since="2025-02-20", until="2025-02-28"

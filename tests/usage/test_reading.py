@@ -128,18 +128,18 @@ def test_a_range_as_json_and_as_a_table(ledger):
     assert [" ".join(line.split()) for line in table.splitlines()] == [
         "Usage of cluster lab from 2025-02-02 to 2025-02-02 (Europe/London)",
         "partition cpu_hours gpu_hours gpu_weighted_hours started completed failed timed_out"
-        " wait_mean_seconds cpu_efficiency",
-        "cpu 10.00 0.00 0.00 1 0 0 1 60 -",
-        "gpu 14.00 5.00 1,721.10 2 1 1 0 360 75.0%",
-        "total 24.00 5.00 1,721.10 3 1 1 1 260 75.0%",
+        " wait_mean_seconds cpu_efficiency users_active",
+        "cpu 10.00 0.00 0.00 1 0 0 1 60 - 1",
+        "gpu 14.00 5.00 1,721.10 2 1 1 0 360 75.0% 2",
+        "total 24.00 5.00 1,721.10 3 1 1 1 260 75.0% 3",
     ]
 
 
 def test_a_report_says_whether_it_has_the_opening_balance(ledger):
     assert ledger.report("user", "gpu_hours")["user1"] == 123
-    assert "include the opening balance" in ledger.notes("user")[0]
+    assert "include the opening balance" in str(ledger.notes("user"))
     assert ledger.report("user,qos", "gpu_hours")["user1,normal"] == 23
-    assert "opening balance is left out" in ledger.notes("user,qos")[0]
+    assert "opening balance is left out" in str(ledger.notes("user,qos"))
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pytest
 from slurm_collectors import usage_review
 from slurm_collectors.errors import ConfigError
 from slurm_collectors.usage import demo
+from slurm_collectors.usage.reports import html as pages
 from slurm_collectors.usage.reports import review
 from slurm_collectors.usage.reports.review import page
 
@@ -118,7 +119,7 @@ def test_the_pages_figures_are_those_of_the_csv(shown):
     (now,), (cluster,) = rows("report --by month"), rows("capacity")
     for name, (_, value, _) in page.tiles.items():
         assert name.startswith("wait") or [value] == cells({**now, **cluster}, name)
-    assert len(page.tiles) == 6
+    assert len(page.tiles) == 10
     days = rows("capacity --by day")
     for bars, resource in zip(page.charts, ("cpu", "gpu")):
         held, down = (
@@ -178,11 +179,11 @@ def test_a_ledger_of_format_1_gives_a_page_with_blanks_and_notes(ledger):
     html = usage_review(ledger.config(), month="2025-02")
     tiles = {name: texts[1] for name, texts in Page(html).tiles.items()}
     assert (tiles["cpu_hours"], tiles["cost"], tiles["cpu_allocated_ratio"]) == ("48", DASH, DASH)
-    assert "lacks the capacity" in html and "before you rely" in html
+    assert "size of the cluster is not on record" in html and "before you rely" in html
 
 
 def test_without_the_extra(ledger, monkeypatch):
-    monkeypatch.setattr(review, "find_spec", lambda name: None)
+    monkeypatch.setattr(pages, "find_spec", lambda name: None)
     with pytest.raises(ConfigError, match=r"slurm-collectors\[review\]"):
         usage_review(ledger.config())
 
@@ -228,4 +229,71 @@ def test_csv_has_a_cost_in_whole_cents(shown):
 def test_the_table_leaves_out_columns_that_say_nothing(by, resources):
     header = run_cli("usage", "capacity", "--demo", "--by", by).stdout.splitlines()[1].split()
     parts = ("hours_configured", "hours_down", "hours_allocated", "allocated_ratio")
-    assert header == [by, *(f"{each}_{part}" for each in resources.split() for part in parts)]
+    expected = [f"{each}_{part}" for each in resources.split() for part in parts]
+    if by == "cluster":
+        expected.append("cpu_hours_planned_down")
+    expected += [f"{each}_available_ratio" for each in resources.split()]
+    assert header == [by, *expected]
+
+
+@pytest.fixture
+def two_months(stand_in):
+    site = stand_in
+    site.usage.update(rates={"cpu_hour": 2}, currency="EUR")
+    site.cluster.parents = {"science": "root", "physics": "science", "secret": "root"}
+    site.stage_events(event("2024-12-01", None, 0, {"cpu": 10}, "n1"))
+    steps = [(at("2025-01-05"), at("2025-01-05 01:00"), HOUR)]
+    site.stage(
+        job("2025-01-05", 10, "ann", cpus=2, node_count=2, steps=steps),
+        job("2025-02-05", 5, "ann", "science"),
+        job("2025-02-06", 1, "bob"),
+        job("2025-01-05", 7, "spy", "secret", steps=steps),
+        job("2025-02-20", None, "spy", "secret", state="RUNNING", id=99),
+    )
+    site.cluster.forgotten = {99}
+    site.sync("2025-03-01 00:00:01", since="2025-01-01")
+    site.usage["rates"] = [
+        {"cpu_hour": 2},
+        {"account": "secret", "since": "2025-02-01", "factor": 3},
+    ]
+    return site
+
+
+def test_a_page_of_several_months_has_a_table_by_month(two_months):
+    days = {"since": "2025-01-01", "until": "2025-02-28"}
+    tables = Page(usage_review(two_months.config(), **days)).tables
+    assert tables["by_month"]["2025-01"] == ["2", "2", "27", "27", "54.00", "0.4%", "100.0%"]
+    assert tables["by_month"]["Total"][:2] == ["3", "5"]
+    assert "by_month" not in Page(usage_review(two_months.config(), month="2025-01")).tables
+    quarters = Page(usage_review(two_months.config(), by="quarter", **days)).tables["by_quarter"]
+    assert quarters["2025-Q1"] == tables["by_month"]["Total"]
+
+
+def test_an_accounts_page_has_nothing_of_the_others(two_months, caplog):
+    days = {"since": "2025-01-01", "until": "2025-02-28"}
+    html = usage_review(two_months.config(), account="Science", title="<b>Grant 7</b>", **days)
+    assert "spy" not in html and "secret" not in html
+    page = Page(html)
+    assert "<h1>&lt;b&gt;Grant 7" in html and "Account science on cluster lab" in html
+    assert page.tiles["cost"][1] == "52.00" and page.tiles["users_active"][1] == "2"
+    assert {name: row[1] for name, row in page.tables["accounts"].items()} == {
+        "science": "26",
+        "physics": "21",
+        "Total": "26",
+    }
+    assert {name: row[1] for name, row in page.tables["users"].items()} == {"ann": "25", "bob": "1"}
+    with pytest.raises(ConfigError, match="did you mean science"):
+        usage_review(two_months.config(), account="sience", **days)
+
+
+def test_names_can_be_left_out_and_the_notes_need_no_knowledge_of_slurm(two_months, caplog):
+    days = {"since": "2024-12-20", "until": "2025-02-28"}
+    assert ">spy<" in usage_review(two_months.config(), **days)
+    assert "user spy" in caplog.text
+    for account in (None, "root"):
+        html = usage_review(two_months.config(), names=False, account=account, **days)
+        assert not re.search(r"\b(spy|ann|bob)\b", html)
+    notes = html.partition('<section id="notes"')[2]
+    assert "no records of 12 days between 20 December 2024 and 31 December 2024" in notes
+    assert "counted as still running" in notes and "changed afterwards" in notes
+    assert not re.search("ledger|sync|slurmdbd|sacct|`|usage\\.", notes)

@@ -69,7 +69,7 @@ def test_every_report_names_it(billed, caplog, call):
 
 
 def test_it_is_named_where_it_is_charged(billed):
-    assert "job 1 (user user1" in usage_review(billed.config(), month="2025-02")
+    assert "counted as still running" in usage_review(billed.config(), month="2025-02")
     assert "job 1 (user user1" in doctors_suspects(billed)
     assert suspects(billed, account="physics", user="USER1")
     assert not suspects(billed, account="arts")

@@ -47,7 +47,9 @@ def test_a_rate_that_fits_nothing_is_named_wherever_there_is_a_cost(site, caplog
     sync(site, "2025-03-02", [{"cpu_hour": 1, "gpu_hour": 1}, entry])
     usage_report(site.config(), user="user1")
     assert words in caplog.text
-    assert words in usage_review(site.config(), month="2025-02")
+    caplog.clear()
+    assert "has applied to no job" in usage_review(site.config(), month="2025-02")
+    assert words in caplog.text
 
 
 def test_rates_that_all_fit_need_no_word(site):
@@ -117,7 +119,8 @@ def test_a_changed_currency_is_told_until_all_days_are_repriced(site):
     site.usage["currency"] = "USD"
     assert "usage.currency is USD, but was EUR" in notes(site)[0]
     site.sync("2025-03-05")
-    assert "but was EUR before 2025-03-05" in usage_review(site.config(), month="2025-02")
+    assert "priced in another currency" in usage_review(site.config(), month="2025-02")
+    assert "but was EUR before 2025-03-05" in notes(site)[0]
     assert "EUR" not in str(site.notes("user", "2025-03-05"))
     site.sync("2025-03-06", reprice=True)
     assert notes(site) == []

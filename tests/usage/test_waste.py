@@ -287,7 +287,7 @@ def test_the_review_where_some_jobs_pay_by_billing(site):
     stage(site, 8, partition="big", billing=3)
     sync(site)
     html = usage_review(site.config(), month="2025-02")
-    assert "blank where jobs pay by billing_hour" in html
+    assert "pay one price for all that they hold" in html
     assert "Cost" not in Page(html).tables["waste"]
     assert set(Page(html).tables["jobs_by_gpu_hours_unused"]) >= {"7", "8"}
 

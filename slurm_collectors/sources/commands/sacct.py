@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from ...errors import SourceError
 from ...model.usage import Run
 from ..jobs import array_tasks, user_of
-from ..tres import billing, resources
+from ..tres import billing, node_count, resources
 from .cells import parse_duration
 
 FIELDS = (
@@ -233,6 +233,7 @@ def _parse_run(row: list[str], resizes: set[tuple[str, str]]) -> Run | None:
         job_id,
         nodes,
         comment,
+        node_count(tres),
     )
 
 

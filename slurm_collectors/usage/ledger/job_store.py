@@ -81,6 +81,14 @@ class JobStore:
         runs = list(self._measured_runs("id = ? AND submit = ?", job_id, submit))
         return runs[0] if runs else None
 
+    def measured_by_key(self, job_ids: Iterable[str]) -> dict[RunKey, MeasuredRun]:
+        """Return all the kept runs that have had these JobIDRaws."""
+        runs = {}
+        for ids, placeholders in _in_batches(job_ids):
+            for measured in self._measured_runs(f"id IN ({placeholders})", *ids):
+                runs[measured.run.id, measured.run.submit] = measured
+        return runs
+
     def runs_by_id(self, job_ids: Iterable[str]) -> dict[str, list[JobRun]]:
         """Return the runs that have had each JobIDRaw, running or not, in no order."""
         runs: dict[str, list[JobRun]] = {job_id: [] for job_id in job_ids}

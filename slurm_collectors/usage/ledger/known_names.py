@@ -20,11 +20,15 @@ class KnownNames:
         self._ledger = ledger
         self._names_by_key: dict[str, set[str]] = {}
 
-    def describe_unknown(self, key: str, name: str) -> str | None:
-        """Return words such as `the ledger has no QOS hihg (did you mean high?)`, if that is so."""
+    def all_of(self, key: str) -> set[str]:
+        """Return the names of one of KEYS, in lower case unless they are those of partitions."""
         if key not in self._names_by_key:
             self._names_by_key[key] = {_comparable(key, known) for known in self._read_names(key)}
-        known_names = self._names_by_key[key]
+        return self._names_by_key[key]
+
+    def describe_unknown(self, key: str, name: str) -> str | None:
+        """Return words such as `the ledger has no QOS hihg (did you mean high?)`, if that is so."""
+        known_names = self.all_of(key)
         if _comparable(key, name) in known_names:
             return None
         text = f"the ledger has no {_NOUNS.get(key, key)} {name}"

@@ -18,15 +18,15 @@ def lifetime_totals(ledger: Ledger, synced: int | None, reset: bool = False) -> 
     The ledger itself falls when a job that seemed to run on turns out to have ended.
     """
     balance = ledger.opening_balance()
-    published = None if reset else ledger.published_totals()
-    counters: Totals = published.totals if published else {}
+    published = ledger.published_totals() or Usage()
+    counters: Totals = {} if reset else published.totals
     _merge_spellings(counters.get("user", {}))
     for key in EXPORTED_KEYS:
         totals = with_balance(ledger, key, _amounts_by_name(ledger, key), balance)
         for name, amounts in totals.items():
             counters_by_name = counters.setdefault(key, {})
             _raise_counters(counters_by_name.setdefault(name, {}), amounts)
-    usage = Usage(counters, synced=synced)
+    usage = Usage(counters, synced=synced, budgets=published.budgets)
     _set_last_day(usage, ledger, balance)
     return usage
 

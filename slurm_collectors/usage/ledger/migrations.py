@@ -140,8 +140,23 @@ _FORMAT_3_TABLES = (
     "usage_waste_monthly",
 )
 
+# In this format a charge also has its number of nodes, a price its account, and the document
+# `usage` the budgets.
+_FORMAT_4 = """
+ALTER TABLE usage_daily ADD node_seconds INTEGER DEFAULT 0;
+ALTER TABLE usage_daily ADD cpu_seconds_with_nodes INTEGER DEFAULT 0;
+ALTER TABLE usage_monthly ADD node_seconds INTEGER DEFAULT 0;
+ALTER TABLE usage_monthly ADD cpu_seconds_with_nodes INTEGER DEFAULT 0;
+CREATE TABLE usage_closed_months (month TEXT PRIMARY KEY, closing BLOB);
+CREATE TABLE usage_statement_lines (
+    month TEXT, for_month TEXT, lines BLOB,
+    PRIMARY KEY (month, for_month)
+);
+"""
+
 MIGRATIONS = (
     Migration(1, ("usage_daily", "usage_monthly", "usage_days", "usage_documents"), _FORMAT_1),
     Migration(2, ("usage_charges", "usage_waits", "usage_layouts", "usage_capacity"), _FORMAT_2),
     Migration(3, _FORMAT_3_TABLES, _FORMAT_3),
+    Migration(4, ("usage_closed_months", "usage_statement_lines"), _FORMAT_4),
 )

@@ -8,7 +8,15 @@ from datetime import date
 from functools import cache
 from typing import TYPE_CHECKING, Callable, NamedTuple
 
-from ...model.usage import DETAILS, KEYS, MEASURES, PRICED_MEASURES, UNDETAILED, WASTE_MEASURES
+from ...model.usage import (
+    DETAILS,
+    KEYS,
+    MEASURES,
+    NODE_MEASURES,
+    PRICED_MEASURES,
+    UNDETAILED,
+    WASTE_MEASURES,
+)
 from ...model.users import canonical_user
 from ..days import ONE_DAY, first_day_of, month_of, month_text
 from .usage_rows import KEY_COLUMNS, USAGE, WASTE, placeholders
@@ -25,10 +33,14 @@ GROUPINGS = {
     "gpu_type": '"gpu_type"',
     "day": "period",
     "month": "substr(period, 1, 7)",
+    "quarter": "substr(period, 1, 4) || '-Q' || ((substr(period, 6, 2) + 2) / 3)",
+    "year": "substr(period, 1, 4)",
 }
 """What sums can be grouped by, and its SQL."""
 PERIOD = "period"
 """Groups by the day or the month that was read. With prices, all of one has the same prices."""
+OWN_ACCOUNT = "own_account"
+"""Groups by the job's own account, whatever it is rolled up to."""
 CENTS = "cents"
 """The name of the cost, where it stands among the measures."""
 
@@ -43,7 +55,7 @@ class Query(NamedTuple):
     """Which sums are wanted. With no first day and no last, it covers all time."""
 
     by: Sequence[str]
-    """Some of GROUPINGS, and PERIOD. With none, there is one row."""
+    """Some of GROUPINGS, PERIOD and OWN_ACCOUNT. With none, there is one row."""
     first: date | None = None
     last: date | None = None
     measures: Sequence[str] = MEASURES
@@ -52,8 +64,8 @@ class Query(NamedTuple):
     """For some of KEYS, the values to keep."""
     roll_up: Callable[[str, str], str | None] | None = None
     """From a day and an account to the name that it counts under, or None to leave it out."""
-    account_moves: Collection[str] = ()
-    """The days from which `roll_up` gives other answers."""
+    cuts: Collection[str] = ()
+    """The days that must begin a PERIOD, such as those from which `roll_up` gives other answers."""
     prices: PriceList | None = None
     """With these, CENTS follows the measures."""
 
@@ -83,14 +95,13 @@ def sorted_sums(
     """
     spans = _spans_of(query)
     waste_spans = [_in_waste_tables(span) for span in spans] if ledger_format >= 3 else []
-    has_details = ledger_format >= 2
-    columns = [_column(measure, has_details) for measure in query.measures]
+    columns = [_column(measure, ledger_format) for measure in query.measures]
     sources = [(span, columns) for span in spans]
     if not set(query.measures).isdisjoint(WASTE_MEASURES):
         waste_columns = [name if name in WASTE_MEASURES else "0" for name in query.measures]
         sources.extend((span, waste_columns) for span in waste_spans)
     if query.prices:
-        held = [f"ifnull({_column(name, has_details)}, 0)" for name in PRICED_MEASURES]
+        held = [f"ifnull({_column(name, ledger_format)}, 0)" for name in PRICED_MEASURES]
         _fill_costs(sql, query.prices, spans, ", ".join(held))
         # The ledger's rows bring no cents, and those of `costs` bring nothing else.
         zeros = ["0"] * len(columns)
@@ -105,11 +116,13 @@ def sorted_sums(
         yield row[:width], list(row[width:])
 
 
-def _column(measure: str, has_details: bool) -> str:
+def _column(measure: str, ledger_format: int) -> str:
     """Return the SQL for a measure, or a constant for one that usage_daily has no column for."""
     if measure in WASTE_MEASURES:
         return "0"
-    if has_details:
+    if measure in NODE_MEASURES and ledger_format < 4:
+        return "0"
+    if ledger_format >= 2:
         return measure
     if measure == UNDETAILED:
         return "1"
@@ -132,7 +145,7 @@ def _add_roll_up(sql: sqlite3.Connection, roll_up: Callable[[str, str], str | No
 # ) GROUP BY key0 ORDER BY key0
 def _statement(query: Query, sources: list[tuple[_Span, list[str]]]) -> tuple[str, list[str]]:
     """Return the SQL that sums these columns of these spans, and the values that it takes."""
-    groupings = {**GROUPINGS, PERIOD: "period"}
+    groupings = {**GROUPINGS, PERIOD: "period", OWN_ACCOUNT: '"account"'}
     conditions = ["period BETWEEN ? AND ?"]
     if query.roll_up:
         groupings["account"] = "roll_up(period, account)"
@@ -211,8 +224,8 @@ def _spans_of(query: Query) -> list[_Span]:
 
 
 def _split_months(query: Query) -> list[date]:
-    """Return the first day of each month in the middle of which a price or a parent changed."""
-    changes = set(query.account_moves)
+    """Return the first day of each month that has a cut or a change of prices in its middle."""
+    changes = set(query.cuts)
     if query.prices:
         changes.update(query.prices.changes)
     days = [date.fromisoformat(day) for day in changes if day]

@@ -113,6 +113,26 @@ class Charge(Struct, array_like=True, gc=False):
     """Time besides `seconds`, in which it held only its memory and its billing."""
     limit_seconds: int = 0
     limit_used_seconds: int = 0
+    nodes: int = 0
+    """How many nodes it ran on, or 0 if that is not known, as before format 4."""
+
+    def priced_amounts(self) -> list[tuple[str, tuple[int, ...]]]:
+        """Return its PRICED_MEASURES for each GPU type. All but GPUs go with the first type."""
+        seconds = self.seconds
+        held_seconds = seconds + self.suspended_seconds
+        main_type, main_count = self.gpus[0]
+        main_amounts = (
+            self.cpus * seconds,
+            main_count * seconds,
+            self.memory_mib * held_seconds,
+            self.billing * held_seconds,
+            self.shards * seconds,
+            self.nodes * seconds,
+        )
+        amounts: list[tuple[str, tuple[int, ...]]] = [(main_type, main_amounts)]
+        for gpu_type, count in self.gpus[1:]:
+            amounts.append((gpu_type, (0, count * seconds, 0, 0, 0, 0)))
+        return amounts
 
 
 class DayStatus(NamedTuple):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import sqlite3
-import zlib
 from collections.abc import Collection, Iterator, Sequence
 from datetime import date
 from typing import Any, TypeVar, Union
@@ -13,6 +12,8 @@ import msgspec
 
 from ...model.usage import Usage
 from . import queries, upgrade, usage_rows, wait_histogram
+from .blobs import compress, decode, decompress
+from .closed_months import ClosedMonths
 from .job_store import JobStore
 from .queries import Query
 from .records import (
@@ -56,7 +57,6 @@ _TABLES_BY_DAY = (
     "usage_purged_days",
     "usage_stale_days",
 )
-_ZLIB_LEVEL = 3
 _MOST_IDS_SEARCHED = 10
 
 
@@ -69,6 +69,7 @@ class Ledger:
         self._tables = upgrade.tables_of(self._format)
         queries.add_functions(connection)
         self.jobs = JobStore(connection, has_tables="usage_runs" in self._tables)
+        self.closed = ClosedMonths(connection, has_tables="usage_closed_months" in self._tables)
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
@@ -142,20 +143,20 @@ class Ledger:
         if data is None:
             return None
         name = f"list of charges for {day}"
-        text = _decompress(data, name)
+        text = decompress(data, name)
         if ids is None:
-            return _decode(text, list[Charge], name)
+            return decode(text, list[Charge], name)
         # A charge begins with its id, and a search for a few is much faster than decoding.
         if len(ids) <= _MOST_IDS_SEARCHED and not any(f'["{i}",'.encode() in text for i in ids):
             return []
-        return [charge for charge in _decode(text, list[Charge], name) if charge.id in ids]
+        return [charge for charge in decode(text, list[Charge], name) if charge.id in ids]
 
     def waits(self, first: date, last: date) -> Iterator[tuple[str, WaitHistogram]]:
         """Give each day, as YYYY-MM-DD, with its histogram."""
         clause = "WHERE day BETWEEN ? AND ?"
         for day, data in self._select("usage_waits", "day, waits", clause, str(first), str(last)):
             name = f"histogram for {day}"
-            yield day, _decode(_decompress(data, name), WaitHistogram, name)
+            yield day, decode(decompress(data, name), WaitHistogram, name)
 
     def put_day(
         self,
@@ -182,10 +183,10 @@ class Ledger:
             # A run that had ended on this day may now have another end.
             self.jobs.mark_stale(day)
             if charges is not None:
-                data = _compress(charges)
+                data = compress(charges)
                 self._put("usage_charges", day=str(day), read_at=status.read_at, charges=data)
                 histogram = wait_histogram.histogram_of(charges)
-                self._put("usage_waits", day=str(day), waits=_compress(histogram))
+                self._put("usage_waits", day=str(day), waits=compress(histogram))
 
     def drop_day(self, day: date) -> None:
         """Delete all that the ledger has of the day."""
@@ -247,7 +248,7 @@ class Ledger:
         )
         rows = self._select("usage_layouts", "since, seen, json", clause, since)
         return [
-            Layout(began, last_seen, _decode(text, list[NodeGroup], "list of nodes"))
+            Layout(began, last_seen, decode(text, list[NodeGroup], "list of nodes"))
             for began, last_seen, text in rows
         ]
 
@@ -322,23 +323,4 @@ class Ledger:
         text = self._select_value("usage_documents", "json", "WHERE name = ?", name)
         if text is None:
             return None
-        return _decode(text, kind, name)
-
-
-def _compress(value: object) -> bytes:
-    return zlib.compress(msgspec.json.encode(value), _ZLIB_LEVEL)
-
-
-def _decompress(data: bytes, name: str) -> bytes:
-    try:
-        return zlib.decompress(data)
-    except (TypeError, zlib.error):
-        raise sqlite3.DatabaseError(f"the ledger's {name} is malformed") from None
-
-
-def _decode(data: bytes, kind: type[T], name: str) -> T:
-    """Return stored JSON as a record. `name` is what to call it if it is damaged."""
-    try:
-        return msgspec.json.decode(data, type=kind)
-    except (TypeError, ValueError, msgspec.DecodeError):
-        raise sqlite3.DatabaseError(f"the ledger's {name} is malformed") from None
+        return decode(text, kind, name)

@@ -7,6 +7,7 @@ from collections import Counter
 from datetime import date
 
 from ...config.usage import UsageConfig
+from ..account_tree import Places
 from ..days import ALWAYS, ONE_DAY
 from ..ledger.queries import Query
 from ..ledger.records import Rates
@@ -72,10 +73,11 @@ def cost_change_warning(ledger: Ledger, known: Rates, rates: Rates, rows: Query)
 def _cost_changes(ledger: Ledger, known: Rates, rates: Rates, rows: Query) -> Counter[str]:
     """Return the change in cents of each account for which any month's cost changes."""
     query = rows._replace(by=("account", "month"), measures=())
+    places = Places(ledger.account_tree())
     monthly_changes: Counter[tuple[str, ...]] = Counter()
-    for key, (cents,) in ledger.sorted_sums(query._replace(prices=PriceList(rates))):
+    for key, (cents,) in ledger.sorted_sums(query._replace(prices=PriceList(rates, places))):
         monthly_changes[key] += cents
-    for key, (cents,) in ledger.sorted_sums(query._replace(prices=PriceList(known))):
+    for key, (cents,) in ledger.sorted_sums(query._replace(prices=PriceList(known, places))):
         monthly_changes[key] -= cents
     changes: Counter[str] = Counter()
     for (account, _), cents in monthly_changes.items():

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Callable, NamedTuple
 
-from ...model.usage import OUTCOMES, UNDETAILED, Amounts, hours, tres_hours
+from ...model.usage import HOUR, OUTCOMES, UNDETAILED, Amounts, hours, lacks_nodes, tres_hours
 from ..ledger.queries import CENTS
 from .render import Cell
 
 OUTCOME_COLUMNS = tuple(f"jobs_{outcome}" for outcome in OUTCOMES)
+USERS_ACTIVE = "users_active"
+"""A column, and the name of its count among a row's amounts. It is not a sum."""
 
 
 class Known(NamedTuple):
@@ -49,7 +51,10 @@ def _usage_cells(amounts: Amounts, known: Known) -> list[Cell]:
     mean_wait = round(amounts["wait_seconds"] / jobs_started, 1) if jobs_started else None
     other_tres = {}
     cost = None
+    node_hours = None
     if not amounts.get(UNDETAILED):
+        if not lacks_nodes(amounts):
+            node_hours = round(amounts.get("node_seconds", 0) / HOUR, 6)
         other_tres = tres_hours(amounts)
         if known.cost:
             cost = amounts.get(CENTS, 0) / 100
@@ -65,6 +70,8 @@ def _usage_cells(amounts: Amounts, known: Known) -> list[Cell]:
         other_tres.get("memory_gib_hours"),
         other_tres.get("shard_hours") if known.shards else None,
         cost,
+        node_hours,
+        amounts.get(USERS_ACTIVE),
     ]
 
 
@@ -82,6 +89,8 @@ USAGE = Columns(
         "memory_gib_hours",
         "shard_hours",
         "cost",
+        "node_hours",
+        USERS_ACTIVE,
     ),
     cells=_usage_cells,
     default_sort="cpu_hours",

@@ -10,14 +10,14 @@ from msgspec import Struct
 
 from ...model.usage import Owner
 from ...model.users import canonical_user
-from ..days import month_text
+from ..days import TIME_KEYS, time_labels
 from ..ledger.job_store import RunKey
 from ..ledger.queries import Query
 from ..ledger.records import Charge
 from ..ledger.store import Ledger
 from ..rates.price_list import PriceList
 
-SPLITS = ("day", "month", "gpu_type")
+SPLITS = (*TIME_KEYS, "gpu_type")
 """The keys of `--by` that can cut a run into several rows."""
 
 
@@ -64,7 +64,7 @@ class JobHours:
     def of_days(self, days: Sequence[date]) -> Iterator[RunHours]:
         """Give each run once its last charge in these days, which are in order, has gone by."""
         open_runs: dict[RunKey, list[RunHours]] = {}
-        moves_to_come = sorted(self._query.account_moves)
+        moves_to_come = sorted(self._query.cuts)
         for day in days:
             if moves_to_come and moves_to_come[0] <= str(day):
                 moves_to_come = [move for move in moves_to_come if move > str(day)]
@@ -107,22 +107,24 @@ class JobHours:
             if owner is None:
                 continue
             rows = open_runs.setdefault((charge.id, charge.submit), [])
-            for gpu_type, amounts in _amounts_by_gpu_type(charge):
+            for gpu_type, amounts in charge.priced_amounts():
                 row = _row_in(rows, owner, self._split(day, gpu_type), charge)
-                cpu, gpu, _, _, _ = amounts
+                cpu, gpu, _, _, _, _ = amounts
                 row.cpu_seconds += cpu
                 row.gpu_seconds += gpu
                 cpu_seconds += cpu
                 gpu_seconds += gpu
                 if self._prices:
-                    partition, _, _, qos = owner
-                    row.cost += self._prices.exact_cost(day, partition, qos, gpu_type, amounts)
+                    partition, account, _, qos = charge.owner
+                    row.cost += self._prices.exact_cost(
+                        day, partition, account, qos, gpu_type, amounts
+                    )
         self.listed[day] = (cpu_seconds, gpu_seconds)
 
     def _split(self, day: str, gpu_type: str) -> tuple[str, ...]:
         if not self._splits:
             return ()
-        values = {"day": day, "month": month_text(day), "gpu_type": gpu_type}
+        values = {**time_labels(day), "gpu_type": gpu_type}
         return tuple(values[key] for key in self._splits)
 
 
@@ -140,24 +142,6 @@ def shown_owner(query: Query, day: str, owner: Owner) -> Owner | None:
     if rolled_up is None:
         return None
     return (partition, rolled_up, user, qos)
-
-
-def _amounts_by_gpu_type(charge: Charge) -> list[tuple[str, tuple[int, int, int, int, int]]]:
-    """Return the charge's PRICED_MEASURES for each GPU type. All but GPUs go with the first."""
-    seconds = charge.seconds
-    held_seconds = seconds + charge.suspended_seconds
-    main_type, main_count = charge.gpus[0]
-    main_amounts = (
-        charge.cpus * seconds,
-        main_count * seconds,
-        charge.memory_mib * held_seconds,
-        charge.billing * held_seconds,
-        charge.shards * seconds,
-    )
-    amounts = [(main_type, main_amounts)]
-    for gpu_type, count in charge.gpus[1:]:
-        amounts.append((gpu_type, (0, count * seconds, 0, 0, 0)))
-    return amounts
 
 
 def _row_in(rows: list[RunHours], owner: Owner, split: tuple[str, ...], charge: Charge) -> RunHours:

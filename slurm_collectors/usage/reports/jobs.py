@@ -3,29 +3,28 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
-from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from operator import attrgetter
 
 from msgspec import Struct
 
-from ...errors import ConfigError
 from ...model.usage import HOUR
-from ..ledger.job_records import SACCT, JobRun, RunUse
 from ..ledger.job_store import RunKey
-from ..ledger.queries import GROUPINGS, Query
-from ..ledger.records import Charge
+from ..ledger.queries import Query
 from ..messages import hours_text, why_no_details
+from . import clusters
+from .clusters import CLUSTER
 from .columns import Known
-from .costs import note_free_hours, price_list_of
-from .hours import filtered_query, known_in
+from .job_cells import cells_of, one_cell
 from .job_hours import SPLITS, JobHours, RunHours, WantedJobs
 from .options import Names, check_positive, parse_filters, parse_job_ids, parse_keys
 from .period import NOTHING_FITS, Period
 from .ranking import padded, parse_sort
 from .render import Cell, Report
+from .selection import Selection
 from .spool import Spool, sorted_on_disk
 
 NAMES = ("job", "user", "account", "partition", "qos", "start", "end", "outcome")
@@ -52,7 +51,7 @@ _CHARGED = {"cpu_hours": "cpu_seconds", "gpu_hours": "gpu_seconds", "cost": "cos
 _NEARLY_ALL = 0.9
 _PEAKS = {"memory_peak_bytes", "gpu_memory_peak_bytes"}
 _PEAK_FOOTNOTE = "Peaks are sampled: one that falls between two samples is missed."
-_MIB = 1024 * 1024
+_RUNS_PER_LOOK_UP = 500
 
 
 class _Sum(Struct):
@@ -63,8 +62,8 @@ class _Sum(Struct):
     gpu_seconds: int = 0
     cost: float = 0
 
-    def add(self, cpu_seconds: int, gpu_seconds: int, cost: float) -> None:
-        self.rows += 1
+    def add(self, cpu_seconds: int, gpu_seconds: int, cost: float, rows: int = 1) -> None:
+        self.rows += rows
         self.cpu_seconds += cpu_seconds
         self.gpu_seconds += gpu_seconds
         self.cost += cost
@@ -82,6 +81,13 @@ class _Row(Struct):
     cost: float
 
 
+class _RankedRun(Struct, gc=False):
+    rank: tuple[bool, Cell]
+    """Whether it has the figure, and the figure. So a blank ranks below every number."""
+    period: Period
+    hours: RunHours
+
+
 class JobsReport:
     """Checks the options when it is made, and makes the report when it is called."""
 
@@ -97,78 +103,105 @@ class JobsReport:
     ) -> None:
         self._filters = parse_filters(**filters)
         self._jobs = parse_job_ids(job)
-        self._by = [key for key in parse_keys(by, GROUPINGS, "") if key]
-        self._names = [*(key for key in self._by if key in SPLITS), *NAMES]
+        self._by = [key for key in parse_keys(by, clusters.KEYS, "") if key]
+        self._splits = [key for key in self._by if key in SPLITS]
         check_positive("--depth", depth)
         check_positive("--top", top)
         self._depth = depth
         self._top = top
         self._sort: str | None = None
         if sort or top:
-            self._sort = parse_sort(sort, (*self._names, *FIGURES), "cpu_hours")
+            columns = (CLUSTER, *self._splits, *NAMES, *FIGURES)
+            self._sort = parse_sort(sort, columns, "cpu_hours")
 
-    def __call__(self, period: Period) -> Report:
+    def __call__(self, *periods: Period) -> Report:
         shown_filters = {**self._filters, "job": self._jobs} if self._jobs else self._filters
-        period.note_unknown_names(self._filters)
-        query = filtered_query(period, self._by, self._filters, self._depth)
-        price_list = price_list_of(period, query)
-        if self._sort == "cost" and not price_list:
-            raise ConfigError("--sort cost needs usage.rates in the config")
-        period.note_gaps(query)
-        known = known_in(period, price_list)
+        selection = Selection(periods, self._by, self._filters, self._depth)
+        selection.check_sort(self._sort)
+        known = selection.known
+        names = [*self._splits, *NAMES]
+        # Each cluster numbers its own jobs.
+        if CLUSTER in self._by or len(periods) > 1:
+            names.insert(0, CLUSTER)
 
-        job_hours = JobHours(period.ledger, query, price_list, self._wanted_jobs(period))
-        total = _Sum()
+        wanted_jobs = self._wanted_jobs(periods)
+        all_hours = []
+        totals = []
+        runs_by_period = {}
+        for period, query, prices in selection.parts:
+            job_hours = JobHours(period.ledger, query, prices, wanted_jobs.get(period))
+            all_hours.append(job_hours)
+            totals.append(_Sum())
+            runs_by_period[period] = _added_to(totals[-1], job_hours.of_days(list(period.days)))
         shown = _Sum()
         filled_columns: set[str] = set()
-        runs = _added_to(total, job_hours.of_days(list(period.days)))
-        rows = self._cells(period, self._ranked(period, runs), known, shown, filled_columns)
-        spooled_rows = Spool(rows, period.temporary_files)
+        ranked = self._ranked(runs_by_period)
+        rows = _cells(periods, [*names, *FIGURES], ranked, known, shown, filled_columns)
+        spooled_rows = Spool(rows, periods[0].temporary_files)
 
-        is_whole = self._note_unlisted_hours(period, query, job_hours)
+        total = _Sum()
+        is_whole = True
+        for (period, query, prices), job_hours, its_total in zip(
+            selection.parts, all_hours, totals
+        ):
+            total.add(its_total.cpu_seconds, its_total.gpu_seconds, its_total.cost, its_total.rows)
+            if not self._note_unlisted_hours(period, query, job_hours):
+                is_whole = False
+            elif known.cost and not self._jobs:
+                _note_rounding(period, query._replace(prices=prices), its_total.cost)
         if shown_filters and is_whole and not total.rows:
-            period.note(NOTHING_FITS)
-        if price_list and not self._jobs:
-            note_free_hours(period, query, price_list)
-            if is_whole and known.cost:
-                _note_rounding(period, query._replace(prices=price_list), total.cost)
+            periods[0].note(NOTHING_FITS)
+        if not self._jobs:
+            selection.note_free_hours()
         return Report(
-            by=self._names,
+            by=names,
             figures=FIGURES,
             rows=spooled_rows,
             total=_footer(total, known),
-            heading=period.heading("Jobs", shown_filters),
+            heading=clusters.heading(periods, "Jobs", shown_filters),
             hidden=[name for name in FIGURES if name not in {"cpu_hours", *filled_columns}],
             others=_footer(_less(total, shown), known) if total.rows > shown.rows else None,
             cost_decimals=COST_DECIMALS,
             footnotes=[_PEAK_FOOTNOTE] if filled_columns & _PEAKS else [],
         )
 
-    def _wanted_jobs(self, period: Period) -> WantedJobs | None:
+    def _wanted_jobs(self, periods: Sequence[Period]) -> dict[Period, WantedJobs]:
+        """Return the runs that `--job` names in each cluster, or nothing if it was not given."""
         if not self._jobs:
-            return None
-        runs: set[RunKey] = set()
+            return {}
+        raw_ids = {job for job in self._jobs if job.isdecimal()}
+        wanted = {}
+        found_jobs = set()
+        for period in periods:
+            runs: set[RunKey] = set()
+            for job in self._jobs:
+                for run, _ in period.ledger.jobs.find(job):
+                    runs.add((run.id, run.submit))
+                    found_jobs.add(job)
+            wanted[period] = WantedJobs(raw_ids, runs)
         for job in self._jobs:
-            found = period.ledger.jobs.find(job)
-            runs.update((run.id, run.submit) for run, _ in found)
-            if not found:
-                period.note(
+            if job not in found_jobs:
+                periods[0].note(
                     f"the ledger has no details of job {job}; without them, a task of an array or"
                     " a heterogeneous component is found only by its JobIDRaw"
                 )
-        return WantedJobs({job for job in self._jobs if job.isdecimal()}, runs)
+        return wanted
 
-    def _ranked(self, period: Period, runs: Iterable[RunHours]) -> Iterator[_Row]:
+    def _ranked(self, runs_by_period: Mapping[Period, Iterable[RunHours]]) -> Iterator[_Row]:
         """Give the rows that are shown, in their order. All the runs are gone through."""
-        if self._top and self._sort in _CHARGED:
-            # So only the runs that are shown are looked up.
-            runs = heapq.nlargest(self._top, runs, key=attrgetter(_CHARGED[self._sort]))
-        elif self._top and self._sort in FIGURES:
-            runs = heapq.nlargest(self._top, runs, key=partial(_rank_by_use, period, self._sort))
-        rows = (self._row(period, run) for run in runs)
-        is_descending = self._sort in FIGURES
-        ordered = sorted_on_disk(rows, self._sort_key, is_descending)
+        ordered = sorted_on_disk(self._rows(runs_by_period), self._sort_key, self._sort in FIGURES)
         return (_Row(**fields) for fields in islice(ordered, self._top))
+
+    def _rows(self, runs_by_period: Mapping[Period, Iterable[RunHours]]) -> Iterator[_Row]:
+        """Give a row for each run, or only for the top ones if a figure tells which those are."""
+        if not self._top or self._sort not in FIGURES:
+            for period, runs in runs_by_period.items():
+                for run in runs:
+                    yield self._row(period, run)
+            return
+        ranked = [_with_figures(self._sort, *each) for each in runs_by_period.items()]
+        for top_run in heapq.nlargest(self._top, chain(*ranked), key=attrgetter("rank")):
+            yield self._row(top_run.period, top_run.hours)
 
     def _sort_key(self, row: _Row) -> Cell:
         if self._sort in _CHARGED:
@@ -185,48 +218,15 @@ class JobsReport:
     def _row(self, period: Period, hours: RunHours) -> _Row:
         charge = hours.last_charge
         partition, account, user, qos = hours.owner
-        cells: dict[str, Cell] = dict(zip(self._names, hours.split))
-        cells.update(user=user, account=account, partition=partition, qos=qos)
+        cells: dict[str, Cell] = dict(zip(self._splits, hours.split))
+        cells.update(cluster=period.cluster, user=user, account=account)
+        cells.update(partition=partition, qos=qos)
         measured = period.ledger.jobs.run(charge.id, charge.submit)
-        if measured:
-            cells.update(_run_cells(measured.run))
-            cells.update(_use_cells(measured.use))
-            cells.update(measured_ratios(*measured))
-        else:
-            cells.update(_charge_cells(charge))
+        cells.update(cells_of(charge, measured))
         has_details = measured is not None
         return _Row(
             cells, charge.submit, has_details, hours.cpu_seconds, hours.gpu_seconds, hours.cost
         )
-
-    def _cells(
-        self,
-        period: Period,
-        rows: Iterable[_Row],
-        known: Known,
-        shown: _Sum,
-        filled_columns: set[str],
-    ) -> Iterator[list[Cell]]:
-        """Give each row's cells. Add it to `shown`, and its columns to `filled_columns`."""
-        columns = [*self._names, *FIGURES]
-        without_details = 0
-        for row in rows:
-            shown.add(row.cpu_seconds, row.gpu_seconds, row.cost)
-            if not row.has_details:
-                without_details += 1
-            cells = {**row.cells, **_charged_cells(row, known)}
-            for name in ("start", "end"):
-                moment = cells[name]
-                if isinstance(moment, int):
-                    cells[name] = period.calendar.time_text(moment)
-            filled_columns.update(name for name in FIGURES if _is_worth_showing(name, cells[name]))
-            yield [cells[name] for name in columns]
-        if without_details:
-            reasons = why_no_details(period.config.usage.keep_jobs_days)
-            period.note(
-                f"{without_details:,} of these rows have only what was charged, under the job's"
-                f" JobIDRaw, with no times or measurements; {reasons}"
-            )
 
     def _note_unlisted_hours(self, period: Period, query: Query, job_hours: JobHours) -> bool:
         """Say which hours of `usage report` no row has. Return whether the rows have them all."""
@@ -257,21 +257,50 @@ class JobsReport:
         return False
 
 
-def _rank_by_use(period: Period, column: str, hours: RunHours) -> tuple[bool, Cell]:
-    """Return a sort key from one of a run's figures. A blank ranks below every number."""
-    charge = hours.last_charge
-    measured = period.ledger.jobs.run(charge.id, charge.submit)
-    if measured is None:
-        cell = _charge_cells(charge)[column]
-    elif column == "memory_allocated_bytes":
-        cell = _run_cells(measured.run)[column]
-    elif column.endswith("_measured_ratio"):
-        cell = measured_ratios(*measured)[column]
-    else:
-        cell = _use_cells(measured.use)[column]
-    if cell is None:
-        return False, 0
-    return True, cell
+def _cells(
+    periods: Sequence[Period],
+    columns: Sequence[str],
+    rows: Iterable[_Row],
+    known: Known,
+    shown: _Sum,
+    filled_columns: set[str],
+) -> Iterator[list[Cell]]:
+    """Give each row's cells. Add it to `shown`, and its columns to `filled_columns`."""
+    period_by_cluster: dict[Cell, Period] = {period.cluster: period for period in periods}
+    without_details: Counter[Period] = Counter()
+    for row in rows:
+        period = period_by_cluster[row.cells[CLUSTER]]
+        shown.add(row.cpu_seconds, row.gpu_seconds, row.cost)
+        if not row.has_details:
+            without_details[period] += 1
+        cells = {**row.cells, **_charged_cells(row, known)}
+        for name in ("start", "end"):
+            moment = cells[name]
+            if isinstance(moment, int):
+                cells[name] = period.calendar.time_text(moment)
+        filled_columns.update(name for name in FIGURES if _is_worth_showing(name, cells[name]))
+        yield [cells[name] for name in columns]
+    for period, count in without_details.items():
+        reasons = why_no_details(period.config.usage.keep_jobs_days)
+        period.note(
+            f"{count:,} of these rows have only what was charged, under the job's JobIDRaw, with"
+            f" no times or measurements; {reasons}"
+        )
+
+
+def _with_figures(column: str, period: Period, runs: Iterable[RunHours]) -> Iterator[_RankedRun]:
+    """Give each run with its figure in a column. The runs are looked up many at a time."""
+    if column in _CHARGED:
+        for run in runs:
+            yield _RankedRun((True, getattr(run, _CHARGED[column])), period, run)
+        return
+    runs = iter(runs)
+    while batch := list(islice(runs, _RUNS_PER_LOOK_UP)):
+        kept = period.ledger.jobs.measured_by_key(run.last_charge.id for run in batch)
+        for run in batch:
+            charge = run.last_charge
+            cell = one_cell(column, charge, kept.get((charge.id, charge.submit)))
+            yield _RankedRun((cell is not None, cell or 0), period, run)
 
 
 def _added_to(total: _Sum, runs: Iterable[RunHours]) -> Iterator[RunHours]:
@@ -302,78 +331,10 @@ def _charged_cells(amounts: _Row | _Sum, known: Known) -> dict[str, Cell]:
     }
 
 
-def outcome_of(run: JobRun) -> str:
-    """Return one of OUTCOMES, or `running`, or `resized` if the job goes on in another run."""
-    if run.outcome:
-        return run.outcome
-    return "running" if run.end is None else "resized"
-
-
-def _run_cells(run: JobRun) -> dict[str, Cell]:
-    return {
-        "job": run.job,
-        "start": run.start,
-        "end": run.end,
-        "outcome": outcome_of(run),
-        "memory_allocated_bytes": run.memory_bytes or None,
-    }
-
-
-def _charge_cells(charge: Charge) -> dict[str, Cell]:
-    """Return what is known of a run that the ledger has only the charges of."""
-    use = None
-    if charge.cpu_measured_seconds:
-        use = RunUse(
-            SACCT,
-            cpu_measured_seconds=charge.cpu_measured_seconds,
-            cpu_used_seconds=charge.cpu_used_seconds,
-        )
-    return {
-        "job": charge.id,
-        "start": None,
-        "end": None,
-        "outcome": charge.outcome or None,
-        "memory_allocated_bytes": charge.memory_mib * _MIB or None,
-        **_use_cells(use),
-        "cpu_measured_ratio": 1 if use else None,
-        "memory_measured_ratio": None,
-        "gpu_measured_ratio": None,
-    }
-
-
-def _use_cells(use: RunUse | None) -> dict[str, Cell]:
-    if use is None:
-        use = RunUse(measured_by="")
-    return {
-        "cpu_efficiency": ratio(use.cpu_used_seconds, use.cpu_measured_seconds),
-        "memory_peak_bytes": use.memory_peak_bytes,
-        "gpu_efficiency": ratio(use.gpu_used_seconds, use.gpu_measured_seconds),
-        "gpu_memory_peak_bytes": use.gpu_memory_peak_bytes,
-        "measured_by": use.measured_by or None,
-    }
-
-
-def measured_ratios(run: JobRun, use: RunUse | None) -> dict[str, float | None]:
-    """Return how much of the run's CPU, memory and GPU time was measured. None if it held none."""
-    if use is None:
-        use = RunUse(measured_by="")
-    mib_seconds = run.memory_bytes // _MIB * run.elapsed
-    return {
-        "cpu_measured_ratio": ratio(use.cpu_measured_seconds, run.cpus * run.elapsed),
-        "memory_measured_ratio": ratio(use.memory_measured_mib_seconds, mib_seconds),
-        "gpu_measured_ratio": ratio(use.gpu_measured_seconds, run.gpu_count * run.elapsed),
-    }
-
-
 def _is_worth_showing(column: str, cell: Cell) -> bool:
     if column.endswith("_measured_ratio"):
         return isinstance(cell, float) and 0 < cell < _NEARLY_ALL
     return cell is not None
-
-
-def ratio(part: int, whole: int) -> float | None:
-    """Return a share, or None if there is no whole."""
-    return round(part / whole, 4) if whole else None
 
 
 def _note_rounding(period: Period, query: Query, exact_cost: float) -> None:

@@ -6,19 +6,22 @@ import contextlib
 import copy
 import logging
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
 from typing import Callable, TypeVar
 
 from ...config import Config
+from ...errors import ConfigError
 from ...model.users import canonical_user
 from .. import guards, messages
+from ..account_tree import Places
 from ..days import ONE_DAY, days_from
 from ..ledger.access import never_synced, reading
 from ..ledger.known_names import KnownNames
 from ..ledger.queries import Query
 from ..ledger.records import RunningJob
 from ..ledger.store import Ledger
+from .words import some_days
 
 T = TypeVar("T")
 
@@ -29,19 +32,54 @@ log = logging.getLogger(__name__)
 
 @contextlib.contextmanager
 def run_report(
-    config: Config, first: date | None, last: date | None, report: Callable[[Period], T]
+    configs: Config | Sequence[Config],
+    first: date | None,
+    last: date | None,
+    report: Callable[..., T],
 ) -> Iterator[T]:
     """Give the report's result for these days, and afterwards log its notes as warnings.
 
-    The ledger is closed before the result is given, so that a slow reader holds no sync up.
+    The report is called with a Period for each config. The ledgers are closed before the result is
+    given, so that a slow reader holds no sync up.
     """
+    if isinstance(configs, Config):
+        configs = [configs]
     with contextlib.ExitStack() as temporary_files:
-        with reading(config.state_dir) as ledger:
-            period = Period(config, ledger, first, last, temporary_files)
-            result = report(period)
+        with contextlib.ExitStack() as ledgers:
+            periods = []
+            for config in configs:
+                ledger = ledgers.enter_context(reading(config.state_dir))
+                periods.append(Period(config, ledger, first, last, temporary_files))
+            _align(periods)
+            result = report(*periods)
         yield result
-    for note in period.notes:
-        log.warning("%s", note)
+    for period in periods:
+        prefix = f"cluster {period.cluster}: " if len(periods) > 1 else ""
+        for note in period.notes:
+            log.warning("%s%s", prefix, note)
+
+
+def _align(periods: Sequence[Period]) -> None:
+    """Give several clusters the same days, so that each can say which of them it lacks."""
+    if len(periods) == 1:
+        return
+    first = min(period.first for period in periods)
+    last = max(period.last for period in periods)
+    leader = periods[0]
+    seen = set()
+    for period in periods:
+        if period.cluster in seen:
+            raise ConfigError(
+                f"two of the configs have a ledger of cluster {period.cluster}, which would count"
+                " twice; name each cluster once"
+            )
+        seen.add(period.cluster)
+        period.first = first
+        period.last = last
+        if not period.calendar.agrees_with(leader.calendar, first, last):
+            zones = f"in {period.calendar.name}, and those of {leader.cluster} in"
+            text = f"its days are {zones} {leader.calendar.name}"
+            period.note(text, plain=f"Its days are {zones} {leader.calendar.name}.")
 
 
 class Period:
@@ -62,6 +100,7 @@ class Period:
         self.header = ledger.header()
         self.opening_balance = ledger.opening_balance()
         self.known_names = KnownNames(ledger)
+        self.places = Places(ledger.account_tree())
         self._all_days = ledger.days()
         self._purged_days = ledger.purged_days()
 
@@ -91,6 +130,9 @@ class Period:
             day: status for day, status in self._all_days.items() if self.first <= day <= self.last
         }
         self.notes: list[str] = []
+        """For the administrator, who reads them on stderr."""
+        self.plain_notes: list[str] = []
+        """For the reader of a page. They name no command, setting, person or account."""
 
     def _first_day_of_ledger(self, last: date | None) -> date:
         first_days = []
@@ -110,17 +152,12 @@ class Period:
         """Return other days of the same ledger, whose notes are added to this period's."""
         period = self.with_range(first, last)
         period.notes = self.notes
+        period.plain_notes = self.plain_notes
         return period
 
-    def heading(self, noun: str, filters: Mapping[str, Sequence[str]] | None = None) -> str:
-        """Return a table's first line, which names the cluster, the days and the filters."""
-        text = (
-            f"{noun} of cluster {self.cluster} from {min(self.first, self.last)} to {self.last}"
-            f" ({self.calendar.name})"
-        )
-        for key, names in (filters or {}).items():
-            text += f", {key} {' or '.join(names)}"
-        return text
+    def unsettled_days(self) -> list[date]:
+        """Return the days that a sync will read again, for records that arrive late."""
+        return [day for day, status in self.days.items() if status.read_at < status.final_after]
 
     def is_whole(self) -> bool:
         """Return whether the ledger has all of each day, and no purge may have cut one short."""
@@ -142,32 +179,48 @@ class Period:
         self._note_untracked("shard", untracked)
         return not untracked
 
-    def note(self, text: str | None) -> None:
-        """Tell the reader, once, why the figures may not be what they seem."""
-        if text and text not in self.notes:
-            self.notes.append(text)
+    def note(self, text: str | None, plain: str = "") -> None:
+        """Say, once, why the figures may not be what they seem.
 
-    def note_unknown_names(self, filters: Mapping[str, Sequence[str]]) -> None:
-        """Warn of each name in the filters that the ledger has never had."""
-        for key, names in filters.items():
-            if key != "partition":
-                names = [name.lower() for name in names]
-            for name in names:
-                text = self.known_names.describe_unknown(key, name)
-                if text:
-                    self.note(f"--{key}: {text}")
+        `plain` is a sentence for a reader who has never run Slurm, if that reader should know too.
+        """
+        if not text:
+            return
+        if text not in self.notes:
+            self.notes.append(text)
+        if plain and plain not in self.plain_notes:
+            self.plain_notes.append(plain)
 
     def note_gaps(self, rows: Query | None = None) -> None:
         """Say what the days may lack, or have too much of. `rows` has the report's filters."""
-        marks = {day: mark for day, mark in self._purged_days.items() if day in self.days}
-        if marks:
-            self.note(messages.purge_warning(marks))
+        self.note_short_days()
+        self.note_runaways(rows)
+
+    def note_runaways(self, rows: Query | None = None) -> None:
+        """Name the suspected runaway jobs that have hours in these days and rows."""
         runaways = [job for job in self.ledger.runaways().jobs if self._is_charged(job, rows)]
         if runaways:
             warning = messages.runaway_warning(runaways, self.calendar)
-            self.note(f"{warning}; {messages.FIX_RUNAWAYS}")
+            self.note(
+                f"{warning}; {messages.FIX_RUNAWAYS}",
+                plain="Some jobs are counted as still running, although they have probably"
+                " stopped, so the hours may be too high.",
+            )
+
+    def note_short_days(self) -> None:
+        """Name the days that the ledger lacks, has in part, or may have short."""
+        marks = {day: mark for day, mark in self._purged_days.items() if day in self.days}
+        if marks:
+            self.note(
+                messages.purge_warning(marks),
+                plain=f"The hours of {some_days(list(marks))} may be too low, since the cluster"
+                " had begun to delete its old records when they were read.",
+            )
         if any(guards.is_in_the_future(day.read_at, self._now) for day in self.days.values()):
-            self.note(guards.SYNCED_IN_THE_FUTURE)
+            self.note(
+                guards.SYNCED_IN_THE_FUTURE,
+                plain="A clock was wrong when the records were read, so the hours may be too high.",
+            )
         if self.first > self.today:
             self.note(f"{self.first} is in the future")
         self._note_unread_time()
@@ -179,19 +232,25 @@ class Period:
         if missing:
             self.note(
                 f"the ledger lacks {len(missing):,} of these days, from {missing[0]} to"
-                f" {missing[-1]}; `usage sync --since {missing[0]}` reads them"
+                f" {missing[-1]}; `usage sync --since {missing[0]}` reads them",
+                plain=f"There are no records of {some_days(missing)}, so the hours are too low.",
             )
         for day, status in self.days.items():
             if day <= last and not status.is_complete:
                 minutes_read = (status.read_at - self.calendar.start(day)) // 60
                 hours, minutes = divmod(minutes_read, 60)
-                self.note(f"{day} is counted for its first {hours} h {minutes} min only")
+                self.note(
+                    f"{day} is counted for its first {hours} h {minutes} min only",
+                    plain=f"Only a part of {some_days([day])} is counted.",
+                )
 
     def _note_untracked(self, noun: str, days: list[date]) -> None:
         if days:
+            things = "GPUs" if noun == "GPU" else "shared GPUs"
             self.note(
                 f"{noun}-hours are not known from {days[0]} to {days[-1]}, when"
-                f" AccountingStorageTRES did not have gres/{noun.lower()}"
+                f" AccountingStorageTRES did not have gres/{noun.lower()}",
+                plain=f"The cluster did not record the use of {things} on {some_days(days)}.",
             )
 
     def _note_other_cluster(self, stored_cluster: str | None) -> None:

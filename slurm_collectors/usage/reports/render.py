@@ -38,6 +38,8 @@ class Report(NamedTuple):
     """The figures at which a wide table goes on below, with the names of its rows again."""
     footnotes: Sequence[str] = ()
     """What a table says below its rows."""
+    decimal_columns: Collection[str] = ()
+    """The figures, besides hours and costs, that a table shows with two decimals."""
 
     @property
     def columns(self) -> list[str]:
@@ -60,11 +62,10 @@ def csv_text(report: Report) -> Iterator[str]:
 
 def _csv_rows(report: Report) -> Iterator[list[Cell]]:
     columns = report.columns
-    key_count = len(report.by)
     cost_columns = [place for place, name in enumerate(columns) if _is_cost(name)]
     yield list(columns)
     for row in report.rows:
-        cells = [*map(_kept_as_text, row[:key_count]), *row[key_count:]]
+        cells = list(map(_kept_as_text, row))
         for place in cost_columns:
             if cells[place] is not None:
                 cells[place] = f"{cells[place]:.{report.cost_decimals}f}"
@@ -72,7 +73,7 @@ def _csv_rows(report: Report) -> Iterator[list[Cell]]:
 
 
 def _is_cost(column: str) -> bool:
-    return column.startswith("cost")
+    return column.startswith("cost") or column == "amount"
 
 
 def _kept_as_text(cell: Cell) -> Cell:
@@ -132,15 +133,15 @@ def _table_lines(report: Report, shown: list[tuple[int, str]]) -> Iterator[list[
     """Give the text of each line's cells. `shown` has the place and the name of each column."""
     yield [name.removeprefix("jobs_").removesuffix("_bytes") for _, name in shown]
     for row in report.rows:
-        yield [_cell_text(name, row[place]) for place, name in shown]
+        yield [_cell_text(report, name, row[place]) for place, name in shown]
     blank_keys = [" "] * (len(report.by) - 1)
     for label, figures in (("(others)", report.others), ("total", report.total)):
         if figures:
             row = [label, *blank_keys, *figures]
-            yield [_cell_text(name, row[place]) for place, name in shown]
+            yield [_cell_text(report, name, row[place]) for place, name in shown]
 
 
-def _cell_text(column: str, cell: Cell) -> str:
+def _cell_text(report: Report, column: str, cell: Cell) -> str:
     if cell is None or cell == "":
         return "-"
     if isinstance(cell, str):
@@ -149,7 +150,7 @@ def _cell_text(column: str, cell: Cell) -> str:
         return f"{cell:.1%}"
     if column.endswith("_bytes"):
         return f"{cell / _GIB:,.2f} GiB"
-    if "_hours" in column or _is_cost(column):
+    if "_hours" in column or _is_cost(column) or column in report.decimal_columns:
         return f"{cell:,.2f}"
     return f"{cell:,.0f}"
 

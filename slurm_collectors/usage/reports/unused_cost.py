@@ -8,17 +8,20 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ...model.usage import Amounts, GpuCounts
-from ..days import Calendar, first_day_of
+from ..days import Calendar
 from ..ledger.job_records import JobRun, RunUse
 from ..rates.price_list import PriceList
 
 COST_MEASURED = "cost_measured"
 COST_UNUSED = "cost_unused"
 PAYS_BY_BILLING = "pays_by_billing"
-"""Above 0 if some of what was measured has a `billing_hour` price, so its cost is unknown."""
+"""Above 0 if some of what was measured has a `billing_hour` or `node_hour` price.
+
+Its cost is then unknown.
+."""
 BILLING_NOTE = (
-    "cost_unused is blank where jobs pay by billing_hour, since accounting does not say how much"
-    " of a job's billing is for its CPUs, GPUs and memory"
+    "cost_unused is blank where jobs pay by billing_hour or node_hour, since nothing says how much"
+    " of that price is for a job's CPUs, GPUs and memory"
 )
 
 
@@ -29,6 +32,7 @@ class UnitPrices(NamedTuple):
     gpu: float
     memory_mib: float
     billing: float
+    """With that of a node."""
 
     def costs(self, amounts: Mapping[str, float]) -> Amounts:
         """Return the three costs of the measured and used amounts, or none if none is measured."""
@@ -67,19 +71,21 @@ class WastePrices:
         ]
         self._cached_prices = lru_cache(maxsize=4096)(self._prices_of)
 
-    def on(self, day_or_month: str, partition: str, qos: str, gpu_type: str) -> UnitPrices:
-        return self._cached_prices(first_day_of(day_or_month), partition, qos, ((gpu_type, 1),))
+    def on(self, period: str, partition: str, account: str, qos: str, gpu_type: str) -> UnitPrices:
+        """Return the prices on a day, or in a month that has no change in its middle."""
+        day = self._prices.last_change_by(period)
+        return self._cached_prices(day, partition, account, qos, ((gpu_type, 1),))
 
     def of_run(self, run: JobRun, gpus: GpuCounts) -> UnitPrices:
         """Return the mean over the run's time, and over these of its GPUs."""
-        partition, _, _, qos = run.owner
+        partition, account, _, qos = run.owner
         shares = list(self._shares_by_change(run))
         if len(shares) == 1:
             ((day, _),) = shares
-            return self._cached_prices(day, partition, qos, gpus)
+            return self._cached_prices(day, partition, account, qos, gpus)
         mean = [0.0] * len(UnitPrices._fields)
         for day, share in shares:
-            for place, price in enumerate(self._cached_prices(day, partition, qos, gpus)):
+            for place, price in enumerate(self._cached_prices(day, partition, account, qos, gpus)):
                 mean[place] += share * price
         return UnitPrices(*mean)
 
@@ -96,18 +102,20 @@ class WastePrices:
             if until == run.start:
                 return
 
-    def _prices_of(self, day: str, partition: str, qos: str, gpus: GpuCounts) -> UnitPrices:
+    def _prices_of(
+        self, day: str, partition: str, account: str, qos: str, gpus: GpuCounts
+    ) -> UnitPrices:
         def cost(gpu_type: str, *amounts: int) -> float:
-            return self._prices.exact_cost(day, partition, qos, gpu_type, amounts)
+            return self._prices.exact_cost(day, partition, account, qos, gpu_type, amounts)
 
         # A measurement does not name a card's type in Slurm, so types share by their numbers.
         gpu_count = sum(count for _, count in gpus)
-        cost_of_gpus = sum(cost(gpu_type, 0, count, 0, 0, 0) for gpu_type, count in gpus)
+        cost_of_gpus = sum(cost(gpu_type, 0, count, 0, 0, 0, 0) for gpu_type, count in gpus)
         main_type, _ = gpus[0]
         # The amounts are in the order of PRICED_MEASURES.
         return UnitPrices(
-            cpu=cost(main_type, 1, 0, 0, 0, 0),
+            cpu=cost(main_type, 1, 0, 0, 0, 0, 0),
             gpu=cost_of_gpus / gpu_count if gpu_count else 0,
-            memory_mib=cost(main_type, 0, 0, 1, 0, 0),
-            billing=cost(main_type, 0, 0, 0, 1, 0),
+            memory_mib=cost(main_type, 0, 0, 1, 0, 0, 0),
+            billing=cost(main_type, 0, 0, 0, 1, 0, 1),
         )

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 
 from ...errors import ConfigError
 from ...model.usage import Amounts
-from ..ledger.queries import GROUPINGS
+from . import clusters
+from .clusters import CLUSTER
 from .columns import Known
-from .costs import note_free_hours, price_list_of
-from .hours import filtered_query, known_in, note_blanks
 from .options import Names, check_positive, parse_filters, parse_keys
 from .period import NOTHING_FITS, Period
 from .ranking import Footer, Ranking, Sum, parse_sort
 from .render import Report
+from .selection import Selection
 from .spool import Spool
 from .unused_cost import BILLING_NOTE, PAYS_BY_BILLING
 from .waste_columns import COST_COLUMNS, GPU_COLUMNS, JOB_WASTE, MEMORY_COLUMNS, WASTE
 from .waste_jobs import JOB_KEYS, JobWaste
 from .waste_sums import waste_sums
 
-KEYS = (*GROUPINGS, "job")
+KEYS = (*clusters.KEYS, "job")
 
 
 class WasteReport:
@@ -39,55 +39,69 @@ class WasteReport:
         self._by = parse_keys(by, KEYS, "account" if depth else "user")
         self._columns = WASTE
         if "job" in self._by:
-            if not set(self._by) <= set(JOB_KEYS):
+            if not set(self._by) <= {CLUSTER, *JOB_KEYS}:
                 raise ConfigError(f"--by job has the keys {', '.join(JOB_KEYS)}, and no others")
-            self._by = list(JOB_KEYS)
+            self._by = [CLUSTER, *JOB_KEYS] if CLUSTER in self._by else list(JOB_KEYS)
             self._columns = JOB_WASTE
         check_positive("--depth", depth)
         if depth and "account" not in self._by:
             raise ConfigError("--depth rolls accounts up, so --by must have account")
         self._depth = depth
         self._sort = parse_sort(sort, (*self._by, *self._columns.names), self._columns.default_sort)
-        self._ranking = Ranking(self._by, self._columns, self._sort, top)
+        check_positive("--top", top)
+        self._top = top
 
-    def __call__(self, period: Period) -> Report:
+    def __call__(self, *periods: Period) -> Report:
         columns = self._columns
-        period.note_unknown_names(self._filters)
-        by = () if columns is JOB_WASTE else self._by
-        query = filtered_query(period, by, self._filters, self._depth)
-        price_list = price_list_of(period, query)
-        if self._sort in COST_COLUMNS and not price_list:
-            raise ConfigError(f"--sort {self._sort} needs usage.rates in the config")
-        period.note_gaps(query)
-        known = known_in(period, price_list)
-
-        sums: Iterable[Sum]
+        by = self._by
+        sums: Iterator[Sum]
         if columns is JOB_WASTE:
-            sums = JobWaste(period, query, price_list).sums()
+            # Each cluster numbers its own jobs.
+            if len(periods) > 1:
+                by = [CLUSTER, *JOB_KEYS]
+            selection = Selection(periods, (), self._filters, self._depth)
+            sums = _single_jobs(selection, shows_cluster=CLUSTER in by)
         else:
-            sums = waste_sums(period, query, price_list)
+            selection = Selection(periods, by, self._filters, self._depth)
+            sums_by_cluster = {part.period.cluster: waste_sums(*part) for part in selection.parts}
+            sums = clusters.merged(by, sums_by_cluster)
+        selection.check_sort(self._sort)
+        known = selection.known
+
         footer = Footer()
-        rows = Spool(self._ranking.rows(sums, known, footer), period.temporary_files)
+        ranking = Ranking(by, columns, self._sort, self._top)
+        rows = Spool(ranking.rows(sums, known, footer), periods[0].temporary_files)
         total = footer.total
 
         if self._filters and not any(total.values()):
-            period.note(NOTHING_FITS)
-        note_blanks(period, total)
+            periods[0].note(NOTHING_FITS)
+        selection.note_blanks(total)
         if total[PAYS_BY_BILLING]:
-            period.note(BILLING_NOTE)
-        if price_list:
-            note_free_hours(period, query, price_list)
+            periods[0].note(
+                BILLING_NOTE,
+                plain="Some jobs pay one price for all that they hold, so the cost of what they"
+                " left unused is not known.",
+            )
+        selection.note_free_hours()
         return Report(
-            by=self._by,
+            by=by,
             figures=columns.names,
             rows=rows,
             total=columns.cells(total, known),
-            heading=period.heading(columns.title, self._filters),
+            heading=clusters.heading(periods, columns.title, self._filters),
             hidden=_hidden_columns(total, known),
             others=columns.cells(footer.others, known) if footer.has_others else None,
             table_breaks=("gpu_hours", "cost" if "cost" in columns.names else "cost_measured"),
             footnotes=_footnotes(total),
         )
+
+
+def _single_jobs(selection: Selection, shows_cluster: bool) -> Iterator[Sum]:
+    for part in selection.parts:
+        for key, amounts in JobWaste(*part).sums():
+            if shows_cluster:
+                key = (part.period.cluster, *key)
+            yield key, amounts
 
 
 def _hidden_columns(total: Amounts, known: Known) -> list[str]:

@@ -81,7 +81,8 @@ class JobWaste:
             reasons = why_no_details(period.config.usage.keep_jobs_days)
             period.note(
                 f"{self._runs_without_details:,} of these jobs have only sacct's CPU time, under"
-                f" their JobIDRaw and at the rates of their last day; {reasons}"
+                f" their JobIDRaw and at the rates of their last day; {reasons}",
+                plain="Of older jobs, only the use of CPUs is still on record job by job.",
             )
         measures = ("cpu_measured_seconds", "cpu_used_seconds")
         measured, used = period.ledger.total(self._query._replace(measures=measures))
@@ -96,7 +97,9 @@ class JobWaste:
             period.note(
                 f"the single jobs left {hours_text(listed_unused)} CPU-hours unused, but the rows"
                 f" by user, account or partition have {hours_text(measured - used)}: those use"
-                " only sacct's CPU time, and a single job also uses that of its job summaries"
+                " only sacct's CPU time, and a single job also uses that of its job summaries",
+                plain="The CPU use of single jobs is measured more closely than that of whole"
+                " users and accounts, so the two do not quite agree.",
             )
 
 

@@ -10,17 +10,17 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from ...model.usage import KEYS, UNDETAILED, WASTE_MEASURES, Amounts
-from ..days import month_text
+from ..days import time_labels
 from ..ledger.job_records import JobRun, MeasuredRun, RunUse
 from ..ledger.job_store import RunKey
-from ..ledger.queries import PERIOD, Query
+from ..ledger.queries import OWN_ACCOUNT, PERIOD, Query
 from ..ledger.records import Charge
 from ..rates.price_list import PriceList
 from ..sync.waste import waste_rows
-from .hours import sums_of
 from .job_hours import shown_owner
 from .period import Period
 from .ranking import Sum, add_amounts, no_amounts
+from .selection import sums_of
 from .unused_cost import COST_MEASURED, COST_UNUSED, WastePrices
 
 _MEASURES = (
@@ -36,7 +36,7 @@ _MEASURES = (
     UNDETAILED,
 )
 # All the usage that shares these has one price.
-_PRICE_KEYS = ("partition", "qos", "gpu_type", PERIOD)
+_PRICE_KEYS = (PERIOD, "partition", OWN_ACCOUNT, "qos", "gpu_type")
 
 
 def waste_sums(period: Period, query: Query, prices: PriceList | None) -> Iterator[Sum]:
@@ -54,8 +54,7 @@ def waste_sums(period: Period, query: Query, prices: PriceList | None) -> Iterat
     for key, parts_of_row in groupby(parts, lambda part: tuple(part[0][:width])):
         total = no_amounts()
         for part_key, amounts in parts_of_row:
-            partition, qos, gpu_type, day_or_month = part_key[width:]
-            unit_prices = waste_prices.on(day_or_month, partition, qos, gpu_type)
+            unit_prices = waste_prices.on(*part_key[width:])
             add_amounts(total, amounts)
             add_amounts(total, unit_prices.costs(amounts))
         add_amounts(total, corrections.get(key, {}))
@@ -75,13 +74,12 @@ def _corrections(
             owner = shown_owner(query, str(day), run.owner)
             if owner is None:
                 continue
-            partition, _, _, qos = owner
+            partition, account, _, qos = run.owner
             for gpu_type, amounts in _amounts_by_gpu_type(run, use):
-                names = dict(zip(KEYS, (*owner, gpu_type)), day=str(day))
-                names["month"] = month_text(str(day))
+                names = dict(zip(KEYS, (*owner, gpu_type)), **time_labels(str(day)))
                 correction = corrections[tuple(names[key] for key in query.by)]
                 add_amounts(correction, prices.of_run(run, ((gpu_type, 1),)).costs(amounts))
-                on_last_day = prices.on(str(day), partition, qos, gpu_type).costs(amounts)
+                on_last_day = prices.on(str(day), partition, account, qos, gpu_type).costs(amounts)
                 for name in (COST_MEASURED, COST_UNUSED):
                     correction[name] -= on_last_day.get(name, 0)
     return corrections

@@ -157,6 +157,7 @@ class DailyCharges:
             charge = Charge(run.id, run.submit, since, owner, held.cpus, gpus, is_running)
             charge.billing = run.billing
             charge.shards = held.shards
+            charge.nodes = run.node_count
             charge.memory_mib = held.memory // _MIB
             charges[key] = charge
         return charge

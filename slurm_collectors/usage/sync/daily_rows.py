@@ -25,6 +25,8 @@ MEMORY_MIB_SECONDS = MEASURES.index("memory_mib_seconds")
 SHARD_SECONDS = MEASURES.index("shard_seconds")
 LIMIT_SECONDS = MEASURES.index("limit_seconds")
 LIMIT_USED_SECONDS = MEASURES.index("limit_used_seconds")
+NODE_SECONDS = MEASURES.index("node_seconds")
+CPU_SECONDS_WITH_NODES = MEASURES.index("cpu_seconds_with_nodes")
 # Where these are in a row's key.
 USER = KEYS.index("user")
 GPU_TYPE = KEYS.index("gpu_type")
@@ -61,6 +63,9 @@ def rows_of(charges: Iterable[Charge], weights: Sequence[Weights]) -> Rows:
         row[SHARD_SECONDS] += charge.shards * seconds
         row[LIMIT_SECONDS] += charge.limit_seconds
         row[LIMIT_USED_SECONDS] += charge.limit_used_seconds
+        if charge.nodes:
+            row[NODE_SECONDS] += charge.nodes * seconds
+            row[CPU_SECONDS_WITH_NODES] += charge.cpus * seconds
 
     total: Rows = {}
     for number, rows in rows_by_weights.items():

@@ -9,13 +9,16 @@ from typing import Callable
 
 from ...config import Config
 from ...errors import ConfigError, SourceError
+from ...model.usage import BudgetUse
 from ...sources.commands.accounting import Accounting
 from .. import account_tree, guards
+from ..billing.budgets import Budgets
 from ..days import ONE_DAY, Calendar, months_before
 from ..ledger.access import updating
 from ..ledger.lifetime_totals import lifetime_totals
 from ..ledger.records import Header, Runaways, RunningJob, RunningJobs, Weights
 from ..ledger.store import Ledger
+from ..rates.price_list import PriceList
 from ..rates.repricing import store_rates
 from ..summaries.reading import read_summaries
 from . import capacity, layouts, preflight, runaways
@@ -214,6 +217,22 @@ def _warn_of_first_parents(context: SyncContext, new_parents: dict[str, str]) ->
         )
 
 
+def _budgets_to_publish(context: SyncContext) -> list[BudgetUse]:
+    """Return the use of the budgets that have not ended, so that no collection need work it out."""
+    today = context.today
+    amounts = context.config.budget_amounts
+    wanted = [budget for budget in amounts if not budget.until or budget.until >= str(today)]
+    if not wanted:
+        return []
+    places = account_tree.Places(context.ledger.account_tree())
+    rates = context.ledger.rates()
+    prices = PriceList(rates, places) if rates else None
+    budgets = Budgets(context.ledger, context.config, places, prices)
+    for warning in budgets.unknown_accounts.values():
+        log.warning("%s", warning)
+    return budgets.forecast(wanted, context.calendar, today)
+
+
 def _finish(
     context: SyncContext, running_jobs: list[RunningJob], last_read_at: int, rebuild: bool
 ) -> None:
@@ -225,6 +244,7 @@ def _finish(
     today = context.today
     future_days = [day for day in ledger.days() if day > today]
     clock_ran_ahead = guards.is_in_the_future(last_read_at, context.now)
+    budgets = _budgets_to_publish(context)
     context.header.synced = context.now
     with ledger.writing():
         for day in future_days:
@@ -232,7 +252,9 @@ def _finish(
         ledger.put(context.header)
         ledger.put(RunningJobs(running_jobs))
         ledger.put(Runaways([job for job in running_jobs if job.is_suspected()]))
-        ledger.put(lifetime_totals(ledger, context.now, reset=rebuild or clock_ran_ahead))
+        totals = lifetime_totals(ledger, context.now, reset=rebuild or clock_ran_ahead)
+        totals.budgets = budgets
+        ledger.put(totals)
     if clock_ran_ahead:
         log.warning(
             "an earlier sync ran with the clock at %s, so its %d days in the future were"

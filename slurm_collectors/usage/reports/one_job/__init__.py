@@ -16,11 +16,12 @@ from ...ledger.queries import Query
 from ...messages import FIX_RUNAWAYS, hours_text, runaway_warning, why_no_details
 from ..columns import Known
 from ..costs import price_list_of
-from ..hours import known_in
+from ..job_cells import ratio
 from ..job_hours import JobHours, RunHours, WantedJobs
-from ..jobs import COST_DECIMALS, ratio
+from ..jobs import COST_DECIMALS
 from ..options import check_job_id
 from ..period import Period
+from ..selection import known_in
 from ..unused_cost import (
     BILLING_NOTE,
     COST_MEASURED,

@@ -16,7 +16,7 @@ from ....model.job_summaries import highest
 from ....model.users import canonical_user
 from ...days import Calendar
 from ...ledger.job_records import GpuUse, JobRun, NodeUse, RunUse
-from ..jobs import measured_ratios, outcome_of, ratio
+from ..job_cells import measured_ratios, outcome_of, ratio
 
 
 class GpuFigures(Struct):

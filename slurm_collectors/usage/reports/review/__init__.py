@@ -2,47 +2,76 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from datetime import date
-from importlib.util import find_spec
 
 from ....errors import ConfigError
 from ...days import ONE_DAY, month_of, months_before
-from ..options import check_positive
+from .. import html
+from ..clusters import CLUSTER, check_accounts
+from ..options import Names, check_positive, parse_filters, parse_keys
 from ..period import Period
 
 DEFAULT_DEPTH = 3
+TABLE_KEYS = ("month", "quarter", "year", CLUSTER)
 
 
 class Review:
     """Checks the options when it is made, and returns the page's HTML when it is called."""
 
-    def __init__(self, depth: int | None = None) -> None:
+    def __init__(
+        self,
+        depth: int | None = None,
+        *,
+        account: Names = None,
+        by: Names = None,
+        title: str | None = None,
+        names: bool = True,
+    ) -> None:
         check_positive("--depth", depth)
         self._depth = depth or DEFAULT_DEPTH
-        if not find_spec("jinja2") or not find_spec("pygal"):
-            raise ConfigError(
-                "the review needs Jinja2 and pygal; pip install 'slurm-collectors[review]'"
-            )
+        self._accounts = parse_filters(account=account).get("account", [])
+        self._by = [key for key in parse_keys(by, TABLE_KEYS, "") if key]
+        self._title = title or ""
+        self._shows_names = names
+        html.check_installed("the review", "jinja2", "pygal")
 
-    def __call__(self, period: Period) -> str:
-        # These import the two libraries, which the other reports do without.
-        from .facts import facts_of
+    def __call__(self, *periods: Period) -> str:
+        # These import pygal, which the other reports do without.
+        from .facts import Scope, facts_of
         from .page import render
 
-        if period.is_all_time:
-            period = period.part(*month_of(months_before(period.today, 1)))
-        if not period.days:
-            first = min(period.first, period.last)
+        first = periods[0].first
+        last = periods[0].last
+        if periods[0].is_all_time:
+            first, last = month_of(months_before(periods[0].today, 1))
+        now = [period.part(first, last) for period in periods]
+        if not any(period.days for period in now):
+            first = min(first, last)
             raise ConfigError(
-                f"the ledger has no day from {first} to {period.last}; choose other days, or run"
+                f"the ledger has no day from {first} to {last}; choose other days, or run"
                 f" `usage sync --since {first}`"
             )
-        period_before = period.with_range(*_days_before(period.first, period.last))
+        check_accounts(periods, self._accounts)
+        by = self._by or _default_tables(now)
+        scope = Scope(self._accounts, self._depth, by, self._shows_names)
+        before = [period.with_range(*_days_before(first, last)) for period in periods]
         facts_before = None
         # A part of a month would look like a fall.
-        if period.is_whole() and period_before.is_whole():
-            facts_before = facts_of(period_before, self._depth, only_to_compare=True)
-        return render(facts_of(period, self._depth), facts_before)
+        if all(period.is_whole() for period in (*now, *before)):
+            facts_before = facts_of(before, scope, only_to_compare=True)
+        return render(facts_of(now, scope), facts_before, self._title)
+
+
+def _default_tables(periods: Sequence[Period]) -> list[str]:
+    """Return `month` for a page that spans several, and `cluster` for one of several clusters."""
+    keys = []
+    _, end_of_first_month = month_of(periods[0].first)
+    if periods[0].last > end_of_first_month:
+        keys.append("month")
+    if len(periods) > 1:
+        keys.append(CLUSTER)
+    return keys
 
 
 def _days_before(first: date, last: date) -> tuple[date, date]:

@@ -16,7 +16,7 @@ from .facts import Row
 COLOURS = {
     "Held by jobs": "#1f6fb2",
     "Idle": "#d5dde5",
-    "Switched off": "#8d99a6",
+    "Maintenance or switched off": "#8d99a6",
     "Out of service": "#d9662b",
 }
 _INK = "#46515c"
@@ -92,6 +92,6 @@ def _stack(row: Row, resource: str) -> dict[str, float]:
     return {
         "Held by jobs": allocated,
         "Idle": max(0, configured - allocated - planned_down - down),
-        "Switched off": planned_down,
+        "Maintenance or switched off": planned_down,
         "Out of service": down,
     }

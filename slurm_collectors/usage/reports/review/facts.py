@@ -2,30 +2,26 @@
 
 from __future__ import annotations
 
-import json
-from collections import defaultdict
-from typing import Any, Callable, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from ....model.usage import Amounts
-from ... import account_tree
-from ...ledger.queries import CENTS, Query
-from .. import costs, hours
+from ...account_tree import Place
 from ..capacity import CapacityReport
-from ..columns import USAGE
+from ..hours import HoursReport
 from ..period import Period
-from ..ranking import add_amounts, no_amounts
 from ..render import Report
+from ..selection import Selection
 from ..waits import WaitsReport
 from ..waste import WasteReport
+from .accounts import AccountRow, account_rows
 
+USER_ROWS = 20
 WASTE_ROWS = 8
 # The first of these that is known ranks the rows.
 _OTHER_WASTE = ("cost_unused", "gpu_hours_unused", "memory_gib_hours_unused")
 
 Row = dict[str, Any]
 """A report's cells, by the names of their columns."""
-AccountPath = tuple[str, ...]
-"""The accounts from just below root down to one. The empty path is the whole cluster."""
 
 
 class Table:
@@ -38,44 +34,67 @@ class Table:
         self.by_name = {row[key]: row for row in self.rows}
 
 
-class Facts(NamedTuple):
-    """All that the page shows of one period."""
+class Scope(NamedTuple):
+    """What the page is to show."""
 
-    period: Period
-    accounts: dict[AccountPath, Row]
-    """Each account with all below it, in the page's order."""
+    accounts: Sequence[str]
+    """With any, only these and those below them."""
+    depth: int
+    by: Sequence[str]
+    """The keys that each get a table, such as `month`."""
+    shows_names: bool
+
+
+class Facts(NamedTuple):
+    """All that the page shows of one range of days."""
+
+    periods: Sequence[Period]
+    """One for each cluster."""
+    scope: Scope
+    accounts: dict[Place, AccountRow]
+    """In the page's order."""
     has_rates: bool
+    currency: str
     tables: dict[str, Table]
 
 
-def facts_of(period: Period, depth: int, only_to_compare: bool = False) -> Facts:
+def facts_of(periods: Sequence[Period], scope: Scope, only_to_compare: bool = False) -> Facts:
     """Run the page's reports. `only_to_compare` leaves out those that show no change."""
-    reports: dict[str, Callable[[Period], Report]] = {
-        "partitions": CapacityReport("partition"),
-        "gpu_types": CapacityReport("gpu_type"),
-        "partition_waits": WaitsReport("partition"),
-        "size_waits": WaitsReport("size"),
+    account = list(scope.accounts) or None
+    tables = {
+        "usage": Table(HoursReport("cluster", account=account)(*periods)),
+        "partitions": Table(CapacityReport("partition")(*periods)),
+        "gpu_types": Table(CapacityReport("gpu_type")(*periods)),
+        "partition_waits": Table(WaitsReport("partition")(*periods)),
+        "size_waits": Table(WaitsReport("size")(*periods)),
     }
     if not only_to_compare:
-        reports["days"] = CapacityReport("day")
-    tables = {name: Table(report(period)) for name, report in reports.items()}
-    if not only_to_compare:
-        tables.update(_waste_tables(period))
-    has_rates = bool(period.config.usage.rates)
-    return Facts(period, _accounts(period, depth), has_rates, tables)
+        tables["days"] = Table(CapacityReport("day")(*periods))
+        for key in scope.by:
+            tables[f"usage_by_{key}"] = Table(HoursReport(key, account=account)(*periods))
+            tables[f"capacity_by_{key}"] = Table(CapacityReport(key)(*periods))
+        if account and scope.shows_names:
+            tables["users"] = Table(HoursReport("user", account=account, top=USER_ROWS)(*periods))
+        tables.update(_waste_tables(periods, scope))
+    filters = {"account": scope.accounts} if account else {}
+    selection = Selection(periods, (), filters, depth=None)
+    accounts = account_rows(selection, scope.accounts, scope.depth)
+    return Facts(periods, scope, accounts, selection.has_rates, selection.currency, tables)
 
 
-def _waste_tables(period: Period) -> dict[str, Table]:
+def _waste_tables(periods: Sequence[Period], scope: Scope) -> dict[str, Table]:
     """Return the largest waste of CPUs, then of the rest if any is known, then of single jobs."""
+    account = list(scope.accounts) or None
 
     def largest(key: str, column: str) -> Table:
-        return Table(WasteReport(key, sort=column, top=WASTE_ROWS)(period))
+        return Table(WasteReport(key, sort=column, top=WASTE_ROWS, account=account)(*periods))
 
-    tables = {f"{key}_waste": largest(key, "cpu_hours_unused") for key in ("user", "account")}
-    total = tables["user_waste"].total
+    keys = ["user", "account"] if scope.shows_names else ["account"]
+    tables = {f"{key}_waste": largest(key, "cpu_hours_unused") for key in keys}
+    total = tables["account_waste"].total
     known = [column for column in _OTHER_WASTE if total[column] is not None]
     if known:
-        for key in ("user", "account", "partition"):
+        for key in (*keys, "partition"):
             tables[f"{key}_other_waste"] = largest(key, known[0])
 
     # Only money puts CPUs and GPUs on one scale.
@@ -86,56 +105,3 @@ def _waste_tables(period: Period) -> dict[str, Table]:
         if total[column] is not None:
             tables[f"jobs_by_{column}"] = largest("job", column)
     return tables
-
-
-def _accounts(period: Period, depth: int) -> dict[AccountPath, Row]:
-    """Return the account tree's rows, down to `depth`.
-
-    An account that moved in the period is under each of its parents, for its time there.
-    """
-    tree = hours.tree_of(period)
-    every_row = Query(())
-    price_list = costs.price_list_of(period, every_row)
-
-    def path_as_json(day: str, account: str) -> str:
-        # SQLite groups by text. Jobs of root itself get a row of their own.
-        below_root = account_tree.path_to(tree, day, account)[1:]
-        return json.dumps(below_root[:depth] or [account])
-
-    query = Query(
-        ["account"],
-        period.first,
-        period.last,
-        roll_up=path_as_json,
-        account_moves=account_tree.days_of_moves(tree),
-        prices=price_list,
-    )
-    sums: dict[AccountPath, Amounts] = defaultdict(no_amounts)
-    total = sums[()]
-    for (text,), amounts in hours.sums_of(period, query):
-        add_amounts(total, amounts)
-        for path in _with_ancestors(tuple(json.loads(text))):
-            add_amounts(sums[path], amounts)
-
-    hours.note_blanks(period, total)
-    if price_list:
-        costs.note_free_hours(period, every_row, price_list)
-    known = hours.known_in(period, price_list)
-    in_order = sorted(sums, key=lambda path: _place_on_page(path, sums))
-    return {path: dict(zip(USAGE.names, USAGE.cells(sums[path], known))) for path in in_order}
-
-
-def _with_ancestors(path: AccountPath) -> list[AccountPath]:
-    """Return the paths of the accounts above this one, from the top, and then its own."""
-    return [path[:length] for length in range(1, len(path) + 1)]
-
-
-def _place_on_page(
-    path: AccountPath, sums: dict[AccountPath, Amounts]
-) -> list[tuple[float, float, AccountPath]]:
-    """Return a sort key that puts each account below its parent, and the dearest sibling first."""
-    place = []
-    for ancestor in _with_ancestors(path):
-        amounts = sums[ancestor]
-        place.append((-amounts[CENTS], -amounts["cpu_seconds"], ancestor))
-    return place

@@ -2,49 +2,54 @@
 
 from __future__ import annotations
 
-from importlib.resources import files
-
-import jinja2
 from markupsafe import Markup
 
 from ....config.values import DAY
 from ....model.usage import HOUR
-from ...days import month_of
-from ..period import Period
-from ..render import printable
+from ..clusters import names_text
+from ..html import BLANK, template_of
+from ..words import span_text
 from . import charts
 from .facts import Facts
 
-BLANK = "\N{EN DASH}"
 _MINUTE = 60
 
 
-def render(now: Facts, before: Facts | None) -> str:
+def render(now: Facts, before: Facts | None, title: str) -> str:
     """Return the HTML of one period, with its changes from `before` if that is given."""
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters.update(
-        number=_number,
-        money=lambda value: _number(value, ",.2f"),
-        percent=lambda value: _number(value, ".1%"),
+    days = now.tables["days"].rows
+    return template_of(__package__).render(
+        now=now,
+        before=before,
+        title=title,
+        subject=_subject(now),
+        notes=_notes(now),
+        currency=now.currency,
+        colours=charts.COLOURS,
+        chart=lambda resource: Markup(charts.by_day(days, resource)),
         duration=_duration,
-        name=lambda text: printable(text) or "(none)",
         span=_span,
         change=_change,
         points=_change_in_points,
     )
-    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
-    days = now.tables["days"].rows
-    return template.render(
-        now=now,
-        before=before,
-        currency=now.period.config.usage.currency or "",
-        colours=charts.COLOURS,
-        chart=lambda resource: Markup(charts.by_day(days, resource)),
-    )
 
 
-def _number(value: float | None, form: str = ",.0f") -> str:
-    return BLANK if value is None else format(value, form)
+def _subject(facts: Facts) -> str:
+    """Return text such as `Cluster alpha`, or `Account physics on cluster alpha`."""
+    text = names_text([period.cluster for period in facts.periods])
+    accounts = list(dict.fromkeys(name.lower() for name in facts.scope.accounts))
+    if accounts:
+        noun = "account" if len(accounts) == 1 else "accounts"
+        text = f"{noun} {', '.join(accounts)} on {text}"
+    return text[0].upper() + text[1:]
+
+
+def _notes(facts: Facts) -> list[str]:
+    notes: list[str] = []
+    for period in facts.periods:
+        prefix = f"Cluster {period.cluster}: " if len(facts.periods) > 1 else ""
+        notes.extend(prefix + note for note in period.plain_notes)
+    return notes
 
 
 def _duration(seconds: int | None) -> str:
@@ -66,13 +71,9 @@ def _in_unit(amount: float, unit: str) -> str:
     return f"{amount:.0f} {unit}"
 
 
-def _span(period: Period) -> str:
-    """Return `October 2025` for a whole month, and else both dates."""
-    first = period.first
-    last = period.last
-    if (first, last) == month_of(first):
-        return f"{first:%B %Y}"
-    return f"{first.day} {first:%B %Y} to {last.day} {last:%B %Y}"
+def _span(facts: Facts) -> str:
+    period = facts.periods[0]
+    return span_text(period.first, period.last)
 
 
 def _change(value: float | None, before: float | None) -> str:

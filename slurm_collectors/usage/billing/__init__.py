@@ -1,0 +1,1 @@
+"""What accounts owe: charges, refunds, adjustments of closed months, and budgets."""

@@ -1,0 +1,181 @@
+"""Stores the statements of closed months, as they were when each month was closed."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, Optional
+
+from msgspec import Struct, field
+
+from ...model.usage import BudgetUse
+from ..account_tree import ROOT_PLACE, Place, from_the_bottom, place_below
+from .blobs import compress, decode, decompress
+
+
+class Item(NamedTuple):
+    """What a line of a statement is for, and who pays it."""
+
+    place: Place
+    """The job's account, and those that it was below."""
+    user: str
+    partition: str
+    qos: str
+    resource: str
+    """One of `config.rates.RESOURCES`."""
+    gpu_type: str
+    """Empty but for `gpu_hour`."""
+    refund: str
+    """For a credit, the outcome that is refunded. Empty for a charge."""
+    hourly_price: Optional[int]
+    """As in HourlyPrices. A line with none is not printed, but shows when a price was added."""
+
+
+class Line(NamedTuple):
+    """A charge, a credit or an adjustment."""
+
+    item: Item
+    for_month: str
+    """The month in which the usage, or the end of a refunded job, lies."""
+    quantity: int
+    """In seconds, or for memory in MiB-seconds. A credit's is below 0, like its cents."""
+    cents: int
+    cause: str = ""
+    """Empty unless it is an adjustment."""
+
+
+class Terms(Struct):
+    """All that a month's statements say besides their lines."""
+
+    currency: str = field(name="currency")
+    refund: list[str] = field(name="refund")
+    """`usage.refund`, which a closed month keeps."""
+    budgets: list[BudgetUse] = field(name="budgets")
+    """As they stood at the month's end."""
+    notes: list[str] = field(name="notes")
+    closed_on: str = field(name="closed_on", default="")
+    """A day, or empty while the month is open."""
+
+
+class _StoredLine(Struct, array_like=True, gc=False):
+    """A Line without its month. It may only gain fields at its end."""
+
+    place: int
+    user: str
+    partition: str
+    qos: str
+    resource: str
+    gpu_type: str
+    refund: str
+    hourly_price: Optional[str]
+    """As text, since it may have more than 64 bits."""
+    quantity: int
+    cents: int
+    cause: str
+
+
+class _StoredLines(Struct, array_like=True):
+    places: list[tuple[int, str]]
+    """The number of each place's parent, and its account. Root is 0, and these count from 1."""
+    lines: list[_StoredLine]
+
+
+class ClosedMonths:
+    """`Ledger.closed`. Months are YYYY-MM. All that writes must be inside `Ledger.writing`."""
+
+    def __init__(self, connection: sqlite3.Connection, has_tables: bool) -> None:
+        self._sql = connection
+        self._has_tables = has_tables
+
+    def months(self) -> list[str]:
+        """Return the closed months, in order."""
+        if not self._has_tables:
+            return []
+        rows = self._sql.execute("SELECT month FROM usage_closed_months ORDER BY month")
+        return [month for (month,) in rows]
+
+    def terms(self, month: str) -> Terms:
+        """Return the terms of a closed month."""
+        statement = "SELECT closing FROM usage_closed_months WHERE month = ?"
+        (data,) = self._sql.execute(statement, (month,)).fetchone()
+        name = f"closing of {month}"
+        return decode(decompress(data, name), Terms, name)
+
+    def lines_in(self, month: str) -> Iterator[Line]:
+        """Give the lines of a closed month's statements, with its adjustments of other months."""
+        return self._lines("month = ?", month)
+
+    def lines_for(self, month: str) -> Iterator[Line]:
+        """Give all that has been billed for a month, in its own statements and in later ones."""
+        return self._lines("for_month = ?", month)
+
+    def close(self, month: str, terms: Terms, lines: Iterable[Line]) -> None:
+        """Store an open month's statements."""
+        lines_by_month: dict[str, list[Line]] = {}
+        for line in lines:
+            lines_by_month.setdefault(line.for_month, []).append(line)
+        self._sql.execute(
+            "INSERT INTO usage_closed_months (month, closing) VALUES (?, ?)",
+            (month, compress(terms)),
+        )
+        for for_month, its_lines in lines_by_month.items():
+            self._sql.execute(
+                "INSERT INTO usage_statement_lines (month, for_month, lines) VALUES (?, ?, ?)",
+                (month, for_month, compress(_to_store(its_lines))),
+            )
+
+    def reopen(self, month: str) -> None:
+        """Forget a month's statements."""
+        for table in ("usage_closed_months", "usage_statement_lines"):
+            self._sql.execute(f"DELETE FROM {table} WHERE month = ?", (month,))
+
+    def _lines(self, condition: str, month: str) -> Iterator[Line]:
+        if not self._has_tables:
+            return
+        statement = f"SELECT for_month, lines FROM usage_statement_lines WHERE {condition}"
+        for for_month, data in self._sql.execute(statement, (month,)).fetchall():
+            name = f"statement for {for_month}"
+            yield from _from_store(decode(decompress(data, name), _StoredLines, name), for_month)
+
+
+def _to_store(lines: list[Line]) -> _StoredLines:
+    stored = _StoredLines(places=[], lines=[])
+    numbers = {ROOT_PLACE: 0}
+    for place in reversed(from_the_bottom(line.item.place for line in lines)):
+        if place.parent:
+            stored.places.append((numbers[place.parent], place.account))
+            numbers[place] = len(stored.places)
+    for item, _, quantity, cents, cause in lines:
+        stored_line = _StoredLine(
+            place=numbers[item.place],
+            user=item.user,
+            partition=item.partition,
+            qos=item.qos,
+            resource=item.resource,
+            gpu_type=item.gpu_type,
+            refund=item.refund,
+            hourly_price=None if item.hourly_price is None else str(item.hourly_price),
+            quantity=quantity,
+            cents=cents,
+            cause=cause,
+        )
+        stored.lines.append(stored_line)
+    return stored
+
+
+def _from_store(stored: _StoredLines, for_month: str) -> Iterator[Line]:
+    places = [ROOT_PLACE]
+    for parent, account in stored.places:
+        places.append(place_below(places[parent], account))
+    for line in stored.lines:
+        item = Item(
+            places[line.place],
+            line.user,
+            line.partition,
+            line.qos,
+            line.resource,
+            line.gpu_type,
+            line.refund,
+            None if line.hourly_price is None else int(line.hourly_price),
+        )
+        yield Line(item, for_month, line.quantity, line.cents, line.cause)

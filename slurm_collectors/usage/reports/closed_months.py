@@ -1,0 +1,71 @@
+"""Says where `usage report`, which follows Slurm, differs from the statements of closed months."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ..account_tree import Place
+from ..days import days_of_month, first_day_of
+from ..ledger.queries import OWN_ACCOUNT, PERIOD, Query
+from .selection import Part
+
+_MOST_ACCOUNTS_NAMED = 10
+
+_Cents = Counter[tuple[Place, str]]
+"""Charges by place and user."""
+
+
+def note_differences(part: Part) -> None:
+    """Note each closed month of the report in which the report's accounts now cost otherwise."""
+    period = part.period
+    for month in period.ledger.closed.months():
+        first, last = days_of_month(month)
+        if last < period.first or first > period.last:
+            continue
+        changes = _charged_now(part, month)
+        for line in period.ledger.closed.lines_in(month):
+            if not line.cause and not line.item.refund:
+                changes[line.item.place, line.item.user] -= line.cents
+        accounts = list(_changed_accounts(part, month, changes))
+        if not accounts:
+            continue
+        if len(accounts) > _MOST_ACCOUNTS_NAMED:
+            more = len(accounts) - _MOST_ACCOUNTS_NAMED
+            accounts = [*accounts[:_MOST_ACCOUNTS_NAMED], f"and {more:,} more"]
+        period.note(
+            f"{month} is closed, and its cost here differs from the charges in its statements;"
+            f" later statements have the adjustments. By account: {'; '.join(accounts)}",
+            plain=f"The figures for {first:%B %Y} have changed since that month was billed. Later"
+            " statements make up the difference.",
+        )
+
+
+def _charged_now(part: Part, month: str) -> _Cents:
+    places = part.period.places
+    first, last = days_of_month(month)
+    by = (PERIOD, OWN_ACCOUNT, "user")
+    query = Query(by, first, last, measures=(), cuts=places.moves, prices=part.prices)
+    charged: _Cents = Counter()
+    for (period, account, user), (cents,) in part.period.ledger.sorted_sums(query):
+        charged[places.of(first_day_of(period), account), user] += cents
+    return charged
+
+
+def _changed_accounts(part: Part, month: str, changes: _Cents) -> Iterator[str]:
+    """Give text such as `physics +12.50` for each account that passes the report's filters."""
+    roll_up = part.query.roll_up
+    users = part.query.filters.get("user")
+    first, last = days_of_month(month)
+    by_account: Counter[str] = Counter()
+    for (place, user), cents in changes.items():
+        if not cents or (users and user not in users):
+            continue
+        if roll_up and all(roll_up(str(day), place.account) is None for day in (first, last)):
+            continue
+        by_account[place.account] += cents
+    for account in sorted(by_account, key=lambda name: (-abs(by_account[name]), name)):
+        if by_account[account]:
+            yield f"{account or '(none)'} {by_account[account] / 100:+,.2f}"
+        else:
+            yield f"{account or '(none)'} has the same total, under other users or parents"

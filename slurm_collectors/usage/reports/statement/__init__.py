@@ -1,0 +1,102 @@
+"""`usage statement`: what one account owes, or what each of them does."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from datetime import date
+from typing import Callable
+
+from ....errors import ConfigError
+from ... import account_tree
+from ...account_tree import Place
+from ...days import by_month, days_from, month_of, months_before
+from .. import clusters
+from ..options import Names, check_positive, parse_keys
+from ..period import Period
+from .months import billed_month
+from .rows import Row, Statement, in_order, rows_by_account
+
+SUBTOTAL_KEYS = ("month", "quarter", "year", clusters.CLUSTER)
+
+
+class Statements:
+    """Checks the options when it is made, and returns the statements when it is called.
+
+    With no `account`, there is one for each account that has a row, rolled up to `depth`.
+    """
+
+    def __init__(
+        self,
+        account: str | None = None,
+        *,
+        depth: int | None = None,
+        by: Names = None,
+        title: str | None = None,
+    ) -> None:
+        check_positive("--depth", depth)
+        if account is not None and not account.strip():
+            raise ConfigError("--account needs a name")
+        if account and depth:
+            raise ConfigError("--depth goes with --all; an account's statement has all below it")
+        self._account = account.strip().lower() if account else None
+        self._depth = depth
+        self._by = [key for key in parse_keys(by, SUBTOTAL_KEYS, "") if key]
+        self._title = title or ""
+
+    def __call__(self, *periods: Period) -> list[Statement]:
+        if self._account:
+            clusters.check_accounts(periods, [self._account])
+        billed_to = self._billed_to()
+        months = []
+        rows: dict[str, list[Row]] = defaultdict(list)
+        for name in _months_asked_for(periods[0]):
+            for period in periods:
+                month, lines = billed_month(period, name)
+                months.append(month)
+                for account, its_rows in rows_by_account(month, lines, billed_to).items():
+                    rows[account].extend(its_rows)
+        currency = clusters.common_currency(
+            {f"cluster {each.cluster} in {each.month}": each.terms.currency for each in months}
+        )
+
+        by = self._by or _default_subtotals(len(months) // len(periods), len(periods))
+        accounts = [self._account] if self._account else [name for name in rows if rows[name]]
+        statements = []
+        for account in sorted(accounts):
+            its_rows = sorted(rows[account], key=in_order)
+            statements.append(Statement(account, months, currency, self._title, by, its_rows))
+        return statements
+
+    def _billed_to(self) -> Callable[[Place], str | None]:
+        """Return a function that names the statement on which a place's jobs are."""
+        if self._account is None:
+            rolled_up = account_tree.rolled_up_to(self._depth)
+            return lambda place: rolled_up(place).account.lower()
+
+        def step(statement_above: str | None, place: Place) -> str | None:
+            return self._account if place.account.lower() == self._account else statement_above
+
+        return account_tree.inherited(step, above_root=None)
+
+
+def _months_asked_for(period: Period) -> list[str]:
+    """Return the months of the range, as YYYY-MM. With no range, that is last month."""
+    first: date | None = period.asked_first
+    last: date | None = period.asked_last
+    if first is None and last is None:
+        first, last = month_of(months_before(period.today, 1))
+    if first is None or last is None or first.day != 1 or last != month_of(last)[1]:
+        raise ConfigError(
+            "a statement is for whole months; give --month, or --since with the first day of one"
+            " month and --until with the last day of another"
+        )
+    return [f"{days[0]:%Y-%m}" for days in by_month(days_from(first, last))]
+
+
+def _default_subtotals(month_count: int, cluster_count: int) -> list[str]:
+    keys = []
+    if month_count > 1:
+        keys.append("month")
+    if cluster_count > 1:
+        keys.append(clusters.CLUSTER)
+    return keys
