@@ -116,8 +116,8 @@ def inherited(step: Callable[[T, Place], T], above_root: T) -> Callable[[Place],
 
 def below_any_of(accounts: Iterable[str]) -> Callable[[Place], bool]:
     """Return a function that says whether a place is that of one of the accounts, or below one."""
-    names = set(accounts)
-    return inherited(lambda is_below, place: is_below or place.account in names, False)
+    names = {account.lower() for account in accounts}
+    return inherited(lambda is_below, place: is_below or place.account.lower() in names, False)
 
 
 def rolled_up_to(depth: int | None) -> Callable[[Place], Place]:

@@ -44,6 +44,7 @@ def close_month(config: Config, day: date, force: bool = False) -> Closed | None
         billed.terms.closed_on = str(period.today)
         with ledger.writing():
             ledger.closed.close(month, billed.terms, lines)
+            ledger.closed.put_fingerprints(billed.fingerprints)
     for note in period.notes:
         log.warning("%s", note)
     if billed.unsettled_days:

@@ -9,6 +9,7 @@ from slurm_collectors.config import from_mapping
 from slurm_collectors.errors import ConfigError
 
 from ..support import fields, run_cli, select
+from .billing import close
 from .site import DAY, job
 
 TODAY = "2025-03-11"
@@ -62,6 +63,9 @@ def test_a_refund_goes_back_and_an_idle_account_never_runs_out(site):
     budget = {"account": "arts", "cost": 70, "cpu_hours": 150}
     assert figures(site, budget) == [(50, 20, None), (100, 50, None)]
     site.usage["refund"] = "node_failed"
+    assert figures(site, budget) == [(0, 70, None), (0, 150, None)]
+    close(site, "2025-01")
+    del site.usage["refund"]
     assert figures(site, budget) == [(0, 70, None), (0, 150, None)]
 
 

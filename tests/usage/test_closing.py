@@ -14,6 +14,7 @@ import pytest
 
 from slurm_collectors.errors import CollectorError, ConfigError, StateError
 from slurm_collectors.usage.ledger.lock import LOCK_NAME
+from slurm_collectors.usage.reports.statement import months
 
 from ..support import BIN, run_cli
 from .billing import amounts, close, lines, reopen, rows, texts
@@ -59,6 +60,7 @@ def test_a_late_record_is_billed_once_in_the_first_open_month(site):
     assert "is closed" not in str(site.notes("account", "2025-02-01"))
     assert close(site, "2025-02") == (200 + 600, 600, "EUR")
     assert adjustments(site, "2025-03") == []
+    assert "physics +6.00" in str(site.notes("user"))
     assert adjustments(site) == [("ann", "2025-01", "record", 3, 2, 6)]
 
 
@@ -103,7 +105,8 @@ def test_a_late_failure_is_credited_but_a_new_policy_leaves_closed_months_alone(
     sync(site)
     assert adjustments(site) == [("ann", "2025-01", "record", -10, 2, -20)]
     assert (
-        "refund for jobs whose node failed" in texts(site, "2025-02", "physics")["physics", "html"]
+        "in a refund for jobs whose node failed"
+        in texts(site, "2025-02", "physics")["physics", "html"]
     )
 
 
@@ -187,8 +190,8 @@ def test_a_close_that_is_killed_leaves_the_month_open(site):
     while subprocess.run([sys.executable, "-c", KILLED_CLOSE, str(kills), *argv]).returncode:
         kills += 1
         assert texts(site, "2025-02", "physics") == before and kills < 10
-    # Before BEGIN, the month, the lines of each of two months, and COMMIT.
-    assert kills == 5
+    # Before BEGIN, the month, the lines and the fingerprint of each of two months, and COMMIT.
+    assert kills == 7
     assert lines(site, "2025-02", "physics", "amount", "status") == [(2, "final"), (6, "final")]
 
 
@@ -382,3 +385,26 @@ def test_in_any_order_closed_statements_stay_and_all_together_are_what_is_owed(s
             world.sync()
         causes |= world.check()
     assert len(causes) > 1
+
+
+def test_only_a_closed_month_that_may_have_changed_is_priced_again(site, monkeypatch):
+    priced = []
+    lines_owed = months.lines_owed
+
+    def noting(ledger, places, prices, month, refund):
+        priced.append(month)
+        return lines_owed(ledger, places, prices, month, refund)
+
+    def months_priced():
+        priced.clear()
+        rows(site, "2025-03")
+        return sorted(priced)
+
+    monkeypatch.setattr(months, "lines_owed", noting)
+    close(site, "2025-02")
+    site.cluster.parents["new"] = "arts"
+    site.usage["rates"] = [{"cpu_hour": 2}, {"since": "2025-03-05", "cpu_hour": 3}]
+    site.sync("2025-03-12")
+    assert months_priced() == ["2025-03"]
+    site.sync("2025-03-13", since="2025-02-20")
+    assert months_priced() == ["2025-02", "2025-03"]

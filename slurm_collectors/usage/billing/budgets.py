@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date, timedelta
 
 from msgspec.structs import replace
@@ -12,13 +12,13 @@ from msgspec.structs import replace
 from ...config.usage import UsageConfig
 from ...config.values import DAY
 from ...model.usage import HOUR, NODE_MEASURES, UNDETAILED, Amounts, BudgetUse, lacks_nodes
-from ..account_tree import Place, Places, from_the_bottom
-from ..days import ONE_DAY, Calendar, days_from, days_of_month, first_day_of, month_text
+from ..account_tree import Place, Places, below_any_of, from_the_bottom
+from ..days import ONE_DAY, Calendar, by_month, days_from, days_of_month, first_day_of, month_text
 from ..ledger.known_names import KnownNames
 from ..ledger.queries import CENTS, OWN_ACCOUNT, PERIOD, Query
 from ..ledger.store import Ledger
 from ..rates.price_list import PriceList
-from .refunds import refunds
+from .refunds import Refund, refunds
 
 RECENT_DAYS = 30
 """The recent rate is the mean of so many whole days."""
@@ -36,6 +36,8 @@ _LONGEST_FORECAST_DAYS = 36_500
 
 _Spending = dict[str, list[tuple[str, Amounts]]]
 """For each account, in order, the first day of each day or month, and the use of all below it."""
+_OwnUse = dict[str, dict[Place, Counter[str]]]
+"""By the first day of each day or month, the use of each place's own jobs."""
 
 
 class Budgets:
@@ -49,13 +51,12 @@ class Budgets:
         self._places = places
         has_cost = any(budget.cost is not None for budget in config.budgets)
         self._prices = prices if has_cost else None
-        self._accounts = {budget.account for budget in config.budget_amounts}
         self._days = ledger.days()
         self._first_day = min(self._days, default=date.max)
         self.unknown_accounts: dict[str, str] = {}
         """A warning for each account that has a budget, and that the ledger has never had."""
         names = KnownNames(ledger)
-        for account in sorted(self._accounts):
+        for account in sorted({budget.account for budget in config.budget_amounts}):
             reason = names.describe_unknown("account", account)
             if reason:
                 warning = f"a budget in usage.budgets fits nothing, since {reason}"
@@ -71,16 +72,15 @@ class Budgets:
     ) -> list[BudgetUse]:
         """Return the budgets with what has been used, and when each ran out or will."""
         used, spending = self._used_and_spending(today, budgets)
-        daily_rates = self._recent_daily_use(today)
+        daily_rates = self._recent_daily_use({budget.account for budget in budgets}, today)
         read_until = max((status.read_at for status in self._days.values()), default=0)
         read_until = min(read_until, calendar.end(today))
-        spending_by_day: dict[str, _Spending] = {}
+        spent = []
         for budget in used:
             if budget.left is None:
                 continue
             if budget.left <= 0:
-                day = self._day_spent(budget, spending, spending_by_day)
-                budget.runs_out_at = calendar.start(day)
+                spent.append(budget)
                 continue
             measure, per_unit = _UNITS[budget.resource]
             per_day = daily_rates[budget.account][measure] / per_unit
@@ -90,6 +90,8 @@ class Budgets:
             runs_out_at = begins + round(budget.left / per_day * DAY)
             if not budget.until or str(calendar.day_of(runs_out_at)) <= budget.until:
                 budget.runs_out_at = runs_out_at
+        for budget, day in self._days_spent(spent, spending):
+            budget.runs_out_at = calendar.start(day)
         return used
 
     def _first_day_of(self, budget: BudgetUse) -> date:
@@ -105,7 +107,7 @@ class Budgets:
         for budget in budgets:
             if budget.until:
                 cuts.add(str(date.fromisoformat(budget.until) + ONE_DAY))
-        spending = self._spending(first, last, cuts)
+        spending = self._spending({budget.account for budget in budgets}, first, last, cuts)
         short_days = self._short_days(first, last)
         untracked_days = {name: self._untracked_days(name) for name in _UNITS}
 
@@ -144,7 +146,9 @@ class Budgets:
                 days.append(str(day))
         return days
 
-    def _recent_daily_use(self, today: date) -> dict[str, dict[str, float]]:
+    def _recent_daily_use(
+        self, accounts: Collection[str], today: date
+    ) -> dict[str, dict[str, float]]:
         """Return each account's mean use on those of the last whole days that the ledger has."""
         whole_days = [day for day, status in self._days.items() if status.is_complete]
         last = min(max(whole_days, default=today), today)
@@ -153,64 +157,84 @@ class Budgets:
         rates: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         if not day_count:
             return rates
-        for account, periods in self._spending(first, last, cuts=()).items():
+        for account, periods in self._spending(accounts, first, last).items():
             for _, amounts in periods:
                 for measure, amount in amounts.items():
                     rates[account][measure] += amount / day_count
         return rates
 
-    def _day_spent(
-        self, budget: BudgetUse, spending: _Spending, spending_by_day: dict[str, _Spending]
-    ) -> date:
-        """Return the day on which a budget ran out. `spending_by_day` is a cache, by month."""
-        measure, per_unit = _UNITS[budget.resource]
-        allowed = round(budget.budget * per_unit)
-        month = _last_crossing(_in_period(budget, spending), measure, allowed)
-        if month is None:
-            return self._first_day_of(budget)
-        month = month_text(month)
-        if month not in spending_by_day:
+    def _days_spent(
+        self, spent: list[BudgetUse], spending: _Spending
+    ) -> Iterator[tuple[BudgetUse, date]]:
+        """Give each budget with the day on which it ran out. Only that month is read by day."""
+        budgets_by_month = defaultdict(list)
+        for budget in spent:
+            crossing = _last_crossing(budget, _in_period(budget, spending))
+            if crossing:
+                budgets_by_month[month_text(crossing)].append(budget)
+            else:
+                yield budget, self._first_day_of(budget)
+        for month, budgets in budgets_by_month.items():
             first, last = days_of_month(month)
-            every_day = [str(day) for day in days_from(first, last)]
-            spending_by_day[month] = self._spending(first, last, every_day)
-        periods = [each for each in _in_period(budget, spending) if each[0] < month]
-        periods.extend(_in_period(budget, spending_by_day[month]))
-        return date.fromisoformat(_last_crossing(periods, measure, allowed) or first_day_of(month))
+            accounts = {budget.account for budget in budgets}
+            daily_spending = self._spending(accounts, first, last, by_day=True)
+            for budget in budgets:
+                periods = [each for each in _in_period(budget, spending) if each[0] < month]
+                periods.extend(_in_period(budget, daily_spending))
+                yield budget, date.fromisoformat(_last_crossing(budget, periods) or str(first))
 
-    def _spending(self, first: date, last: date, cuts: Collection[str]) -> _Spending:
-        """Return the use of the accounts that have budgets, by month where no cut divides one."""
-        own_use = self._own_use(first, last, cuts)
+    def _spending(
+        self,
+        accounts: Collection[str],
+        first: date,
+        last: date,
+        cuts: Collection[str] = (),
+        by_day: bool = False,
+    ) -> _Spending:
+        """Return these accounts' use. Unless `by_day`, a month with no cut in it is one period."""
+        is_wanted = below_any_of(accounts)
+
+        def roll_up(day: str, account: str) -> str | None:
+            return account if is_wanted(self._places.of(day, account)) else None
+
+        query = Query(
+            by=("day" if by_day else PERIOD, OWN_ACCOUNT),
+            first=first,
+            last=last,
+            measures=_MEASURES,
+            roll_up=roll_up,
+            cuts={*cuts, *self._places.moves},
+            prices=self._prices,
+        )
+        own_use = self._own_use(query)
+        self._take_off_refunds(own_use, first, last)
         spending: _Spending = defaultdict(list)
         for day, use_by_place in sorted(own_use.items()):
             for place in from_the_bottom(use_by_place):
                 use = use_by_place[place]
                 if place.parent:
                     use_by_place[place.parent].update(use)
-                if place.account.lower() in self._accounts:
+                if place.account.lower() in accounts:
                     spending[place.account.lower()].append((day, dict(use)))
         return spending
 
-    def _own_use(
-        self, first: date, last: date, cuts: Collection[str]
-    ) -> dict[str, dict[Place, Counter[str]]]:
-        """Return the use of each place's own jobs, less refunds, by the first day of its period."""
+    def _own_use(self, query: Query) -> _OwnUse:
         prices = self._prices
-        own_use: dict[str, dict[Place, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
-        all_cuts = {*cuts, *self._places.moves}
-        query = Query((PERIOD, OWN_ACCOUNT), first, last, _MEASURES, cuts=all_cuts, prices=prices)
+        own_use: _OwnUse = defaultdict(lambda: defaultdict(Counter))
         for (period, account), values in self._ledger.sorted_sums(query):
             day = first_day_of(period)
             amounts: Amounts = dict(zip((*_MEASURES, CENTS), values))
             if prices and lacks_nodes(amounts) and "node_hour" in prices.resources:
                 amounts[_UNCOUNTED_NODES] = "node_hour" in prices.resources_on(day)
             own_use[day][self._places.of(day, account)].update(amounts)
+        return own_use
 
-        # A refund joins the period that its day is in.
-        first_days = sorted({str(first), *own_use, *all_cuts})
-        for charge, day, credited_on, _ in refunds(self._ledger, self._config.refund, first, last):
-            period = first_days[bisect_right(first_days, credited_on) - 1]
+    def _take_off_refunds(self, own_use: _OwnUse, first: date, last: date) -> None:
+        """Take each refund off the day on which it is credited."""
+        prices = self._prices
+        for charge, day, credited_on, _ in self._refunds(first, last):
             partition, account, _, qos = charge.owner
-            use = own_use[period][self._places.of(day, account)]
+            use = own_use[credited_on][self._places.of(day, account)]
             for gpu_type, held in charge.priced_amounts():
                 cpu_seconds, gpu_seconds, _, billing_seconds, _, _ = held
                 refunded: Amounts = {
@@ -222,7 +246,15 @@ class Budgets:
                     cost = prices.exact_cost(day, partition, account, qos, gpu_type, held)
                     refunded[CENTS] = -100 * cost
                 use.update(refunded)
-        return own_use
+
+    def _refunds(self, first: date, last: date) -> Iterator[Refund]:
+        """Give the refunds of these days. A closed month keeps the outcomes that it refunded."""
+        closed = self._ledger.closed
+        closed_months = closed.months()
+        for days in by_month(days_from(max(first, self._first_day), last)):
+            month = f"{days[0]:%Y-%m}"
+            outcomes = closed.terms(month).refund if month in closed_months else self._config.refund
+            yield from refunds(self._ledger, outcomes, days[0], days[-1])
 
 
 def _in_period(budget: BudgetUse, spending: _Spending) -> list[tuple[str, Amounts]]:
@@ -242,10 +274,10 @@ def _lacks_measure(resource: str, total: Counter[str]) -> bool:
     return resource == "billing_hours" and bool(total[UNDETAILED])
 
 
-def _last_crossing(
-    periods: Iterable[tuple[str, Amounts]], measure: str, allowed: int
-) -> str | None:
-    """Return the period in which the use last reached what is allowed, as a refund may undo it."""
+def _last_crossing(budget: BudgetUse, periods: Iterable[tuple[str, Amounts]]) -> str | None:
+    """Return the period in which the use last reached the budget, as a refund may undo that."""
+    measure, per_unit = _UNITS[budget.resource]
+    allowed = round(budget.budget * per_unit)
     crossing = None
     used: float = 0
     for day, amounts in periods:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, Optional
 
 from msgspec import Struct, field
@@ -96,7 +96,7 @@ class ClosedMonths:
 
     def terms(self, month: str) -> Terms:
         """Return the terms of a closed month."""
-        statement = "SELECT closing FROM usage_closed_months WHERE month = ?"
+        statement = "SELECT terms FROM usage_closed_months WHERE month = ?"
         (data,) = self._sql.execute(statement, (month,)).fetchone()
         name = f"closing of {month}"
         return decode(decompress(data, name), Terms, name)
@@ -109,23 +109,47 @@ class ClosedMonths:
         """Give all that has been billed for a month, in its own statements and in later ones."""
         return self._lines("for_month = ?", month)
 
+    def adjustments_for(self, month: str) -> Iterator[Line]:
+        """Give all the adjustments for a month, in its own statements and in later ones."""
+        return self._lines("for_month = ? AND are_adjustments", month)
+
+    def fingerprints(self) -> dict[str, str]:
+        """Return the fingerprints that months had when they were last billed in full."""
+        if not self._has_tables:
+            return {}
+        statement = "SELECT month, fingerprint FROM usage_closed_months WHERE fingerprint NOT NULL"
+        return dict(self._sql.execute(statement))
+
+    def put_fingerprints(self, fingerprints: Mapping[str, str]) -> None:
+        """Note that these closed months have been billed in full."""
+        self._sql.executemany(
+            "UPDATE usage_closed_months SET fingerprint = ? WHERE month = ?",
+            [(fingerprint, month) for month, fingerprint in fingerprints.items()],
+        )
+
     def close(self, month: str, terms: Terms, lines: Iterable[Line]) -> None:
         """Store an open month's statements."""
-        lines_by_month: dict[str, list[Line]] = {}
+        groups: dict[tuple[str, bool], list[Line]] = {}
         for line in lines:
-            lines_by_month.setdefault(line.for_month, []).append(line)
+            groups.setdefault((line.for_month, bool(line.cause)), []).append(line)
         self._sql.execute(
-            "INSERT INTO usage_closed_months (month, closing) VALUES (?, ?)",
+            "INSERT INTO usage_closed_months (month, terms) VALUES (?, ?)",
             (month, compress(terms)),
         )
-        for for_month, its_lines in lines_by_month.items():
+        for (for_month, are_adjustments), group in groups.items():
             self._sql.execute(
-                "INSERT INTO usage_statement_lines (month, for_month, lines) VALUES (?, ?, ?)",
-                (month, for_month, compress(_to_store(its_lines))),
+                "INSERT INTO usage_statement_lines (month, for_month, are_adjustments, lines)"
+                " VALUES (?, ?, ?, ?)",
+                (month, for_month, are_adjustments, compress(_to_store(group))),
             )
 
     def reopen(self, month: str) -> None:
-        """Forget a month's statements."""
+        """Forget a month's statements, and with them what they billed for other months."""
+        self._sql.execute(
+            "UPDATE usage_closed_months SET fingerprint = NULL"
+            " WHERE month IN (SELECT for_month FROM usage_statement_lines WHERE month = ?)",
+            (month,),
+        )
         for table in ("usage_closed_months", "usage_statement_lines"):
             self._sql.execute(f"DELETE FROM {table} WHERE month = ?", (month,))
 

@@ -147,10 +147,10 @@ ALTER TABLE usage_daily ADD node_seconds INTEGER DEFAULT 0;
 ALTER TABLE usage_daily ADD cpu_seconds_with_nodes INTEGER DEFAULT 0;
 ALTER TABLE usage_monthly ADD node_seconds INTEGER DEFAULT 0;
 ALTER TABLE usage_monthly ADD cpu_seconds_with_nodes INTEGER DEFAULT 0;
-CREATE TABLE usage_closed_months (month TEXT PRIMARY KEY, closing BLOB);
+CREATE TABLE usage_closed_months (month TEXT PRIMARY KEY, terms BLOB, fingerprint TEXT);
 CREATE TABLE usage_statement_lines (
-    month TEXT, for_month TEXT, lines BLOB,
-    PRIMARY KEY (month, for_month)
+    month TEXT, for_month TEXT, are_adjustments INTEGER, lines BLOB,
+    PRIMARY KEY (month, for_month, are_adjustments)
 );
 """
 

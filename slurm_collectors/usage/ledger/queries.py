@@ -100,15 +100,15 @@ def sorted_sums(
     if not set(query.measures).isdisjoint(WASTE_MEASURES):
         waste_columns = [name if name in WASTE_MEASURES else "0" for name in query.measures]
         sources.extend((span, waste_columns) for span in waste_spans)
+    if query.roll_up:
+        _add_roll_up(sql, query.roll_up)
     if query.prices:
         held = [f"ifnull({_column(name, ledger_format)}, 0)" for name in PRICED_MEASURES]
-        _fill_costs(sql, query.prices, spans, ", ".join(held))
+        _fill_costs(sql, query, query.prices, spans, ", ".join(held))
         # The ledger's rows bring no cents, and those of `costs` bring nothing else.
         zeros = ["0"] * len(columns)
         sources = [(span, [*span_columns, "0"]) for span, span_columns in sources]
         sources.append((_ALL_COSTS, [*zeros, CENTS]))
-    if query.roll_up:
-        _add_roll_up(sql, query.roll_up)
 
     statement, values = _statement(query, sources)
     width = len(query.by)
@@ -146,15 +146,9 @@ def _add_roll_up(sql: sqlite3.Connection, roll_up: Callable[[str, str], str | No
 def _statement(query: Query, sources: list[tuple[_Span, list[str]]]) -> tuple[str, list[str]]:
     """Return the SQL that sums these columns of these spans, and the values that it takes."""
     groupings = {**GROUPINGS, PERIOD: "period", OWN_ACCOUNT: '"account"'}
-    conditions = ["period BETWEEN ? AND ?"]
     if query.roll_up:
         groupings["account"] = "roll_up(period, account)"
-        conditions.append("roll_up(period, account) IS NOT NULL")
-    filter_values: list[str] = []
-    for key, names in query.filters.items():
-        conditions.append(f"{GROUPINGS[key]} IN ({placeholders(len(names))})")
-        filter_values.extend(names)
-    where = " AND ".join(conditions)
+    where, filter_values = _conditions(query)
 
     keys = [f"{groupings[key]} AS key{number}" for number, key in enumerate(query.by)]
     selects = []
@@ -175,22 +169,38 @@ def _statement(query: Query, sources: list[tuple[_Span, list[str]]]) -> tuple[st
     return statement, values
 
 
+def _conditions(query: Query, with_roll_up: bool = True) -> tuple[str, list[str]]:
+    """Return a WHERE clause, and the values that it takes after a span's first and last period."""
+    conditions = ["period BETWEEN ? AND ?"]
+    if query.roll_up and with_roll_up:
+        conditions.append("roll_up(period, account) IS NOT NULL")
+    values: list[str] = []
+    for key, names in query.filters.items():
+        conditions.append(f"{GROUPINGS[key]} IN ({placeholders(len(names))})")
+        values.extend(names)
+    return " AND ".join(conditions), values
+
+
 def _fill_costs(
-    sql: sqlite3.Connection, prices: PriceList, spans: Sequence[_Span], amounts: str
+    sql: sqlite3.Connection, query: Query, prices: PriceList, spans: Sequence[_Span], amounts: str
 ) -> None:
-    """Fill the temporary table `costs` with the cents of each row in some spans.
+    """Fill the temporary table `costs` with the cents of the query's rows in some spans.
 
     `amounts` is the SQL for a row's PRICED_MEASURES.
     """
     sql.execute(f"CREATE TEMP TABLE IF NOT EXISTS costs (period, {KEY_COLUMNS}, {CENTS})")
     sql.execute("DELETE FROM costs")
+    # An account that moves within a month may be wanted on only some of its days.
+    months_with_cuts = {month_text(day) for day in query.cuts if day and not day.endswith("-01")}
     for span in spans:
+        has_cut = any(month_text(span.first) <= month <= span.last for month in months_with_cuts)
+        conditions, filter_values = _conditions(query, with_roll_up=not has_cut)
         # A day's cents depend on the earlier days of its month, so those are priced too.
         rows = sql.execute(
             f"SELECT period, {KEY_COLUMNS}, {amounts} FROM {span.table}"
-            " WHERE period BETWEEN ? AND ?"
+            f" WHERE {conditions}"
             f" ORDER BY substr(period, 1, 7), {KEY_COLUMNS}, period",
-            (month_text(span.first), span.last),
+            (month_text(span.first), span.last, *filter_values),
         )
         sql.executemany(
             f"INSERT INTO costs (period, {KEY_COLUMNS}, {CENTS})"

@@ -129,6 +129,10 @@ class Ledger:
             )
         return days
 
+    def readings(self) -> list[tuple[str, int, int]]:
+        """Return each day that has charges, in order, with when they were read and their size."""
+        return list(self._select("usage_charges", "day, read_at, length(charges)", "ORDER BY day"))
+
     def rows(self, day: date) -> Rows:
         """Return the day's totals."""
         return usage_rows.read_day(self._sql, day)

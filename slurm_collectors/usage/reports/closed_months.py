@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ..account_tree import Place
+from ..billing.fingerprints import settled_months
 from ..days import days_of_month, first_day_of
 from ..ledger.queries import OWN_ACCOUNT, PERIOD, Query
 from .selection import Part
@@ -19,14 +20,17 @@ _Cents = Counter[tuple[Place, str]]
 def note_differences(part: Part) -> None:
     """Note each closed month of the report in which the report's accounts now cost otherwise."""
     period = part.period
+    months = []
     for month in period.ledger.closed.months():
         first, last = days_of_month(month)
-        if last < period.first or first > period.last:
-            continue
-        changes = _charged_now(part, month)
-        for line in period.ledger.closed.lines_in(month):
-            if not line.cause and not line.item.refund:
-                changes[line.item.place, line.item.user] -= line.cents
+        if first <= period.last and last >= period.first:
+            months.append(month)
+    if not months or not part.prices:
+        return
+    settled = settled_months(period.ledger, period.places, part.prices)
+    for month in months:
+        first, _ = days_of_month(month)
+        changes = _changes_since_close(part, month, is_settled=month in settled)
         accounts = list(_changed_accounts(part, month, changes))
         if not accounts:
             continue
@@ -39,6 +43,23 @@ def note_differences(part: Part) -> None:
             plain=f"The figures for {first:%B %Y} have changed since that month was billed. Later"
             " statements make up the difference.",
         )
+
+
+def _changes_since_close(part: Part, month: str, is_settled: bool) -> _Cents:
+    """Return what the month costs now, less the charges in its statements."""
+    closed = part.period.ledger.closed
+    # For a month that is billed in full, that is the sum of its adjustments, which are few.
+    if is_settled:
+        changes: _Cents = Counter()
+        for line in closed.adjustments_for(month):
+            if not line.item.refund:
+                changes[line.item.place, line.item.user] += line.cents
+        return changes
+    changes = _charged_now(part, month)
+    for line in closed.lines_in(month):
+        if not line.cause and not line.item.refund:
+            changes[line.item.place, line.item.user] -= line.cents
+    return changes
 
 
 def _charged_now(part: Part, month: str) -> _Cents:

@@ -124,9 +124,9 @@ def _aligned_lines(report: Report, shown: list[tuple[int, str]]) -> Iterator[str
     for place, width in enumerate(widths):
         alignment = "<" if place < len(report.by) else ">"
         cell_formats.append(f"{{:{alignment}{width}}}")
-    line_format = "  ".join(cell_formats) + "\n"
+    line_format = "  ".join(cell_formats)
     for line in _table_lines(report, shown):
-        yield line_format.format(*line)
+        yield line_format.format(*line).rstrip() + "\n"
 
 
 def _table_lines(report: Report, shown: list[tuple[int, str]]) -> Iterator[list[str]]:

@@ -56,9 +56,9 @@ def _own_sums(selection: Selection, tops: Sequence[str], depth: int) -> dict[Pla
     def on_page(parent_on_page: Place | None, place: Place) -> Place | None:
         if parent_on_page:
             return place_below(parent_on_page, place.account)
-        if place is ROOT_PLACE and (not tops or place.account in tops):
-            return ROOT_PLACE
-        return place_below(ROOT_PLACE, place.account) if place.account in tops else None
+        if tops and place.account.lower() not in tops:
+            return None
+        return place if place is ROOT_PLACE else place_below(ROOT_PLACE, place.account)
 
     place_on_page = inherited(on_page, above_root=None)
     rolled_up = rolled_up_to(depth)

@@ -115,7 +115,7 @@ def table_text(statement: Statement) -> Iterator[str]:
             rows=rows,
             total=[" ", " ", statement.cents / 100, " "],
             heading=wording.status(statement),
-            hidden=[] if any(_cause(row) for row in statement.rows) else ["cause"],
+            hidden=[] if any(row.key.kind != "charge" for row in statement.rows) else ["cause"],
             footnotes=[printable(text) for text in _footnotes(statement)],
             decimal_columns=["quantity"],
         )
@@ -126,7 +126,7 @@ def _cause(row: Row) -> str:
     """Return text such as `node_failed` for a credit, or `2025-09 price` for an adjustment."""
     key = row.key
     words = [key.for_month, key.cause, key.refund] if key.cause else [key.refund]
-    return " ".join(words).strip()
+    return " ".join(words).strip() or " "
 
 
 def _footnotes(statement: Statement) -> Iterator[str]:

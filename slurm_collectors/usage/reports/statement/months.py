@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import date
 from typing import NamedTuple
 
 from ....errors import CollectorError, ConfigError
 from ...billing.adjustments import adjustments, reversals
 from ...billing.budgets import Budgets
+from ...billing.fingerprints import fingerprints
 from ...billing.owed import lines_owed, why_cost_is_unknown
 from ...days import days_of_month, months_before, value_on
 from ...ledger.closed_months import Line, Terms
@@ -27,6 +28,8 @@ class BilledMonth(NamedTuple):
     terms: Terms
     unsettled_days: int = 0
     """On how many days of an open month records may still arrive."""
+    fingerprints: Mapping[str, str] = {}
+    """Those of the months that are billed in full once this open month is closed."""
 
     @property
     def is_closed(self) -> bool:
@@ -63,8 +66,17 @@ def billed_month(period: Period, month: str) -> tuple[BilledMonth, list[Line]]:
 
     lines = lines_owed(period.ledger, period.places, prices, month, config.refund)
     lines.extend(reversals(closed.lines_for(month)))
-    for earlier_month in _closed_months_just_before(period, first):
-        lines.extend(_adjustments_of(period, prices, earlier_month, currency))
+    earlier_months = list(_closed_months_just_before(period, first))
+    present = fingerprints(period.ledger, period.places, prices, [*earlier_months, month])
+    noted = closed.fingerprints()
+    for earlier in earlier_months:
+        if present[earlier] == noted.get(earlier):
+            continue
+        its_adjustments = _adjustments_of(period, prices, earlier, currency)
+        if its_adjustments is None:
+            del present[earlier]
+        else:
+            lines.extend(its_adjustments)
 
     budgets = Budgets(period.ledger, config, period.places, prices)
     for warning in budgets.unknown_accounts.values():
@@ -79,7 +91,8 @@ def billed_month(period: Period, month: str) -> tuple[BilledMonth, list[Line]]:
         budgets=budgets.used_by(last, its_budgets),
         notes=only_short_days.plain_notes,
     )
-    return BilledMonth(period.cluster, month, terms, len(period.unsettled_days())), lines
+    unsettled_days = len(period.unsettled_days())
+    return BilledMonth(period.cluster, month, terms, unsettled_days, present), lines
 
 
 def _currency_in(prices: PriceList, month: str) -> str | None:
@@ -102,14 +115,16 @@ def _closed_months_just_before(period: Period, first_of_month: date) -> Iterator
         earlier = months_before(earlier, 1)
 
 
-def _adjustments_of(period: Period, prices: PriceList, month: str, currency: str) -> list[Line]:
-    """Return what has yet to be billed for a closed month, on statements in `currency`."""
+def _adjustments_of(
+    period: Period, prices: PriceList, month: str, currency: str
+) -> list[Line] | None:
+    """Return what has yet to be billed for a closed month, or with a note None if it cannot be."""
     ledger = period.ledger
     terms = ledger.closed.terms(month)
     reason = why_cost_is_unknown(ledger, prices, *days_of_month(month))
     if reason:
         period.note(f"{month} gets no adjustments while its cost is not known: {reason}")
-        return []
+        return None
     owed = lines_owed(ledger, period.places, prices, month, terms.refund)
     lines = adjustments(owed, ledger.closed.lines_for(month))
     # A month that was closed before the config named a currency is taken to have had this one.
@@ -120,5 +135,5 @@ def _adjustments_of(period: Period, prices: PriceList, month: str, currency: str
             f" {' and '.join(sorted(currencies))} cannot be added; `usage reopen --month {month}`"
             " lets you bill it anew"
         )
-        return []
+        return None
     return lines

@@ -105,11 +105,12 @@ def rows_by_account(
 
 
 def in_order(row: Row) -> tuple[object, ...]:
-    """Return a sort key: charges, credits and adjustments, each by month, account and user."""
+    """Return a sort key: charges, credits and adjustments, each by reason, account and user."""
     key = row.key
-    who = (row.month.month, row.month.cluster, key.for_month, key.job_account, key.user)
-    what = (key.cause, key.refund, RESOURCES.index(key.resource), key.gpu_type)
-    return KINDS.index(key.kind), who, what, row.quantity > 0, key.hourly_price
+    why = (key.for_month, key.cause, key.refund)
+    who = (row.month.month, row.month.cluster, key.job_account, key.user)
+    what = (RESOURCES.index(key.resource), key.gpu_type, row.quantity > 0, key.hourly_price)
+    return KINDS.index(key.kind), why, who, what
 
 
 def _kind(cause: str, refund: str) -> str:

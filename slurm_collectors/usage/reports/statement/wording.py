@@ -96,9 +96,9 @@ def reason(row: Row) -> str:
     key = row.key
     refund = f"refund for {_REFUNDS[key.refund]}" if key.refund else ""
     if not key.cause:
-        return refund
+        return refund.capitalize()
     text = f"{_month_name(key.for_month)}: {_CAUSES[key.cause]}"
-    return f"{text} ({refund})" if refund else text
+    return f"{text}, in a {refund}" if refund else text
 
 
 def unit_price(row: Row) -> str:
