@@ -14,6 +14,7 @@ from ..errors import StateError
 from ..findings import Finding, ok, warning
 from ..points import Point
 from ..sources.commands.runner import find
+from ..tables import counted
 
 COMMANDS = ("scontrol", "squeue", "sshare", "sdiag", "sinfo", "sacct")
 
@@ -83,7 +84,7 @@ def _can_create(folder: str) -> bool:
 def queues(points: Sequence[Point]) -> Iterator[Finding]:
     """Yield a collection's size, with a warning for each agent whose queue is too small for it."""
     size = {"lines": len(points), "values": sum(len(point.fields) for point in points)}
-    text = f"a collection has {size['values']:,} values in {size['lines']:,} lines"
+    text = f"a collection has {counted(size['values'], 'value')} in {counted(len(points), 'line')}"
     overfull = [queue for queue in _QUEUES if size[queue.unit] > queue.default_size]
     if not overfull:
         yield ok("series", text)

@@ -35,10 +35,21 @@ def checks(examination: Examination) -> Iterator[Finding]:
     config = examination.config
     snapshot = examination.snapshot
     usage = config.usage
-    if TOPIC in snapshot.health or usage.gpu_weights or usage.rates or usage.budgets:
+    is_wanted = bool(TOPIC in snapshot.health or usage.gpu_weights or usage.rates or usage.budgets)
+    # Hosts outside `run_on` may share the config of the one that has the ledger.
+    if is_wanted and (examination.is_chosen_host or _has_ledger(config)):
         yield from _check_set_up(config, snapshot)
     yield from _check_bills(config)
     yield from job_summaries.checks(config)
+
+
+def _has_ledger(config: Config) -> bool:
+    """Return whether this host has a ledger, even one that cannot be read."""
+    try:
+        with reading(config.state_dir):
+            return True
+    except CollectorError as error:
+        return not isinstance(error, NeverSyncedError)
 
 
 def _check_bills(config: Config) -> Iterator[Finding]:

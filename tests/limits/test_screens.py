@@ -29,7 +29,7 @@ def alerts(folder, rows, sections=("default", "limits"), **more):
         (
             allocation(committed=9_000),
             "! account lab has spent 3% of GrpTRESMins cpu, and running jobs may use 90% more;"
-            " only a job within the other 700 minutes can start",
+            " only a job whose minutes fit in the other 700 can start",
         ),
         (
             allocation(cpus=2),

@@ -154,13 +154,13 @@ MINUTES = [association("lab", GrpTRESMins="cpu=1000(30)", GrpTRESRunMins="cpu=N(
 @pytest.mark.parametrize(
     ("more", "title", "asks", "words"),
     [
-        ({"minutes": 61}, "Blocking limit", " 244", "nor committed, which is 240."),
+        ({"minutes": 61}, "Blocking limit", " 244", "nor committed, which come to 240."),
         ({"minutes": 60}, "Limit of that Reason", " 240", "leave room"),
         ({"minutes": 251}, "Blocking limit", " 1,004", "The job alone is over"),
         ({"minutes": 61, "is_safe": False}, "Limit of that Reason", " 244", "leave room"),
         ({"minutes": None}, "Limit of that Reason", "", "no time limit"),
         ({"usage_factor": 2}, "Limit of that Reason", " 240", "leave room"),
-        ({"usage_factor": 2, "flags": "UsageFactorSafe"}, "Blocking limit", " 480", "is 240."),
+        ({"usage_factor": 2, "flags": "UsageFactorSafe"}, "Blocking limit", " 480", "come to 240."),
     ],
 )
 def test_grptresmins_holds_the_whole_time_limit_against_what_is_left(more, title, asks, words):

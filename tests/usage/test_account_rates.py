@@ -153,3 +153,10 @@ def test_a_place_is_the_way_up_to_root_even_through_a_circle(seed):
             path.append(place.account)
             place = place.parent
         assert path == expected
+
+
+def test_doctor_asks_for_no_sync_on_a_host_outside_run_on(stand_in):
+    stand_in.usage["rates"] = BASE
+    examination = Examination(stand_in.config(), stand_in.collect().snapshot)
+    assert "no sync of the ledger" in str(list(checks(examination)))
+    assert list(checks(examination._replace(is_chosen_host=False))) == []

@@ -55,7 +55,7 @@ def _alert(limit: Limit, forecast: Forecast, is_safe: bool) -> str:
             line += f", and running jobs may use {committed / limit.limit:.0%} more"
         left = limit.limit - limit.used - committed
         if is_safe and left > 0:
-            line += f"; only a job within the other {figure(rule, left)} minutes can start"
+            line += f"; only a job whose minutes fit in the other {figure(rule, left)} can start"
         elif is_safe:
             line += "; no job that needs it can start"
         return line

@@ -300,7 +300,8 @@ def _outlook(check: Check) -> str:
         left -= rule.group_limit.committed or 0
     return (
         "Under AccountingStorageEnforce=safe, a job starts only if its whole time limit fits in"
-        f" what is neither used nor committed, which is {figure(rule, max(0, left))}."
+        " the minutes that are neither used nor committed, which come to"
+        f" {figure(rule, max(0, left))}."
     )
 
 
