@@ -300,11 +300,16 @@ tests:
               summary: "a: lab has spent or committed 99% of its cpu time"
               description: Its jobs will soon be held back. See slurm-collectors show --only limits.
 
-  - name: one budget lasts ten days and one is spent; another lasts two weeks
+  - name: a budget lasts two weeks
+    input_series:
+      - {series: 'slurm_budget_exhausted_in_seconds{cluster="a", account="fine", resource="cost"}', values: 1209600x2}
+    alert_rule_test:
+      - {alertname: SlurmBudgetRunningOut, eval_time: 1m, exp_alerts: []}
+
+  - name: one budget lasts ten days and one is spent
     input_series:
       - {series: 'slurm_budget_exhausted_in_seconds{cluster="a", account="lab", resource="cost"}', values: 864000x2}
       - {series: 'slurm_budget_exhausted_in_seconds{cluster="a", account="spent", resource="gpu_hours"}', values: 0x2}
-      - {series: 'slurm_budget_exhausted_in_seconds{cluster="a", account="fine", resource="cost"}', values: 1209600x2}
     alert_rule_test:
       - alertname: SlurmBudgetRunningOut
         eval_time: 1m
