@@ -21,6 +21,10 @@ from .plugin_guard import guard
 from .program import log
 
 Command = Callable[..., None]
+CONFIG_HELP = (
+    "The config file. Default: $SLURM_COLLECTORS_CONFIG, or else"
+    " /etc/slurm-collectors/config.yaml if it exists."
+)
 
 
 class Options(NamedTuple):
@@ -125,8 +129,7 @@ def config_option(function: Command) -> Command:
         "config_path",
         metavar="FILE",
         callback=_choose_config_path,
-        help="The config file. Default: $SLURM_COLLECTORS_CONFIG, or else"
-        " /etc/slurm-collectors/config.yaml if it exists.",
+        help=CONFIG_HELP,
     )
     return by_path(by_name(function))
 
@@ -144,6 +147,8 @@ def _choose_config_path(
         return path
     if path:
         raise click.UsageError("give --config or --cluster, not both")
+    if "," in cluster:
+        raise click.UsageError("this command takes one --cluster; run it for each")
     return path_of_cluster(cluster)
 
 

@@ -82,10 +82,16 @@ def statement_command(
 
 
 def _format_of_file(path: str | None) -> str:
-    for format_name, suffix in SUFFIXES.items():
-        if path and path.lower().endswith(suffix):
+    suffix = Path(path or "").suffix.lower()
+    if not suffix:
+        return "table"
+    for format_name, its_suffix in SUFFIXES.items():
+        if suffix == its_suffix:
             return format_name
-    return "table"
+    raise click.UsageError(
+        f"give --format, or a file that ends in one of {', '.join(SUFFIXES.values())};"
+        " for a PDF, print the HTML from a browser"
+    )
 
 
 def _write_all(statements: Sequence[Statement], folder: Path, format_name: str) -> None:
@@ -118,9 +124,8 @@ def close_command(month: date, force: bool, config_path: str | None) -> None:
     if closed is None:
         log.info("%s is closed already", f"{month:%Y-%m}")
         return
-    text = (
-        f"{month:%Y-%m} is closed; its statements come to {_money(closed.cents, closed.currency)}"
-    )
+    total = _money(closed.cents, closed.currency)
+    text = f"{month:%Y-%m} of cluster {closed.cluster} is closed; its statements come to {total}"
     if closed.adjustment_cents:
         text += f", of which {_money(closed.adjustment_cents, closed.currency)} are adjustments"
     log.info("%s", text)

@@ -17,7 +17,7 @@ from ..usage.days import parse_date
 from ..usage.reports.options import parse_range
 from ..usage.reports.period import run_report
 from ..usage.reports.render import FORMATS, Report
-from .options import debug_option
+from .options import CONFIG_HELP, debug_option
 
 T = TypeVar("T")
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
@@ -53,18 +53,10 @@ _RANGE_OPTIONS = (
 )
 _LEDGER_OPTIONS = (
     DEMO_OPTION,
-    click.option(
-        "--config",
-        "config_paths",
-        multiple=True,
-        metavar="FILE",
-        help="The config file. Repeat it for several clusters. Default: $SLURM_COLLECTORS_CONFIG,"
-        " or else /etc/slurm-collectors/config.yaml if it exists.",
-    ),
+    click.option("--config", "config_path", metavar="FILE", help=CONFIG_HELP),
     click.option(
         "--cluster",
         "clusters",
-        multiple=True,
         metavar="NAME,...",
         help=f"Use the config {CLUSTERS}/NAME.yaml of each of these clusters.",
     ),
@@ -128,8 +120,8 @@ def result_of(
     report_class: Callable[..., Callable[..., T]],
     *,
     demo: bool,
-    config_paths: Sequence[str | None],
-    clusters: Sequence[str] = (),
+    config_path: str | None,
+    clusters: str | None = None,
     month: date | None = None,
     first: date | None = None,
     last: date | None = None,
@@ -142,7 +134,7 @@ def result_of(
     """
     report = report_class(**report_options)
     first, last = parse_range(month, first, last)
-    paths = _config_paths(config_paths, clusters)
+    paths = _config_paths(config_path, clusters)
     with contextlib.ExitStack() as stack:
         if demo:
             from ..usage import demo as demo_ledger
@@ -156,11 +148,11 @@ def result_of(
         yield stack.enter_context(run_report(configs, first, last, report))
 
 
-def _config_paths(paths: Sequence[str | None], clusters: Sequence[str]) -> Sequence[str | None]:
+def _config_paths(path: str | None, clusters: str | None) -> Sequence[str | None]:
     """Return the files that --config or --cluster name. None stands for the usual one."""
-    if not clusters:
-        return paths or [None]
-    if any(paths):
+    if clusters is None:
+        return [path]
+    if path:
         raise click.UsageError("give --config or --cluster, not both")
-    names = [name.strip() for name in ",".join(clusters).split(",")]
+    names = [name.strip() for name in clusters.split(",")]
     return [path_of_cluster(name) for name in dict.fromkeys(names)]

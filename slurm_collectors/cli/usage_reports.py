@@ -79,9 +79,7 @@ def jobs_command(**options: Any) -> None:
 @DEMO_OPTION
 @config_option
 @debug_option
-def job_command(
-    job: str, shows_all: bool, format_name: str, demo: bool, config_path: str | None
-) -> None:
+def job_command(job: str, shows_all: bool, format_name: str, **options: Any) -> None:
     """Prints what one job held and used, node by node, and what to ask for next time.
 
     ID is as sacct prints it: 12, 12_3 or 12+1.
@@ -90,8 +88,7 @@ def job_command(
     Example:
       slurm-collectors usage job 4711
     """
-    ledger: dict[str, Any] = {"demo": demo, "config_paths": [config_path], "is_all_time": True}
-    with result_of(JobReport, job=job, **ledger) as figures:
+    with result_of(JobReport, job=job, is_all_time=True, **options) as figures:
         if format_name == "json":
             text = job_formats.json_text(figures)
         elif format_name == "csv":

@@ -66,13 +66,16 @@ def stream(
 
     `deadline` is on the monotonic clock. Closing the generator early kills the command. Messages
     call it `name`, if that is given, and say that the config key `option` sets the deadline.
-    With `tells_start`, the first piece is empty and comes as soon as the command has started.
+    With `tells_start`, the first piece is empty and comes as soon as the command has started. The
+    time until the next piece is asked for is then the caller's, and moves the deadline.
     """
     name = name or os.path.basename(argv[0])
     with contextlib.ExitStack() as cleanup:
         child = _start(argv, env, cleanup)
         if tells_start:
+            paused_at = time.monotonic()
             yield b""
+            deadline += time.monotonic() - paused_at
         size = 0
         for chunk in child.output(name, deadline, option):
             size += len(chunk)

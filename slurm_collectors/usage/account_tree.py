@@ -81,16 +81,17 @@ class Places:
         while account not in known and account not in upwards:
             upwards[account] = None
             account = value_on(self.histories.get(account, [(ALWAYS, ROOT)]), day)
+        downwards = list(reversed(upwards))
+        # Moves that were seen at different times can make a circle. Each of its accounts stands
+        # below all the others, so no other account may build on its place.
+        circle = set()
+        if account not in known:
+            circle = set(downwards[: downwards.index(account) + 1])
         place = known.get(account, ROOT_PLACE)
-        # Moves that were seen at different times can make a circle. Each of its accounts then
-        # stands below all the others, so no other account may build on its place.
-        is_in_circle = account not in known
-        for name in reversed(upwards):
+        for name in downwards:
             place = place_below(place, name)
-            if not is_in_circle:
+            if name not in circle:
                 known[name] = place
-            if name == account:
-                is_in_circle = False
         return place
 
 

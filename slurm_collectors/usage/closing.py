@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 class Closed(NamedTuple):
     """What all the statements of a month that has just been closed come to."""
 
+    cluster: str
     cents: int
     adjustment_cents: int
     currency: str
@@ -29,7 +30,7 @@ class Closed(NamedTuple):
 def close_month(config: Config, day: date, force: bool = False) -> Closed | None:
     """Freeze the statements of the day's month. Return None if it was closed already.
 
-    Without `force`, a month with missing or short days is refused.
+    Without `force`, a month with missing or short days, or with a runaway job, is refused.
     """
     month = f"{day:%Y-%m}"
     with _month_to_change(config, day) as period:
@@ -38,8 +39,8 @@ def close_month(config: Config, day: date, force: bool = False) -> Closed | None
             return None
         if period.first > period.today:
             raise ConfigError(f"{month} has not begun, so it cannot be closed")
-        if not period.is_whole() and not force:
-            raise CollectorError(_why_not_whole(period, month))
+        if not force:
+            _check_is_ready(period, month)
         billed, lines = billed_month(period, month)
         billed.terms.closed_on = str(period.today)
         with ledger.writing():
@@ -53,6 +54,7 @@ def close_month(config: Config, day: date, force: bool = False) -> Closed | None
             billed.unsettled_days,
         )
     return Closed(
+        cluster=period.cluster,
         cents=sum(line.cents for line in lines),
         adjustment_cents=sum(line.cents for line in lines if line.cause),
         currency=billed.terms.currency,
@@ -71,15 +73,20 @@ def reopen_month(config: Config, day: date) -> bool:
     return True
 
 
-def _why_not_whole(period: Period, month: str) -> str:
-    period.note_short_days()
+def _check_is_ready(period: Period, month: str) -> None:
+    """Raise CollectorError if the month's statements would be too low, or too high."""
+    period = period.with_range(period.first, period.last)
+    if not period.is_whole():
+        period.note_short_days()
+    period.note_runaways()
     reasons = list(period.notes)
     if period.last >= period.today:
         reasons.insert(0, "it has not ended")
-    return (
-        f"{month} was not closed, since its statements would be short: {'; '.join(reasons)}."
-        " --force closes it as it is, and what comes later is then an adjustment"
-    )
+    if reasons:
+        raise CollectorError(
+            f"{month} was not closed, since its statements may be wrong: {'; '.join(reasons)}."
+            " --force closes it as it is, and any correction is then an adjustment"
+        )
 
 
 @contextlib.contextmanager

@@ -141,3 +141,11 @@ def test_sacct_fails_on_a_failed_query_though_it_exits_with_0():
     assert sacct("Ignoring obsolete FastSchedule=1 option") == []
     with pytest.raises(SourceError, match="no answer from slurmdbd"):
         sacct("DBD_GET_JOBS_COND failure: Unspecified error")
+
+
+def test_the_time_before_a_started_command_is_read_does_not_count(monkeypatch):
+    clock = time.monotonic
+    chunks = process.stream(["/bin/echo", "row"], {}, clock() + 60, tells_start=True)
+    assert next(chunks) == b""
+    monkeypatch.setattr(time, "monotonic", lambda: clock() + 3600)
+    assert b"".join(chunks) == b"row\n"

@@ -160,3 +160,14 @@ def test_doctor_asks_for_no_sync_on_a_host_outside_run_on(stand_in):
     examination = Examination(stand_in.config(), stand_in.collect().snapshot)
     assert "no sync of the ledger" in str(list(checks(examination)))
     assert list(checks(examination._replace(is_chosen_host=False))) == []
+
+
+def test_a_line_is_rounded_once_though_its_account_moves(stand_in):
+    """Each of two days costs 0.4 cents, and the second brings the line to its cent."""
+    stand_in.usage["rates"] = {"cpu_hour": 0.004}
+    stand_in.stage(job("2025-02-03", 1), job("2025-02-20", 1))
+    stand_in.sync("2025-02-05", since="2025-02-01")
+    stand_in.cluster.parents["physics"] = "arts"
+    stand_in.sync("2025-02-10")
+    stand_in.sync("2025-03-01")
+    assert stand_in.report("month", "cost", account="arts") == {"2025-02": 0.01}

@@ -57,6 +57,24 @@ def test_used_left_and_the_day_it_runs_out(site, budget, expected):
 def test_as_it_stood_on_an_earlier_day(site):
     budget = {"account": "physics", "cpu_hours": 240 * 12.5}
     assert figures(site, budget, until="2025-01-10") == [(2400, 600, "2025-01-13")]
+    assert figures(site, budget, until="2025-01-20") == [(4800, -1800, "2025-01-13")]
+
+
+def test_a_refund_goes_to_the_budget_that_paid_and_leaves_the_recent_rate(site):
+    site.usage["refund"] = "node_failed"
+    site.stage(job("2025-01-20", 24 * 25, account="arts", cpus=100, state="NODE_FAIL"))
+    site.stage(job("2025-02-09", 24 * 30, account="arts"))
+    site.sync(TODAY, since="2025-01-01")
+    old = {"account": "arts", "until": "2025-01-31", "cpu_hours": 100}
+    new = {"account": "arts", "since": "2025-02-01", "cpu_hours": 24 * 32.5}
+    assert figures(site, old, new) == [(0, 100, None), (720, 60, "2025-03-13")]
+
+
+def test_each_budget_has_its_own_missing_days(site):
+    early = {"account": "arts", "since": "2024-12-01", "cpu_hours": 1}
+    site.usage["budgets"] = [early, {"account": "physics", "cpu_hours": 1}]
+    rows = usage_budgets(site.config(), until="2025-03-15")
+    assert [row["days_missing"] for row in rows] == [31 + 4, 4]
 
 
 def test_a_refund_goes_back_and_an_idle_account_never_runs_out(site):

@@ -31,7 +31,7 @@ def site(stand_in):
     site.usage.update(rates={"cpu_hour": 2}, currency="EUR", refund="node_failed")
     site.stage(job("2025-01-10", 10, "ann", id=1), job("2025-02-10", 1, "ann", id=2))
     site.sync("2025-03-10", since="2025-01-01")
-    assert close(site, "2025-01") == (2000, 0, "EUR")
+    assert close(site, "2025-01") == ("lab", 2000, 0, "EUR")
     return site
 
 
@@ -58,9 +58,11 @@ def test_a_late_record_is_billed_once_in_the_first_open_month(site):
     )
     assert "is closed" not in str(site.notes("account", account="arts"))
     assert "is closed" not in str(site.notes("account", "2025-02-01"))
-    assert close(site, "2025-02") == (200 + 600, 600, "EUR")
+    assert close(site, "2025-02") == ("lab", 200 + 600, 600, "EUR")
     assert adjustments(site, "2025-03") == []
     assert "physics +6.00" in str(site.notes("user"))
+    assert adjustments(site) == [("ann", "2025-01", "record", 3, 2, 6)]
+    reopen(site, "2025-02")
     assert adjustments(site) == [("ann", "2025-01", "record", 3, 2, 6)]
 
 
@@ -79,9 +81,11 @@ def test_a_new_price_and_a_late_record_each_have_their_cause(site):
 
 def test_a_move_takes_the_charge_from_one_parent_to_the_other(site):
     site.cluster.parents["physics"] = "arts"
-    sync(site)
+    site.sync("2025-03-11")
     assert adjustments(site, account="root") == []
-    sync(site, reparent=True)
+    site.sync("2025-03-11", reparent=True)
+    assert "physics -20.00" in str(site.notes("user", account="science"))
+    assert "physics +20.00" in str(site.notes("user", account="arts"))
     assert adjustments(site, account="science") == [("ann", "2025-01", "tree", -10, 2, -20)]
     assert adjustments(site, account="arts") == [("ann", "2025-01", "tree", 10, 2, 20)]
     assert adjustments(site, account="physics") == []
@@ -133,7 +137,7 @@ def test_a_closed_month_needs_no_rates_and_keeps_its_currency(site, caplog):
     assert texts(site, "2025-01", "physics") == sent
 
 
-def test_missing_and_short_days_need_force(site):
+def test_missing_and_short_days_need_force(site, caplog):
     for month, reason in (("2024-12", "lacks 31 of these days"), ("2025-03", "lacks 21 of")):
         with pytest.raises(CollectorError, match=f"{month} was not closed.*{reason}.*--force"):
             close(site, month)
@@ -144,9 +148,13 @@ def test_missing_and_short_days_need_force(site):
         close(site, "2999-01", force=True)
     assert site.sql("SELECT month FROM usage_closed_months") == [("2025-01",)]
     options = ("usage", "close", "--month", "2025-02", "--force", *site.options())
-    assert "2025-02 is closed; its statements come to 2.00 EUR" in run_cli(*options).stderr
+    assert (
+        "2025-02 of cluster lab is closed; its statements come to 2.00 EUR"
+        in run_cli(*options).stderr
+    )
     assert "closed already" in run_cli(*options).stderr
     assert "3 February 2025 may be too low" in texts(site, "2025-02", "arts")["arts", "table"]
+    assert "2025-02 was closed with this note" in caplog.text
 
 
 def test_a_close_makes_no_ledger_and_a_damaged_statement_is_named(site, tmp_path):
@@ -391,9 +399,9 @@ def test_only_a_closed_month_that_may_have_changed_is_priced_again(site, monkeyp
     priced = []
     lines_owed = months.lines_owed
 
-    def noting(ledger, places, prices, month, refund):
+    def noting(ledger, places, prices, month, *more):
         priced.append(month)
-        return lines_owed(ledger, places, prices, month, refund)
+        return lines_owed(ledger, places, prices, month, *more)
 
     def months_priced():
         priced.clear()
@@ -408,3 +416,47 @@ def test_only_a_closed_month_that_may_have_changed_is_priced_again(site, monkeyp
     assert months_priced() == ["2025-03"]
     site.sync("2025-03-13", since="2025-02-20")
     assert months_priced() == ["2025-02", "2025-03"]
+
+
+def test_a_runaway_job_needs_force(site):
+    site.stage(job("2025-02-20", None, state="RUNNING", id=9))
+    site.cluster.forgotten = {9}
+    sync(site)
+    with pytest.raises(CollectorError, match=r"not closed.*runaway.*job 9"):
+        close(site, "2025-02")
+
+
+def test_nothing_is_credited_or_taken_back_in_another_currency(site, caplog):
+    site.stage(job("2025-01-20", 3, "ann"))
+    sync(site)
+    close(site, "2025-02")
+    site.usage["currency"] = "USD"
+    site.stage(job("2025-03-31 14:00", 15, "bob", state="NODE_FAIL", id=5))
+    site.sync("2025-04-01 00:30")
+    site.sync("2025-04-20")
+    assert lines(site, "2025-04", "physics", "amount", "currency") == [(10, "USD"), (-10, "USD")]
+    assert "job 5 is not credited in 2025-04 for the hours that it paid in EUR" in caplog.text
+    site.sync("2025-04-21", reprice=True)
+    reopen(site, "2025-01")
+    assert lines(site, "2025-01", "physics", "amount", "currency") == [(26, "USD")]
+    assert "reopen 2025-02 too" in caplog.text
+
+
+def test_a_price_for_a_tres_that_is_tracked_later_leaves_earlier_months_billable(site):
+    site.sql("UPDATE usage_days SET shards_known = 0 WHERE day < '2025-03'")
+    site.usage["rates"] = [{"cpu_hour": 2}, {"since": "2025-03-01", "shard_hour": 1}]
+    assert lines(site, "2025-02", "physics", "amount") == [(2,)]
+    assert site.report("account", "cost") == {"physics": 22}
+    site.usage["rates"][1]["since"] = "2025-02-28"
+    with pytest.raises(CollectorError, match="up to 2025-02-28; give that price a later"):
+        rows(site, "2025-02")
+
+
+def test_a_month_closed_with_no_currency_joins_those_that_have_one(stand_in):
+    stand_in.usage["rates"] = {"cpu_hour": 1}
+    stand_in.stage(job("2025-01-31", 48))
+    stand_in.sync("2025-03-10", since="2025-01-01")
+    close(stand_in, "2025-01")
+    stand_in.usage["currency"] = "EUR"
+    both = rows(stand_in, None, "physics", since="2025-01-01", until="2025-02-28")
+    assert amounts(both, "currency") == {("EUR",): 48}

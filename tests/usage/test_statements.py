@@ -90,6 +90,24 @@ def test_all_accounts_at_a_depth(site):
     assert by_depth[1] == {("science",): 88, ("arts",): Decimal("1.4")}
     assert by_depth[2] == {("science",): 10, ("physics",): 78, ("arts",): Decimal("1.4")}
     assert amounts(rows(site, "2025-02"), "account") == by_depth[2]
+    for options, words in (
+        ({}, "own jobs"),
+        ({"depth": 2}, "own jobs"),
+        ({"depth": 1}, "includes any accounts below"),
+        ({"account": "science"}, "includes any accounts below"),
+    ):
+        shown = texts(site, "2025-02", **options)
+        assert words in shown["science", "html"] and words in shown["science", "table"]
+
+
+def test_half_cents_are_charged_once_and_a_full_refund_leaves_nothing(stand_in):
+    stand_in.usage.update(rates={"cpu_hour": 0.015, "memory_gib_hour": 0.005}, refund="failed")
+    stand_in.stage(job("2025-02-03", 1, memory=1024, state="FAILED"))
+    stand_in.sync("2025-03-10", since="2025-02-01")
+    assert amounts(rows(stand_in, "2025-02"), "kind") == {
+        ("charge",): Decimal("0.02"),
+        ("credit",): Decimal("-0.02"),
+    }
 
 
 def test_several_months_have_subtotals(site):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from typing import Callable
 
 from ..ledger.closed_months import Item, Line
@@ -23,26 +23,29 @@ def adjustments(owed: Iterable[Line], billed: Iterable[Line]) -> list[Line]:
     Hours that left one line and came to another have only changed their price, their place in the
     tree or their user's name. What is left after those is a change in Slurm's records.
     """
-    rest = _differences(owed, billed)
+    unexplained = _differences(owed, billed)
     found: list[Line] = []
     for cause, common_part in (
         (PRICE, _all_but_price),
         (TREE, _all_but_price_and_parents),
         (NAME, _all_but_price_parents_and_user),
     ):
-        groups = _grouped(rest, common_part)
-        rest = []
-        for group in groups:
-            moved = _quantity_moved(group)
+        remainders = []
+        for group in _grouped(unexplained, common_part):
+            risen = [line for line in group if line.quantity > 0]
+            fallen = [line for line in group if line.quantity <= 0]
+            came = sum(line.quantity for line in risen)
+            left = sum(-line.quantity for line in fallen)
+            moved = min(came, left)
             # One user's hours may well fall while another's rise.
-            if cause == NAME and sum(line.quantity for line in group) != 0:
+            if cause == NAME and came != left:
                 moved = 0
-            for part, remainder in _split(group, moved):
-                if part:
-                    found.append(part._replace(cause=cause))
-                if remainder:
-                    rest.append(remainder)
-    for line in rest:
+            for side in (risen, fallen):
+                taken, rest = _take(moved, side)
+                found.extend(line._replace(cause=cause) for line in taken)
+                remainders.extend(rest)
+        unexplained = remainders
+    for line in unexplained:
         found.append(line._replace(cause=RECORD if line.quantity else ROUNDING))
     return found
 
@@ -82,27 +85,23 @@ def _grouped(lines: list[Line], key: Callable[[Item], Hashable]) -> Iterable[lis
     return groups.values()
 
 
-def _quantity_moved(group: list[Line]) -> int:
-    """Return how much has both left some of these lines and come to others."""
-    came = sum(line.quantity for line in group if line.quantity > 0)
-    left = sum(-line.quantity for line in group if line.quantity < 0)
-    return min(came, left)
-
-
-def _split(group: list[Line], moved: int) -> Iterator[tuple[Line | None, Line | None]]:
-    """Give each line's part of the quantity that moved, and the remainder of the line."""
-    # What is still to be taken from the lines that rose, and from those that fell.
-    to_take = {1: moved, -1: moved}
-    for line in group:
-        sign = 1 if line.quantity > 0 else -1
-        taken = min(abs(line.quantity), to_take[sign])
-        to_take[sign] -= taken
-        if not taken:
-            yield None, line
-        elif taken == abs(line.quantity):
-            yield line, None
+def _take(quantity: int, lines: list[Line]) -> tuple[list[Line], list[Line]]:
+    """Return lines that make up so much of these, which all have one sign, and then the rest."""
+    taken = []
+    rest = []
+    for line in lines:
+        size = abs(line.quantity)
+        if not size or not quantity:
+            rest.append(line)
+        elif size <= quantity:
+            taken.append(line)
+            quantity -= size
         else:
-            cents = round(line.cents * taken / abs(line.quantity))
-            part = line._replace(quantity=sign * taken, cents=cents)
-            rest = line._replace(quantity=line.quantity - part.quantity, cents=line.cents - cents)
-            yield part, rest
+            part_quantity = quantity if line.quantity > 0 else -quantity
+            part_cents = round(line.cents * quantity / size)
+            taken.append(line._replace(quantity=part_quantity, cents=part_cents))
+            rest.append(
+                line._replace(quantity=line.quantity - part_quantity, cents=line.cents - part_cents)
+            )
+            quantity = 0
+    return taken, rest

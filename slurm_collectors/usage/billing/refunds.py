@@ -72,26 +72,26 @@ class _Trail:
         # A job that never started holds no CPU.
         charges = [charge for charge in charges if charge.id in ids and charge.cpus]
         charges.sort(key=lambda charge: (_submitted(charge), charge.since), reverse=True)
-        older_resizes = dict(self._resized)
         found = []
-        runs_seen = set()
+        # What this day does not continue has reached days that the ledger lacks, and is dropped.
+        earlier_runs: dict[RunKey, _End] = {}
+        resizes_of_later_day = dict(self._resized)
         for charge in charges:
             key = (charge.id, charge.submit)
-            end = self._end_of(charge, day, outcomes)
+            end = earlier_runs.pop(key, None) or self._end_of(charge, day, outcomes)
             if end is None:
                 continue
             found.append(Refund(charge, day, end.day, end.outcome))
-            runs_seen.add(key)
-            self._runs[key] = end
+            # Only the charge in which a job starts has its wait.
             if charge.wait is not None:
-                del self._runs[key]
-            elif _submitted(charge) >= charge.since:
-                # Slurm gives the record after a resize that time as its submit time.
-                del self._runs[key]
+                continue
+            # Slurm gives the record after a resize that time as its submit time.
+            if _submitted(charge) >= charge.since:
                 self._resized[charge.id] = (_submitted(charge), end)
-        # A trail that this day does not continue has reached days that the ledger lacks.
-        self._runs = {key: end for key, end in self._runs.items() if key in runs_seen}
-        for job_id, resize in older_resizes.items():
+            else:
+                earlier_runs[key] = end
+        self._runs = earlier_runs
+        for job_id, resize in resizes_of_later_day.items():
             if self._resized.get(job_id) == resize:
                 del self._resized[job_id]
         return found

@@ -12,6 +12,9 @@ from ...model.usage import BudgetUse
 from ..account_tree import ROOT_PLACE, Place, from_the_bottom, place_below
 from .blobs import compress, decode, decompress
 
+# No currency goes with any. This takes the currency twice.
+_IS_IN_CURRENCY = "(currency = '' OR ? = '' OR lower(currency) = lower(?))"
+
 
 class Item(NamedTuple):
     """What a line of a statement is for, and who pays it."""
@@ -105,9 +108,19 @@ class ClosedMonths:
         """Give the lines of a closed month's statements, with its adjustments of other months."""
         return self._lines("month = ?", month)
 
-    def lines_for(self, month: str) -> Iterator[Line]:
-        """Give all that has been billed for a month, in its own statements and in later ones."""
-        return self._lines("for_month = ?", month)
+    def lines_for(self, month: str, currency: str) -> Iterator[Line]:
+        """Give what its own statements and later ones have billed for a month, in one currency."""
+        return self._lines(f"for_month = ? AND {_IS_IN_CURRENCY}", month, currency, currency)
+
+    def billed_in_other_currencies(self, month: str, currency: str) -> list[str]:
+        """Return the months whose statements have lines that `lines_for` leaves out."""
+        if not self._has_tables:
+            return []
+        statement = (
+            "SELECT DISTINCT month FROM usage_statement_lines"
+            f" WHERE for_month = ? AND NOT {_IS_IN_CURRENCY}"
+        )
+        return [name for (name,) in self._sql.execute(statement, (month, currency, currency))]
 
     def adjustments_for(self, month: str) -> Iterator[Line]:
         """Give all the adjustments for a month, in its own statements and in later ones."""
@@ -138,9 +151,9 @@ class ClosedMonths:
         )
         for (for_month, are_adjustments), group in groups.items():
             self._sql.execute(
-                "INSERT INTO usage_statement_lines (month, for_month, are_adjustments, lines)"
-                " VALUES (?, ?, ?, ?)",
-                (month, for_month, are_adjustments, compress(_to_store(group))),
+                "INSERT INTO usage_statement_lines (month, for_month, are_adjustments, currency,"
+                " lines) VALUES (?, ?, ?, ?, ?)",
+                (month, for_month, are_adjustments, terms.currency, compress(_to_store(group))),
             )
 
     def reopen(self, month: str) -> None:
@@ -153,11 +166,11 @@ class ClosedMonths:
         for table in ("usage_closed_months", "usage_statement_lines"):
             self._sql.execute(f"DELETE FROM {table} WHERE month = ?", (month,))
 
-    def _lines(self, condition: str, month: str) -> Iterator[Line]:
+    def _lines(self, condition: str, *values: str) -> Iterator[Line]:
         if not self._has_tables:
             return
         statement = f"SELECT for_month, lines FROM usage_statement_lines WHERE {condition}"
-        for for_month, data in self._sql.execute(statement, (month,)).fetchall():
+        for for_month, data in self._sql.execute(statement, values).fetchall():
             name = f"statement for {for_month}"
             yield from _from_store(decode(decompress(data, name), _StoredLines, name), for_month)
 

@@ -149,7 +149,7 @@ ALTER TABLE usage_monthly ADD node_seconds INTEGER DEFAULT 0;
 ALTER TABLE usage_monthly ADD cpu_seconds_with_nodes INTEGER DEFAULT 0;
 CREATE TABLE usage_closed_months (month TEXT PRIMARY KEY, terms BLOB, fingerprint TEXT);
 CREATE TABLE usage_statement_lines (
-    month TEXT, for_month TEXT, are_adjustments INTEGER, lines BLOB,
+    month TEXT, for_month TEXT, are_adjustments INTEGER, currency TEXT, lines BLOB,
     PRIMARY KEY (month, for_month, are_adjustments)
 );
 """

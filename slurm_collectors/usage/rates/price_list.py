@@ -79,6 +79,10 @@ class PriceList:
             self._resources_by_day[day] = {price.resource for price in self.on(day)} - {FACTOR}
         return self._resources_by_day[day]
 
+    def currency_on(self, day: str) -> str:
+        """Return the currency of the day's prices, or empty text if none was ever named."""
+        return value_on(self.rates.currencies, day) if self.rates.currencies else ""
+
     def spans(self, first: date, last: date) -> list[tuple[date, date]]:
         """Return the first and the last day of each part of a range in which no price changes."""
         changes = [date.fromisoformat(day) for day in self.changes if day]
@@ -233,7 +237,8 @@ class PriceList:
                 amount = Decimal(repr(price.amount))
                 if price.resource == FACTOR:
                     # A factor replaces only one whose entry has the same keys.
-                    factors[bool(price.account), bool(price.qos), bool(price.partition)] = amount
+                    keys_named = (bool(price.account), bool(price.qos), bool(price.partition))
+                    factors[keys_named] = amount
                 else:
                     amounts[price.resource] = amount
         for factor in factors.values():

@@ -69,7 +69,7 @@ class BudgetsReport:
         its_days.note_gaps()
         has_cost = any(budget.resource == "cost" for budget in wanted)
         prices = price_list_of(its_days, Query(())) if has_cost else None
-        budgets = Budgets(period.ledger, config, period.places, prices)
+        budgets = Budgets(period.ledger, config, period.places, prices, period.today)
         for budget in budgets.forecast(wanted, period.calendar, last):
             if budget.account in budgets.unknown_accounts:
                 period.note(budgets.unknown_accounts[budget.account])
@@ -82,7 +82,7 @@ def _note_unknown_use(period: Period, budget: BudgetUse) -> None:
     name = f"the budget of {budget.account} for {budget.resource} {period_text(budget)}"
     period.note(
         f"the use of {name} is not known, since accounting or the ledger did not have that figure"
-        " on some of its days; `usage report` on those days says why"
+        " on some of its days, or the currency changed; `usage report` on those days says why"
     )
 
 

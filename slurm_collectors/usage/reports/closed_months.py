@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
-from ..account_tree import Place
+from ..account_tree import ROOT, Place, below_any_of
 from ..billing.fingerprints import settled_months
 from ..days import days_of_month, first_day_of
 from ..ledger.queries import OWN_ACCOUNT, PERIOD, Query
@@ -17,7 +17,7 @@ _Cents = Counter[tuple[Place, str]]
 """Charges by place and user."""
 
 
-def note_differences(part: Part) -> None:
+def note_differences(part: Part, filters: Mapping[str, Sequence[str]]) -> None:
     """Note each closed month of the report in which the report's accounts now cost otherwise."""
     period = part.period
     months = []
@@ -31,7 +31,7 @@ def note_differences(part: Part) -> None:
     for month in months:
         first, _ = days_of_month(month)
         changes = _changes_since_close(part, month, is_settled=month in settled)
-        accounts = list(_changed_accounts(part, month, changes))
+        accounts = list(_changed_accounts(changes, filters))
         if not accounts:
             continue
         if len(accounts) > _MOST_ACCOUNTS_NAMED:
@@ -73,16 +73,13 @@ def _charged_now(part: Part, month: str) -> _Cents:
     return charged
 
 
-def _changed_accounts(part: Part, month: str, changes: _Cents) -> Iterator[str]:
+def _changed_accounts(changes: _Cents, filters: Mapping[str, Sequence[str]]) -> Iterator[str]:
     """Give text such as `physics +12.50` for each account that passes the report's filters."""
-    roll_up = part.query.roll_up
-    users = part.query.filters.get("user")
-    first, last = days_of_month(month)
+    is_wanted = below_any_of(filters.get("account", [ROOT]))
+    users = filters.get("user")
     by_account: Counter[str] = Counter()
     for (place, user), cents in changes.items():
-        if not cents or (users and user not in users):
-            continue
-        if roll_up and all(roll_up(str(day), place.account) is None for day in (first, last)):
+        if not cents or not is_wanted(place) or (users and user not in users):
             continue
         by_account[place.account] += cents
     for account in sorted(by_account, key=lambda name: (-abs(by_account[name]), name)):

@@ -91,7 +91,7 @@ class HoursReport:
         selection.note_free_hours()
         if selection.known.cost:
             for part in selection.parts:
-                closed_months.note_differences(part)
+                closed_months.note_differences(part, self._filters)
 
     def _opening_balance(self, period: Period) -> OpeningBalance | None:
         """Return the balance if this report can hold it. If it only ought to, say so."""

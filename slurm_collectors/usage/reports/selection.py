@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...errors import ConfigError
 from ...model.usage import NODE_MEASURES, UNDETAILED, Amounts, lacks_nodes
 from .. import account_tree
-from ..billing.owed import why_nodes_have_no_cost
+from ..billing.owed import untracked_priced_days, why_nodes_have_no_cost
 from ..ledger.queries import CENTS, Query
 from ..rates.price_list import PriceList
 from . import clusters
@@ -141,8 +141,6 @@ def known_in(period: Period, price_list: PriceList | None) -> Known:
     shards_known = period.knows_shards()
     if price_list is None:
         return Known(gpus_known, shards_known, cost=False)
-    lacks_gpus = "gpu_hour" in price_list.resources and not gpus_known
-    lacks_shards = "shard_hour" in price_list.resources and not shards_known
     about_nodes = why_nodes_have_no_cost(period.ledger, price_list, period.first, period.last)
     if about_nodes:
         period.note(
@@ -150,5 +148,5 @@ def known_in(period: Period, price_list: PriceList | None) -> Known:
             plain="Machines have a price, but it was not yet recorded how many some jobs had, so"
             " no cost is shown.",
         )
-    cost_known = not lacks_gpus and not lacks_shards and not about_nodes
+    cost_known = not about_nodes and not untracked_priced_days(period.days, price_list)
     return Known(gpus_known, shards_known, cost_known)

@@ -227,7 +227,7 @@ def _budgets_to_publish(context: SyncContext) -> list[BudgetUse]:
     places = account_tree.Places(context.ledger.account_tree())
     rates = context.ledger.rates()
     prices = PriceList(rates, places) if rates else None
-    budgets = Budgets(context.ledger, context.config, places, prices)
+    budgets = Budgets(context.ledger, context.config, places, prices, today)
     for warning in budgets.unknown_accounts.values():
         log.warning("%s", warning)
     return budgets.forecast(wanted, context.calendar, today)

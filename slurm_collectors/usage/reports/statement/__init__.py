@@ -13,7 +13,7 @@ from ...days import by_month, days_from, month_of, months_before
 from .. import clusters
 from ..options import Names, check_positive, parse_keys
 from ..period import Period
-from .months import billed_month
+from .months import BilledMonth, billed_month
 from .rows import Row, Statement, in_order, rows_by_account
 
 SUBTOTAL_KEYS = ("month", "quarter", "year", clusters.CLUSTER)
@@ -46,7 +46,8 @@ class Statements:
     def __call__(self, *periods: Period) -> list[Statement]:
         if self._account:
             clusters.check_accounts(periods, [self._account])
-        billed_to = self._billed_to()
+        own_jobs_only: set[str] = set()
+        billed_to = self._billed_to(own_jobs_only)
         months = []
         rows: dict[str, list[Row]] = defaultdict(list)
         for name in _months_asked_for(periods[0]):
@@ -55,28 +56,50 @@ class Statements:
                 months.append(month)
                 for account, its_rows in rows_by_account(month, lines, billed_to).items():
                     rows[account].extend(its_rows)
-        currency = clusters.common_currency(
-            {f"cluster {each.cluster} in {each.month}": each.terms.currency for each in months}
-        )
+        currency = _currency_of(months)
 
         by = self._by or _default_subtotals(len(months) // len(periods), len(periods))
         accounts = [self._account] if self._account else [name for name in rows if rows[name]]
         statements = []
         for account in sorted(accounts):
             its_rows = sorted(rows[account], key=in_order)
-            statements.append(Statement(account, months, currency, self._title, by, its_rows))
+            is_alone = account in own_jobs_only
+            statements.append(
+                Statement(account, is_alone, months, currency, self._title, by, its_rows)
+            )
         return statements
 
-    def _billed_to(self) -> Callable[[Place], str | None]:
-        """Return a function that names the statement on which a place's jobs are."""
+    def _billed_to(self, own_jobs_only: set[str]) -> Callable[[Place], str | None]:
+        """Return a function that names the statement on which a place's jobs are.
+
+        It adds to `own_jobs_only` each account whose sub-accounts have statements of their own.
+        """
+        rolled_up = account_tree.rolled_up_to(self._depth)
+
+        def statement_among_all(place: Place) -> str:
+            account = rolled_up(place).account.lower()
+            if not self._depth or place.level < self._depth:
+                own_jobs_only.add(account)
+            return account
+
         if self._account is None:
-            rolled_up = account_tree.rolled_up_to(self._depth)
-            return lambda place: rolled_up(place).account.lower()
+            return statement_among_all
 
         def step(statement_above: str | None, place: Place) -> str | None:
             return self._account if place.account.lower() == self._account else statement_above
 
         return account_tree.inherited(step, above_root=None)
+
+
+def _currency_of(months: list[BilledMonth]) -> str:
+    """Return the months' one currency. Raises ConfigError if they have several."""
+    # A month that was closed before its config named a currency is taken to have had that one.
+    with_currency = {month.cluster for month in months if month.terms.currency}
+    currencies = {}
+    for month in months:
+        if month.terms.currency or month.cluster not in with_currency:
+            currencies[f"cluster {month.cluster} in {month.month}"] = month.terms.currency
+    return clusters.common_currency(currencies)
 
 
 def _months_asked_for(period: Period) -> list[str]:

@@ -114,7 +114,7 @@ def table_text(statement: Statement) -> Iterator[str]:
             figures=("quantity", "unit_price", "amount", "cause"),
             rows=rows,
             total=[" ", " ", statement.cents / 100, " "],
-            heading=wording.status(statement),
+            heading=f"{wording.status(statement)} {wording.coverage(statement)}",
             hidden=[] if any(row.key.kind != "charge" for row in statement.rows) else ["cause"],
             footnotes=[printable(text) for text in _footnotes(statement)],
             decimal_columns=["quantity"],

@@ -11,7 +11,7 @@ from ...billing.adjustments import adjustments, reversals
 from ...billing.budgets import Budgets
 from ...billing.fingerprints import fingerprints
 from ...billing.owed import lines_owed, why_cost_is_unknown
-from ...days import days_of_month, months_before, value_on
+from ...days import days_of_month, months_before
 from ...ledger.closed_months import Line, Terms
 from ...ledger.queries import Query
 from ...rates.price_list import PriceList
@@ -40,7 +40,10 @@ def billed_month(period: Period, month: str) -> tuple[BilledMonth, list[Line]]:
     """Return a month of the period's cluster, with the lines of all accounts."""
     closed = period.ledger.closed
     if month in closed.months():
-        return BilledMonth(period.cluster, month, closed.terms(month)), list(closed.lines_in(month))
+        terms = closed.terms(month)
+        for note in terms.notes:
+            period.note(f"{month} was closed with this note: {note}")
+        return BilledMonth(period.cluster, month, terms), list(closed.lines_in(month))
 
     first, last = days_of_month(month)
     period = period.part(first, last)
@@ -64,8 +67,13 @@ def billed_month(period: Period, month: str) -> tuple[BilledMonth, list[Line]]:
     note_missing_tree(period)
     note_free_hours(period, Query(()), prices)
 
-    lines = lines_owed(period.ledger, period.places, prices, month, config.refund)
-    lines.extend(reversals(closed.lines_for(month)))
+    lines = lines_owed(period.ledger, period.places, prices, month, config.refund, period.note)
+    lines.extend(reversals(closed.lines_for(month, currency)))
+    for later in closed.billed_in_other_currencies(month, currency):
+        period.note(
+            f"the statements of {later} have adjustments for {month} in another currency than"
+            f" {currency}, which cannot be taken back here; reopen {later} too"
+        )
     earlier_months = list(_closed_months_just_before(period, first))
     present = fingerprints(period.ledger, period.places, prices, [*earlier_months, month])
     noted = closed.fingerprints()
@@ -78,7 +86,7 @@ def billed_month(period: Period, month: str) -> tuple[BilledMonth, list[Line]]:
         else:
             lines.extend(its_adjustments)
 
-    budgets = Budgets(period.ledger, config, period.places, prices)
+    budgets = Budgets(period.ledger, config, period.places, prices, period.today)
     for warning in budgets.unknown_accounts.values():
         period.note(warning)
     its_budgets = [each for each in config.budget_amounts if each.overlaps(str(first), str(last))]
@@ -97,13 +105,10 @@ def billed_month(period: Period, month: str) -> tuple[BilledMonth, list[Line]]:
 
 def _currency_in(prices: PriceList, month: str) -> str | None:
     """Return the currency of the month's days, which may be empty, or None if it has several."""
-    history = prices.rates.currencies
-    if not history:
-        return ""
     first, last = days_of_month(month)
-    if any(str(first) < since <= str(last) for since, _ in history):
+    if any(str(first) < since <= str(last) for since, _ in prices.rates.currencies):
         return None
-    return value_on(history, str(first))
+    return prices.currency_on(str(first))
 
 
 def _closed_months_just_before(period: Period, first_of_month: date) -> Iterator[str]:
@@ -125,8 +130,8 @@ def _adjustments_of(
     if reason:
         period.note(f"{month} gets no adjustments while its cost is not known: {reason}")
         return None
-    owed = lines_owed(ledger, period.places, prices, month, terms.refund)
-    lines = adjustments(owed, ledger.closed.lines_for(month))
+    owed = lines_owed(ledger, period.places, prices, month, terms.refund, period.note)
+    lines = adjustments(owed, ledger.closed.lines_for(month, terms.currency))
     # A month that was closed before the config named a currency is taken to have had this one.
     currencies = {terms.currency or currency, _currency_in(prices, month) or currency, currency}
     if lines and len({name.lower() for name in currencies}) > 1:

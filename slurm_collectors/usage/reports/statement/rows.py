@@ -53,6 +53,8 @@ class Statement(Struct):
     """One account's statement, for one month or more and one cluster or more."""
 
     account: str
+    is_own_jobs_only: bool
+    """Whether any accounts below it have statements of their own."""
     months: list[BilledMonth]
     currency: str
     title: str

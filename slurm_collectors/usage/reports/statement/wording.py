@@ -56,6 +56,13 @@ def subject(statement: Statement) -> str:
     return f"{span_text(first, last)}, {names_text(_clusters(statement))}"
 
 
+def coverage(statement: Statement) -> str:
+    """Return a sentence that says whose jobs are on the statement."""
+    if statement.is_own_jobs_only:
+        return "It has this account's own jobs. Any accounts below it have their own statements."
+    return "It includes any accounts below this one."
+
+
 def is_provisional(statement: Statement) -> bool:
     return not all(month.is_closed for month in statement.months)
 
