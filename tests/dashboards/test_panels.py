@@ -33,6 +33,7 @@ ALSO_NARROWED = {
     "account": {
         *("Fair-share factor", "Group limits used", "Time until an allocation is spent"),
         *("Share and use by user", "Share used by user", "Share used now, by user"),
+        *("Budgets used", "Time until a budget is spent"),
     },
     "user": {"Fair-share factor"},
 }
