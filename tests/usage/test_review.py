@@ -297,3 +297,9 @@ def test_names_can_be_left_out_and_the_notes_need_no_knowledge_of_slurm(two_mont
     assert "no records of 12 days between 20 December 2024 and 31 December 2024" in notes
     assert "counted as still running" in notes and "changed afterwards" in notes
     assert not re.search("ledger|sync|slurmdbd|sacct|`|usage\\.", notes)
+
+
+def test_the_page_says_that_its_costs_are_before_refunds(two_months):
+    assert "refunds" not in usage_review(two_months.config(), month="2025-01")
+    two_months.usage["refund"] = "node_failed"
+    assert "before refunds" in usage_review(two_months.config(), month="2025-01")

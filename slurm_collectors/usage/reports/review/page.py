@@ -25,6 +25,7 @@ def render(now: Facts, before: Facts | None, title: str) -> str:
         subject=_subject(now),
         notes=_notes(now),
         currency=now.currency,
+        has_refunds=any(period.config.usage.refund for period in now.periods),
         colours=charts.COLOURS,
         chart=lambda resource: Markup(charts.by_day(days, resource)),
         duration=_duration,
