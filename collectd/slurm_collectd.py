@@ -351,7 +351,7 @@ class ModuleBlock:
     def notify(self, severity: int, message: str) -> None:
         first_up_series = self.up_series[0] if self.up_series else []
         encoded = printable(message).encode()
-        collectd.Notification(
+        notification = collectd.Notification(
             host=self.host_of(first_up_series),
             plugin=self.name,
             type="gauge",
@@ -359,7 +359,10 @@ class ModuleBlock:
             severity=severity,
             # collectd's own cut could fall in the middle of a character.
             message=encoded[:MAX_NOTIFICATION].decode(errors="ignore"),
-        ).dispatch()
+        )
+        # collectd raises this if no plugin takes notifications. The log has the failure anyway.
+        with contextlib.suppress(RuntimeError):
+            notification.dispatch()
 
 
 def as_word(value: Any) -> str:

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 
 import pytest
 
@@ -118,3 +119,21 @@ def test_telegraf_starts_without_the_core_and_picks_it_up_later(kind, tmp_path):
         agent.wait_for(lambda: "no such file" in agent.log().lower(), "the failure")
         core.symlink_to(BIN / "slurm-telegraf")
         agent.wait_for_value(229, "slurm_cluster", "cpus_free", cluster="lab")
+
+
+class _WithNoTakerOfNotifications(Collectd):
+    """With no log plugin either, collectd logs to stderr."""
+
+    def prepare(self, block):
+        argv = super().prepare(block)
+        config = self.folder / "collectd.conf"
+        config.write_text(re.sub("(?s)LoadPlugin logfile.*?</Plugin>", "", config.read_text()))
+        return argv
+
+
+@pytest.mark.lab
+def test_collectd_carries_on_where_no_plugin_takes_notifications(tmp_path):
+    core = script(tmp_path / "core", "exit 1")
+    with _WithNoTakerOfNotifications(write_config(tmp_path), interval=1, command=core) as agent:
+        agent.wait_for(lambda: agent.log().count("no values") >= 2, "two collections")
+        assert "suspend" not in agent.log()
