@@ -1,7 +1,9 @@
 """Each `console` block of the manual, the tutorial's too, is what its command prints."""
 
+import os
 import re
 import shlex
+import subprocess
 
 import pytest
 
@@ -29,13 +31,14 @@ def pattern_of(shown):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SAMPLES)
-def test_the_sample_is_what_the_demo_prints(name, tmp_path, monkeypatch):
-    monkeypatch.delenv("COLUMNS", raising=False)
+def test_the_sample_is_what_the_demo_prints(name, tmp_path):
+    # With this, `show` would fit its tables to a terminal.
+    env = {key: value for key, value in os.environ.items() if key != "COLUMNS"}
     for sample in re.split(r"^\$ ", SAMPLES[name], flags=re.MULTILINE)[1:]:
         command, _, shown = sample.partition("\n")
         program, *argv = shlex.split(command)
         assert program == "slurm-collectors" and "--demo" in argv
-        done = run_cli(*argv, cwd=tmp_path)
+        done = run_cli(*argv, cwd=tmp_path, env=env, stdin=subprocess.DEVNULL)
         printed = "".join(f"{line.rstrip()}\n" for line in done.stdout.splitlines())
         assert re.fullmatch(pattern_of(shown), printed), printed
         assert not done.stderr

@@ -304,3 +304,12 @@ def test_the_review_with_no_rates_and_with_no_summaries(site):
     tables = Page(usage_review(site.config(), month="2025-02")).tables
     assert "8" in tables["jobs_by_cpu_hours_unused"] and "8" in tables["jobs_by_gpu_hours_unused"]
     assert tables["account_other_waste"]["physics"] == ["100.0%", "2", "100.0%", "6"]
+
+
+def test_a_job_that_sacct_saw_use_under_a_second_is_not_blamed_on_format_1(site, caplog):
+    stage(site, 7)
+    sync(site)
+    # As after a TotalCPU of 0.3 s, which the totals count as measured.
+    site.sql("UPDATE usage_runs SET sacct_cpu_seconds = 0, run_use = NULL")
+    usage_waste(site.config(), by="job")
+    assert "format 1" not in caplog.text

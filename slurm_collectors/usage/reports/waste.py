@@ -128,6 +128,6 @@ def _footnotes(total: Amounts) -> list[str]:
     if unmeasured:
         footnotes.append(
             f"The use of {' and '.join(unmeasured)} was not measured; that takes job_summaries"
-            " or jobstats."
+            " or jobstats, and for GPUs a driver that reports their use."
         )
     return footnotes

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from datetime import date
 
-from ...model.usage import Amounts, Owner
+from ...model.usage import UNDETAILED, Amounts, Owner
 from ..ledger.job_records import SACCT, JobRun, MeasuredRun, RunUse
 from ..ledger.queries import Query
 from ..ledger.records import Charge
@@ -84,10 +84,12 @@ class JobWaste:
                 f" their JobIDRaw and at the rates of their last day; {reasons}",
                 plain="Of older jobs, only the use of CPUs is still on record job by job.",
             )
-        measures = ("cpu_measured_seconds", "cpu_used_seconds")
-        measured, used = period.ledger.total(self._query._replace(measures=measures))
+        measures = ("cpu_measured_seconds", "cpu_used_seconds", UNDETAILED)
+        measured, used, undetailed_rows = period.ledger.total(
+            self._query._replace(measures=measures)
+        )
         listed_unused = listed_measured - listed_used
-        if measured > listed_measured:
+        if undetailed_rows and measured > listed_measured:
             unlisted = hours_text(measured - listed_measured)
             period.note(
                 f"at least {unlisted} measured CPU-hours cannot be listed by job, since the"
