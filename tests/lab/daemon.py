@@ -14,9 +14,14 @@ _handed_out = set()
 
 
 def free_port():
-    """A loopback port below the range that outgoing connections draw from."""
+    """A loopback port below the range that outgoing connections draw from.
+
+    Each of pytest's workers has ports of its own, since a daemon binds its port seconds later.
+    """
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
     while True:
-        port = random.SystemRandom().randrange(15000, 32000)
+        port = random.SystemRandom().randrange(15000 + worker, 32000, workers)
         if port not in _handed_out and not listening(port):
             _handed_out.add(port)
             return port
