@@ -125,7 +125,8 @@ def test_a_hung_folder_holds_one_process_and_no_collection(tree, folder, caplog,
         (pid,) = outbox._couriers
     os.kill(pid, signal.SIGKILL)
     await_couriers()
-    assert jobs_in(tree.collect(), folder) == [1, 2, 3]
+    # A line is written again if the courier takes the file meanwhile. The sync counts it once.
+    assert set(jobs_in(tree.collect(), folder)) == {1, 2, 3}
 
 
 @pytest.mark.slow
