@@ -14,7 +14,8 @@ from ..config import load
 from ..errors import CollectorError
 from ..usage.reports import html
 from ..usage.reports.budgets import BudgetsReport
-from ..usage.reports.statement import SUBTOTAL_KEYS, Statements
+from ..usage.reports.clusters import SUBTOTAL_KEYS
+from ..usage.reports.statement import Statements
 from ..usage.reports.statement.formats import FORMATS, SUFFIXES, file_name
 from ..usage.reports.statement.rows import Statement
 from .options import config_option, debug_option

@@ -141,8 +141,8 @@ def waits_command(**options: Any) -> None:
         "--by",
         multiple=True,
         metavar="KEY,...",
-        help=f"Add a table for each of these: {', '.join(review.TABLE_KEYS)}. Default: month and"
-        " cluster, if the page has several.",
+        help=f"Add a table for each of these: {', '.join(clusters.SUBTOTAL_KEYS)}. Default: month"
+        " and cluster, if the page has several.",
     ),
     click.option(
         "--depth", type=int, help=f"Levels of the account tree. Default: {review.DEFAULT_DEPTH}."

@@ -65,7 +65,7 @@ def _check_bills(config: Config) -> Iterator[Finding]:
     if header and runaways:
         text = messages.runaway_warning(runaways, Calendar(header.timezone))
         yield warning(TOPIC, text, messages.FIX_RUNAWAYS)
-    if any(mark.missing_cpu_seconds != 0 for mark in purged_days.values()):
+    if any(mark.may_be_short for mark in purged_days.values()):
         fix = "if the jobs were archived, `sacctmgr archive load`, then `usage sync --since`"
         yield warning(TOPIC, messages.purge_warning(purged_days), fix)
 

@@ -147,7 +147,7 @@ class Budgets:
         marks = self._ledger.purged_days()
         short_days = []
         for day in days_from(first, min(last, self._today - ONE_DAY)):
-            is_cut = day in marks and marks[day].missing_cpu_seconds != 0
+            is_cut = day in marks and marks[day].may_be_short
             if day not in self._days or is_cut:
                 short_days.append(day)
         return short_days

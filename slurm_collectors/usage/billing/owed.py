@@ -72,7 +72,7 @@ def untracked_priced_days(days: Mapping[date, DayStatus], prices: PriceList) -> 
     for day, status in days.items():
         if status.gpus_known and status.shards_known:
             continue
-        priced = prices.resources_on(prices.last_change_by(str(day)))
+        priced = prices.resources_on(str(day))
         lacks_gpus = "gpu_hour" in priced and not status.gpus_known
         lacks_shards = "shard_hour" in priced and not status.shards_known
         if lacks_gpus or lacks_shards:

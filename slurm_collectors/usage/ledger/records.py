@@ -179,6 +179,11 @@ class PurgedDay(NamedTuple):
     """How much more sreport's rollup had than the ledger. None is not known."""
     missing_gpu_seconds: Optional[int] = None
 
+    @property
+    def may_be_short(self) -> bool:
+        """True unless the rollup has shown that nothing is missing."""
+        return self.missing_cpu_seconds != 0
+
 
 class RunningJob(Struct, array_like=True, gc=False):
     """An accounting record that had no end when it was last read, and was charged up to then."""

@@ -15,6 +15,18 @@ from .ranking import Sum, add_amounts, no_amounts
 CLUSTER = "cluster"
 KEYS = (*GROUPINGS, CLUSTER)
 """What `--by` takes in the reports of hours."""
+SUBTOTAL_KEYS = ("month", "quarter", "year", CLUSTER)
+"""What `--by` takes in a statement and in the review."""
+
+
+def default_subtotals(has_several_months: bool, periods: Sequence[Period]) -> list[str]:
+    """Return `month` for a page that spans several, and `cluster` for one of several clusters."""
+    keys = []
+    if has_several_months:
+        keys.append("month")
+    if len(periods) > 1:
+        keys.append(CLUSTER)
+    return keys
 
 
 def ledger_keys(by: Sequence[str]) -> list[str]:

@@ -103,7 +103,7 @@ class JobsReport:
     ) -> None:
         self._filters = parse_filters(**filters)
         self._jobs = parse_job_ids(job)
-        self._by = [key for key in parse_keys(by, clusters.KEYS, "") if key]
+        self._by = parse_keys(by, clusters.KEYS)
         self._splits = [key for key in self._by if key in SPLITS]
         check_positive("--depth", depth)
         check_positive("--top", top)

@@ -23,9 +23,9 @@ _COMMA_BETWEEN_IDS = re.compile(r",(?![^\[]*\])")
 
 
 def parse_keys(
-    given: Names, known: Collection[str], default: str, option: str = "--by"
+    given: Names, known: Collection[str], default: str | None = None, option: str = "--by"
 ) -> list[str]:
-    """Return the keys of an option such as `--by user,gpu-type`, each once, or the default."""
+    """Return the keys of an option such as `--by user,gpu-type`, each once, or any default."""
     keys = []
     for key in " ".join(_split_names(given)).lower().replace("-", "_").split():
         if key == "type":
@@ -33,7 +33,9 @@ def parse_keys(
         if key not in known:
             raise ConfigError(f"{option}: {key!r} is not known; {nearest(key, known)}")
         keys.append(key)
-    return _each_once(keys) or [default]
+    if not keys and default:
+        return [default]
+    return _each_once(keys)
 
 
 def parse_filters(**given: Names) -> dict[str, list[str]]:

@@ -162,7 +162,7 @@ class Period:
     def is_whole(self) -> bool:
         """Return whether the ledger has all of each day, and no purge may have cut one short."""
         for day, mark in self._purged_days.items():
-            if day in self.days and mark.missing_cpu_seconds != 0:
+            if day in self.days and mark.may_be_short:
                 return False
         complete_days = [day for day, status in self.days.items() if status.is_complete]
         return len(complete_days) == (self.last - self.first).days + 1

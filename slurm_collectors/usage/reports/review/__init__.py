@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from datetime import date
 
 from ....errors import ConfigError
 from ...days import ONE_DAY, month_of, months_before
 from .. import html
-from ..clusters import CLUSTER, check_accounts
+from ..clusters import SUBTOTAL_KEYS, check_accounts, default_subtotals
 from ..options import Names, check_positive, parse_filters, parse_keys
 from ..period import Period
 
 DEFAULT_DEPTH = 3
-TABLE_KEYS = ("month", "quarter", "year", CLUSTER)
 
 
 class Review:
@@ -31,7 +29,7 @@ class Review:
         check_positive("--depth", depth)
         self._depth = depth or DEFAULT_DEPTH
         self._accounts = parse_filters(account=account).get("account", [])
-        self._by = [key for key in parse_keys(by, TABLE_KEYS, "") if key]
+        self._by = parse_keys(by, SUBTOTAL_KEYS)
         self._title = title or ""
         self._shows_names = names
         html.check_installed("the review", "jinja2", "pygal")
@@ -53,7 +51,8 @@ class Review:
                 f" `usage sync --since {first}`"
             )
         check_accounts(periods, self._accounts)
-        by = self._by or _default_tables(now)
+        _, end_of_first_month = month_of(first)
+        by = self._by or default_subtotals(last > end_of_first_month, periods)
         scope = Scope(self._accounts, self._depth, by, self._shows_names)
         before = [period.with_range(*_days_before(first, last)) for period in periods]
         facts_before = None
@@ -61,17 +60,6 @@ class Review:
         if all(period.is_whole() for period in (*now, *before)):
             facts_before = facts_of(before, scope, only_to_compare=True)
         return render(facts_of(now, scope), facts_before, self._title)
-
-
-def _default_tables(periods: Sequence[Period]) -> list[str]:
-    """Return `month` for a page that spans several, and `cluster` for one of several clusters."""
-    keys = []
-    _, end_of_first_month = month_of(periods[0].first)
-    if periods[0].last > end_of_first_month:
-        keys.append("month")
-    if len(periods) > 1:
-        keys.append(CLUSTER)
-    return keys
 
 
 def _days_before(first: date, last: date) -> tuple[date, date]:

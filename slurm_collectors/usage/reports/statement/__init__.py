@@ -16,8 +16,6 @@ from ..period import Period
 from .months import BilledMonth, billed_month
 from .rows import Row, Statement, in_order, rows_by_account
 
-SUBTOTAL_KEYS = ("month", "quarter", "year", clusters.CLUSTER)
-
 
 class Statements:
     """Checks the options when it is made, and returns the statements when it is called.
@@ -40,7 +38,7 @@ class Statements:
             raise ConfigError("--depth goes with --all; an account's statement has all below it")
         self._account = account.strip().lower() if account else None
         self._depth = depth
-        self._by = [key for key in parse_keys(by, SUBTOTAL_KEYS, "") if key]
+        self._by = parse_keys(by, clusters.SUBTOTAL_KEYS)
         self._title = title or ""
 
     def __call__(self, *periods: Period) -> list[Statement]:
@@ -50,7 +48,8 @@ class Statements:
         billed_to = self._billed_to(own_jobs_only)
         months = []
         rows: dict[str, list[Row]] = defaultdict(list)
-        for name in _months_asked_for(periods[0]):
+        month_names = _months_asked_for(periods[0])
+        for name in month_names:
             for period in periods:
                 month, lines = billed_month(period, name)
                 months.append(month)
@@ -58,7 +57,7 @@ class Statements:
                     rows[account].extend(its_rows)
         currency = _currency_of(months)
 
-        by = self._by or _default_subtotals(len(months) // len(periods), len(periods))
+        by = self._by or clusters.default_subtotals(len(month_names) > 1, periods)
         accounts = [self._account] if self._account else [name for name in rows if rows[name]]
         statements = []
         for account in sorted(accounts):
@@ -114,12 +113,3 @@ def _months_asked_for(period: Period) -> list[str]:
             " month and --until with the last day of another"
         )
     return [f"{days[0]:%Y-%m}" for days in by_month(days_from(first, last))]
-
-
-def _default_subtotals(month_count: int, cluster_count: int) -> list[str]:
-    keys = []
-    if month_count > 1:
-        keys.append("month")
-    if cluster_count > 1:
-        keys.append(clusters.CLUSTER)
-    return keys
